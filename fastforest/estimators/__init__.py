@@ -1,0 +1,1 @@
+"""Parameters, the scikit-learn protocol, sampling, parallel work and voting."""

@@ -1,0 +1,22 @@
+import hashlib
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+# Numba's cache misses edits to callees in other files and ignores the bounds-check switch, so both name the folder.
+sources = b"".join(path.read_bytes() for path in sorted((ROOT / "fastforest" / "kernels").rglob("*.py")))
+key = hashlib.sha256(sources + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()[:16]
+os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / key)
+os.environ["MPLBACKEND"] = "Agg"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of larger public data sets beside the checkout."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside this checkout")
+    return folder
