@@ -1,0 +1,111 @@
+import json
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from numba import njit
+
+from benchmarks import cases, chart, libraries, measure, race, report, scaling, variants
+from benchmarks.gil import held_share
+from benchmarks.measure import Limits
+
+
+@pytest.fixture
+def table(tmp_path):
+    """A Parquet file with strings, missing values and one missing target."""
+    rng = np.random.default_rng(0)
+    size = rng.random(201)
+    frame = pd.DataFrame({"size": size, "colour": rng.choice(["red", "blue", None], 201), "gappy": rng.random(201)})
+    frame.loc[::5, "gappy"] = np.nan
+    frame["target"] = [None, *np.where(size[1:] > 0.5, "big", "small")]
+    frame.to_parquet(tmp_path / "mine.parquet")
+    return tmp_path / "mine.parquet"
+
+
+def test_any_parquet_file_is_a_case_by_name_or_path(table):
+    case = cases.load("mine", table.parent)
+    assert (case.X.shape, case.X_test.shape, case.X.dtype, case.classify) == ((160, 3), (40, 3), np.float32, True)
+    assert not np.isnan(case.X).any()
+    assert set(case.X[:, 1]) == {-1, 0, 1}
+    np.testing.assert_array_equal(case.y, case.X[:, 0] <= 0.5)
+    with cases.on_disk(cases.load(str(table))) as path:
+        np.testing.assert_equal(cases.read(path), case)
+
+
+def test_a_table_without_a_target_is_refused(tmp_path):
+    pd.DataFrame({"label": [1, 2]}).to_parquet(tmp_path / "mine.parquet")
+    with pytest.raises(ValueError, match="no column named 'target'"):
+        cases.load("mine", tmp_path)
+
+
+def test_what_is_absent_is_skipped_aloud(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(libraries.YDF, "module", "no_such_module")
+    assert cases.available(["dense", "adult"], tmp_path) == ["dense"]
+    assert libraries.installed(["scikit-learn", "YDF"]) == ["scikit-learn"]
+    printed = capsys.readouterr().out
+    assert "Skipping adult" in printed and "Skipping YDF" in printed
+
+
+@pytest.mark.parametrize("budget, seconds, runs", [(100, 3, 4), (8, 4, 2), (1, 5, 1)])
+def test_repeats_stop_at_the_count_or_the_budget(monkeypatch, budget, seconds, runs):
+    clock, durations = [0], iter([5, 3, 3, 1])
+    monkeypatch.setattr(measure, "perf_counter", lambda: sum(clock))
+    measured = measure.repeat(lambda: clock.append(next(durations)), Limits(4, budget))
+    assert measured == {"seconds": seconds, "runs": runs}
+
+
+def test_a_run_that_compiled_is_made_again():
+    double, calls = njit(lambda x: 2 * x), []
+    measure.run_once(lambda: calls.append(double(1)))
+    assert calls == [2, 2]
+    measure.run_once(lambda: calls.append(double(2)))
+    assert calls == [2, 2, 4]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_peak_memory_sees_a_spike_but_not_an_earlier_one():
+    assert measure.run_once(lambda: np.ones(100_000_000, np.uint8).size).peak_bytes > 80e6
+    assert measure.run_once(lambda: None).peak_bytes < 20e6
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX clocks")
+def test_the_probe_tells_python_from_sleep():
+    assert held_share(lambda: sum(range(10_000_000))) > held_share(lambda: time.sleep(0.2))
+
+
+def test_ratios_use_the_fastest_peer_of_each_case():
+    fits = {"a": {"fastforest": 1, "scikit-learn": 20, "YDF": 8}, "b": {"fastforest": 2, "oneDAL": 4, "YDF": 9}}
+    fits["without us"] = {"YDF": 1}
+    results = {
+        case: {"results": {name: {"fit": {"seconds": seconds}} for name, seconds in row.items()}}
+        for case, row in fits.items()
+    }
+    assert race.speedups(results, "fit", ["scikit-learn"]) == {"a": 20}
+    assert report.mean_and_worst(race.speedups(results, "fit", race.PEERS)) == ("4.00x", "2.00x (b)")
+
+
+def test_amdahl():
+    assert variants.serial_share(1 / (0.1 + 0.9 / 4), 4) == pytest.approx(0.1)
+
+
+def test_generated_data_is_float32_at_the_stated_density():
+    X, y = scaling.sparse_rows(200, seed=0)
+    assert X.nnz / (200 * 100_000) == pytest.approx(0.0005, rel=0.01)
+    assert set(y) == {0, 1}
+    assert {X.dtype, scaling.wide_rows(5, 0)[0].dtype, scaling.many_class_rows(50, 0)[0].dtype} == {np.dtype("float32")}
+
+
+def test_a_race_from_a_file_to_the_chart(table, tmp_path, capsys):
+    output = tmp_path / "race.json"
+    options = ["--trees", "5", "--repeats", "2", "--libraries", "fastforest", "scikit-learn"]
+    assert race.main(["--cases", str(table), "--output", str(output), *options]) == 0
+    assert "geometric mean" in capsys.readouterr().out
+    results = json.loads(output.read_text())["cases"][str(table)]["results"]
+    assert list(results) == ["fastforest", "scikit-learn"]
+    for result in results.values():
+        assert result["score"] > 0.8
+        assert result["model_bytes"] > 500
+    chart.main([str(output)])
+    assert output.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
