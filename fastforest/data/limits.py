@@ -1,0 +1,30 @@
+"""The largest input that is accepted. Rows, columns and classes are indexed by 32-bit integers."""
+
+MAX_ROWS = 1_000_000_000
+MAX_COLUMNS = 100_000_000
+MAX_CLASSES = 1_000_000
+MAX_LEVELS = 16_000_000  # below 2**24, so that float32 holds every level's code
+
+
+def check_limit(count: int, limit: int, subject: str, things: str) -> None:
+    if count > limit:
+        raise ValueError(f"{subject} has {count:,} {things}, and the limit is {limit:,}.")
+
+
+def check_shape(shape: tuple[int, ...], owner: str = "") -> None:
+    """Refuse an X that is not a table, is empty or is too large."""
+    if len(shape) > 2:
+        raise ValueError(f"Found array with dim {len(shape)}, while X must have 2 dimensions: rows and columns.")
+    if len(shape) < 2:
+        raise ValueError(
+            f"Expected 2D array, got {'1D' if shape else 'scalar'} array instead: X has shape {shape}. Reshape your "
+            "data either using array.reshape(-1, 1) if your data has a single feature or array.reshape(1, -1) if it "
+            "contains a single sample."
+        )
+    if 0 in shape:
+        raise ValueError(
+            f"Found array with 0 {'feature' if shape[0] else 'sample'}(s) (shape={shape}) while a minimum of 1 is "
+            f"required{' by ' + owner if owner else ''}."
+        )
+    check_limit(shape[0], MAX_ROWS, "X", "rows")
+    check_limit(shape[1], MAX_COLUMNS, "X", "columns")
