@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
@@ -21,7 +22,6 @@ from fastforest.data.columns import (
     Column,
     Level,
     categorize,
-    find_levels,
     has_large_values,
     infinity_error,
     sort_levels,
@@ -54,6 +54,7 @@ class Schema:
     is_plain: bool
     _names: tuple[str, ...] | None
     _all_numbers: bool
+    _codes: dict[int, dict[Level, int]]  # filled on first use, so that one row does not pay for thousands of levels
 
     def __init__(
         self,
@@ -81,6 +82,7 @@ class Schema:
             is_plain=all_numbers and names is None,
             _names=names,
             _all_numbers=all_numbers,
+            _codes={},
         )
 
     def fields(self) -> dict[str, Any]:
@@ -167,7 +169,10 @@ class Schema:
         kind, levels = self.kinds[j], self.categories.get(j)
         if _accepts(kind, column.kind) and levels is not None:
             column = categorize(column, self._describe(j))
-            return _code_floats(find_levels(column.levels or (), levels))[column.values]
+            if j not in self._codes:
+                self._codes[j] = {level: code for code, level in enumerate(levels)}
+            codes = [*map(self._codes[j].get, column.levels or (), repeat(np.nan)), np.nan]  # the last is for code -1
+            return np.array(codes, dtype=np.float32)[column.values]
         if _accepts(kind, column.kind) and column.levels is None:
             return column.to_floats()
         if kind == MISSING or column.is_all_missing():
@@ -204,7 +209,7 @@ def learn_schema(
         if all_categorical or j in marked or column.levels is not None:
             column = categorize(column, table.describe(j))
             categories[j] = column.levels or ()
-            encoded.append(_code_floats(column.values))
+            encoded.append(np.where(column.values < 0, np.nan, column.values.astype(np.float32)))
         else:
             encoded.append(column.to_floats())
             if column.loses_values():
@@ -246,10 +251,6 @@ def _accepts(fitted: str, given: str) -> bool:
     if given in (NUMBER, BOOLEAN):
         return fitted in (NUMBER, BOOLEAN, MIXED, MISSING)
     return given == fitted or (given, fitted) == (TEXT, MIXED)
-
-
-def _code_floats(codes: np.ndarray) -> np.ndarray:
-    return np.where(codes < 0, np.nan, codes.astype(np.float32))
 
 
 def _stack(columns: list[np.ndarray]) -> np.ndarray:

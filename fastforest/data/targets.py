@@ -74,7 +74,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError(f"Sample weights must be 1D array or scalar, but sample_weight has shape {weights.shape}.")
     if len(weights) != n_rows:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
-    weights = np.require(weights, np.float64, "CA")
+    weights = np.require(weights, np.float64, ["C", "A"])
     with np.errstate(over="ignore", invalid="ignore"):
         total = weights.sum()
     if not np.isfinite(total):
@@ -128,11 +128,11 @@ def split_outputs(y: Any, n_rows: int, owner: str = "") -> list:
         shape, columns = y.shape, [y]
     elif (frame := as_frame(y)) is not None:
         shape, columns = frame.shape, [frame_series(frame, k) for k in range(frame.shape[1])]
+        for column in columns:
+            _refuse_hidden_nulls(column)
     else:
-        array = as_array(y, "y")
-        if np.ma.is_masked(array):
-            raise ValueError(MISSING_TARGET)
-        array = np.asarray(array)
+        _refuse_hidden_nulls(y)
+        array = np.asarray(as_array(y, "y"))
         shape, columns = array.shape, [array]
         if array.ndim == 2 and len(array) == n_rows:
             columns = list(array.T)
@@ -207,6 +207,12 @@ def _read_numbers(column: Any) -> np.ndarray:
         values = np.require(values, np.float64, "A")
     _refuse_non_finite(values)
     return values
+
+
+def _refuse_hidden_nulls(column: Any) -> None:
+    """np.asarray drops a mask, and turns the nulls of an Arrow dictionary column into one of its values."""
+    if np.ma.is_masked(column) or (libraries.is_pyarrow_chunked_array(column) and column.null_count):
+        raise ValueError(MISSING_TARGET)
 
 
 def _refuse_non_finite(values: np.ndarray) -> None:
