@@ -96,7 +96,7 @@ def draw_rows(results: list[dict[str, Any]], title: str) -> Figure:
     time_ax.yaxis.set_major_formatter("{x:g}")
     time_ax.legend(frameon=False)
     memory_ax.semilogx(rows, [result["scratch"] for result in results], "o-", color=COLOURS[OURS])
-    memory_ax.set_ylabel("peak memory beyond X and the model,\nas a multiple of X")
+    memory_ax.set_ylabel("peak memory beyond X and\nthe model, in multiples of X")
     memory_ax.set_ylim(0, 1.1 * memory_ax.get_ylim()[1])
     for ax in time_ax, memory_ax:
         ax.set_xlabel("rows")

@@ -48,7 +48,7 @@ def test_what_is_absent_is_skipped_aloud(tmp_path, monkeypatch, capsys):
     assert "Skipping adult" in printed and "Skipping YDF" in printed
 
 
-@pytest.mark.parametrize("budget, seconds, runs", [(100, 3, 4), (8, 4, 2), (1, 5, 1)])
+@pytest.mark.parametrize("budget, seconds, runs", [(100, 3, 4), (10, 4, 2), (1, 5, 1)])
 def test_repeats_stop_at_the_count_or_the_budget(monkeypatch, budget, seconds, runs):
     clock, durations = [0], iter([5, 3, 3, 1])
     monkeypatch.setattr(measure, "perf_counter", lambda: sum(clock))
