@@ -1,0 +1,83 @@
+"""The training table in the form that trees grow on."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastforest.data.ranks import Ranks, checksum, rank_columns
+from fastforest.data.schema import Matrix, Schema
+from fastforest.data.targets import Targets
+from fastforest.kernels.jit import frozen
+
+
+class Training:
+    """Encoded rows and targets, with a dense matrix ranked and a sparse one indexed both ways.
+
+    It is one object with a true size, since joblib's Dask backend sends only such arguments once to each worker.
+    """
+
+    def __init__(self, schema: Schema, matrix: Matrix, targets: Targets, n_jobs: int | None = None) -> None:
+        self.n_rows, self.n_features = matrix.shape
+        self.n_levels = schema.n_levels
+        self.n_classes = None if targets.classes is None else frozen([len(c) for c in targets.classes], np.intp)
+        self.targets = frozen(targets.values, np.float64)
+        self.ranks: Ranks | None = None
+        self.by_row: Pattern | None = None
+        self.matrix = _as_stored(matrix)
+        if sparse.issparse(self.matrix):
+            self.by_row = Pattern.of(matrix if matrix.format == "csr" else _without_values(self.matrix).tocsr())
+        else:
+            self.ranks = rank_columns(self.matrix, schema, n_jobs)
+        self.fingerprint = _combine(self.ranks.checksum if self.ranks else _sparse_checksum(self.matrix), self.targets)
+
+    def __sizeof__(self) -> int:
+        stored = self.matrix.data if self.ranks is None else self.matrix
+        return 2 * stored.nbytes + self.targets.nbytes
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Where the entries of a CSR or CSC matrix lie."""
+
+    starts: np.ndarray
+    indices: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Pattern":
+        return cls(frozen(matrix.indptr, np.int64), frozen(matrix.indices, np.int32))
+
+
+def fingerprint(matrix: Matrix, targets: Targets, n_jobs: int | None = None) -> int:
+    """`Training(...).fingerprint`: a number that tells the training data from any other, short of forgery."""
+    matrix = _as_stored(matrix)
+    total = _sparse_checksum(matrix) if sparse.issparse(matrix) else checksum(matrix, n_jobs)
+    return _combine(total, frozen(targets.values, np.float64))
+
+
+def _as_stored(matrix: Matrix) -> Matrix:
+    if not sparse.issparse(matrix):
+        return matrix
+    # A matrix that is small, or a fifth full, takes about as much room as an array, on which trees grow faster.
+    if matrix.shape[0] * matrix.shape[1] <= max(5 * matrix.nnz, 1 << 16):
+        return matrix.toarray()
+    return matrix.tocsc()
+
+
+def _without_values(matrix: Any) -> Any:
+    return sparse.csc_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
+
+
+def _sparse_checksum(matrix: Any) -> int:
+    return (
+        checksum(matrix.data[:, None])
+        + zlib.crc32(frozen(matrix.indices, np.int32), zlib.crc32(frozen(matrix.indptr, np.int64)))
+        if matrix.nnz
+        else 0
+    )
+
+
+def _combine(matrix_checksum: int, targets: np.ndarray) -> int:
+    return (matrix_checksum + (zlib.crc32(targets) << 16)) % 2**63

@@ -1,0 +1,108 @@
+"""Which rows each tree of a forest sees."""
+
+import functools
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fastforest.data.limits import check_limit
+from fastforest.data.targets import only_output, read_labels
+from fastforest.kernels.jit import frozen
+from fastforest.kernels.sampling import draw_counts
+
+MAX_DRAWS = 2**31 - 1
+NO_WEIGHTS, _NO_GUIDE = frozen([], np.float64), frozen([], np.intp)
+
+
+class Sampling:
+    """A recipe for bootstrap samples, from which a tree's seed draws the same sample again.
+
+    Rows are drawn `n_draws` times, with chances in proportion to `weights`; without `n_draws`, every tree sees every
+    row with its weight. With `groups`, codes from 0, whole groups are drawn, each with the mean weight of its rows.
+    `fingerprint` is that of the training data, or None if the tree saw only a part of it that cannot be named.
+    """
+
+    def __init__(
+        self,
+        n_rows: int,
+        n_draws: int | None,
+        weights: np.ndarray | None,
+        groups: np.ndarray | None,
+        fingerprint: int | None,
+    ) -> None:
+        self.n_rows, self.n_draws, self.weights, self.groups, self.fingerprint = (
+            n_rows,
+            n_draws,
+            weights,
+            groups,
+            fingerprint,
+        )
+
+    def __reduce__(self) -> tuple:
+        return Sampling, (self.n_rows, self.n_draws, self.weights, self.groups, self.fingerprint)
+
+    def __sizeof__(self) -> int:
+        return sum(array.nbytes for array in (self.weights, self.groups) if array is not None)
+
+    def counts(self, seed: int) -> np.ndarray:
+        """How often each row is in the sample."""
+        if self.n_draws is None:
+            return np.ones(self.n_rows, np.int32)
+        n_units, edges, guide = self._chances
+        counts = np.empty(n_units, np.int32)
+        draw_counts(np.array([seed << 32], np.uint64), self.n_draws, edges, guide, counts)
+        return counts if self.groups is None else counts[self.groups]
+
+    @functools.cached_property
+    def factors(self) -> np.ndarray | None:
+        """What is left of each row's weight, to multiply its count, after the draw has used it."""
+        if self.n_draws is None or self.weights is None:
+            return self.weights
+        if self.groups is None:
+            return None
+        means = _unit_weights(self.weights, self.groups)[self.groups]
+        return np.divide(self.weights, means, out=np.zeros(self.n_rows), where=means > 0)
+
+    @functools.cached_property
+    def _chances(self) -> tuple[int, np.ndarray, np.ndarray]:
+        n_units = self.n_rows if self.groups is None else int(self.groups.max()) + 1
+        if self.weights is None:
+            return n_units, NO_WEIGHTS, _NO_GUIDE
+        edges = np.cumsum(_unit_weights(self.weights, self.groups))
+        edges /= edges[-1]
+        n_steps = 1 << n_units.bit_length()  # a power of two, so that the kernel finds its step without rounding
+        return n_units, frozen(edges), frozen(np.searchsorted(edges, np.arange(n_steps) / n_steps, side="right"))
+
+
+def _unit_weights(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    return weights if groups is None else np.bincount(groups, weights) / np.maximum(np.bincount(groups), 1)
+
+
+def count_draws(max_samples: Any, n_rows: int, weights: np.ndarray | None, groups: np.ndarray | None = None) -> int:
+    """The size of a bootstrap sample, in rows or in groups."""
+    n_units = n_rows if groups is None else int(groups.max()) + 1
+    if max_samples is None or isinstance(max_samples, Integral):
+        n_draws = int(max_samples or n_units)
+    else:
+        total = n_units if weights is None else float(_unit_weights(weights, groups).sum())
+        n_draws = max(int(min(max_samples * total, 2.0**62)), 1)
+        if n_draws < max(10, n_units ** (1 / 3)):
+            whole = "the number of samples" if weights is None else "the total sum of sample weights"
+            warnings.warn(
+                f"Using the fractional value max_samples={max_samples!r} when {whole} is {total} results in a low "
+                f"number ({n_draws}) of bootstrap samples. We recommend passing `max_samples` as an integer instead.",
+                stacklevel=4,
+            )
+    check_limit(n_draws, MAX_DRAWS, "A bootstrap sample of this max_samples", "draws")
+    return n_draws
+
+
+def encode_groups(groups: Any, n_rows: int) -> np.ndarray:
+    try:
+        labels = only_output(groups, n_rows)
+        is_float = isinstance(labels.dtype, np.dtype) and labels.dtype.kind == "f" and np.isfinite(labels).all()
+        return np.unique(labels, return_inverse=True)[1].astype(np.int32) if is_float else read_labels(labels)[1]
+    except ValueError as error:
+        raise ValueError(f"groups needs one label for each of the {n_rows} rows, with none missing.") from error

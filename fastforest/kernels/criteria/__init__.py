@@ -1,0 +1,1 @@
+"""The measures of impurity, as pieces that plug into the grower."""

@@ -1,0 +1,195 @@
+"""The exact search for the best cut in `LANES` features at once, for the fast criteria.
+
+A small node sorts all lanes with a network. A large one scores the edges of a histogram's buckets, and then looks
+inside only those buckets whose bound says that they could hold a better cut.
+"""
+
+from typing import Any
+
+from fastforest.kernels.block import MAX_BUCKETS, Block, Grid
+from fastforest.kernels.criteria.classes import Entropy, Gini
+from fastforest.kernels.criteria.pieces import (
+    channel_term,
+    finish_score,
+    left_before,
+    may_beat,
+    score_buckets,
+    score_sorted,
+    search_lanes,
+)
+from fastforest.kernels.criteria.squared_error import SquaredError
+from fastforest.kernels.jit import helper
+from fastforest.kernels.lanes import (
+    LANES,
+    Lanes,
+    add_at,
+    bit_lengths,
+    first_lane,
+    floats,
+    ints,
+    lane_bits,
+    lane_mask,
+    lane_numbers,
+    lane_sum,
+    largest,
+    load,
+    maximum,
+    pick,
+    store,
+    where,
+)
+from fastforest.kernels.memory import bit_length
+from fastforest.kernels.records import NO_SCORE, Cut, Limits, Node
+from fastforest.kernels.sorting import sort_column, sort_lanes
+
+ROWS_PER_BUCKET = 4
+EXACT_CELLS_PER_ROW = 4  # a histogram of single keys beats sorting while it has no more cells than this
+SORT_ROWS = 128
+
+
+@search_lanes.register(Gini, Entropy, SquaredError)
+def _search_lanes(
+    criterion: Any,
+    node: Node,
+    block: Block,
+    features: Lanes,
+    active: int,
+    low: Lanes,
+    high: Lanes,
+    limits: Limits,
+    best: Cut,
+) -> Cut:
+    spans = where(lane_mask(active), high - low, 0)
+    widest, row_bits = largest(spans), bit_length(node.n - 1)
+    most_buckets = min(MAX_BUCKETS, block.n_cells // node.n_labels)
+    few_keys = (widest < most_buckets) & (widest * node.n_labels < EXACT_CELLS_PER_ROW * node.n)
+    sorts = (not few_keys) & (node.n <= SORT_ROWS) & (bit_length(widest) + row_bits < 32)
+
+    # Lanes that are not searched get a shift that puts every key in bucket 0.
+    bucket_bits = bit_length(min(max(node.n // ROWS_PER_BUCKET, 4), most_buckets)) - 1
+    shift = where(lane_mask(active), maximum(bit_lengths(spans) - (31 if few_keys else bucket_bits), 0), 31)
+    last = spans >> shift
+    grid = Grid(low, shift, last, largest(last) + 1, few_keys | (widest >> bucket_bits == 0))
+    if sorts:
+        for i in range(node.n):
+            store(block.words, i * LANES, (load(block.keys, i * LANES) - low) << row_bits | i)
+        sort_lanes(block.networks, block.words, node.n)
+        score_sorted(criterion, node, block, (1 << row_bits) - 1)
+        first_cut, n_cuts = limits.min_leaf_rows - 1, node.n - limits.min_leaf_rows
+    else:
+        score_buckets(criterion, node, block, grid, bit_length(active))
+        if limits.min_leaf_rows > 1:
+            _count_rows(node, block, grid, bit_length(active))
+        first_cut, n_cuts = 0, grid.n_buckets - 1
+
+    scores, cuts = floats(NO_SCORE), ints(0)
+    for i in range(first_cut, n_cuts):
+        left_weight = load(block.left_weights, i * LANES)
+        if sorts:
+            valid = load(block.words, i * LANES) >> row_bits != load(block.words, (i + 1) * LANES) >> row_bits
+        else:
+            valid = last > i
+            if limits.min_leaf_rows > 1:
+                valid &= _leaves_enough(load(block.left_rows, i * LANES), node.n, limits.min_leaf_rows)
+        if limits.min_leaf_weight > 0:
+            valid &= _leaves_enough(left_weight, node.weight, limits.min_leaf_weight)
+        score = finish_score(criterion, load(block.terms, i * LANES), left_weight, node.weight, node.base)
+        score = where(valid, score, NO_SCORE)
+        cuts = where(score > scores, ints(i), cuts)
+        scores = maximum(score, scores)
+    scores = where(lane_mask(active), scores, NO_SCORE)
+    top = largest(scores)
+    if top > best.score:
+        lane = first_lane(lane_bits(scores == top))
+        at = pick(cuts, lane) * LANES + lane
+        offset = block.words[at] >> row_bits if sorts else (pick(cuts, lane) + 1 << pick(shift, lane)) - 1
+        best = Cut(top, lane, pick(low, lane) + offset, block.left_weights[at])
+    if sorts | grid.is_exact:
+        return best
+    return _search_inside_buckets(criterion, node, block, grid, active, limits, best)
+
+
+@helper
+def _leaves_enough(left: Any, total: Any, least: Any) -> Any:
+    return (left >= least) & (total - left >= least)
+
+
+@helper
+def _count_rows(node: Node, block: Block, grid: Grid, n_lanes: int) -> None:
+    """Fill `block.left_rows` for the cut after each bucket."""
+    counts, running = block.left_rows, floats(0.0)
+    for bucket in range(grid.n_buckets):
+        store(counts, bucket * LANES, running)
+    for i in range(node.n):
+        buckets = (load(block.keys, i * LANES) - grid.low) >> grid.shift
+        add_at(counts, buckets * LANES + lane_numbers(), (1.0,), n_lanes)
+    for bucket in range(grid.n_buckets):
+        running += load(counts, bucket * LANES)
+        store(counts, bucket * LANES, running)
+
+
+@helper
+def _search_inside_buckets(
+    criterion: Any, node: Node, block: Block, grid: Grid, active: int, limits: Limits, best: Cut
+) -> Cut:
+    promising, lanes_left, before = block.words, 0, floats(0.0)  # for each bucket, the bits of its promising lanes
+    wide = active & lane_bits(grid.shift > 0)
+    for bucket in range(grid.n_buckets):
+        after = load(block.left_weights, bucket * LANES)
+        hopeful = may_beat(criterion, load(block.reaches, bucket * LANES), before, after, node, best.score)
+        promising[bucket] = lanes = (
+            lane_bits(hopeful & (grid.last >= bucket) & (after >= limits.min_leaf_weight)) & wide
+        )
+        lanes_left |= lanes
+        before = after
+
+    values, positions = block.column
+    left = block.spare
+    while lanes_left:
+        lane = first_lane(lanes_left)
+        lanes_left &= lanes_left - 1
+        low, shift, count = pick(grid.low, lane), pick(grid.shift, lane), 0
+        for i in range(node.n):
+            positions[count] = i
+            count += promising[block.keys[i * LANES + lane] - low >> shift] >> lane & 1
+        for i in range(count):
+            values[i] = block.keys[positions[i] * LANES + lane]
+        sort_column(block.column, count)
+
+        bucket, left_weight, left_rows = -1, 0.0, 0
+        for i in range(count - 1):
+            key, position = int(values[i]), positions[i]
+            if key - low >> shift != bucket:
+                bucket = key - low >> shift
+                left_weight = block.left_weights[(bucket - 1) * LANES + lane] if bucket else 0.0
+                left_rows = (
+                    int(block.left_rows[(bucket - 1) * LANES + lane]) if bucket * (limits.min_leaf_rows - 1) else 0
+                )
+                for channel in range(node.n_channels):
+                    left[channel] = block.cells[left_before(criterion, grid, bucket, channel) * LANES + lane]
+            left[node.labels[position]] += node.amounts[position]
+            left_weight += node.bag.weights[position]
+            left_rows += 1
+            if (
+                (values[i] < values[i + 1])
+                & _leaves_enough(left_rows, node.n, limits.min_leaf_rows)
+                & ((limits.min_leaf_weight == 0) | _leaves_enough(left_weight, node.weight, limits.min_leaf_weight))
+            ):
+                score = _score_one_cut(criterion, node, left, left_weight)
+                if score > best.score:
+                    best = Cut(score, lane, key, left_weight)
+    return best
+
+
+@helper
+def _score_one_cut(criterion: Any, node: Node, left: Any, left_weight: float) -> float:
+    """The score of a single cut, with the lanes across its channels."""
+    terms, per_weight = floats(0.0), 1.0 / node.weight
+    for group in range((node.n_channels + LANES - 1) // LANES):
+        present = lane_numbers() < node.n_channels - group * LANES
+        sums, totals = (
+            where(present, load(left, group * LANES), 0.0),
+            where(present, load(node.totals, group * LANES), 0.0),
+        )
+        terms += channel_term(criterion, sums, totals, totals * per_weight, floats(left_weight))
+    return pick(finish_score(criterion, floats(lane_sum(terms)), floats(left_weight), node.weight, node.base), 0)

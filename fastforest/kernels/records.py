@@ -1,0 +1,90 @@
+"""What the stages of the grower hand each other."""
+
+from typing import NamedTuple
+
+from fastforest.kernels.memory import Pointer
+
+NO_SCORE = -1e300  # below the score of every cut
+ROUNDING = 2.0**-52  # a side's weight is never taken to be a smaller share than this, since it comes from a difference
+
+
+class Limits(NamedTuple):
+    max_depth: int
+    min_split_rows: int
+    min_leaf_rows: int
+    min_leaf_weight: float
+    min_gain: float
+    max_features: int
+
+
+class Bag(NamedTuple):
+    """Distinct rows of the training table. A bootstrap sample is its rows with their counts as weights."""
+
+    rows: Pointer
+    weights: Pointer
+    targets: Pointer  # the number, or the class code; of the first output
+
+
+class Node(NamedTuple):
+    """A node's rows, summed up by the criterion.
+
+    The fast criteria see a row as adding `amounts[i]` to the channel `labels[i]`, whose sum is `totals[label]`.
+    """
+
+    number: int
+    bag: Bag
+    n: int
+    weight: float
+    is_pure: bool
+    labels: Pointer
+    amounts: Pointer
+    totals: Pointer
+    n_labels: int  # also the cells that a histogram needs for each bucket
+    n_channels: int  # the first so many labels are scored
+    base: float  # the part of a score that is the same for every cut
+    gain_scale: float  # from a score to the decrease of weight times impurity
+    value: float
+    impurity: float
+
+
+class Cut(NamedTuple):
+    """Keys up to `key` in `lane` go left."""
+
+    score: float
+    lane: int
+    key: int
+    left_weight: float
+
+
+class Split(NamedTuple):
+    """The best cut of a node. Each row's key for it lies in the grower's `keys`."""
+
+    cut: Cut
+    feature: int  # -1 if there is no cut
+    missing_key: int  # the key that missing values were given, or -1 if there are none
+    n_constant: int  # the features now known to be constant, which the children skip
+
+
+class Tests(NamedTuple):
+    """The tests of a tree's splits. Arrays for a kind of split that the tree lacks are empty."""
+
+    feature: Pointer
+    threshold: Pointer
+    missing_left: Pointer
+    level_start: Pointer
+    level_position: Pointer
+    oblique_start: Pointer
+    oblique_feature: Pointer
+    oblique_weight: Pointer
+
+
+class Leaves(NamedTuple):
+    """A tree's leaves. A regression leaf has one `value` an output; a class leaf has a run of entries, from
+    `start[leaf]` to `start[leaf + 1]`, of a `column` (its class) and a `value` (its weight), heaviest first."""
+
+    n_samples: Pointer
+    weight: Pointer
+    impurity: Pointer
+    start: Pointer
+    column: Pointer
+    value: Pointer

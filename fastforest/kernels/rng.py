@@ -1,0 +1,36 @@
+"""Random numbers from an explicit state (SplitMix64), so that a tree depends on its seed alone.
+
+Saved models redraw their bootstrap samples from seeds: this stream must never change.
+"""
+
+import numpy as np
+
+from fastforest.kernels.jit import helper
+from fastforest.kernels.memory import Pointer
+
+_STEP, _FIRST_MIX, _SECOND_MIX = (
+    np.uint64(0x9E3779B97F4A7C15),
+    np.uint64(0xBF58476D1CE4E5B9),
+    np.uint64(0x94D049BB133111EB),
+)
+_11, _27, _30, _31 = np.uint64(11), np.uint64(27), np.uint64(30), np.uint64(31)
+
+
+@helper
+def scramble(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> _30)) * _FIRST_MIX
+    bits = (bits ^ (bits >> _27)) * _SECOND_MIX
+    return bits ^ (bits >> _31)
+
+
+@helper
+def uniform(state: Pointer) -> float:
+    """A number in [0, 1). `state` points to one uint64."""
+    state[0] += _STEP
+    return np.int64(scramble(state[0]) >> _11) * 2.0**-53
+
+
+@helper
+def below(state: Pointer, limit: int) -> int:
+    """An integer in [0, limit)."""
+    return int(uniform(state) * limit)

@@ -1,0 +1,1 @@
+"""The kinds of split, as pieces that plug into the grower."""

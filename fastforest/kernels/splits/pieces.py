@@ -1,0 +1,87 @@
+"""What the grower asks of its table and of its kinds of split. The default bodies are for plain numeric cuts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastforest.kernels.jit import helper, piece
+from fastforest.kernels.lanes import Lanes
+from fastforest.kernels.memory import value_at
+from fastforest.kernels.records import Limits, Node, Split, Tests
+
+
+class NumericCuts(NamedTuple):
+    """The best cut of a numeric column, and nothing else."""
+
+    unused: int = 0
+
+
+@piece
+def find_split(table: Any, kinds: Any, criterion: Any, node: Node, work: Any, limits: Limits, n_constant: int) -> Split:
+    """Draw features and return their best split. Its keys are left in `work.keys`."""
+    raise NotImplementedError
+
+
+@piece
+def neighbours(table: Any, feature: int, below_row: int, above_row: int) -> tuple[float, float]:
+    """A feature's values in the last row that goes left and in the first that goes right."""
+    return value_at(table.matrix, below_row, feature), value_at(table.matrix, above_row, feature)
+
+
+@piece
+def begin_tree(kinds: Any, table: Any, root: Node, tests: Tests, work: Any) -> None:
+    """Prepare what lasts for one tree."""
+
+
+@piece
+def spent_lanes(kinds: Any, node: Node, features: Lanes) -> int:
+    """The bits of the lanes whose features may not be used in this node."""
+    return 0
+
+
+@piece
+def rekey(kinds: Any, table: Any, node: Node, work: Any, features: Lanes, active: int, low: Lanes, high: Lanes) -> Any:
+    """Replace the ranks in the active lanes by other keys, 0 still meaning missing. Returns the new `low` and `high`.
+
+    This is how every kind of split comes down to a cut on integers.
+    """
+    return low, high
+
+
+@piece
+def learned_lanes(kinds: Any) -> int:
+    """The bits of the lanes that `rekey` fills by itself, with feature -1, after the drawn features."""
+    return 0
+
+
+@piece
+def keep_lane(kinds: Any, lane: int, feature: int) -> int:
+    """Remember how the lane that is now the best was keyed. Returns the feature to record for it."""
+    return feature
+
+
+@piece
+def record_test(kinds: Any, table: Any, split: Split, below_row: int, above_row: int, tests: Tests, test: int) -> float:
+    """Write what else the best split needs to `tests`, and return its threshold."""
+    below, above = neighbours(table, split.feature, below_row, above_row)
+    return between(below, above, 0.5)
+
+
+@piece
+def adopt(kinds: Any, number: int, left: int, feature: int) -> None:
+    """Note that a node has been given children."""
+
+
+@piece
+def is_full(kinds: Any) -> bool:
+    """Has the room for `Tests` run out?"""
+    return False
+
+
+@helper
+def between(below: float, above: float, share: float) -> float:
+    """A threshold t that far along the way, with below <= t < above; infinite where all that is above is missing."""
+    if above != above:
+        return np.inf
+    threshold = below * (1 - share) + above * share
+    return threshold if below <= threshold < above else below

@@ -1,0 +1,116 @@
+"""Draws a node's features from a table of ranks, and hands them to the criterion `LANES` at a time."""
+
+from typing import Any, NamedTuple
+
+from fastforest.kernels.criteria.pieces import search_lanes
+from fastforest.kernels.jit import helper
+from fastforest.kernels.lanes import (
+    LANES,
+    Lanes,
+    first_lane,
+    gather,
+    ints,
+    lane_bits,
+    load,
+    maximum,
+    minimum,
+    pick,
+    store,
+    where,
+)
+from fastforest.kernels.memory import Pointer, Strided, ahead, is_raised
+from fastforest.kernels.records import NO_SCORE, Cut, Limits, Node, Split
+from fastforest.kernels.rng import below
+from fastforest.kernels.splits.pieces import find_split, keep_lane, learned_lanes, rekey, spent_lanes
+
+HIGHEST_KEY = 2**31 - 1
+
+
+class RankTable(NamedTuple):
+    """Row after row of ranks, each in the fewest bytes that its column needs. Rank 0 is a missing value."""
+
+    ranks: Pointer  # with three bytes to spare, since every read takes four
+    row_bytes: int
+    offsets: Pointer  # of each column in a row
+    masks: Pointer  # the bits of a read that are the column's
+    n_features: int
+    matrix: Strided  # the values, for thresholds
+
+
+@helper
+def _gather_keys(table: RankTable, rows: Pointer, n: int, features: Lanes, keys: Pointer) -> tuple[Lanes, Lanes]:
+    offsets, masks = gather(table.offsets, features), gather(table.masks, features)
+    low, high = ints(HIGHEST_KEY), ints(0)
+    for i in range(n):
+        ranks = gather(ahead(table.ranks, rows[i] * table.row_bytes), offsets) & masks
+        store(keys, i * LANES, ranks)
+        low, high = minimum(low, ranks), maximum(high, ranks)
+    return low, high
+
+
+@helper
+def _move_keys(keys: Pointer, n: int, old: Lanes, new: Lanes) -> Lanes:
+    """Replace a key in each lane, and return the lowest keys."""
+    low = ints(HIGHEST_KEY)
+    for i in range(n):
+        moved = load(keys, i * LANES)
+        moved = where(moved == old, new, moved)
+        store(keys, i * LANES, moved)
+        low = minimum(low, moved)
+    return low
+
+
+@find_split.register(RankTable)
+def _find_split(
+    table: RankTable, kinds: Any, criterion: Any, node: Node, work: Any, limits: Limits, n_constant: int
+) -> Split:
+    # `order` is [ known to be constant | drawn for this node | not drawn yet ]. Below this node only the part past its
+    # constants is ever shuffled, so its sibling still finds the parent's constants in place.
+    order, keys = work.order, work.block.keys
+    best, best_feature, missing_key = Cut(NO_SCORE, 0, 0, 0.0), -1, -1
+    drawn, learned = n_constant, learned_lanes(kinds)
+    wanted = limits.max_features if node.n > 2 else 1  # any feature that parts two rows is as good as the others
+    while not is_raised(work.block.cancelled):
+        n_lanes = min(LANES, table.n_features - drawn) if wanted else 0
+        if n_lanes:
+            for i in range(drawn, drawn + n_lanes):
+                other = i + below(work.random, table.n_features - i)
+                order[i], order[other] = order[other], order[i]
+            features = load(order, drawn)
+            low, high = _gather_keys(table, node.bag.rows, node.n, features, keys)
+            filled = (1 << n_lanes) - 1
+            varying = lane_bits(low < high) & filled & ~spent_lanes(kinds, node, features)
+            constant, active = filled & ~varying, 0
+            while constant:
+                i = drawn + first_lane(constant)
+                order[i], order[n_constant] = order[n_constant], order[i]
+                n_constant += 1
+                constant &= constant - 1
+            for lane in range(LANES):
+                taken = varying >> lane & (wanted > 0)
+                active |= taken << lane
+                wanted -= taken
+            drawn += n_lanes
+        elif learned:
+            features, low, high, active, learned = ints(-1), ints(0), ints(0), learned, 0
+        else:
+            break
+        low, high = rekey(kinds, table, node, work, features, active, low, high)
+        active &= lane_bits(low < high)
+
+        # Missing values are searched as the highest key, and then again as the lowest.
+        gaps, stand_in, top = active & lane_bits(low == 0), high + 1, high
+        if gaps:
+            low, top = _move_keys(keys, node.n, ints(0), stand_in), where(low == 0, stand_in, high)
+        while active:
+            cut = search_lanes(criterion, node, work.block, features, active, low, top, limits, best)
+            # Missing alone on the left repeats missing alone on the right, and could win only by rounding.
+            if (cut.score > best.score) & (cut.key != pick(stand_in, cut.lane)):
+                best, best_feature = cut, keep_lane(kinds, cut.lane, pick(features, cut.lane))
+                missing_key = pick(stand_in, cut.lane) if gaps >> cut.lane & 1 else -1
+                for i in range(node.n):
+                    work.keys[i] = keys[i * LANES + cut.lane]
+            active = gaps & lane_bits((stand_in > high) & (low < high))
+            if active:
+                low, stand_in, top = _move_keys(keys, node.n, stand_in, low - 1), low - 1, high
+    return Split(best, best_feature, missing_key, n_constant)
