@@ -1,12 +1,15 @@
 """The compiler's options, in one place."""
 
 import contextlib
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.extending import overload
+
+from fastforest.kernels.linking import link_as
 
 Compiled = Callable[..., Any]
 
@@ -14,13 +17,16 @@ Compiled = Callable[..., Any]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Without the runtime, code cannot allocate, and arrays pass between functions with no reference counting.
 _LEAN = {**_OPTIONS, "_nrt": False}
-_INNER = {**_LEAN, "no_cpython_wrapper": True}
+# Numba's cache watches a kernel's own file only, and would miss an edit or an update to the helpers in the others.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 def _cached(function: Compiled, options: dict[str, Any]) -> Compiled:
     compiled = njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled.enable_caching()
+        index = compiled._cache._cache_file
+        index._source_stamp = index._source_stamp, _SOURCES
     return compiled
 
 
@@ -35,8 +41,8 @@ def lean_kernel(function: Compiled) -> Compiled:
 
 
 def helper(function: Compiled) -> Compiled:
-    """Compile a function that only kernels call and that allocates nothing."""
-    overload(function, jit_options=_INNER, strict=False)(lambda *args: function)
+    """Compile a function that only kernels call, with positional arguments, and that allocates nothing."""
+    link_as(function, lambda arguments: function)
     return function
 
 
@@ -54,7 +60,7 @@ def piece(default: Compiled) -> Any:
 
         return add
 
-    overload(default, jit_options=_INNER, strict=False)(lambda *args: bodies.get(args[0].instance_class, default))
+    link_as(default, lambda arguments: bodies.get(arguments[0].instance_class, default))
     default.register = register  # type: ignore[attr-defined]
     return default
 

@@ -1,0 +1,59 @@
+"""Helpers that are linked into a kernel as plain LLVM IR, so that only the kernel is optimised and turned into code.
+
+Numba would do both for every function, and again in each of its callers. That doubles the time to compile. It also
+optimises IR that code generation has already rewritten, which is unsound for pointers made from addresses.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from numba import config, types
+from numba.core import codegen, compiler
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+
+class _Unoptimised(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@functools.cache
+def _compile(body: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt, flags.error_model, flags.boundscheck = False, "numpy", bool(config.BOUNDSCHECK)
+    target = cpu_target.target_context
+    library = _Unoptimised(target.codegen(), body.__name__)
+    return compiler.compile_internal(cpu_target.typing_context, target, library, body, arguments, None, flags, {})
+
+
+def _widened(kind: Any) -> Any:
+    kind = types.unliteral(kind)
+    return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
+
+
+def link_as(name: Callable[..., Any], choose_body: Callable[[tuple[Any, ...]], Callable[..., Any]]) -> None:
+    """Let kernels call `name`, with positional arguments, and get the body that is chosen for the arguments' types."""
+
+    class Typing(AbstractTemplate):
+        key = name
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            return None if keywords else _compile(choose_body(arguments), tuple(map(_widened, arguments))).signature
+
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        helper = _compile(choose_body(signature.args), signature.args)
+        context.add_linking_libs([helper.library])
+        return context.call_internal(builder, helper.fndesc, signature, values)
+
+    infer_global(name, types.Function(Typing))
+    lower_builtin(name, types.VarArg(types.Any))(call)
