@@ -70,8 +70,9 @@ class Forest(MetaEstimatorMixin, Model):
         seeds = draw_seeds(self.random_state, self.n_estimators)[len(earlier) :]
         trees = self._grow(training, sampling, seeds) if seeds else []
         description = describe_fit(schema, targets.classes, targets.values.shape[1])
-        members = earlier + self._make_members(description, trees, seeds, [sampling] * len(seeds))
-        attributes = description | {"estimators_": members, "estimator_": self.estimator}
+        members = self._make_members(description, trees, seeds, [sampling] * len(seeds))
+        self._equip(members, matrix, targets)
+        attributes = description | {"estimators_": earlier + members, "estimator_": self.estimator}
         if self.oob_score:
             draft = object.__new__(type(self))
             vars(draft).update(vars(self))
@@ -155,6 +156,9 @@ class Forest(MetaEstimatorMixin, Model):
                 shared, tree_=tree, random_state=seed, _seed=seed, _sampling=sampling, _cache=PredictorCache()
             )
         return members
+
+    def _equip(self, members: list[Any], matrix: Matrix, targets: Targets) -> None:
+        """Give new members what else they keep of the training data."""
 
     def _score_out_of_bag(self, matrix: Matrix, targets: Targets, fingerprint: int) -> dict[str, Any]:
         raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Functions that judge and explain fitted models."""

@@ -1,0 +1,1 @@
+"""Fitted models as text, pictures, files and scikit-learn estimators."""
