@@ -12,6 +12,7 @@ from fastforest.estimators.base import Classifier, Regressor
 from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.estimators.forest import FOREST_CONSTRAINTS, Forest
 from fastforest.estimators.out_of_bag import out_of_bag_masks, out_of_bag_sums, score_seen_rows
+from fastforest.estimators.quantiles import keep_leaf_targets, predict_quantiles
 from fastforest.estimators.recipe import CLASS_CRITERIA, NUMBER_CRITERIA
 from fastforest.kernels.walk import LEAVES, MAJORITY, MEANS, SHARES, VOTES, find_winners
 from fastforest.predictor import by_rows
@@ -90,6 +91,17 @@ class ForestClassifier(Classifier, Forest):
 class ForestRegressor(Regressor, Forest):
     _tree_class = DecisionTreeRegressor
     _parameter_constraints = FOREST_CONSTRAINTS | {"criterion": [NUMBER_CRITERIA], "keep_targets": ["boolean"]}
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> np.ndarray:
+        """Quantiles of the training targets in each row's leaves, for a forest fitted with `keep_targets=True`.
+
+        The shape is (rows, outputs, quantiles), without the axis of a single output or of a quantile given as a number.
+        """
+        return predict_quantiles(self, X, quantiles)
+
+    def _equip(self, members: list[Any], matrix: Matrix, targets: Targets) -> None:
+        if self.keep_targets:
+            keep_leaf_targets(members, matrix, targets.values, self.n_jobs)
 
     def _score_out_of_bag(self, matrix: Matrix, targets: Targets, fingerprint: int) -> dict[str, Any]:
         n_trees, sums = out_of_bag_sums(self, matrix, fingerprint, (MEANS,))
