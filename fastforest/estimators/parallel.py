@@ -1,6 +1,10 @@
-"""Shares out the growing of trees, through joblib unless the job is too short to be worth it."""
+"""Shares out the growing of trees: among threads, or among the processes of the joblib backend that the user chose."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -8,7 +12,7 @@ from joblib.parallel import get_active_backend
 from tqdm.auto import tqdm
 
 from fastforest.data.training import Training
-from fastforest.estimators.grower import Grower
+from fastforest.estimators.grower import Cancelled, Grower
 from fastforest.estimators.recipe import Recipe
 from fastforest.estimators.sampling import Sampling
 from fastforest.kernels.lanes import LANES
@@ -19,63 +23,117 @@ from fastforest.tree import Tree
 _TINY_TREE = 20_000  # below this, threads would spend their time handing each other the GIL
 _SHORT_JOB = 50_000_000  # below this, joblib's 10 ms between polls would show
 _TASKS_PER_PROCESS = 4
+_SCATTER_ATTEMPTS = 4
+
+Grown = dict[int, Tree]  # by seed
+
+
+@dataclass(frozen=True)
+class _Job:
+    """All that the trees have in common, in one object with a true size, so that Dask moves it as one."""
+
+    training: Training
+    recipe: Recipe
+    sampling: Sampling
+
+    def __sizeof__(self) -> int:
+        return self.training.__sizeof__() + self.sampling.__sizeof__()
 
 
 def grow_trees(
     training: Training, recipe: Recipe, sampling: Sampling, seeds: Sequence[int], n_jobs: int | None, verbose: int = 0
 ) -> list[Tree]:
     """One tree a seed. Each depends on its seed alone, so it matters not where or in what order they grow."""
-    n_threads = min(count_threads(n_jobs), len(seeds))
+    job, n_threads = _Job(training, recipe, sampling), min(count_threads(n_jobs), len(seeds))
     backend = get_active_backend(prefer="threads")[0]
-    if not verbose:
-        return _grow_with(backend, training, recipe, sampling, seeds, n_jobs, n_threads, lambda done: None)
-    with tqdm(total=len(seeds), unit="tree") as bar:
-        return _grow_with(backend, training, recipe, sampling, seeds, n_jobs, n_threads, bar.update)
+    is_local = n_jobs == 1 or getattr(backend, "supports_sharedmem", False)
+    trees: Grown = {}
+    with ExitStack() as stack:
+        bar = stack.enter_context(tqdm(total=len(seeds), unit="tree")) if verbose else None
+
+        def keep(grown: Grown) -> None:
+            trees.update(grown)
+            if bar is not None:
+                bar.update(len(grown))
+
+        if not is_local and type(backend).__name__ == "DaskDistributedBackend":
+            _grow_on_dask(job, seeds, backend, keep)
+        elif not is_local and (n_processes := effective_n_jobs(n_jobs)) > 1:
+            # Each task carries the arrays that are too small to map, so only a progress bar is worth more tasks.
+            shares = _deal(seeds, n_processes * (_TASKS_PER_PROCESS if verbose else 1))
+            return_as = "generator" if backend.supports_return_generator else "list"
+            for grown in Parallel(n_jobs, batch_size=1, return_as=return_as)(delayed(_grow)(job, s) for s in shares):
+                keep(grown)
+        else:
+            _grow_on_threads(job, seeds, n_threads, keep)
+    return [trees[seed] for seed in seeds]
 
 
-def _grow_with(
-    backend: object,
-    training: Training,
-    recipe: Recipe,
-    sampling: Sampling,
-    seeds: Sequence[int],
-    n_jobs: int | None,
-    n_threads: int,
-    report: Callable[[int], object],
-) -> list[Tree]:
-    trees: dict[int, Tree] = {}
-    if n_jobs != 1 and not getattr(backend, "supports_sharedmem", False):
-        n_tasks = min(_TASKS_PER_PROCESS * effective_n_jobs(n_jobs), len(seeds))
-        tasks = (delayed(_grow_apart)(training, recipe, sampling, seeds[task::n_tasks]) for task in range(n_tasks))
-        for grown in Parallel(
-            n_jobs, batch_size=1, return_as="generator" if backend.supports_return_generator else "list"
-        )(tasks):  # type: ignore[attr-defined]
-            trees |= grown
-            report(len(grown))
-        return [trees[seed] for seed in seeds]
+def _deal(seeds: Sequence[int], n_tasks: int) -> list[Sequence[int]]:
+    return [seeds[task::n_tasks] for task in range(min(n_tasks, len(seeds)))]
 
-    cancelled, queue = np.zeros(1, np.uint8), iter(seeds)
+
+def _grow(job: _Job, seeds: Sequence[int]) -> Grown:
+    grower = Grower(job.training, job.recipe, job.sampling, np.zeros(1, np.uint8))
+    return {seed: grower.grow(seed) for seed in seeds}
+
+
+def _grow_on_threads(job: _Job, seeds: Sequence[int], n_threads: int, keep: Callable[[Grown], None]) -> None:
+    training, cancelled, queue = job.training, np.zeros(1, np.uint8), iter(seeds)
 
     def drain(_: int) -> None:
-        grower = Grower(training, recipe, sampling, cancelled)
-        for seed in queue:
-            trees[seed] = tree = grower.grow(seed)
-            tree._walk()  # packed here, the first prediction need not wait for it
-            report(1)
+        try:
+            grower = Grower(training, job.recipe, job.sampling, cancelled)
+            for seed in queue:
+                if cancelled[0]:
+                    return
+                tree = grower.grow(seed)
+                tree._walk()  # packed here, the first prediction need not wait for it
+                keep({seed: tree})
+        except Cancelled:
+            pass  # whoever raised the flag has the error to report
+        except BaseException:
+            cancelled[0] = 1
+            raise
 
-    work = training.n_rows * max(min(recipe.max_features, training.n_features), LANES) * training.targets.shape[1]
+    work = training.n_rows * max(min(job.recipe.max_features, training.n_features), LANES) * training.targets.shape[1]
     try:
         if work < _TINY_TREE:
             drain(0)
         elif n_threads == 1 or work * len(seeds) < _SHORT_JOB:
             map_threads(drain, range(n_threads), n_threads, caller_waits=True)
         else:
-            Parallel(n_threads, prefer="threads")(delayed(drain)(thread) for thread in range(n_threads))
+            Parallel(n_threads, require="sharedmem")(delayed(drain)(thread) for thread in range(n_threads))
     finally:
-        cancelled[0] = 1  # after an error or Ctrl-C, this stops the trees that still grow
-    return [trees[seed] for seed in seeds]
+        cancelled[0] = 1  # after Ctrl-C, this stops the trees that still grow
 
 
-def _grow_apart(training: Training, recipe: Recipe, sampling: Sampling, seeds: Iterable[int]) -> dict[int, Tree]:
-    grower = Grower(training, recipe, sampling, np.zeros(1, np.uint8))
-    return {seed: grower.grow(seed) for seed in seeds}
+def _grow_on_dask(job: _Job, seeds: Sequence[int], backend: Any, keep: Callable[[Grown], None]) -> None:
+    """Through the backend's client, since joblib scatters to one worker only, and fails if that one dies."""
+    missing = list(seeds)
+    for _ in range(_SCATTER_ATTEMPTS):
+        # Dask cancels the tasks whose scattered input is lost, which takes the death of every worker that had it.
+        with backend.retrieval_context(), suppress(CancelledError), closing(_submit(job, missing, backend)) as results:
+            for grown in results:
+                keep(grown)
+                missing = [seed for seed in missing if seed not in grown]
+        if not missing:
+            return
+    raise RuntimeError(
+        f"The Dask workers lost the training data {_SCATTER_ATTEMPTS} times. If it is too large for one worker, use "
+        "fastforest.dask.fit."
+    )
+
+
+def _submit(job: _Job, seeds: Sequence[int], backend: Any) -> Iterator[Grown]:
+    from distributed import as_completed
+
+    client, shares = backend.client, _deal(seeds, _TASKS_PER_PROCESS * max(backend.effective_n_jobs(-1), 1))
+    scattered = client.scatter(job, broadcast=True, hash=False)
+    futures = [client.submit(_grow, scattered, share, pure=False, **backend.submit_kwargs) for share in shares]
+    try:
+        for future in as_completed(futures, loop=client.loop):
+            yield future.result()
+            future.release()
+    finally:
+        client.cancel([*futures, scattered])

@@ -1,0 +1,170 @@
+"""`fit`: rounds of drawing samples from all partitions and growing a tree on each.
+
+Every task is a pure function of the user's graph and a seed, so Dask can run it again when a worker dies.
+"""
+
+import math
+import operator
+import warnings
+from numbers import Integral
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+from tqdm.auto import tqdm
+
+from fastforest.dask.memory import Cluster, Costs, measure_cluster, read_limit
+from fastforest.dask.partitions import Partitions, add_constant, add_task, compute, new_name
+from fastforest.dask.samples import Sample, draw, join, share_out
+from fastforest.dask.survey import Encoding, Survey, survey
+from fastforest.data.limits import MAX_ROWS, check_limit
+from fastforest.data.targets import Targets
+from fastforest.data.training import Training
+from fastforest.estimators.base import describe_fit
+from fastforest.estimators.cart import draw_seeds
+from fastforest.estimators.forest import Forest
+from fastforest.estimators.recipe import make_recipe
+from fastforest.estimators.sampling import Sampling
+
+AnyForest = TypeVar("AnyForest", bound=Forest)
+
+_BATCHES_PER_THREAD = 2
+
+
+class _Plan(NamedTuple):
+    template: Any  # an unfitted forest, set up to grow on one sample in one thread
+    survey: Survey
+    n_draws: int
+
+
+def fit(
+    forest: AnyForest, X: Any, y: Any, sample_weight: Any = None, *, memory_limit: int | str | None = None
+) -> AnyForest:
+    """Fit a forest on a Dask array or DataFrame, and return it, an ordinary forest like any other.
+
+    Each tree grows on one worker, on `forest.max_samples` rows drawn across all partitions. Where that is None, it
+    draws as many rows as the table has, or with a warning as many as fit a worker.
+
+    y, sample_weight : Dask collections or data in memory, matched with the rows of X by position.
+    memory_limit : the memory to plan for on each worker, such as "4 GB". By default, the limit that it reports.
+    """
+    earlier = _check_forest(forest)
+    limit, partitions = read_limit(memory_limit), Partitions(X, y, sample_weight)
+    found = survey(forest, partitions, bool(earlier), sample_weight is not None)
+    template = _make_template(forest, found)
+    cluster, costs = measure_cluster(limit), Costs.of(forest, found)
+    plan = _Plan(template, found, _count_draws(forest, found, cluster, costs))
+
+    seeds = draw_seeds(forest.random_state, forest.n_estimators)[len(earlier) :]
+    per_round = cluster.n_threads * costs.trees_at_a_time(cluster, min(plan.n_draws, found.n_rows))
+    members: list[Any] = []
+    with tqdm(total=len(seeds), unit="tree", disable=not forest.verbose) as bar:
+        for start in range(0, len(seeds), per_round):
+            batches = _cut(seeds[start : start + per_round], _BATCHES_PER_THREAD * cluster.n_threads)
+            members += _grow_round(partitions, plan, batches)
+            bar.update(len(members) - start)
+
+    description = _describe(found.encoding, found.extremes.shape[1])
+    # No fingerprint and no weights: the rows of such a tree cannot be listed again, so out-of-bag tools refuse it.
+    sampling = Sampling(min(plan.n_draws, found.n_rows), plan.n_draws if forest.bootstrap else None, None, None, None)
+    own = forest._make_members(description, [member.tree_ for member in members], seeds, [sampling] * len(seeds))
+    for member, model in zip(members, own, strict=True):
+        vars(member).update(vars(model))
+    return forest._become_fitted(description | {"estimators_": earlier + members, "estimator_": forest.estimator})
+
+
+def _check_forest(forest: Any) -> list[Any]:
+    """Returns the trees that a warm start keeps."""
+    if not isinstance(forest, Forest):
+        kind = f"{type(forest).__module__}.{type(forest).__name__}"
+        raise TypeError(f"fastforest.dask.fit takes one of fastforest's four forests, not a {kind}.")
+    forest._check_parameters()
+    if forest.oob_score:
+        raise ValueError(
+            "oob_score is not available on Dask, since it keeps a prediction for every row in one place. Set "
+            "oob_score=False, and score held-out rows by fastforest.dask.predict."
+        )
+    earlier = list(forest.estimators_) if forest.warm_start and forest.__sklearn_is_fitted__() else []
+    if len(earlier) >= forest.n_estimators:
+        raise ValueError(f"With warm_start, n_estimators must be above the {len(earlier)} trees that the forest has.")
+    return earlier
+
+
+def _describe(encoding: Encoding, n_outputs: int) -> dict[str, Any]:
+    return describe_fit(encoding.schema, encoding.classes, n_outputs)
+
+
+def _make_template(forest: Any, found: Survey) -> Any:
+    """Also refuses the parameters that do not suit the table, by trying them on its extreme targets."""
+    schema, classes, _ = found.encoding
+    blank = np.full((2, schema.n_features), np.nan, np.float32)
+    make_recipe(forest.estimator, Training(schema, blank, Targets(found.extremes, classes), 1), in_forest=True)
+    # As in a local fit, these fractions are of the table and not of the sample.
+    amounts = {name: getattr(forest, name) for name in ("min_samples_split", "min_samples_leaf")}
+    rows = {name: math.ceil(part * found.n_rows) for name, part in amounts.items() if not isinstance(part, Integral)}
+    return clone(forest).set_params(n_jobs=1, verbose=0, random_state=None, **rows)
+
+
+def _count_draws(forest: Any, found: Survey, cluster: Cluster, costs: Costs) -> int:
+    wanted = forest.max_samples
+    if wanted is None:
+        n_rows = found.n_rows if forest.bootstrap else sum(size.n_weighted for size in found.sizes)
+        n_draws = min(n_rows, costs.rows_that_fit(cluster), MAX_ROWS)
+        if n_draws < n_rows:
+            settings = f"max_samples={n_draws}" if forest.bootstrap else "bootstrap=True and max_samples"
+            warnings.warn(
+                f"Each tree draws {n_draws:,} of the {n_rows:,} rows, to fit a worker's memory. Set {settings} to get "
+                "the same forest on any cluster.",
+                stacklevel=3,
+            )
+        return n_draws
+    total = sum(size.weight for size in found.sizes)
+    n_draws = int(wanted) if isinstance(wanted, Integral) else max(int(min(wanted * total, 2.0**62)), 1)
+    check_limit(n_draws, MAX_ROWS, "A bootstrap sample of this max_samples", "draws")
+    if -found.n_rows * math.expm1(-n_draws / found.n_rows) > costs.most_rows(cluster):  # the distinct rows to expect
+        raise ValueError(
+            f"max_samples={wanted} draws {n_draws:,} rows for each tree, but a worker's thread has room for about "
+            f"{costs.most_rows(cluster):,} at most. Lower it, set it to None, or give each thread more memory."
+        )
+    return n_draws
+
+
+def _cut(seeds: list[int], n_batches: int) -> list[list[int]]:
+    return [batch.tolist() for batch in np.array_split(seeds, min(n_batches, len(seeds)))]
+
+
+def _grow_round(partitions: Partitions, plan: _Plan, batches: list[list[int]]) -> list[Any]:
+    """One pass over the partitions: each hands every batch its part of that batch's samples."""
+    sizes, bootstrap, graph = plan.survey.sizes, bool(plan.template.bootstrap), dict(partitions.graph)
+    encoding = add_constant(graph, "encoding", plan.survey.encoding)
+    template = add_constant(graph, "template", plan.template)
+    drawing, handing, growing = map(new_name, ("draw", "hand", "grow"))
+    parts: list[list[Any]] = [[] for _ in batches]
+    by_batch = [share_out(seeds, plan.n_draws, sizes, bootstrap) for seeds in batches]
+    for number, orders in enumerate(zip(*by_batch, strict=True)):
+        drawn = partitions.add_reader(graph, drawing, number, draw, encoding, sizes[number], bootstrap, orders)
+        for batch, order in enumerate(orders):
+            if order.amounts.any():
+                parts[batch].append(add_task(graph, (handing, number, batch), operator.getitem, drawn, batch))
+    tasks = [
+        add_task(graph, (growing, batch), _grow_batch, template, encoding, seeds, *parts[batch])
+        for batch, seeds in enumerate(batches)
+    ]
+    return [member for members in compute(graph, tasks) for member in members]
+
+
+def _grow_batch(template: Any, encoding: Encoding, seeds: list[int], *parts: list[Sample | None]) -> list[Any]:
+    by_tree = zip(seeds, zip(*parts, strict=True), strict=True)
+    return [_grow_tree(template, encoding, seed, join([s for s in own if s is not None])) for seed, own in by_tree]
+
+
+def _grow_tree(template: Any, encoding: Encoding, seed: int, sample: Sample) -> Any:
+    """Ranked by itself, a sample gives the same tree whichever others share its batch."""
+    targets, sampling = Targets(sample.targets, encoding.classes), sample.sampling()
+    if template.criterion == "poisson" and not sample.targets.any():
+        template = clone(template).set_params(criterion="squared_error")  # the same single leaf, and no complaint
+    trees = template._grow(Training(encoding.schema, sample.matrix, targets, 1), sampling, [seed])
+    members = template._make_members(_describe(encoding, sample.targets.shape[1]), trees, [seed], [sampling])
+    template._equip(members, sample.matrix, targets)
+    members[0]._sampling = None
+    return members[0]

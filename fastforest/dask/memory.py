@@ -1,0 +1,74 @@
+"""How large a sample a worker can take, and how many samples the cluster can hold at a time."""
+
+from numbers import Real
+from typing import Any, NamedTuple
+
+from fastforest.dask.survey import Survey
+
+_USABLE_SHARE = 0.7  # of a worker's limit: from here on Dask spills to disk, and at 0.8 it pauses
+_LIBRARY_BYTES = 400e6  # Python with Numba, scikit-learn, pandas and PyArrow loaded
+_GROWING_SHARE = 1 / 3  # of a thread's room, by default; the rest holds the samples that wait for it
+
+
+class Cluster(NamedTuple):
+    """The threads of all workers, and the bytes for each on the worker that has the least."""
+
+    n_threads: int
+    room: float  # that it can use in comfort
+    limit: float  # that it cannot pass
+
+
+class Costs(NamedTuple):
+    """Estimated bytes for each distinct row of a tree's sample."""
+
+    waiting: float  # the row itself, and later its part of the tree
+    growing: float  # the joined copy, its ranks, and the grower's scratch space
+
+    @classmethod
+    def of(cls, forest: Any, survey: Survey) -> "Costs":
+        classes, n_outputs = survey.encoding.classes, survey.extremes.shape[1]
+        is_compact = forest.criterion in ("gini", "entropy", "log_loss", "squared_error") and n_outputs == 1
+        width = n_outputs * (1 if classes is None else max(map(len, classes)))
+        tree = 40 + (0 if is_compact and forest.monotonic_cst is None else 16 * width)
+        row = survey.row_bytes + 8 * n_outputs + 4
+        return cls(row + tree, 3 * row + tree + 160)
+
+    def rows_that_fit(self, cluster: Cluster) -> int:
+        return max(int(_GROWING_SHARE * cluster.room / self.growing), 1)
+
+    def most_rows(self, cluster: Cluster) -> int:
+        return int(cluster.limit / (self.growing + self.waiting))
+
+    def trees_at_a_time(self, cluster: Cluster, n_rows: int) -> int:
+        """For each thread."""
+        return max(int((cluster.room / n_rows - self.growing) / self.waiting), 1)
+
+
+def read_limit(memory_limit: Any) -> float | None:
+    from dask.utils import parse_bytes
+
+    limit = parse_bytes(memory_limit) if isinstance(memory_limit, str) else memory_limit
+    if limit is not None and not (isinstance(limit, Real) and 1 < float(limit) < float("inf")):
+        raise ValueError(f"memory_limit must be a number of bytes or a size such as '4 GB', not {memory_limit!r}.")
+    return limit
+
+
+def measure_cluster(memory_limit: float | None) -> Cluster:
+    """Without a client, this machine is the one worker. Workers without a limit share as much as this machine has."""
+    import dask
+    from dask.base import get_scheduler
+    from dask.system import CPU_COUNT
+    from distributed import Client
+    from distributed.system import MEMORY_LIMIT
+
+    client = getattr(get_scheduler(), "__self__", None)
+    workers = [{"nthreads": dask.config.get("num_workers", None) or CPU_COUNT, "memory_limit": None}]
+    if isinstance(client, Client):
+        while not (workers := list(client.scheduler_info(n_workers=-1)["workers"].values())):
+            client.submit(int, pure=False).result()  # waits for a worker, and makes an adaptive cluster start one
+    limits = [(memory_limit or w["memory_limit"] or MEMORY_LIMIT / len(workers), w["nthreads"]) for w in workers]
+    return Cluster(
+        n_threads=sum(n_threads for _, n_threads in limits),
+        room=min(max(_USABLE_SHARE * limit - _LIBRARY_BYTES, limit / 10) / n_threads for limit, n_threads in limits),
+        limit=min(limit / n_threads for limit, n_threads in limits),
+    )

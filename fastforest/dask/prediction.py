@@ -1,0 +1,70 @@
+"""Lazy predictions, a partition at a time."""
+
+import copy
+import operator
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from fastforest.dask.partitions import Blocks, add_constant, add_task, new_name, open_features, refer_to
+from fastforest.estimators.base import Model
+
+
+def predict(forest: Any, X: Any) -> Any:
+    """`forest.predict(X)` as a lazy Dask array, with a chunk for each partition of a Dask array or DataFrame."""
+    return _map_method(forest, "predict", X)
+
+
+def predict_proba(forest: Any, X: Any) -> Any:
+    """`forest.predict_proba(X)` as a lazy Dask array; with several outputs, a list of them."""
+    if isinstance(forest, Model) and not is_classifier(forest):
+        raise TypeError(f"predict_proba needs a classifier, not a {type(forest).__name__}.")
+    return _map_method(forest, "predict_proba", X)
+
+
+def _map_method(forest: Any, method: str, X: Any) -> Any:
+    if not isinstance(forest, Model):
+        raise TypeError(
+            f"The model must be one of fastforest's, not a {type(forest).__module__}.{type(forest).__name__}."
+        )
+    forest._check_fitted()
+    blocks, model = open_features(X), _snapshot(forest)
+    # One row of missing values shows wrong columns now, and gives the result's dtype and width.
+    example = getattr(model, method)(_blank_row(X))
+    empty = [output[:0] for output in example] if isinstance(example, list) else example[:0]
+
+    graph, name = blocks.graph, new_name(method)
+    shared = add_constant(graph, "model", model)
+    results = [
+        add_task(graph, (name, n), _call, shared, method, refer_to(key), empty) for n, key in enumerate(blocks.keys)
+    ]
+    if isinstance(empty, list):
+        return [_as_array(blocks, results, operator.itemgetter(output), meta) for output, meta in enumerate(empty)]
+    return _as_array(blocks, results, np.asarray, empty)
+
+
+def _snapshot(forest: Any) -> Any:
+    """A later fit must not change what was promised, and the threads are Dask's to give."""
+    model = copy.copy(forest)
+    if hasattr(model, "estimators_"):
+        model.estimators_, model.n_jobs = [copy.copy(member) for member in model.estimators_], 1
+    return model
+
+
+def _blank_row(X: Any) -> Any:
+    row = np.full((1, len(X.columns) if hasattr(X, "columns") else X.shape[1]), np.nan)
+    return type(X._meta)(row, columns=X.columns) if hasattr(X, "columns") else row
+
+
+def _call(model: Any, method: str, block: Any, empty: Any) -> Any:
+    return getattr(model, method)(block) if block.shape[0] else empty
+
+
+def _as_array(blocks: Blocks, results: list[Any], select: Any, meta: np.ndarray) -> Any:
+    from dask.array import Array
+
+    graph, name = dict(blocks.graph), new_name("prediction")
+    for number, result in enumerate(results):
+        add_task(graph, (name, number, *[0] * (meta.ndim - 1)), select, result)
+    return Array(graph, name, (blocks.lengths, *((width,) for width in meta.shape[1:])), meta=meta)

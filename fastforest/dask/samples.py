@@ -1,0 +1,98 @@
+"""Each tree's sample: shared out among the partitions by the client, and drawn from each by a worker."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastforest.dask.partitions import Rows
+from fastforest.dask.survey import Encoding, Size, changed_error
+from fastforest.data.schema import Matrix
+from fastforest.estimators.sampling import Sampling
+from fastforest.predictor import by_rows
+
+
+class Order(NamedTuple):
+    """What one partition is to draw for a batch of trees: a number of rows and a seed for each."""
+
+    amounts: np.ndarray
+    seeds: np.ndarray
+
+
+class Sample(NamedTuple):
+    """Distinct encoded rows. A bootstrap has `counts`, and has used up the weights in drawing them."""
+
+    matrix: Matrix
+    targets: np.ndarray
+    counts: np.ndarray | None
+    weights: np.ndarray | None
+
+    def sampling(self) -> Sampling:
+        if self.counts is None:
+            return Sampling(len(self.targets), None, self.weights, None, None)
+        return _AlreadyDrawn(self.counts)
+
+
+class _AlreadyDrawn(Sampling):
+    def __init__(self, counts: np.ndarray) -> None:
+        super().__init__(len(counts), int(counts.sum()), None, None, None)
+        self._counts = counts
+
+    def counts(self, seed: int) -> np.ndarray:
+        return self._counts
+
+
+def share_out(tree_seeds: list[int], n_draws: int, sizes: list[Size], bootstrap: bool) -> list[Order]:
+    """An order for each partition.
+
+    Drawing a partition by its weight and then a row in it is the same as drawing from the whole table. Without a
+    bootstrap, each partition gives its due share, rounded up or down at random.
+    """
+    _, weights, n_weighted = np.array(sizes).T
+    filled = np.flatnonzero(n_weighted)
+    edges = np.cumsum([0, *n_weighted[filled].astype(int).tolist()], dtype=object)  # products may pass 64 bits
+    amounts, seeds = np.zeros((2, len(sizes), len(tree_seeds)), np.int64)
+    for tree, seed in enumerate(tree_seeds):
+        random = np.random.RandomState(seed)  # whose stream, unlike a Generator's, is the same in every NumPy
+        if bootstrap:
+            amounts[filled, tree] = random.multinomial(n_draws, weights[filled] / weights.sum())
+        else:
+            offset = int(random.randint(edges[-1], dtype=np.int64))
+            amounts[filled, tree] = np.diff((edges * n_draws + offset) // edges[-1])
+        seeds[filled, tree] = random.randint(2**32, size=len(filled), dtype=np.int64)
+    return list(map(Order, amounts, seeds))
+
+
+def draw(rows: Rows, encoding: Encoding, size: Size, bootstrap: bool, orders: list[Order]) -> list[list[Sample | None]]:
+    """One partition's part of the sample of each tree of each batch."""
+    if rows.X.shape[0] != size.n_rows:
+        raise changed_error()
+    matrix, targets = by_rows(encoding.schema.encode(rows.X)), encoding.targets(rows)
+    weights = encoding.weights(rows, targets)
+    candidates = np.arange(size.n_rows) if weights is None else np.flatnonzero(weights)
+    if len(candidates) != size.n_weighted:
+        raise changed_error()
+    sampling = Sampling(
+        size.n_rows, None, weights, None, None
+    )  # one for all trees, since it keeps its table of chances
+
+    def draw_one(amount: int, seed: int) -> Sample | None:
+        if not amount:
+            return None
+        if bootstrap:
+            sampling.n_draws = amount
+            counts = sampling.counts(seed)
+            chosen = np.flatnonzero(counts)
+            return Sample(matrix[chosen], targets[chosen], counts[chosen], None)
+        chosen = np.sort(np.random.RandomState(seed).choice(candidates, amount, replace=False))
+        return Sample(matrix[chosen], targets[chosen], None, None if weights is None else weights[chosen])
+
+    return [list(map(draw_one, order.amounts.tolist(), order.seeds.tolist())) for order in orders]
+
+
+def join(parts: list[Sample]) -> Sample:
+    matrices, *columns = zip(*parts, strict=True)
+    matrix = sparse.vstack(matrices, format="csr") if sparse.issparse(matrices[0]) else np.concatenate(matrices)
+    targets, counts, weights = (None if column[0] is None else np.concatenate(column) for column in columns)
+    assert targets is not None
+    return Sample(matrix, targets, counts, weights)

@@ -1,0 +1,204 @@
+"""The first pass: it checks every row, and settles the one schema, class list and weighting that all trees share."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+
+from fastforest.dask.partitions import Partitions, Rows
+from fastforest.data.limits import MAX_CLASSES, check_limit
+from fastforest.data.schema import Matrix, Schema, combine_schemas, learn_schema
+from fastforest.data.targets import (
+    Targets,
+    check_weights,
+    class_weights,
+    encode_numbers,
+    match_classes,
+    read_labels,
+    split_outputs,
+)
+
+
+class Encoding(NamedTuple):
+    """How any partition becomes what trees train on."""
+
+    schema: Schema
+    classes: list[np.ndarray] | None
+    class_factors: list[np.ndarray] | None  # the weight of each class of each output
+
+    def targets(self, rows: Rows) -> np.ndarray:
+        n_rows = rows.X.shape[0]
+        if self.classes is None:
+            return encode_numbers(rows.y, n_rows).values
+        outputs = zip(split_outputs(rows.y, n_rows), self.classes, strict=True)
+        codes = np.column_stack([match_classes(column, labels, n_rows) for column, labels in outputs])
+        if codes.min() < 0:
+            raise changed_error()
+        return codes
+
+    def weights(self, rows: Rows, targets: np.ndarray) -> np.ndarray | None:
+        weights = _read_weights(rows)
+        for output, factors in enumerate(self.class_factors or ()):
+            weights = factors[targets[:, output]] * (1.0 if weights is None else weights)
+        return weights
+
+
+class Size(NamedTuple):
+    """Of one partition."""
+
+    n_rows: int = 0
+    weight: float = 0.0
+    n_weighted: int = 0  # rows whose weight is not zero
+
+    @classmethod
+    def of(cls, n_rows: int, weights: np.ndarray | None) -> "Size":
+        if weights is None:
+            return cls(n_rows, n_rows, n_rows)
+        return cls(n_rows, float(weights.sum()), int(np.count_nonzero(weights)))
+
+
+class Survey(NamedTuple):
+    encoding: Encoding
+    sizes: list[Size]
+    extremes: np.ndarray  # the lowest and the highest encoded target of each output, as two rows
+    row_bytes: float  # of an encoded row, in the partition where that is most
+    is_weighted: bool
+
+    @property
+    def n_rows(self) -> int:
+        return sum(size.n_rows for size in self.sizes)
+
+
+class _Question(NamedTuple):
+    owner: str
+    is_classifier: bool
+    categorical_features: Any
+    schema: Schema | None  # of the trees that a warm start adds to
+
+
+class _Findings(NamedTuple):
+    """Of one partition that has rows."""
+
+    schema: Schema
+    size: Size
+    row_bytes: float
+    values: list[np.ndarray]  # of each output: its labels, or its lowest and highest number
+    label_weights: list[np.ndarray]
+
+
+def changed_error() -> ValueError:
+    return ValueError(
+        "The data changed between two passes over it. Each partition must compute to the same rows every time: seed "
+        "what is random, and leave its files alone during the fit."
+    )
+
+
+def survey(forest: Any, partitions: Partitions, is_warm: bool, has_weights: bool) -> Survey:
+    known = forest.schema_ if is_warm else None
+    question = _Question(type(forest).__name__, is_classifier(forest), forest.categorical_features, known)
+    answers = partitions.map("survey", _inspect, question)
+    found = [findings for findings in answers if findings is not None]
+    if not found:
+        raise ValueError(f"X has no rows, while a minimum of 1 is required by {question.owner}.")
+    outputs = list(zip(*(findings.values for findings in found), strict=True))
+    if is_warm and len(outputs) != forest.n_outputs_:
+        raise ValueError(f"With warm_start, y needs {forest.n_outputs_} outputs, like the earlier trees.")
+    sizes = [Size() if findings is None else findings.size for findings in answers]
+    _check_total_weight(sizes, "sample_weight")
+
+    encoding = Encoding(combine_schemas(findings.schema for findings in found), None, None)
+    if question.is_classifier:
+        classes = forest._class_lists() if is_warm else _unite_classes(outputs)
+        totals = [_class_totals(found, output, labels) for output, labels in enumerate(classes)]
+        encoding = Encoding(encoding.schema, classes, _class_factors(forest, classes, totals))
+        extremes = np.array([[0, len(labels) - 1] for labels in classes], np.int32).T
+    else:
+        extremes = np.array([[np.min(values), np.max(values)] for values in outputs]).T
+    if encoding.class_factors is not None:
+        sizes = partitions.map("weigh", _weigh, encoding)
+        _check_total_weight(sizes, "class_weight")
+    row_bytes = max(findings.row_bytes for findings in found)
+    return Survey(encoding, sizes, extremes, row_bytes, has_weights or encoding.class_factors is not None)
+
+
+def _inspect(rows: Rows, question: _Question) -> _Findings | None:
+    n_rows, owner = rows.X.shape[0], question.owner
+    if not n_rows:
+        return None
+    if question.schema is None:
+        schema, matrix = learn_schema(rows.X, categorical_features=question.categorical_features, owner=owner)
+    else:
+        schema, matrix = question.schema, question.schema.encode(rows.X, owner)
+    schema.refuse_infinity(matrix)
+    weights = _read_weights(rows)
+    if question.is_classifier:
+        outputs = [read_labels(column) for column in split_outputs(rows.y, n_rows, owner)]
+        values, totals = [labels for labels, _ in outputs], [np.bincount(codes, weights) for _, codes in outputs]
+    else:
+        columns = encode_numbers(rows.y, n_rows, owner).values.T
+        values, totals = [np.array([column.min(), column.max()]) for column in columns], []
+    return _Findings(schema, Size.of(n_rows, weights), _count_bytes(matrix) / n_rows, values, totals)
+
+
+def _weigh(rows: Rows, encoding: Encoding) -> Size:
+    n_rows = rows.X.shape[0]
+    return Size.of(n_rows, encoding.weights(rows, encoding.targets(rows))) if n_rows else Size()
+
+
+def _read_weights(rows: Rows) -> np.ndarray | None:
+    if rows.sample_weight is None:
+        return None
+    weights = np.asanyarray(rows.sample_weight)
+    if weights.ndim == 1 and weights.dtype.kind in "biuf" and not np.asarray(weights).any():
+        return np.zeros(len(weights))  # only the whole table needs a row that counts
+    return check_weights(rows.sample_weight, len(weights))
+
+
+def _check_total_weight(sizes: list[Size], subject: str) -> None:
+    total = sum(size.weight for size in sizes)
+    if not 0 < total < np.inf:
+        raise ValueError(f"With this {subject} the rows weigh {total} in all, which must be finite and above zero.")
+
+
+def _count_bytes(matrix: Matrix) -> int:
+    return matrix.data.nbytes + matrix.indices.nbytes if sparse.issparse(matrix) else matrix.nbytes
+
+
+def _unite_classes(outputs: list[tuple[np.ndarray, ...]]) -> list[np.ndarray]:
+    classes = [read_labels(np.concatenate(_in_one_dtype(labels)))[0] for labels in outputs]
+    check_limit(max(map(len, classes)), MAX_CLASSES, "y", "classes")
+    return _in_one_dtype(classes)  # the predictions of all outputs share one array
+
+
+def _in_one_dtype(arrays: Any) -> list[np.ndarray]:
+    """Without turning numbers into text, as NumPy would."""
+    kinds = {array.dtype.kind for array in arrays}
+    dtype = np.result_type(*{array.dtype for array in arrays}) if len(kinds) == 1 or kinds <= set("biuf") else object
+    return [array.astype(dtype) for array in arrays]
+
+
+def _class_totals(found: list[_Findings], output: int, classes: np.ndarray) -> np.ndarray:
+    totals = np.zeros(len(classes))
+    for findings in found:
+        labels = findings.values[output]
+        codes = match_classes(labels, classes, len(labels))
+        if codes.min() < 0:
+            raise ValueError("With warm_start, y cannot have classes that the earlier trees have never seen.")
+        totals[codes] += findings.label_weights[output]
+    return totals
+
+
+def _class_factors(forest: Any, classes: list[np.ndarray], totals: list[np.ndarray]) -> list[np.ndarray] | None:
+    """Weighs a table that has one row for each class, as heavy as all the rows of that class."""
+    rules = forest.class_weight
+    if rules is None or forest._balances_each_sample():
+        return None
+    rules = ["balanced"] * len(classes) if isinstance(rules, str) else [rules] if isinstance(rules, Mapping) else rules
+    if len(rules) != len(classes):
+        raise ValueError(f"class_weight must be a list with a dict for each of the {len(classes)} outputs of y.")
+    return [
+        np.asarray(class_weights(rule, Targets(np.arange(len(labels))[:, None], [labels]), weights))
+        for rule, labels, weights in zip(rules, classes, totals, strict=True)
+    ]
