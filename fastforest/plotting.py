@@ -1,6 +1,7 @@
 """What every plot shares: an Axes to draw on, and users' text drawn as it is written."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -30,12 +31,30 @@ def printable(name: object) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(name))
 
 
-def get_axes(ax: "Axes | None", figsize: tuple[float, float] | None = None) -> "Axes":
-    """The given Axes, or that of a new figure."""
+def text_width(text: str) -> int:
+    """The columns that text takes in a terminal: two for a Chinese character, none for a combining accent."""
+    return sum(
+        1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text if not unicodedata.combining(letter)
+    )
+
+
+def shorten(text: str, length: int = 40) -> str:
+    """Text of at most that length. The middle goes, since long names often differ only in their ends."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[length // 2 + 1 - length :]}"
+
+
+def require_matplotlib() -> None:
     try:
-        from matplotlib.axes import Axes
+        import matplotlib  # noqa: F401
     except ImportError as error:
         raise ImportError("Plots need matplotlib: install it, or the `plot` extra, fastforest-numba[plot].") from error
+
+
+def get_axes(ax: "Axes | None", figsize: tuple[float, float] | None = None) -> "Axes":
+    """The given Axes, or that of a new figure."""
+    require_matplotlib()
+    from matplotlib.axes import Axes
+
     if ax is None:
         from matplotlib import pyplot
 
@@ -61,6 +80,6 @@ def add_legend(ax: "Axes", handles: Sequence[Any], labels: Iterable[object], **o
     """A legend of users' names. They are set afterwards, since matplotlib may drop one that starts with `_`."""
     legend, style = ax.legend(handles, [" "] * len(handles), **options), text_style()
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=printable(label), **style)
+        text.set(text=shorten(printable(label)), **style)
     legend.get_title().set(**style)
     return legend

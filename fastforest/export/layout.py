@@ -1,0 +1,36 @@
+"""Where the boxes of a tree go, from left to right."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def place(parents: Sequence[int], widths: Sequence[float]) -> np.ndarray:
+    """The centre of each box, such that no two of one depth overlap and a parent is midway over its children.
+
+    Parents come before their children, and siblings from left to right. Each subtree is pushed up against its left
+    siblings until their contours touch: a contour is the leftmost and the rightmost edge at each depth.
+    """
+    children: list[list[int]] = [[] for _ in parents]
+    for box in range(1, len(parents)):
+        children[parents[box]].append(box)
+
+    centres = np.zeros(len(parents))  # from the parent's centre, until the last loop
+    contours: dict[int, np.ndarray] = {}
+    for box in reversed(range(len(parents))):
+        below = np.empty((0, 2))
+        for child in children[box]:
+            contour = contours.pop(child)
+            shared = min(len(below), len(contour))
+            if shared:
+                centres[child] = (below[:shared, 1] - contour[:shared, 0]).max()
+                contour += centres[child]
+                contour[:shared, 0] = below[:shared, 0]
+            below = np.concatenate([contour, below[shared:]])
+        middle = centres[children[box][-1]] / 2 if children[box] else 0
+        centres[children[box]] -= middle
+        contours[box] = np.concatenate([[[-widths[box] / 2, widths[box] / 2]], below - middle])
+
+    for box in range(1, len(parents)):
+        centres[box] += centres[parents[box]]
+    return centres
