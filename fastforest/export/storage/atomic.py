@@ -1,0 +1,34 @@
+"""Replacing a file in one step."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` only once it is whole and on the disk. A link's target is replaced."""
+    target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot save to {path}, which is a folder: add a file's name.")
+    if target.exists() and not target.is_file():
+        raise ValueError(f"Cannot save to {path}, which is not a regular file.")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(f"Cannot save to {path}, which is read-only.")
+    draft = target.with_name(f".fastforest-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
