@@ -19,6 +19,10 @@ MISSING_TARGET = "Input y contains NaN or another missing value: drop those rows
 INFINITE_TARGET = "Input y contains infinity or a value too large for dtype('float64')."
 
 
+class SparseTarget(TypeError, ValueError):
+    """scikit-learn's trees raise the one kind of error for it, and its forests the other."""
+
+
 class Targets(NamedTuple):
     values: np.ndarray  # C-contiguous (rows, outputs): int32 class codes, or float64
     classes: list[np.ndarray] | None  # the sorted labels of each output; None for regression
@@ -42,7 +46,7 @@ def encode_classes(y: Any, n_rows: int, owner: str = "") -> Targets:
     return Targets(_side_by_side([codes for _, codes in outputs]), classes)
 
 
-def encode_numbers(y: Any, n_rows: int, owner: str = "") -> Targets:
+def encode_numbers(y: Any, n_rows: int | None, owner: str = "") -> Targets:
     """The values may be a view of the caller's array."""
     return Targets(_side_by_side([_read_numbers(column) for column in split_outputs(y, n_rows, owner)]), None)
 
@@ -118,12 +122,12 @@ def class_weights(class_weight: Any, targets: Targets, sample_weight: np.ndarray
     return weights
 
 
-def split_outputs(y: Any, n_rows: int, owner: str = "") -> list:
-    """The columns of y, each a 1-D array or a pandas series."""
+def split_outputs(y: Any, n_rows: int | None, owner: str = "") -> list:
+    """The columns of y, each a 1-D array or a pandas series. Without `n_rows`, any length will do."""
     if y is None:
         raise ValueError(f"This {owner or 'estimator'} requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
-        raise ValueError("sparse multilabel-indicator for y is not supported. Pass it dense, by y.toarray().")
+        raise SparseTarget("sparse multilabel-indicator for y is not supported. Pass it dense, by y.toarray().")
     if libraries.is_pandas_series(y):
         shape, columns = y.shape, [y]
     elif (frame := as_frame(y)) is not None:
@@ -134,11 +138,11 @@ def split_outputs(y: Any, n_rows: int, owner: str = "") -> list:
         _refuse_hidden_nulls(y)
         array = np.asarray(as_array(y, "y"))
         shape, columns = array.shape, [array]
-        if array.ndim == 2 and len(array) == n_rows:
+        if array.ndim == 2 and n_rows in (None, len(array)):
             columns = list(array.T)
     if len(shape) not in (1, 2) or 0 in shape[1:]:
         raise ValueError(f"y should be a 1d array, or a 2d array with a column for each output, got shape {shape}.")
-    if shape[0] != n_rows:
+    if n_rows not in (None, shape[0]):
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: [{n_rows}, {shape[0]}]. "
             f"X has {n_rows} rows and y has {shape[0]}."

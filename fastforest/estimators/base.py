@@ -1,5 +1,6 @@
 """What all estimators share: the fitted state, the encoding of input, and the shapes of predictions."""
 
+import functools
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -8,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from fastforest.data.limits import MAX_ROWS
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets, encode_classes, encode_numbers
 from fastforest.kernels.walk import MEANS, SHARES
@@ -17,10 +19,26 @@ from fastforest.tree import Tree
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
+class TreeEdits:
+    """`latest` is a new object whenever any fitted estimator's `tree_` has been replaced.
+
+    While it stays, a forest with the same members has the same trees, which spares a prediction a look into each.
+    """
+
+    latest = object()
+
+    def note(self) -> None:
+        self.latest = object()
+
+
+tree_edits = TreeEdits()
+
+
 class PredictorCache:
     """The predictor for the trees that an estimator last held. It is full of addresses, so it pickles as empty."""
 
     entry: tuple[list[Tree], Predictor] | None = None
+    shortcut: tuple[object, list[Any], Predictor] | None = None  # a forest's: the latest edit, and the members then
 
     def __reduce__(self) -> tuple:
         return PredictorCache, ()
@@ -50,7 +68,7 @@ class Model(BaseEstimator):
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """For `__init__`, with its `locals()`."""
-        vars(self).update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
+        self.__dict__.update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
         if isinstance(self, RegressorMixin) and isinstance(self.criterion, str) and self.criterion == "friedman_mse":
             self.criterion: str = "squared_error"
             message = 'Value `"friedman_mse"` for `criterion` is deprecated: use `"squared_error"`, which is the same.'
@@ -58,11 +76,25 @@ class Model(BaseEstimator):
 
     def _become_fitted(self, attributes: dict[str, Any]) -> Self:
         """Replace the whole fitted state at once. A fit calls this last, so that a failed one changes nothing."""
-        state = vars(self)
+        state = self.__dict__
+        had_tree = "tree_" in state
         for name in [name for name in state if name.endswith("_") and name[0] != "_" or name in self._PRIVATE_STATE]:
             del state[name]
         state.update(attributes, _cache=PredictorCache())
+        if had_tree:
+            tree_edits.note()
         return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "tree_":
+            tree_edits.note()
+
+    @classmethod
+    @functools.cache
+    def _get_param_names(cls) -> list[str]:
+        """Reading the signature anew would take longer than growing a small tree."""
+        return super()._get_param_names()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "schema_" in vars(self)
@@ -74,7 +106,10 @@ class Model(BaseEstimator):
 
     def _check_fitted(self) -> None:
         if "schema_" not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with appropriate arguments before "
+                "using this estimator."
+            )
 
     def _trees(self) -> list[Tree]:
         raise NotImplementedError
@@ -91,17 +126,13 @@ class Model(BaseEstimator):
 
     def _encode(self, X: Any) -> Matrix:
         """X as the trees read it, not yet checked for infinity."""
+        schema = self.__dict__.get("schema_")
+        if type(X) is np.ndarray and schema and schema.is_plain and X.dtype in _FLOATS and X.ndim == 2:
+            n_rows, n_columns = X.shape
+            if 0 < n_rows <= MAX_ROWS and n_columns == schema.n_features:
+                return X
         self._check_fitted()
-        schema = self.schema_
-        if (
-            type(X) is np.ndarray
-            and schema.is_plain
-            and X.dtype in _FLOATS
-            and X.shape[1:] == (schema.n_features,)
-            and len(X)
-        ):
-            return X
-        return schema.encode(X, type(self).__name__)
+        return self.schema_.encode(X, type(self).__name__)
 
     def _encode_finite(self, X: Any) -> Matrix:
         matrix = self._encode(X)
@@ -143,7 +174,7 @@ class Model(BaseEstimator):
 
     def _means(self, matrix: Matrix, mode: int) -> np.ndarray:
         sums = self._sums(matrix, mode)
-        sums /= len(self._cache.entry[0])  # type: ignore[index]
+        sums /= float(len(self._cache.entry[0]))  # type: ignore[index]
         return sums
 
 
@@ -189,4 +220,4 @@ class Regressor(RegressorMixin):
     def predict(self, X: Any) -> np.ndarray:
         """The value of each row's leaf, averaged over the trees."""
         means = self._means(self._encode(X), MEANS)
-        return means.reshape(-1) if self.n_outputs_ == 1 else means
+        return means.ravel() if self.n_outputs_ == 1 else means

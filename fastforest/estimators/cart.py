@@ -8,10 +8,16 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 
 from fastforest.data.schema import Matrix, Schema
-from fastforest.data.targets import Targets
+from fastforest.data.targets import Targets, encode_numbers
 from fastforest.data.training import Training
 from fastforest.estimators.parallel import grow_trees
-from fastforest.estimators.recipe import CART_CONSTRAINTS, CLASS_CRITERIA, NUMBER_CRITERIA, make_recipe
+from fastforest.estimators.recipe import (
+    CART_CONSTRAINTS,
+    CLASS_CRITERIA,
+    NUMBER_CRITERIA,
+    check_poisson_targets,
+    make_recipe,
+)
 from fastforest.estimators.sampling import Sampling
 from fastforest.estimators.single import SingleTree, SingleTreeClassifier, SingleTreeRegressor
 
@@ -101,3 +107,8 @@ class DecisionTreeRegressor(CartTree, SingleTreeRegressor):
         oblique: bool = False,
     ) -> None:
         self._keep_parameters(locals())
+
+    def _encode_targets(self, y: Any, n_rows: int) -> Targets:
+        if self.criterion == "poisson":  # scikit-learn reports wrong values before a wrong length
+            check_poisson_targets(encode_numbers(y, None, type(self).__name__).values)
+        return super()._encode_targets(y, n_rows)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import starmap
 from numbers import Integral
 from operator import attrgetter
 from typing import Any, ClassVar, Self
@@ -15,12 +16,13 @@ from sklearn.utils._param_validation import Interval, RealNotInt
 from fastforest.data.schema import Matrix, Schema, learn_schema
 from fastforest.data.targets import Targets, check_weights, class_weights, match_classes
 from fastforest.data.training import Training
-from fastforest.estimators.base import Model, PredictorCache, describe_fit
+from fastforest.estimators.base import Model, PredictorCache, describe_fit, tree_edits
 from fastforest.estimators.cart import CartTree, draw_seeds
 from fastforest.estimators.parallel import grow_trees
 from fastforest.estimators.recipe import CART_CONSTRAINTS, count_features, make_recipe
 from fastforest.estimators.sampling import Sampling, count_draws, encode_groups
 from fastforest.kernels.walk import LEAVES
+from fastforest.predictor import Predictor
 from fastforest.threads import map_threads
 from fastforest.tree import Tree
 
@@ -58,6 +60,8 @@ class Forest(MetaEstimatorMixin, Model):
             )
         if len(earlier) == self.n_estimators:
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=2)
+            if not self.oob_score or hasattr(self, "oob_score_"):
+                return self
         schema, matrix, targets = self._read_training(X, y, is_warm=bool(earlier))
         weights = self._weigh_rows(targets, check_weights(sample_weight, len(targets.values)))
         if groups is not None and not self.bootstrap:
@@ -75,7 +79,7 @@ class Forest(MetaEstimatorMixin, Model):
         attributes = description | {"estimators_": earlier + members, "estimator_": self.estimator}
         if self.oob_score:
             draft = object.__new__(type(self))
-            vars(draft).update(vars(self))
+            draft.__dict__.update(vars(self))
             attributes |= draft._become_fitted(attributes)._score_out_of_bag(matrix, targets, training.fingerprint)
         return self._become_fitted(attributes)
 
@@ -152,7 +156,7 @@ class Forest(MetaEstimatorMixin, Model):
         members = []
         for tree, seed, sampling in zip(trees, seeds, samplings, strict=True):
             members.append(object.__new__(self._tree_class))
-            vars(members[-1]).update(
+            members[-1].__dict__.update(
                 shared, tree_=tree, random_state=seed, _seed=seed, _sampling=sampling, _cache=PredictorCache()
             )
         return members
@@ -165,6 +169,22 @@ class Forest(MetaEstimatorMixin, Model):
 
     def _trees(self) -> list[Tree]:
         return list(map(_tree_of, self.estimators_))
+
+    def _predictor(self) -> Predictor:
+        latest, members, shortcut = tree_edits.latest, self.estimators_, self._cache.shortcut
+        if not (shortcut and shortcut[0] is latest and type(members) is list and shortcut[1] == members):
+            shortcut = self._cache.shortcut = latest, list(members), super()._predictor()
+        return shortcut[2]
+
+    def _new_predictor(self, trees: list[Tree]) -> Predictor:
+        """A member from elsewhere may have as many levels and classes as the forest, and yet mean others by them."""
+        if not all(isinstance(tree, Tree) for tree in trees):
+            raise TypeError(f"estimators_ of this {type(self).__name__} can hold fastforest's trees only.")
+        for member in {id(member.schema_): member for member in self.estimators_}.values():
+            pairs = zip(member._class_lists() or (), self._class_lists() or (), strict=False)
+            if member.schema_.categories != self.schema_.categories or not all(starmap(np.array_equal, pairs)):
+                raise ValueError(f"This {type(self).__name__} holds a tree that was fitted on other levels or classes.")
+        return super()._new_predictor(trees)
 
     def apply(self, X: Any) -> np.ndarray:
         """The leaf that each row reaches in each tree."""
@@ -187,6 +207,11 @@ class Forest(MetaEstimatorMixin, Model):
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows drawn for each tree, in order, each as often as it was drawn."""
         self._check_fitted()
+        samplings = (getattr(member, "_sampling", None) for member in self.estimators_)
+        if any(sampling is None or sampling.fingerprint is None for sampling in samplings):
+            raise AttributeError(
+                "estimators_samples_ is unknown: a tree was fitted on its own, or on partitions by fastforest.dask."
+            )
         counts = (member._sampling.counts(member._seed) for member in self.estimators_)
         return [np.repeat(np.arange(len(each), dtype=np.int32), each) for each in counts]
 

@@ -59,11 +59,7 @@ def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balan
     """The recipe for the parameters of a CART estimator, which have passed their constraints."""
     n_rows = training.n_rows
     if tree.criterion == "poisson":
-        if training.targets.min() < 0:
-            raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
-        if training.targets.max() == 0:
-            wording = "strictly positive" if in_forest else "positive"
-            raise ValueError(f"Sum of y is not {wording} which is necessary for Poisson regression.")
+        check_poisson_targets(training.targets, in_forest=in_forest)
     if tree.oblique and training.ranks is None:
         raise ValueError("oblique=True needs a dense X: pass X.toarray().")
     if tree.oblique and tree.splitter == "random":
@@ -89,6 +85,14 @@ def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balan
         signs=_check_signs(tree, training),
         balances_classes=balances_classes,
     )
+
+
+def check_poisson_targets(targets: np.ndarray, *, in_forest: bool = False) -> None:
+    if (targets < 0).any():
+        raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
+    if not targets.any():
+        wording = "strictly positive" if in_forest else "positive"
+        raise ValueError(f"Sum of y is not {wording} which is necessary for Poisson regression.")
 
 
 def count_features(max_features: Any, n_features: int) -> int:
