@@ -10,6 +10,7 @@ from fastforest.compact import NO_LEAVES, NO_TESTS, Compact
 from fastforest.data.training import Pattern, Training
 from fastforest.estimators.recipe import Recipe
 from fastforest.estimators.sampling import NO_WEIGHTS, Sampling
+from fastforest.estimators.split_kinds import choose_kinds, copy_tests, with_more_room
 from fastforest.kernels.block import new_block
 from fastforest.kernels.criteria.classes import Entropy, Gini, new_tally
 from fastforest.kernels.criteria.general import General, new_general
@@ -21,7 +22,7 @@ from fastforest.kernels.lanes import LANES
 from fastforest.kernels.memory import Strided
 from fastforest.kernels.records import Bag, Leaves, Limits, Tests
 from fastforest.kernels.sampling import fill_bag
-from fastforest.kernels.splits.pieces import NumericCuts
+from fastforest.kernels.splits.paths import Paths
 from fastforest.kernels.splits.ranked import RankTable
 from fastforest.kernels.splits.sparse import SparseTable
 from fastforest.tree import Tree
@@ -57,16 +58,17 @@ class Grower:
         )
         n_leaves = min(n_rows, 2 * (recipe.max_leaves or n_rows), 1 << min(recipe.max_depth, 31))
         self.features = np.arange(training.n_features, dtype=np.int32)
+        tests = Tests(np.empty(n_leaves, np.int32), np.empty(n_leaves), np.empty(n_leaves, bool), *NO_TESTS[3:])
         work = Work(
             bag=Bag(np.empty(2 * n_rows + 1, np.int32), *np.empty((2, 2 * n_rows + 1))),
             capacity=n_rows,
             keys=np.empty(n_rows, np.int32),
             order=np.zeros(training.n_features + LANES, np.int32),
             stack=np.empty(FIELDS * (n_leaves + 2), np.int64),
+            paths=Paths(not recipe.reuse_features, np.empty(n_leaves, np.int32), tests.feature),
             block=new_block(n_rows, self.n_classes, cancelled),
             random=np.zeros(1, np.uint64),
         )
-        tests = Tests(np.empty(n_leaves, np.int32), np.empty(n_leaves), np.empty(n_leaves, bool), *NO_TESTS[3:])
         leaves = Leaves(
             np.empty(n_leaves, np.int32),
             *np.empty((2, n_leaves)),
@@ -74,10 +76,10 @@ class Grower:
             np.empty(n_rows, np.int32),
             np.empty(n_rows),
         )
-        tree = Growth(np.empty(2 * n_leaves, np.int32), tests, leaves)
-        self.parts = Parts(
-            self._table(), NumericCuts(), self._criterion(n_rows, 2 * n_leaves), self._frontier(n_leaves), work, tree
-        )
+        kinds = choose_kinds(training, recipe, n_rows, self.n_classes)
+        tree = Growth(np.empty(2 * n_leaves, np.int32), with_more_room(kinds, tests), leaves)
+        criterion = self._criterion(n_rows, 2 * n_leaves)
+        self.parts = Parts(self._table(), kinds, criterion, self._frontier(n_leaves), work, tree)
 
     def grow(self, seed: int) -> Tree:
         recipe, work, frontier = self.recipe, self.parts.work, self.parts.frontier
@@ -97,8 +99,12 @@ class Grower:
         if recipe.max_leaves:
             frontier.counts[:] = 0, recipe.max_leaves - 1, 0
         n_splits = grow(self.parts, limits, n_rows)
-        if n_splits < 0:
+        if n_splits < 0 and work.block.cancelled[0]:
             raise Cancelled
+        if n_splits < 0:
+            tests = with_more_room(self.parts.kinds, self.parts.tree.tests)
+            self.parts = self.parts._replace(tree=self.parts.tree._replace(tests=tests))
+            return self.grow(seed)
 
         compact = self._copy_out(n_splits)
         tree = Tree._from_compact(compact, self.training.n_levels, self.training.n_classes)
@@ -172,7 +178,7 @@ class Grower:
         criterion, (child, tests, leaves) = self.parts.criterion, self.parts.tree
         n_nodes, n_leaves = 2 * n_splits + 1, n_splits + 1
         child = child[:n_nodes].copy()
-        tests = Tests(*(array[:n_splits].copy() for array in tests[:3]), *NO_TESTS[3:])
+        tests = copy_tests(self.parts.kinds, tests, n_splits)
         n_samples, weight = leaves.n_samples[:n_leaves].copy(), self._unscaled(leaves.weight[:n_leaves])
         if isinstance(criterion, General):
             shape = n_nodes, criterion.n_outputs, criterion.width if self.n_classes else 1

@@ -1,4 +1,4 @@
-"""The one grower: a loop over pending nodes, with the table, the kinds of split, the criterion and the order plugged in."""
+"""The one grower: a loop over pending nodes, with the table, kinds of split, criterion and order plugged in."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,8 @@ from fastforest.kernels.frontier import FIELDS, defer, next_deferred
 from fastforest.kernels.jit import helper, lean_kernel
 from fastforest.kernels.memory import Pointer, ahead, bare, choose, is_raised
 from fastforest.kernels.records import Bag, Leaves, Limits, Split, Tests
-from fastforest.kernels.splits.pieces import adopt, begin_tree, find_split, is_full, record_test
+from fastforest.kernels.splits.paths import Paths, adopt
+from fastforest.kernels.splits.pieces import begin_tree, find_split, is_full, record_test
 
 
 class Work(NamedTuple):
@@ -20,6 +21,7 @@ class Work(NamedTuple):
     keys: Pointer  # of the best split so far
     order: Pointer  # of the features
     stack: Pointer  # of pending nodes, `FIELDS` integers each
+    paths: Paths
     block: Block
     random: Pointer
 
@@ -76,7 +78,7 @@ def _goes_missing_left(split: Split, weight: float) -> bool:
 
 @lean_kernel
 def grow(parts: Parts, limits: Limits, n_rows: int) -> int:
-    """Grow a tree on the first `n_rows` of the bag. Returns its splits, or -1 if it was cancelled or ran out of room."""
+    """Grow a tree on the first `n_rows` of the bag. Returns its splits, or -1 if cancelled or out of room."""
     table, kinds, criterion, frontier, work, tree = bare(parts)
     stack, tests, leaves = work.stack, tree.tests, tree.leaves
     top = _push(stack, 0, 0, 0, n_rows, 0, 0)
@@ -92,7 +94,7 @@ def grow(parts: Parts, limits: Limits, n_rows: int) -> int:
         number, start, n, depth, n_constant = stack[top], stack[top + 1], stack[top + 2], stack[top + 3], stack[top + 4]
         node = summarise(criterion, number, _rows_from(work.bag, start), n)
         if number == 0:
-            begin_tree(kinds, table, node, tests, work)
+            begin_tree(kinds, table, node, work)
 
         may_split = (
             (depth < limits.max_depth) & (n >= limits.min_split_rows) & (node.weight >= 2 * limits.min_leaf_weight)
@@ -109,7 +111,7 @@ def grow(parts: Parts, limits: Limits, n_rows: int) -> int:
                 tests.missing_left[n_splits] = _goes_missing_left(split, node.weight)
                 n_splits += 1
                 pass_down(criterion, number, left, split.feature)
-                adopt(kinds, number, left, split.feature)
+                adopt(work.paths, number, left >> 1)
                 top = _push(stack, top, left + 1, other + n_left, n - n_left, depth + 1, split.n_constant)
                 top = _push(stack, top, left, other, n_left, depth + 1, split.n_constant)
                 top = defer(frontier, stack, top, gain)

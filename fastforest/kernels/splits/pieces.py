@@ -29,14 +29,8 @@ def neighbours(table: Any, feature: int, below_row: int, above_row: int) -> tupl
 
 
 @piece
-def begin_tree(kinds: Any, table: Any, root: Node, tests: Tests, work: Any) -> None:
+def begin_tree(kinds: Any, table: Any, root: Node, work: Any) -> None:
     """Prepare what lasts for one tree."""
-
-
-@piece
-def spent_lanes(kinds: Any, node: Node, features: Lanes) -> int:
-    """The bits of the lanes whose features may not be used in this node."""
-    return 0
 
 
 @piece
@@ -65,11 +59,6 @@ def record_test(kinds: Any, table: Any, split: Split, below_row: int, above_row:
     """Write what else the best split needs to `tests`, and return its threshold."""
     below, above = neighbours(table, split.feature, below_row, above_row)
     return between(below, above, 0.5)
-
-
-@piece
-def adopt(kinds: Any, number: int, left: int, feature: int) -> None:
-    """Note that a node has been given children."""
 
 
 @piece

@@ -21,7 +21,8 @@ from fastforest.kernels.lanes import (
 from fastforest.kernels.memory import Pointer, Strided, ahead, is_raised
 from fastforest.kernels.records import NO_SCORE, Cut, Limits, Node, Split
 from fastforest.kernels.rng import below
-from fastforest.kernels.splits.pieces import find_split, keep_lane, learned_lanes, rekey, spent_lanes
+from fastforest.kernels.splits.paths import spent_lanes
+from fastforest.kernels.splits.pieces import find_split, keep_lane, learned_lanes, rekey
 
 HIGHEST_KEY = 2**31 - 1
 
@@ -38,7 +39,7 @@ class RankTable(NamedTuple):
 
 
 @helper
-def _gather_keys(table: RankTable, rows: Pointer, n: int, features: Lanes, keys: Pointer) -> tuple[Lanes, Lanes]:
+def gather_keys(table: RankTable, rows: Pointer, n: int, features: Lanes, keys: Pointer) -> tuple[Lanes, Lanes]:
     offsets, masks = gather(table.offsets, features), gather(table.masks, features)
     low, high = ints(HIGHEST_KEY), ints(0)
     for i in range(n):
@@ -77,9 +78,9 @@ def _find_split(
                 other = i + below(work.random, table.n_features - i)
                 order[i], order[other] = order[other], order[i]
             features = load(order, drawn)
-            low, high = _gather_keys(table, node.bag.rows, node.n, features, keys)
+            low, high = gather_keys(table, node.bag.rows, node.n, features, keys)
             filled = (1 << n_lanes) - 1
-            varying = lane_bits(low < high) & filled & ~spent_lanes(kinds, node, features)
+            varying = lane_bits(low < high) & filled & ~spent_lanes(work.paths, node.number, features)
             constant, active = filled & ~varying, 0
             while constant:
                 i = drawn + first_lane(constant)

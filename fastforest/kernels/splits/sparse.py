@@ -9,7 +9,8 @@ from fastforest.kernels.memory import Pointer, Strided, is_raised, value_at
 from fastforest.kernels.records import NO_SCORE, Cut, Limits, Node, Split
 from fastforest.kernels.rng import below, uniform
 from fastforest.kernels.sorting import Column
-from fastforest.kernels.splits.pieces import between, find_split, neighbours, spent_lanes
+from fastforest.kernels.splits.paths import spent_lanes
+from fastforest.kernels.splits.pieces import between, find_split, neighbours
 
 
 class SparseTable(NamedTuple):
@@ -109,7 +110,7 @@ def _find_split(
         lowest = highest = values[0]
         for i in range(count):
             lowest, highest = min(lowest, values[i]), max(highest, values[i])
-        if lowest == highest or spent_lanes(kinds, node, ints(feature)):
+        if lowest == highest or spent_lanes(work.paths, node.number, ints(feature)):
             continue
         threshold = between(lowest, highest, uniform(work.random)) if table.is_random else 0.0
         for i in range(count if table.is_random else 0):

@@ -1,0 +1,69 @@
+"""The kinds of split that a recipe calls for, and the room for the tests that they write."""
+
+from typing import Any
+
+import numpy as np
+
+from fastforest.compact import NO_TESTS
+from fastforest.data.training import Training
+from fastforest.estimators.recipe import Recipe
+from fastforest.kernels.records import Tests
+from fastforest.kernels.splits.levels import new_levels
+from fastforest.kernels.splits.linear import MAX_TERMS
+from fastforest.kernels.splits.mixed import MixedKinds
+from fastforest.kernels.splits.oblique import AxesOnly, new_oblique
+from fastforest.kernels.splits.pieces import NumericCuts
+from fastforest.kernels.splits.random_cuts import new_random_cuts
+from fastforest.kernels.splits.responses import new_responses
+
+_TYPICAL_DEPTH = 10
+
+
+def choose_kinds(training: Training, recipe: Recipe, n_rows: int, n_classes: int) -> Any:
+    """Plain cuts have a class of their own, so that they neither compile nor run the code of the others."""
+    n_levels = training.n_levels
+    if recipe.oblique and not recipe.reuse_features:
+        raise ValueError("oblique=True needs reuse_features=True, since one split may use every column.")
+    if training.ranks is None or not (recipe.is_random or recipe.oblique or n_levels.any()):
+        return NumericCuts()
+    responses = new_responses(training.targets, n_classes, n_rows)
+    return MixedKinds(
+        new_levels(n_levels, n_rows, responses, recipe.in_forest, recipe.is_random, _guided_share(recipe)),
+        new_oblique(n_levels, n_rows, responses, not recipe.in_forest) if recipe.oblique else AxesOnly(),
+        recipe.is_random,
+        new_random_cuts(),
+        used=np.zeros(2, np.int64),
+        room=np.zeros(2, np.int64),
+    )
+
+
+def _guided_share(recipe: Recipe) -> float:
+    """Orders by target overfit rare levels, so a path through a forest's tree should meet only about one."""
+    if recipe.is_random:
+        return 0.0
+    depth = min(recipe.max_depth, (recipe.max_leaves - 1).bit_length() if recipe.max_leaves else _TYPICAL_DEPTH)
+    return 1 / min(max(depth, 1), _TYPICAL_DEPTH) if recipe.in_forest else 1.0
+
+
+def with_more_room(kinds: Any, tests: Tests) -> Tests:
+    """How many level positions and terms a tree needs is not known beforehand, so one that runs out starts again."""
+    if not isinstance(kinds, MixedKinds):
+        return tests
+    n_splits = len(tests.feature)
+    kinds.room[:] = np.maximum(4 * kinds.room, [8 * n_splits + len(kinds.levels.tables), 4 * n_splits])
+    kinds.used[:] = 0
+    n_positions, n_terms = kinds.room + [kinds.levels.counts.max(), MAX_TERMS]
+    return tests._replace(
+        level_start=np.empty(n_splits, np.int64),
+        level_position=np.empty(n_positions, np.int32),
+        oblique_start=np.zeros(n_splits + 1, np.int64),
+        oblique_feature=np.empty(n_terms, np.int32),
+        oblique_weight=np.empty(n_terms),
+    )
+
+
+def copy_tests(kinds: Any, tests: Tests, n_splits: int) -> Tests:
+    """The part of the tests that a tree has used."""
+    n_positions, n_terms = kinds.used.tolist() if isinstance(kinds, MixedKinds) else (0, 0)
+    lengths = [n_splits] * 3 + [n_positions and n_splits, n_positions, n_terms and n_splits + 1, n_terms, n_terms]
+    return Tests(*(array[:n].copy() if n else empty for array, n, empty in zip(tests, lengths, NO_TESTS, strict=True)))

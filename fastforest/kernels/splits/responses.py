@@ -1,0 +1,33 @@
+"""The one target that guides a node's order of levels or its learned direction, whatever the criterion."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.kernels.jit import frozen, helper
+from fastforest.kernels.memory import Pointer
+from fastforest.kernels.records import Node
+from fastforest.kernels.rng import below
+
+
+class Responses(NamedTuple):
+    targets: Pointer  # of all rows of the table, output by output
+    n_outputs: int
+    n_classes: int  # 0 for regression
+    drawn: Pointer  # one output of a node's rows
+    scores: Pointer  # a number for each class
+
+
+def new_responses(targets: np.ndarray, n_classes: int, n_rows: int) -> Responses:
+    return Responses(frozen(targets).reshape(-1), targets.shape[1], n_classes, np.empty(n_rows), np.zeros(n_classes))
+
+
+@helper
+def node_targets(responses: Responses, node: Node, random: Pointer) -> Pointer:
+    """The targets of the node's rows; of several outputs, one that is drawn."""
+    if responses.n_outputs == 1:
+        return node.bag.targets
+    output = below(random, responses.n_outputs)
+    for i in range(node.n):
+        responses.drawn[i] = responses.targets[node.bag.rows[i] * responses.n_outputs + output]
+    return responses.drawn
