@@ -13,7 +13,7 @@ from fastforest.export.splits import Branch, format_number
 from fastforest.plotting import shorten, text_width
 
 MOST_CLASSES, MOST_ITEMS = 3, 8  # items are levels, oblique terms and outputs
-LONGEST_NAME, LONGEST_LINE, LEVELS_LINE = 150, 50, 22
+LONGEST_NAME, LONGEST_LINE, SHORT_LINE = 150, 50, 22
 STRONGEST_FILL = 0.7  # black text must stay readable
 IMPURITY_NAMES = {"log_loss": "entropy", "gain_ratio": "entropy", "misclassification": "error"}
 
@@ -74,6 +74,8 @@ class Boxes:
         lines, impurity = outline.sizes(node), outline.statistics["impurity"][node]
         if impurity > 0:
             lines.append(f"{self.impurity_name} {format_number(impurity, 3)}")
+        if text_width(", ".join(lines)) <= SHORT_LINE:
+            lines = [", ".join(lines)]
         if outline.classes is None or len(outline.classes) > 1:
             if entry.split:
                 lines += [f"value {line}" if outline.tree.n_outputs == 1 else line for line in self._predictions(node)]
@@ -116,7 +118,7 @@ def _list_levels(levels: list[str], prefix: str) -> list[str]:
     lines = [prefix + first]
     for level in others:
         lines[-1] += ","
-        if text_width(lines[-1] + level) < LEVELS_LINE:
+        if text_width(lines[-1] + level) < SHORT_LINE:
             lines[-1] += f" {level}"
         else:
             lines.append(level)

@@ -25,10 +25,11 @@ class Entry(NamedTuple):
 
 class Outline:
     def __init__(self, model: Model, tree: Tree, feature_names: Any, class_names: Any, digits: int | None) -> None:
-        check_count("digits", digits, 1)
+        if digits is not None:
+            check_count("digits", digits, 1)
         schema = model.schema_
         if feature_names is not None:
-            feature_names = _read_names("feature_names", feature_names, schema.n_features)
+            feature_names = read_names("feature_names", feature_names, schema.n_features)
         name = schema.name if feature_names is None else feature_names.__getitem__
         self.tree, self.digits, self.statistics = tree, digits, tree._statistics()
         self.classes = _class_names(model, class_names)
@@ -36,7 +37,8 @@ class Outline:
 
     def walk(self, max_depth: int | None) -> Iterator[Entry]:
         """Each node before its children, from left to right."""
-        check_count("max_depth", max_depth, 0)
+        if max_depth is not None:
+            check_count("max_depth", max_depth, 0)
         left = self._reader.arrays["left"]
         pending: list[tuple[Entry, Reach]] = [(Entry(0, 0, -1, [], None), {})]
         while pending:
@@ -96,19 +98,17 @@ def pick_tree(model: Any, tree_index: int | None) -> Tree:
     if is_forest(model) and tree_index is None:
         raise ValueError(f"A forest needs tree_index, from 0 to {len(model) - 1}, to say which tree to show.")
     trees = model._trees()
-    check_count("tree_index", tree_index, -len(trees))
-    if tree_index is not None and tree_index >= len(trees):
-        raise ValueError(f"tree_index is {tree_index}, but the model has {count(len(trees), 'tree')}.")
+    if tree_index is not None:
+        check_count("tree_index", tree_index, -len(trees), len(trees) - 1)
     return trees[tree_index or 0]
 
 
-def check_count(argument: str, value: Any, lowest: int) -> None:
-    if value is None:
-        return
+def check_count(argument: str, value: Any, lowest: int, highest: float = np.inf) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{argument} must be an integer, not {value!r}.")
-    if int(value) < lowest:
-        raise ValueError(f"{argument} must be at least {lowest}, not {value}.")
+    if not lowest <= int(value) <= highest:
+        allowed = f"at least {lowest}" if highest == np.inf else f"from {lowest} to {highest}"
+        raise ValueError(f"{argument} must be {allowed}, not {value}.")
 
 
 def _class_names(model: Model, given: Any) -> list[list[str]] | None:
@@ -118,12 +118,12 @@ def _class_names(model: Model, given: Any) -> list[list[str]] | None:
             raise ValueError(f"class_names is for classifiers, and this is a {type(model).__name__}.")
         return None
     if given is not None:
-        by_output = [given] if len(lists) == 1 else _read_names("class_names", given, len(lists), "lists of names")
-        lists = [_read_names("class_names", names, len(own)) for names, own in zip(by_output, lists, strict=True)]
+        by_output = [given] if len(lists) == 1 else read_names("class_names", given, len(lists), "lists of names")
+        lists = [read_names("class_names", names, len(own)) for names, own in zip(by_output, lists, strict=True)]
     return [[printable(name) or '""' for name in names] for names in lists]
 
 
-def _read_names(argument: str, names: Any, expected: int, what: str = "names") -> list:
+def read_names(argument: str, names: Any, expected: int, what: str = "names") -> list:
     if isinstance(names, str | bytes | Mapping | Set) or not isinstance(names, Iterable):
         raise TypeError(f"{argument} must be a list of {expected} {what}, not {type(names).__name__}.")
     if len(names := list(names)) != expected:

@@ -1,0 +1,104 @@
+"""A confusion matrix that knows its labels."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from fastforest.analysis.printing import Grid, Printed
+from fastforest.plotting import get_axes, printable, shorten, text_style, text_width
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_PRINTED = 30  # classes; of more, the commonest mistakes are printed
+MOST_NAMED, MOST_DRAWN, MOST_DENSE = 60, 2_000, 20_000
+
+
+class ConfusionMatrix(Printed):
+    """How often each true class, a row, was predicted as each class, a column.
+
+    `matrix[true, predicted]` looks a count up by its labels, and `counts` is the array, in the order of `labels`.
+    """
+
+    def __init__(self, labels: list, true: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> None:
+        self.labels = labels
+        amounts = np.ones(len(true), np.int64) if weights is None else weights
+        self._cells = sparse.csr_array((amounts, (true, predicted)), shape=self.shape)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.labels), len(self.labels)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        self._require_at_most(MOST_DENSE, "hold as an array")
+        return self._cells.toarray()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.counts, dtype, copy=copy)
+
+    def __getitem__(self, pair: tuple[Any, Any]) -> float:
+        if not isinstance(pair, tuple) or len(pair) != 2:
+            raise TypeError("Index a confusion matrix by two labels, [true, predicted], or its `counts` by position.")
+        return self._cells[self._codes[pair[0]], self._codes[pair[1]]].item()
+
+    def to_pandas(self) -> Any:
+        import pandas as pd
+
+        rows, columns = (pd.Index(self.labels, name=name, tupleize_cols=False) for name in ("true", "predicted"))
+        return pd.DataFrame(self.counts, rows, columns)
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the counts, each shaded by its share of the true class."""
+        self._require_at_most(MOST_DRAWN, "draw")
+        names, counts = [shorten(name, 24) for name in self._names()], self.counts
+        is_named, longest = len(names) <= MOST_NAMED, max(map(text_width, names))
+        side = np.clip(0.4 * len(names), 2.8, 11) + 0.07 * longest * is_named + 0.7
+        ax = get_axes(ax, (side, side))
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+        ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        ax.set(xlabel="predicted class", ylabel="true class")
+        ax.grid(False)
+        cell = (ax.get_position().size * ax.figure.bbox.size).min() * 72 / ax.figure.dpi / len(names)  # in points
+        if is_named:
+            style = text_style() | {"fontsize": min(10, 0.9 * cell)}
+            slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+            ax.set_xticks(range(len(names)), names, **style | (slant if 0.6 * style["fontsize"] * longest > cell else {}))
+            ax.set_yticks(range(len(names)), names, **style)
+        if len(names) <= MOST_PRINTED:
+            texts = {(row, column): format_count(counts[row, column]) for row, column in np.argwhere(counts)}
+            size = min(11, 0.6 * cell, 1.2 * cell / max(map(len, texts.values())))
+            for (row, column), text in texts.items():
+                colour = "white" if shares[row, column] > 0.6 else "black"
+                ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
+        return ax
+
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        return {label: code for code, label in enumerate(self.labels)}
+
+    def _names(self) -> list[str]:
+        """With quotes if that is the only difference, as between 1 and "1"."""
+        names = [printable(label) for label in self.labels]
+        return names if len(set(names)) == len(names) else [printable(repr(label)) for label in self.labels]
+
+    def _require_at_most(self, limit: int, action: str) -> None:
+        if len(self.labels) > limit:
+            raise ValueError(f"{len(self.labels):,} classes are too many to {action}: the limit is {limit:,}.")
+
+    def _grids(self) -> list[Grid]:
+        names = self._names()
+        if len(names) <= MOST_PRINTED:
+            rows = [[name, *map(format_count, row)] for name, row in zip(names, self.counts, strict=True)]
+            return [Grid("Confusion matrix (rows: true, columns: predicted)", ["", *names], rows)]
+        cells = self._cells.tocoo()
+        wrong = np.flatnonzero((cells.row != cells.col) & (cells.data > 0))
+        worst = wrong[np.argsort(-cells.data[wrong], kind="stable")[:10]]
+        rows = [[names[cells.row[k]], names[cells.col[k]], format_count(cells.data[k])] for k in worst]
+        return [Grid(f"Commonest mistakes among {len(names):,} classes", ["true", "predicted", "count"], rows)]
+
+
+def format_count(count: float) -> str:
+    return f"{count:.0f}" if count >= 1000 else f"{count:.4g}"

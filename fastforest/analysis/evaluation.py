@@ -1,0 +1,75 @@
+"""How well a model predicts labelled rows."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+
+from fastforest.analysis.confusion import ConfusionMatrix
+from fastforest.analysis.reports import (
+    ClassificationReport,
+    MultiClassificationReport,
+    MultiRegressionReport,
+    RegressionReport,
+)
+from fastforest.data.tables import as_frame
+from fastforest.data.targets import check_weights, encode_numbers, match_classes, read_labels, split_outputs
+
+
+def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
+    """A report on the model's predictions for X, which prints as tables and has a `plot` method.
+
+    A classifier's has `accuracy`, `confusion_matrix`, and `precision`, `recall`, `f1` and `support` by class. A
+    regressor's has `r2`, `rmse` and `mae`. With several outputs, `outputs` holds a report for each.
+    The model may also be a pipeline or a search.
+    """
+    check_predicts(model)
+    predicted = np.asarray(model.predict(X))
+    n_rows = len(predicted)
+    predicted, columns = predicted.reshape(n_rows, -1).T, split_outputs(y, n_rows, "evaluation")
+    if len(columns) != len(predicted):
+        raise ValueError(f"The model predicts {len(predicted)} output(s), but y has {len(columns)}.")
+    weights = check_weights(sample_weight, n_rows)
+    frame = as_frame(y) if len(columns) > 1 else None
+    names = [f"y{output}" for output in range(len(columns))] if frame is None else frame.columns
+
+    if is_regressor(model):
+        pairs = zip(encode_numbers(y, n_rows).values.T, predicted, strict=True)
+        fits = [RegressionReport(true, numbers, weights) for true, numbers in pairs]
+        return fits[0] if len(fits) == 1 else MultiRegressionReport(fits, names)
+
+    reports, all_right = [], np.ones(n_rows, bool)
+    class_lists = [model.classes_] if len(columns) == 1 else model.classes_
+    for classes, column, answers in zip(class_lists, columns, predicted, strict=True):
+        labels, places, true = unite_classes(classes, column)
+        answers = places[match_classes(answers, classes, n_rows)]
+        all_right &= true == answers
+        reports.append(ClassificationReport(ConfusionMatrix(labels, true, answers, weights), n_rows))
+    if len(reports) == 1:
+        return reports[0]
+    return MultiClassificationReport(reports, names, float(np.average(all_right, weights=weights)))
+
+
+def check_predicts(model: Any) -> None:
+    if isinstance(model, type) or not hasattr(model, "predict") or not (is_classifier(model) or is_regressor(model)):
+        raise TypeError(f"The model must be a fitted classifier or regressor, not {type(model).__name__}.")
+
+
+def unite_classes(classes: np.ndarray, column: Any) -> tuple[list, np.ndarray, np.ndarray]:
+    """The sorted labels of the model and of a column of y, and the position among them of each class and each row."""
+    found, codes = read_labels(column)
+    known = match_classes(found, classes, len(found))
+    is_new = known < 0
+    if is_new.all():
+        message = f"y has none of the model's classes: it has {_plain(found[:3])}, and the model {_plain(classes[:3])}."
+        warnings.warn(message, stacklevel=3)
+    known[is_new] = len(classes) + np.arange(is_new.sum())
+    labels = _plain(classes) + _plain(found[is_new])
+    places = read_labels(np.fromiter(labels, object))[1]
+    return [labels[code] for code in np.argsort(places)], places[: len(classes)], places[known][codes]
+
+
+def _plain(labels: np.ndarray) -> list:
+    """Python's own values, but for times, which `tolist` may turn into integers."""
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()

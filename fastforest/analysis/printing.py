@@ -1,0 +1,47 @@
+"""Small tables that print well in a terminal and in a notebook."""
+
+from html import escape
+from typing import NamedTuple
+
+from fastforest.plotting import text_width
+
+
+class Grid(NamedTuple):
+    """Rows of text under a title. The first cell of each row names it."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+    def text(self) -> str:
+        rows = [self.header] * bool(self.header) + self.rows
+        widths = [max(map(text_width, column)) for column in zip(*rows, strict=True)]
+        lines = [self.title]
+        for row in rows:
+            spaces = [" " * (width - text_width(cell)) for cell, width in zip(row, widths, strict=True)]
+            lines.append("  ".join([row[0] + spaces[0], *map(str.__add__, spaces[1:], row[1:])]))
+        return "\n".join(lines)
+
+    def html(self) -> str:
+        rows = [_cells("th", self.header)] * bool(self.header)
+        rows += [_cells("th", row[:1]) + _cells("td", row[1:]) for row in self.rows]
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        # The classes keep a notebook from reading dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.title)}</p><table>{body}</table></div>'
+
+
+class Printed:
+    """Shows itself as its grids."""
+
+    def _grids(self) -> list[Grid]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n\n".join(grid.text() for grid in self._grids())
+
+    def _repr_html_(self) -> str:
+        return "\n".join(grid.html() for grid in self._grids())
+
+
+def _cells(tag: str, cells: list[str]) -> str:
+    return "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
