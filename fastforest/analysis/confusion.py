@@ -65,7 +65,9 @@ class ConfusionMatrix(Printed):
         if is_named:
             style = text_style() | {"fontsize": min(10, 0.9 * cell)}
             slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-            ax.set_xticks(range(len(names)), names, **style | (slant if 0.6 * style["fontsize"] * longest > cell else {}))
+            ax.set_xticks(
+                range(len(names)), names, **style | (slant if 0.6 * style["fontsize"] * longest > cell else {})
+            )
             ax.set_yticks(range(len(names)), names, **style)
         if len(names) <= MOST_PRINTED:
             texts = {(row, column): format_count(counts[row, column]) for row, column in np.argwhere(counts)}

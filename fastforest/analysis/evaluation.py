@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from narwhals import dependencies as libraries
 from sklearn.base import is_classifier, is_regressor
 
 from fastforest.analysis.confusion import ConfusionMatrix
@@ -31,8 +32,7 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
     if len(columns) != len(predicted):
         raise ValueError(f"The model predicts {len(predicted)} output(s), but y has {len(columns)}.")
     weights = check_weights(sample_weight, n_rows)
-    frame = as_frame(y) if len(columns) > 1 else None
-    names = [f"y{output}" for output in range(len(columns))] if frame is None else frame.columns
+    names = _output_names(y, len(columns))
 
     if is_regressor(model):
         pairs = zip(encode_numbers(y, n_rows).values.T, predicted, strict=True)
@@ -68,6 +68,12 @@ def unite_classes(classes: np.ndarray, column: Any) -> tuple[list, np.ndarray, n
     labels = _plain(classes) + _plain(found[is_new])
     places = read_labels(np.fromiter(labels, object))[1]
     return [labels[code] for code in np.argsort(places)], places[: len(classes)], places[known][codes]
+
+
+def _output_names(y: Any, n_outputs: int) -> list:
+    if (frame := as_frame(y)) is None:
+        return [f"y{output}" for output in range(n_outputs)]
+    return list(frame.column_names if libraries.is_pyarrow_table(frame) else frame.columns)
 
 
 def _plain(labels: np.ndarray) -> list:

@@ -41,7 +41,9 @@ class ClassificationReport(Printed):
             named = sorted(named, key=lambda pair: -self.support[pair[1]])[:MOST_PRINTED]
             title += f"; the {MOST_PRINTED} largest of {len(self.classes):,} classes"
         ratios = self.precision, self.recall, self.f1
-        rows = [[name, *(_ratio(by[label]) for by in ratios), format_count(self.support[label])] for name, label in named]
+        rows = [
+            [name, *(_ratio(by[label]) for by in ratios), format_count(self.support[label])] for name, label in named
+        ]
         return [Grid(title, ["", "precision", "recall", "f1", "support"], rows), *self.confusion_matrix._grids()]
 
 
@@ -122,7 +124,11 @@ class MultiRegressionReport(MultiOutputReport):
         self.r2, self.rmse, self.mae = np.mean([(each.r2, each.rmse, each.mae) for each in outputs], axis=0).tolist()
 
     def _summary(self) -> list[list[str]]:
-        return [["mean R2", _ratio(self.r2)], ["mean RMSE", format_count(self.rmse)], ["mean MAE", format_count(self.mae)]]
+        return [
+            ["mean R2", _ratio(self.r2)],
+            ["mean RMSE", format_count(self.rmse)],
+            ["mean MAE", format_count(self.mae)],
+        ]
 
 
 def _ratio(ratio: float) -> str:

@@ -73,10 +73,14 @@ def plot_decision_regions(
         _draw_numbers(ax, across, up, predicted[:, :, output], true)
     if is_test.any():
         ring: dict[str, Any] = {"s": 4 * _marker_area(len(matrix)), "facecolors": "none", "edgecolors": "black"}
-        legend.append((ax.scatter(across.positions[is_test], up.positions[is_test], linewidths=0.8, **ring), "test rows"))
+        legend.append(
+            (ax.scatter(across.positions[is_test], up.positions[is_test], linewidths=0.8, **ring), "test rows")
+        )
 
     ax.set(xlim=across.edges[[0, -1]], ylim=up.edges[[0, -1]])
-    for scale, axis, name, rule in zip((across, up), (ax.xaxis, ax.yaxis), names, (ax.axvline, ax.axhline), strict=True):
+    for scale, axis, name, rule in zip(
+        (across, up), (ax.xaxis, ax.yaxis), names, (ax.axvline, ax.axhline), strict=True
+    ):
         scale.label(axis, name)
         if scale.has_missing:
             rule(scale.start, color=LINE_COLOUR, linewidth=1, linestyle="--")
@@ -110,7 +114,9 @@ def _like(X: Any, schema: Schema, *columns: np.ndarray) -> Any:
     if (frame := as_frame(X)) is None:
         return np.rec.fromarrays(columns, names=list(schema.names))
     values = [column.tolist() if column.dtype == object else column for column in columns]
-    return nw.from_dict(dict(zip(schema.names, values, strict=True)), backend=frame.implementation).to_native()
+    return nw.from_dict(
+        dict(zip(schema.names, values, strict=True)), backend=nw.get_native_namespace(frame)
+    ).to_native()
 
 
 def _test_mask(test_idx: Any, n_rows: int) -> np.ndarray:
@@ -119,7 +125,9 @@ def _test_mask(test_idx: Any, n_rows: int) -> np.ndarray:
         try:
             is_test[test_idx if isinstance(test_idx, slice) else list(test_idx)] = True
         except (IndexError, TypeError) as error:
-            raise ValueError(f"test_idx must be positions among X's {n_rows} rows, or a mask of them: {error}") from None
+            raise ValueError(
+                f"test_idx must be positions among X's {n_rows} rows, or a mask of them: {error}"
+            ) from None
     return is_test
 
 

@@ -11,7 +11,7 @@ from fastforest.plotting import printable, shorten, text_style, text_width
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
-MARGIN, MISSING_BAND = 0.06, 0.1  # as shares of the range
+MARGIN, MISSING_BAND = 0.06, 0.14  # as shares of the range
 MOST_TICKS, MOST_LEVELS = 30, 2_000
 TIME_UNITS = {"days": 86_400e6, "hours": 3_600e6, "minutes": 60e6, "seconds": 1e6, "milliseconds": 1e3}
 
@@ -21,14 +21,17 @@ class Scale:
 
     def __init__(self, schema: Schema, column: int, encoded: np.ndarray, resolution: int) -> None:
         self.kind, self.letter, self.unit = schema.kind(column), schema.kinds[column], ("microseconds", 1.0)
+        self.is_discrete = self.kind in ("category", "boolean")
         encoded, is_missing = encoded.astype(np.float64), np.isnan(encoded)
         jitter = np.random.default_rng(column).uniform(-0.3, 0.3, len(encoded))  # or equal rows would hide each other
         if is_missing.all():
             raise ValueError(f"{schema._describe(column)} has only missing values, so it has no range to draw.")
-        if self.kind in ("category", "boolean"):
+        if self.is_discrete:
             levels = schema.categories.get(column, (False, True))
             if len(levels) > MOST_LEVELS:
-                raise ValueError(f"{schema._describe(column)} has more than the {MOST_LEVELS:,} levels that can be drawn.")
+                raise ValueError(
+                    f"{schema._describe(column)} has more than the {MOST_LEVELS:,} levels that can be drawn."
+                )
             self.names = [shorten(printable(level), 24) for level in schema.levels(column) or levels]
             self.edges, self.positions, cells = np.arange(len(levels) + 1) - 0.5, encoded + jitter, list(levels)
         else:
@@ -42,7 +45,7 @@ class Scale:
         self.start, self.has_missing = self.edges[0], bool(is_missing.any())
         if self.has_missing:
             band = MISSING_BAND * (self.edges[-1] - self.start)
-            band = max(band, 1) if self.kind in ("category", "boolean") else band
+            band = max(band, 1) if self.is_discrete else band
             self.edges = np.append(self.start - band, self.edges)
             self.positions = np.where(is_missing, self.start + band * (jitter - 0.5), self.positions)
         self.values = self._to_column([None] * self.has_missing + cells)
@@ -66,7 +69,7 @@ class Scale:
 
         unit = f" ({self.unit[0]})" if self.kind == "duration" else ""
         axis.set_label_text(shorten(printable(name), 60) + unit, **text_style())
-        if self.kind in ("category", "boolean"):
+        if self.is_discrete:
             codes = range(0, len(self.names), -(-len(self.names) // MOST_TICKS))
             names = [self.names[code] for code in codes]
             axis.set_ticks(codes, names, **text_style())
@@ -77,6 +80,9 @@ class Scale:
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator))
         if self.has_missing:
-            axis.set_ticks([tick for tick in axis.get_majorticklocs() if self.start <= tick <= self.edges[-1]])
+            first = self.start + 0.5 * (self.start - self.edges[0]) * (
+                not self.is_discrete
+            )  # clear of the band's label
+            axis.set_ticks([tick for tick in axis.get_majorticklocs() if first <= tick <= self.edges[-1]])
             axis.set_minor_locator(ticker.FixedLocator([self.edges[:2].mean()]))
             axis.set_minor_formatter(ticker.FixedFormatter(["missing"]))
