@@ -1,14 +1,25 @@
 """The largest input that is accepted. Rows, columns and classes are indexed by 32-bit integers."""
 
+import numpy as np
+
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 100_000_000
 MAX_CLASSES = 1_000_000
 MAX_LEVELS = 16_000_000  # below 2**24, so that float32 holds every level's code
+MAX_TARGET, MIN_TARGET_SPAN = 1e100, 1e-100  # their squares, times weights, neither overflow nor vanish in float64
 
 
 def check_limit(count: int, limit: int, subject: str, things: str) -> None:
     if count > limit:
         raise ValueError(f"{subject} has {count:,} {things}, and the limit is {limit:,}.")
+
+
+def check_target_scale(targets: np.ndarray) -> None:
+    lowest, highest = targets.min(axis=0), targets.max(axis=0)
+    if (size := max(-lowest.min(), highest.max())) > MAX_TARGET:
+        raise ValueError(f"y has a value of size {size:.3g}, and the limit is {MAX_TARGET:g}. Rescale y.")
+    if 0 < (span := (highest - lowest).max()) < MIN_TARGET_SPAN:
+        raise ValueError(f"y spans only {span:.3g}, and the limit is {MIN_TARGET_SPAN:g}. Rescale y.")
 
 
 def check_shape(shape: tuple[int, ...], owner: str = "") -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
+from fastforest.data.limits import check_target_scale
 from fastforest.data.training import Training
 from fastforest.kernels.frontier import DEEPEST
 from fastforest.kernels.jit import frozen
@@ -58,6 +59,8 @@ class Recipe(NamedTuple):
 def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balances_classes: bool = False) -> Recipe:
     """The recipe for the parameters of a CART estimator, which have passed their constraints."""
     n_rows = training.n_rows
+    if training.n_classes is None:
+        check_target_scale(training.targets)
     if tree.criterion == "poisson":
         check_poisson_targets(training.targets, in_forest=in_forest)
     if tree.oblique and training.ranks is None:
