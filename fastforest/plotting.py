@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.legend import Legend
@@ -62,6 +64,11 @@ def get_axes(ax: "Axes | None", figsize: tuple[float, float] | None = None) -> "
     if not isinstance(ax, Axes):
         raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
     return ax
+
+
+def axes_size(ax: "Axes") -> np.ndarray:
+    """The width and the height that the Axes may take, in points."""
+    return np.multiply(ax.get_position(original=True).size, ax.figure.bbox.size) * 72 / ax.figure.dpi
 
 
 def text_style() -> dict[str, Any]:

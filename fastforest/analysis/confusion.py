@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.analysis.printing import Grid, Printed
-from fastforest.plotting import get_axes, printable, shorten, text_style, text_width
+from fastforest.plotting import axes_size, get_axes, printable, shorten, text_style, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,9 +61,9 @@ class ConfusionMatrix(Printed):
         ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         ax.set(xlabel="predicted class", ylabel="true class")
         ax.grid(False)
-        cell = (ax.get_position().size * ax.figure.bbox.size).min() * 72 / ax.figure.dpi / len(names)  # in points
+        cell = axes_size(ax).min() / len(names)  # in points
         if is_named:
-            style = text_style() | {"fontsize": min(10, 0.9 * cell)}
+            style: dict[str, Any] = text_style() | {"fontsize": min(10, 0.9 * cell)}
             slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
             ax.set_xticks(
                 range(len(names)), names, **style | (slant if 0.6 * style["fontsize"] * longest > cell else {})

@@ -2,15 +2,18 @@
 
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 from fastforest.plotting import text_style
 
 FONT_SIZE = 10.0  # in data units
+UNHINTED: Any = {"text.hinting": "no_hinting"}  # letters that snap to pixels make small text too wide for its box
 RULER_SCALE = 8  # text is measured this much enlarged, where whole pixels do not distort it
 
 
@@ -26,15 +29,20 @@ class ScaledText(Text):
 
     def draw(self, renderer: RendererBase) -> None:
         if self.fit():
-            super().draw(renderer)
+            with rc_context(UNHINTED):
+                super().draw(renderer)
+
+    def get_window_extent(self, *arguments: Any, **options: Any) -> Bbox:
+        with rc_context(UNHINTED):
+            return super().get_window_extent(*arguments, **options)
 
 
 class Lettering:
     """Measures and writes lines of text in one style."""
 
     def __init__(self, **style: Any) -> None:
-        self.style = text_style() | {"ha": "center", "va": "top", "fontsize": FONT_SIZE} | style
-        self._ruler, self._renderer = Text(**self.style), RendererAgg(1, 1, 72 * RULER_SCALE)
+        self.style: dict[str, Any] = text_style() | {"ha": "center", "va": "top", "fontsize": FONT_SIZE} | style
+        self._ruler, self._renderer = ScaledText(**self.style), RendererAgg(1, 1, 72 * RULER_SCALE)
         self._ruler.set_figure(Figure(dpi=72 * RULER_SCALE))
         self._sizes = {"": (0.0, 0.0)}
 

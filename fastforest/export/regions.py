@@ -112,7 +112,7 @@ def _like(X: Any, schema: Schema, *columns: np.ndarray) -> Any:
             return np.column_stack(columns)
         return np.column_stack([column.astype(object) for column in columns])
     if (frame := as_frame(X)) is None:
-        return np.rec.fromarrays(columns, names=list(schema.names))
+        return np.rec.fromarrays(columns, dtype=[(schema.name(j), column.dtype) for j, column in enumerate(columns)])
     values = [column.tolist() if column.dtype == object else column for column in columns]
     return nw.from_dict(
         dict(zip(schema.names, values, strict=True)), backend=nw.get_native_namespace(frame)
@@ -169,7 +169,7 @@ def _draw_numbers(ax: "Axes", across: Scale, up: Scale, predicted: np.ndarray, t
     area = _marker_area(len(true))
     limits: dict[str, Any] = {"vmin": min(predicted.min(), true.min()), "vmax": max(predicted.max(), true.max())}
     mesh = ax.pcolormesh(across.edges, up.edges, predicted, rasterized=True, **limits)
-    ax.scatter(across.positions, up.positions, area, true, norm=mesh.norm, edgecolors="white", linewidths=area / 60)
+    ax.scatter(across.positions, up.positions, area, true, edgecolors="white", linewidths=area / 60, **limits)
     ax.figure.colorbar(mesh, ax=ax, label="prediction")
 
 

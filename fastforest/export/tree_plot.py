@@ -7,13 +7,13 @@ import numpy as np
 from fastforest.export.boxes import Box, Boxes
 from fastforest.export.colours import LINE_COLOUR
 from fastforest.export.layout import place
-from fastforest.plotting import get_axes, require_matplotlib
+from fastforest.plotting import axes_size, get_axes, require_matplotlib
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PADDING, GAP, STEM, SPACING = 6, 10, 9, 3  # inside a box; between boxes; the ends of an edge; around lines of text
-SLACK = 1.06  # small text comes out wider than measured, as its letters are fitted to pixels
+SLACK = 1.03  # other renderers measure text a little differently
 LEGIBLE_SCALE, LARGEST_SCALE = 0.6, 1.3
 USUAL_ROOM, LARGEST_FIGURE = np.array([20, 14]) * 72, 60 * 72
 
@@ -36,7 +36,7 @@ def plot_tree(
     """
     boxes = Boxes(model, tree_index, feature_names, class_names, digits, show_missing, at_most="≤")
     require_matplotlib()
-    room = USUAL_ROOM if ax is None else _room(get_axes(ax)) / LEGIBLE_SCALE
+    room = USUAL_ROOM if ax is None else axes_size(get_axes(ax)) / LEGIBLE_SCALE
     drawing = Drawing(list(boxes.walk(1 if max_depth is None else max_depth)))
     while max_depth is None and any(box.is_cut for box in drawing.boxes):
         deeper = list(boxes.walk(len(drawing.tops)))
@@ -51,11 +51,6 @@ def plot_tree(
         ax.figure.get_layout_engine().execute(ax.figure)  # type: ignore[union-attr, arg-type]
     drawing.draw(ax)
     return ax
-
-
-def _room(ax: "Axes") -> np.ndarray:
-    """The width and the height of the Axes, in points."""
-    return ax.get_position(original=True).size * ax.figure.bbox.size * 72 / ax.figure.dpi
 
 
 class Drawing:
@@ -93,7 +88,7 @@ class Drawing:
         from matplotlib.collections import LineCollection
         from matplotlib.patches import FancyBboxPatch
 
-        room = _room(ax)
+        room = axes_size(ax)
         scale = min(LARGEST_SCALE, *room / self.size)
         spare = room / scale - self.size
         ax.set(xlim=(-spare[0] / 2, self.size[0] + spare[0] / 2), ylim=(self.size[1] + spare[1], 0), aspect="equal")
