@@ -13,6 +13,11 @@ from fastforest.threads import map_threads
 _BATCH = 16  # trees whose masks are held at a time
 
 
+def left_out_by(member: Any) -> np.ndarray:
+    """Which training rows a forest's member did not draw."""
+    return member._sampling.counts(member._seed) == 0
+
+
 def out_of_bag_masks(forest: Any, fingerprint: int) -> Iterator[np.ndarray]:
     """For each tree, which rows of the training data with this fingerprint it did not draw."""
     if any(
@@ -24,7 +29,7 @@ def out_of_bag_masks(forest: Any, fingerprint: int) -> Iterator[np.ndarray]:
         )
     for start in range(0, len(forest), _BATCH):
         batch = forest[start : start + _BATCH]
-        yield from map_threads(lambda member: member._sampling.counts(member._seed) == 0, batch, forest.n_jobs)
+        yield from map_threads(left_out_by, batch, forest.n_jobs)
 
 
 def out_of_bag_sums(
@@ -39,20 +44,23 @@ def out_of_bag_sums(
         batch = [next(masks) for _ in trees]
         Predictor(trees, matrix.shape[1], whole.width).add_where(matrix, batch, sums, forest.n_jobs)
         n_trees += np.sum(batch, axis=0, dtype=np.uint8)
-    if not n_trees.all():
-        warnings.warn(
-            f"Some inputs do not have OOB scores: {np.count_nonzero(n_trees == 0)} of {len(n_trees)} rows were in every "
-            "tree's sample. They get NaN and are left out of the score; more trees would cover them.",
-            stacklevel=4,
-        )
+    warn_of_unseen_rows(n_trees > 0, stacklevel=5)
     return np.where(n_trees > 0, n_trees, np.nan)[:, None], sums
 
 
+def warn_of_unseen_rows(is_seen: np.ndarray, stacklevel: int) -> None:
+    if not is_seen.all():
+        warnings.warn(
+            f"Some inputs do not have OOB scores: {np.count_nonzero(~is_seen)} of {len(is_seen)} rows were in every "
+            "tree's sample. They get NaN and are left out of the score; more trees would cover them.",
+            stacklevel=stacklevel,
+        )
+
+
 def score_seen_rows(
-    metric: Callable[..., float], true: np.ndarray, predicted: np.ndarray, n_trees: np.ndarray
+    metric: Callable[..., float], true: np.ndarray, predicted: np.ndarray, is_seen: np.ndarray
 ) -> float:
-    seen = n_trees[:, 0] > 0
-    if not seen.any():
+    if not is_seen.any():
         return np.nan
-    columns = 0 if true.shape[1] == 1 else slice(None)
-    return metric(true[seen, columns], predicted[seen, columns])
+    pair = (true[:, 0], predicted[:, 0]) if true.shape[1] == 1 else (true, predicted)
+    return metric(*(each.copy() if is_seen.all() else each.compress(is_seen, axis=0) for each in pair))

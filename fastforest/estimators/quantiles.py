@@ -7,7 +7,8 @@ import numpy as np
 
 from fastforest.data.schema import Matrix
 from fastforest.kernels.jit import frozen
-from fastforest.kernels.quantiles import find_quantiles, group_by_node, new_mixture
+from fastforest.kernels.leaf_mates import find_quantiles, group_by_node
+from fastforest.kernels.sparse_sums import new_sums
 from fastforest.predictor import Predictor, by_rows
 from fastforest.threads import map_threads, row_blocks
 from fastforest.tree import Tree
@@ -35,7 +36,7 @@ def keep_leaf_targets(members: Sequence[Any], matrix: Matrix, targets: np.ndarra
         counts, factors = member._sampling.counts(member._seed), member._sampling.factors
         weights = counts if factors is None else counts * factors
         rows = np.flatnonzero(weights > 0)
-        starts, order = np.empty(member.tree_.node_count + 1, np.int32), np.empty(len(rows), np.intp)
+        starts, order = np.empty(member.tree_.node_count + 1, np.int32), np.empty(len(rows), np.int32)
         group_by_node(frozen(leaves[rows]), starts, order)
         rows = rows[order]
         nodes, weights = leaves[rows], weights[rows]
@@ -77,9 +78,9 @@ def predict_quantiles(forest: Any, X: Any, quantiles: Any) -> np.ndarray:
     found = np.empty((len(values), matrix.shape[0], levels.size))
 
     def predict_block(rows: slice) -> None:
-        leaves, mixture = frozen(predictor.leaves(matrix[rows], 1)), new_mixture(values.shape[1])
+        leaves, scratch = frozen(predictor.leaves(matrix[rows], 1)), new_sums(values.shape[1])
         for output, table in enumerate(tables):
-            find_quantiles(table, leaves, values[output], rising, mixture, found[output, rows])
+            find_quantiles(table, leaves, values[output], rising, scratch, found[output, rows])
 
     blocks = row_blocks(matrix.shape[0], forest.n_jobs, most=max(_BLOCK_CELLS // len(kept), 64))
     map_threads(predict_block, blocks, forest.n_jobs)

@@ -80,11 +80,10 @@ class ForestClassifier(Classifier, Forest):
         shape = len(n_trees), self.n_outputs_, -1
         predicted = strengths.reshape(shape).argmax(axis=2)
         shares = (sums[SHARES] / n_trees).reshape(shape).transpose(0, 2, 1)
+        metric = self.oob_score if callable(self.oob_score) else accuracy_score
         return {
             "oob_decision_function_": shares[:, :, 0] if self.n_outputs_ == 1 else shares,
-            "oob_score_": score_seen_rows(
-                self.oob_score if callable(self.oob_score) else accuracy_score, targets.values, predicted, n_trees
-            ),
+            "oob_score_": score_seen_rows(metric, targets.values, predicted, n_trees[:, 0] > 0),
         }
 
 
@@ -106,9 +105,8 @@ class ForestRegressor(Regressor, Forest):
     def _score_out_of_bag(self, matrix: Matrix, targets: Targets, fingerprint: int) -> dict[str, Any]:
         n_trees, sums = out_of_bag_sums(self, matrix, fingerprint, (MEANS,))
         predicted = sums[MEANS] / n_trees
+        metric = self.oob_score if callable(self.oob_score) else r2_score
         return {
             "oob_prediction_": predicted[:, 0] if self.n_outputs_ == 1 else predicted,
-            "oob_score_": score_seen_rows(
-                self.oob_score if callable(self.oob_score) else r2_score, targets.values, predicted, n_trees
-            ),
+            "oob_score_": score_seen_rows(metric, targets.values, predicted, n_trees[:, 0] > 0),
         }

@@ -1,0 +1,87 @@
+"""Breiman's permutation importance, measured for each tree on the rows that it never saw."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastforest.analysis.inputs import read_training_data
+from fastforest.analysis.leaf_tables import LeafTable
+from fastforest.compact import TEST_TYPES
+from fastforest.data.schema import Matrix
+from fastforest.estimators.cart import draw_seeds
+from fastforest.estimators.out_of_bag import left_out_by
+from fastforest.kernels.jit import frozen
+from fastforest.kernels.out_of_bag import Judged, add_shuffled_losses, new_tile
+from fastforest.kernels.records import Tests
+from fastforest.plotting import get_axes, printable, text_style
+from fastforest.predictor import dense_blocks
+from fastforest.threads import map_threads
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False)
+class Importances:
+    """How much worse the trees predict their out-of-bag rows when one column is shuffled among those rows.
+
+    importances : (features, trees), for the trees that left out two rows or more.
+    importances_mean, importances_std : their mean and standard deviation over the trees.
+    measure : "decrease of accuracy" or "increase of mean squared error".
+    """
+
+    importances: np.ndarray
+    importances_mean: np.ndarray
+    importances_std: np.ndarray
+    feature_names: list[str]
+    measure: str
+
+    def plot(self, *, max_features: int | None = 20, ax: "Axes | None" = None) -> "Axes":
+        """Bars for the most important columns, or with None for all, and the standard deviation as whiskers."""
+        if max_features is not None and (not isinstance(max_features, Integral) or max_features < 1):
+            raise ValueError(f"max_features must be a positive integer or None, not {max_features!r}.")
+        shown = np.argsort(-self.importances_mean, kind="stable")[:max_features]
+        ax = get_axes(ax, (6.4, min(1.2 + 0.25 * len(shown), 100)))
+        places = np.arange(len(shown))[::-1]
+        ax.barh(places, self.importances_mean[shown], xerr=self.importances_std[shown], error_kw={"linewidth": 0.8})
+        ax.set_yticks(places, [printable(self.feature_names[j]) for j in shown], **text_style())
+        ax.axvline(0, color="black", linewidth=0.8)
+        ax.set_xlabel(f"{self.measure} when shuffled")
+        return ax
+
+
+def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any = None) -> Importances:
+    """Each column's importance to a forest that was fitted on this X and y with `bootstrap=True`."""
+    matrix, targets = read_training_data(forest, X, y, "oob_permutation_importance")
+    targets = frozen(targets, np.float64)
+    tasks = zip(forest, draw_seeds(random_state, len(forest)), strict=True)
+    by_tree = map_threads(lambda task: _rises(*task, matrix, targets), tasks, forest.n_jobs)
+    by_tree = [rises for rises in by_tree if rises is not None]
+    if not by_tree:
+        raise ValueError("No tree of this forest left two rows out of bag, so there is nothing to shuffle.")
+    importances, names = np.column_stack(by_tree), list(map(forest.schema_.name, range(matrix.shape[1])))
+    measure = "increase of mean squared error" if forest._class_lists() is None else "decrease of accuracy"
+    return Importances(importances, importances.mean(axis=1), importances.std(axis=1), names, measure)
+
+
+def _rises(member: Any, seed: int, matrix: Matrix, targets: np.ndarray) -> np.ndarray | None:
+    """The rise of one tree's mean loss for each column; None if it left out too few rows."""
+    order, rises = np.flatnonzero(left_out_by(member)), np.zeros(matrix.shape[1])
+    if len(order) < 2:
+        return None
+    if member.tree_.node_count == 1:
+        return rises
+    compact, _, choices = LeafTable.of(member.tree_)
+    tests = Tests(*map(frozen, compact.tests, TEST_TYPES))
+    kinds = member.tree_.is_classifier, len(tests.level_start) > 0, len(tests.oblique_start) > 0
+    tree = Judged(frozen(compact.child, np.int32), tests, choices.ravel(), choices.shape[1], *kinds)
+
+    # The rows stand in a random circle, and each takes its values from the next: so none keeps its own.
+    np.random.default_rng(seed).shuffle(order)
+    circle, true, tile = matrix[np.append(order, order[0])], targets[order], new_tile(len(rises), matrix.dtype)
+    takers, givers = (dense_blocks(circle, slice(shift, len(order) + shift)) for shift in (0, 1))
+    for (rows, block), (_, donors) in zip(takers, givers, strict=True):
+        add_shuffled_losses(tree, block, donors, true[rows], tile, rises)
+    return rises / true.size
