@@ -22,6 +22,12 @@ def cost_complexity_path(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
     return _weakest_links(tree, np.inf)[1:]
 
 
+def drop_idle_splits(tree: Tree, least_weight: float) -> Tree:
+    """Make a leaf of every subtree that gets no more than `least_weight` more of its training rows right."""
+    errors = tree.weight * (1 - tree.value[:, 0].max(axis=1))
+    return tree._collapse(errors - sum_leaves(tree.ancestry()[0], tree.left, errors) <= least_weight)
+
+
 def _weakest_links(tree: Tree, limit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     arrays, parent = tree.arrays(), tree.ancestry()[0]
     left, cost = arrays["left"], arrays["weight"] / arrays["weight"][0] * arrays["impurity"]
