@@ -13,7 +13,7 @@ from fastforest.export.splits import Branch, format_number
 from fastforest.plotting import shorten, text_width
 
 MOST_CLASSES, MOST_ITEMS = 3, 8  # items are levels, oblique terms and outputs
-LONGEST_NAME, LONGEST_LINE, SHORT_LINE = 150, 50, 22
+LONGEST_NAME, LONGEST_LINE, LEVELS_LINE = 150, 50, 22
 STRONGEST_FILL = 0.7  # black text must stay readable
 IMPURITY_NAMES = {"log_loss": "entropy", "gain_ratio": "entropy", "misclassification": "error"}
 
@@ -60,7 +60,7 @@ class Boxes:
         if branch.relation in ("<=", ">"):
             lines = [f"{branch.relation.replace('<=', self.at_most)} {branch.values[0]}"]
         else:
-            lines = _list_levels(branch.values, "not " if branch.relation == "not in" else "")
+            lines = ["any other level"] if branch.relation == "not in" else _list_levels(branch.values)
         return lines + ["or missing"] * (branch.takes_missing and self.show_missing)
 
     def _predictions(self, node: int) -> list[str]:
@@ -74,8 +74,6 @@ class Boxes:
         lines, impurity = outline.sizes(node), outline.statistics["impurity"][node]
         if impurity > 0:
             lines.append(f"{self.impurity_name} {format_number(impurity, 3)}")
-        if text_width(", ".join(lines)) <= SHORT_LINE:
-            lines = [", ".join(lines)]
         if outline.classes is None or len(outline.classes) > 1:
             if entry.split:
                 lines += [f"value {line}" if outline.tree.n_outputs == 1 else line for line in self._predictions(node)]
@@ -83,7 +81,7 @@ class Boxes:
             shares = self.values[node, 0]
             codes = [code for code in np.argsort(-shares, kind="stable")[:MOST_CLASSES] if shares[code] > 0]
             if entry.split or len(codes) > 1:
-                lines += [f"{shorten(outline.classes[0][code])} {percent(shares[code])}" for code in codes]
+                lines += [f"{shorten(outline.classes[0][code])}: {percent(shares[code])}" for code in codes]
         return lines + [f"... {entry.n_hidden:,} more nodes"] * (entry.n_hidden > 0)
 
     def _fill(self, node: int) -> str:
@@ -113,12 +111,12 @@ def _abridge(items: list[str], noun: str) -> list[str]:
     return [*items[: MOST_ITEMS - 1], f"... {len(items) - MOST_ITEMS + 1:,} more {noun}"]
 
 
-def _list_levels(levels: list[str], prefix: str) -> list[str]:
+def _list_levels(levels: list[str]) -> list[str]:
     first, *others = _abridge(levels, "levels") or ["no level"]
-    lines = [prefix + first]
+    lines = [first]
     for level in others:
         lines[-1] += ","
-        if text_width(lines[-1] + level) < SHORT_LINE:
+        if text_width(lines[-1] + level) < LEVELS_LINE:
             lines[-1] += f" {level}"
         else:
             lines.append(level)

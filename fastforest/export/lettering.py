@@ -41,7 +41,7 @@ class Lettering:
     """Measures and writes lines of text in one style."""
 
     def __init__(self, **style: Any) -> None:
-        self.style: dict[str, Any] = text_style() | {"ha": "center", "va": "top", "fontsize": FONT_SIZE} | style
+        self.style: dict[str, Any] = {**text_style(), "ha": "center", "va": "top", "fontsize": FONT_SIZE, **style}
         self._ruler, self._renderer = ScaledText(**self.style), RendererAgg(1, 1, 72 * RULER_SCALE)
         self._ruler.set_figure(Figure(dpi=72 * RULER_SCALE))
         self._sizes = {"": (0.0, 0.0)}

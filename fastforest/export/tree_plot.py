@@ -48,6 +48,7 @@ def plot_tree(
     if ax is None:
         inches = np.maximum(drawing.size * min(1, LARGEST_FIGURE / drawing.size.max()), 72) / 72 + 0.1
         ax = get_axes(None, tuple(inches))
+        ax.set_axis_off()  # before the layout, which would leave room for ticks
         ax.figure.get_layout_engine().execute(ax.figure)  # type: ignore[union-attr, arg-type]
     drawing.draw(ax)
     return ax

@@ -1,0 +1,51 @@
+"""Every script in examples/ runs, in a temporary folder."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from matplotlib import pyplot
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+PRINTS = {
+    "from_csv.py": "The loaded forest predicts the same: True",
+    "iris.py": "then setosa (35 rows, 100%)",
+    "pruning.py": "after: cost complexity",
+    "watermelon.py": "if 纹理 = 模糊 then 否 (3 rows, 100%)",
+}
+WRITES = {
+    "from_csv.py": {"edu_exp.fastforest"},
+    "iris.py": {"iris_tree.png", "iris_tree.dot", "iris_regions.png"},
+    "watermelon.py": {"watermelon.png"},
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    def run_script(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    yield run_script
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+def test_the_example_runs(name, run, tmp_path):
+    before = set(EXAMPLES.rglob("*"))
+    output = run(name)
+    assert output and PRINTS.get(name, "") in output
+    assert {path.name for path in tmp_path.iterdir()} >= WRITES.get(name, set())
+    assert set(EXAMPLES.rglob("*")) == before
+
+
+def test_a_table_of_ones_own(run, tmp_path, capsys):
+    (tmp_path / "own.csv").write_text((EXAMPLES / "data" / "watermelon.csv").read_text("utf-8"), "gbk")
+    assert "RMSE" in run("from_csv.py", "own.csv", "编号", "--regression", "--encoding", "gbk")
+    for arguments, message in [([], "as a CSV table in utf-8"), (["价格", "--encoding", "gbk"], "好瓜")]:
+        with pytest.raises(SystemExit):
+            run("from_csv.py", "own.csv", *arguments)
+        assert message in capsys.readouterr().err
