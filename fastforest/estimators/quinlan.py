@@ -9,13 +9,14 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from fastforest.data.held_out import HeldOut
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets
 from fastforest.estimators.quinlan_grower import QuinlanGrower
 from fastforest.estimators.single import SingleTreeClassifier
 from fastforest.kernels.jit import frozen
 from fastforest.kernels.quinlan.search import Rules
-from fastforest.pruning import cost_complexity_prune
+from fastforest.pruning import cost_complexity_prune, stop_early
 from fastforest.tree import Tree
 
 
@@ -53,9 +54,16 @@ class QuinlanTree(SingleTreeClassifier):
         return targets
 
     def _grow(self, schema: Schema, matrix: Matrix, targets: Targets, weights: np.ndarray | None) -> dict[str, Any]:
+        return self._grow_while_better(schema, matrix, targets, weights, None)
+
+    def _grow_while_better(
+        self, schema: Schema, matrix: Matrix, targets: Targets, weights: np.ndarray | None, held_out: HeldOut | None
+    ) -> dict[str, Any]:
         schema.refuse_infinity(matrix)
         grower = QuinlanGrower(schema, matrix, targets, weights, self._missing)
         tree = grower.grow(self._rules(grower))
+        if held_out is not None:
+            tree = stop_early(tree, held_out)
         return {"tree_": cost_complexity_prune(self._simplify(grower, tree), self.ccp_alpha)}
 
     def _rules(self, grower: QuinlanGrower) -> Rules:

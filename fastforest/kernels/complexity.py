@@ -55,3 +55,18 @@ def sum_leaves(parent: np.ndarray, left: np.ndarray, amounts: np.ndarray) -> np.
         if node:
             sums[parent[node]] += sums[node]
     return sums
+
+
+@kernel
+def choose_best_first(left: np.ndarray, gain: np.ndarray, n_splits: int) -> np.ndarray:
+    """Whether each node is among the first splits of a two-way tree that always splits the leaf with the most gain."""
+    is_chosen = np.zeros(len(left), np.bool_)
+    heap = [(-gain[0], 0)]
+    while n_splits and len(heap):
+        node = heapq.heappop(heap)[1]
+        if left[node] >= 0:
+            is_chosen[node] = True
+            n_splits -= 1
+            for child in range(left[node], left[node] + 2):
+                heapq.heappush(heap, (-gain[child], np.int64(child)))
+    return is_chosen

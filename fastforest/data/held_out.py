@@ -1,0 +1,46 @@
+"""Validation rows, encoded as the training rows were."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastforest.data.limits import check_target_scale
+from fastforest.data.schema import Matrix, Schema
+from fastforest.data.targets import check_weights, encode_numbers, match_classes, split_outputs
+
+
+class HeldOut(NamedTuple):
+    matrix: Matrix
+    targets: np.ndarray  # (rows, outputs): numbers, or class codes with -1 for a class that training lacked
+    weights: np.ndarray
+
+
+def read_held_out(
+    X: Any, y: Any, sample_weight: Any, schema: Schema, classes: list[np.ndarray] | None, n_outputs: int, owner: str
+) -> HeldOut:
+    """An error says that it is about the validation rows, since the readers speak only of X and y."""
+    if X is None or y is None:
+        raise ValueError(f"Validation needs both X_val and y_val, but {'X_val' if X is None else 'y_val'} is None.")
+    try:
+        matrix = schema.encode(X, owner)
+        schema.refuse_infinity(matrix)
+        targets = _read_targets(y, matrix.shape[0], classes, n_outputs)
+        weights = check_weights(sample_weight, matrix.shape[0])
+    except (TypeError, ValueError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"In the validation rows (X_val, y_val and their weights): {error}") from None
+    return HeldOut(matrix, targets, np.ones(len(targets)) if weights is None else weights / weights.max())
+
+
+def _read_targets(y: Any, n_rows: int, classes: list[np.ndarray] | None, n_outputs: int) -> np.ndarray:
+    columns = split_outputs(y, n_rows)
+    if len(columns) != n_outputs:
+        raise ValueError(f"y has {len(columns)} outputs, but had {n_outputs} at fit.")
+    if classes is None:
+        numbers = encode_numbers(y, n_rows).values
+        check_target_scale(numbers)
+        return numbers
+    codes = np.column_stack([match_classes(*output, n_rows) for output in zip(columns, classes, strict=True)])
+    if (unknown := codes.max(axis=0) < 0).any():  # every split would tie, and the whole tree be lost
+        raise ValueError(f"No label in y is a class of the fit, such as {classes[unknown.argmax()][:3].tolist()}.")
+    return codes
