@@ -1,5 +1,6 @@
 """Exact decision trees and random forests on flat arrays, compiled by Numba."""
 
+from fastforest import dask
 from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.estimators.forests import (
     ExtraTreesClassifier,

@@ -25,6 +25,7 @@ from fastforest.kernels.sampling import fill_bag
 from fastforest.kernels.splits.paths import Paths
 from fastforest.kernels.splits.ranked import RankTable
 from fastforest.kernels.splits.sparse import SparseTable
+from fastforest.pruning import cost_complexity_prune
 from fastforest.tree import Tree
 
 _GROWTH_STREAM = 1 << 31  # sets the draws of features apart from those of the bootstrap
@@ -110,7 +111,7 @@ class Grower:
         tree = Tree._from_compact(compact, self.training.n_levels, self.training.n_classes)
         if recipe.max_leaves and n_splits:
             tree = tree._collapse(frontier.gains[np.maximum(compact.child, 0) >> 1] >= 0)
-        return tree
+        return cost_complexity_prune(tree, recipe.ccp_alpha)
 
     def _table(self) -> Any:
         training, ranks, by_row = self.training, self.training.ranks, self.training.by_row

@@ -46,6 +46,12 @@ def helper(function: Compiled) -> Compiled:
     return function
 
 
+def wide_helper(function: Compiled) -> Compiled:
+    """A `helper` whose loops are long enough for the compiler to vectorise and unroll them."""
+    link_as(function, lambda arguments: function, is_wide=True)
+    return function
+
+
 def piece(default: Compiled) -> Any:
     """A helper with one body for each named tuple class of its first argument, like `functools.singledispatch`.
 

@@ -231,29 +231,16 @@ def store(_: Any, target: Any, index: Any, lanes: Any) -> Any:
     return types.void(target, types.intp, LanesType(target.dtype)), generate
 
 
-class _Addresses(ir.instructions.Instruction):
-    """`getelementptr` with a vector of subscripts, which llvmlite's builder cannot write."""
-
-    def __init__(self, block: Any, base: Any, subscripts: Any, element: Any) -> None:
-        super().__init__(block, _vector(base.type), "getelementptr", [base, subscripts])
-        self.element = element
-
-    def descr(self, text: list[str]) -> None:
-        operands = ", ".join(f"{operand.type} {operand.get_reference()}" for operand in self.operands)
-        text.append(f"getelementptr {self.element}, {operands}\n")
-
-
 def _gather(context: Any, builder: Any, kind: Any, source: Any, subscripts: Any, dtype: Any) -> Any:
-    for lane in range(LANES if CHECKED else 0):
-        at = builder.extract_element(subscripts, _I32(lane))
-        element_address(context, builder, kind, source, at, dtype.bitwidth // kind.dtype.bitwidth)
+    """Load by load, which is faster than the gather instructions of most processors."""
     element = context.get_value_type(dtype)
-    base = builder.bitcast(element_address(context, builder, kind, source, _I32(0), 0), element.as_pointer())
-    addresses = _Addresses(builder.block, base, subscripts, context.get_value_type(kind.dtype))
-    builder._insert(addresses)
-    name = f"llvm.masked.gather.v{LANES}{'f' if isinstance(dtype, types.Float) else 'i'}{dtype.bitwidth}.v{LANES}p0"
-    every_lane = ir.Constant(_vector(ir.IntType(1)), [1] * LANES)
-    return _call(builder, name, _vector(element), addresses, _I32(1), every_lane, ir.Constant(_vector(element), None))
+    lanes = ir.Constant(_vector(element), None)
+    for lane in map(_I32, range(LANES)):
+        at = builder.zext(builder.extract_element(subscripts, lane), cgutils.intp_t)
+        address = element_address(context, builder, kind, source, at, dtype.bitwidth // kind.dtype.bitwidth)
+        value = builder.load(builder.bitcast(address, element.as_pointer()), align=1, typ=element)
+        lanes = builder.insert_element(lanes, value, lane)
+    return lanes
 
 
 @intrinsic

@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
 from numba import config, types
 from numba.core import codegen, compiler
 from numba.core.registry import cpu_target
@@ -26,13 +27,32 @@ class _Unoptimised(codegen.JITCodeLibrary):
         self._finalized = True
 
 
+class _LoopsAsWritten(_Unoptimised):
+    """Most loops here run a few times. Unrolled or vectorised, each would end in several branches like coin tosses."""
+
+    def add_ir_module(self, module: Any) -> None:
+        hints = (
+            module.add_metadata(["llvm.loop.unroll.runtime.disable"]),
+            module.add_metadata(["llvm.loop.isvectorized", ir.IntType(32)(1)]),
+        )
+        for function in module.functions:
+            passed = set()
+            for block in function.blocks:
+                passed.add(block)
+                if passed.intersection(op for op in block.terminator.operands if isinstance(op, ir.Block)):
+                    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+                    loop.operands = (loop, *hints)
+                    block.terminator.set_metadata("llvm.loop", loop)
+        super().add_ir_module(module)
+
+
 @functools.cache
-def _compile(body: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def _compile(body: Callable[..., Any], arguments: tuple[Any, ...], is_wide: bool) -> Any:
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt, flags.error_model, flags.boundscheck = False, "numpy", bool(config.BOUNDSCHECK)
     target = cpu_target.target_context
-    library = _Unoptimised(target.codegen(), body.__name__)
+    library = (_Unoptimised if is_wide else _LoopsAsWritten)(target.codegen(), body.__name__)
     return compiler.compile_internal(cpu_target.typing_context, target, library, body, arguments, None, flags, {})
 
 
@@ -41,17 +61,17 @@ def _widened(kind: Any) -> Any:
     return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
 
 
-def link_as(name: Callable[..., Any], choose_body: Callable[[tuple[Any, ...]], Callable[..., Any]]) -> None:
+def link_as(name: Callable[..., Any], choose_body: Callable[[tuple[Any, ...]], Callable[..., Any]], is_wide: bool = False) -> None:
     """Let kernels call `name`, with positional arguments, and get the body that is chosen for the arguments' types."""
 
     class Typing(AbstractTemplate):
         key = name
 
         def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            return None if keywords else _compile(choose_body(arguments), tuple(map(_widened, arguments))).signature
+            return None if keywords else _compile(choose_body(arguments), tuple(map(_widened, arguments)), is_wide).signature
 
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        helper = _compile(choose_body(signature.args), signature.args)
+        helper = _compile(choose_body(signature.args), signature.args, is_wide)
         context.add_linking_libs([helper.library])
         return context.call_internal(builder, helper.fndesc, signature, values)
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.kernels.jit import helper, lean_kernel, piece
+from fastforest.kernels.jit import helper, lean_kernel, piece, wide_helper
 from fastforest.kernels.lanes import (
     LANES,
     as_float32,
@@ -156,7 +156,7 @@ def _drop_decided(rows: Pointer, n: int, votes: Pointer, width: int, trees_left:
     return undecided
 
 
-@helper
+@wide_helper
 def _has_infinity(values: Pointer, n: int) -> bool:
     found = False
     for i in range(n):

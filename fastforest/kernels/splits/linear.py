@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.kernels.jit import helper
+from fastforest.kernels.jit import helper, wide_helper
 from fastforest.kernels.memory import Pointer, ahead, is_raised, value_at
 from fastforest.kernels.records import Node
 from fastforest.kernels.splits.ranked import RankTable
@@ -98,7 +98,7 @@ def _solve(gram: Pointer, vector: Pointer, size: int) -> None:
         vector[row] /= gram[row * _SIDE + row]
 
 
-@helper
+@wide_helper
 def _newton_step(fit: LinearFit, node: Node, size: int, is_logistic: bool, cancelled: Pointer) -> None:
     gram, step, coefficients = fit.gram, fit.step, fit.coefficients
     for row in range(size):
