@@ -8,6 +8,8 @@ from fastforest.export.storage.atomic import replacing
 from fastforest.export.storage.description import check_savable
 from fastforest.export.storage.faults import naming_faults
 from fastforest.export.storage.model_file import read_model_file, write_model_file
+from fastforest.export.storage.table_reader import read_node_table
+from fastforest.export.storage.table_writer import write_node_table
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -19,8 +21,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     it cannot hold raise a TypeError. docs/files.md lists the types.
     """
     check_savable(model)
+    write = write_node_table if _is_table(path) else write_model_file
     with replacing(Path(path)) as file:
-        write_model_file(model, file)
+        write(model, file)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -28,5 +31,10 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     A file that is cut short, damaged, or in a newer format raises a ValueError that says which.
     """
+    read = read_node_table if _is_table(path) else read_model_file
     with Path(path).open("rb") as file, naming_faults(os.fspath(path)):
-        return read_model_file(file)
+        return read(file)
+
+
+def _is_table(path: str | os.PathLike[str]) -> bool:
+    return Path(path).name.lower().endswith(".csv")

@@ -44,7 +44,8 @@ def _check_tests(tests: Tests, n_splits: int, n_levels: np.ndarray) -> None:
         is_rising = term_start[0] == 0 and (term_start[:-1] <= term_start[1:]).all()
         require(is_rising and len(term_start) == n_splits + 1, "oblique_start must rise from 0, split by split")
         require(
-            lies_in(term_feature, 0, len(n_levels)) and np.isfinite(term_weight).all(), "an oblique term is out of range"
+            lies_in(term_feature, 0, len(n_levels)) and np.isfinite(term_weight).all(),
+            "an oblique term is out of range",
         )
 
 

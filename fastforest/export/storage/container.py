@@ -40,7 +40,10 @@ class Writer:
         if stored.itemsize >= 4 and array.dtype == np.float64 and len(array) >= _LEAST_TABLED:
             bits = np.sort(array.view(np.int64))
             n_distinct = np.count_nonzero(bits[1:] != bits[:-1]) + 1
-            if n_distinct * stored.itemsize + len(array) * np.min_scalar_type(n_distinct).itemsize < 0.8 * stored.nbytes:
+            if (
+                n_distinct * stored.itemsize + len(array) * np.min_scalar_type(n_distinct).itemsize
+                < 0.8 * stored.nbytes
+            ):
                 table, codes = np.unique(array.view(np.int64), return_inverse=True)
                 return {"table": self.put(table.view(np.float64)), "codes": self.put(codes)}
         return [name, len(array), self._write(stored)]

@@ -79,7 +79,10 @@ def write_sampling(members: list, sink: Sink) -> dict[str, Any] | None:
 
 
 def read_sampling(entry: dict[str, Any], members: list, source: Source) -> None:
-    samplings = _choose([_read_recipe(each, source) for each in entry["recipes"]], entry["recipe"], len(members))
+    recipes = [_read_recipe(each, source) for each in entry["recipes"]]
+    sizes = {(each.fingerprint, each.n_rows) for each in recipes if each.fingerprint is not None}
+    require(len(sizes) == len(dict(sizes)), "two samples of the same data differ in their number of rows")
+    samplings = _choose(recipes, entry["recipe"], len(members))
     require(len(entry["seed"]) == len(members), "each tree needs its seed")
     for member, sampling, seed in zip(members, samplings, entry["seed"], strict=True):
         if sampling is not None:

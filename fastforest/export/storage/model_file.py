@@ -15,7 +15,7 @@ from fastforest.export.storage.members import (
     write_sampling,
     write_targets,
 )
-from fastforest.export.storage.trees import Outline, read_trees, write_trees
+from fastforest.export.storage.trees import Traits, read_trees, write_trees
 
 _OPTIONAL = {"sampling": (write_sampling, read_sampling), "targets": (write_targets, read_targets)}
 
@@ -24,12 +24,12 @@ def write_model_file(model: Any, file: BinaryIO) -> None:
     writer = Writer(file)
     index: dict[str, Any] = {"release": fastforest.__version__, "model": write_model(model, writer)}
     if isinstance(model, Forest):
-        require(model.estimators_, f"This {type(model).__name__} holds no trees.")
+        model._predictor()  # which refuses members that read columns or classes in another way than the forest
         index["members"] = write_members(model, writer)
         for name, (write, _) in _OPTIONAL.items():
             if (section := write(model.estimators_, writer)) is not None:
                 index[name] = section
-    index["trees"] = write_trees(model._trees(), Outline.of(model, vars(model)), writer)
+    index["trees"] = write_trees(model._trees(), Traits.of(model, vars(model)), writer)
     writer.finish(index)
 
 
@@ -38,7 +38,7 @@ def read_model_file(file: BinaryIO) -> Any:
     reader = Reader(file)
     index = reader.index
     model, fitted = read_model(index["model"], reader)
-    trees = read_trees(index["trees"], Outline.of(model, fitted), reader)
+    trees = read_trees(index["trees"], Traits.of(model, fitted), reader)
     if not isinstance(model, Forest):
         require(len(trees) == 1, f"it has {len(trees)} trees for a model of one")
         return model._become_fitted(fitted | {"tree_": trees[0]})

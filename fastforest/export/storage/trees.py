@@ -29,7 +29,7 @@ _COMPACT_TYPES = {
 }
 
 
-class Outline(NamedTuple):
+class Traits(NamedTuple):
     """What all trees of a model have in common."""
 
     n_levels: np.ndarray
@@ -38,9 +38,10 @@ class Outline(NamedTuple):
     missing: str
 
     @classmethod
-    def of(cls, model: Any, fitted: dict[str, Any]) -> "Outline":
+    def of(cls, model: Any, fitted: dict[str, Any]) -> "Traits":
         n_classes = frozen(np.atleast_1d(fitted["n_classes_"]), np.intp) if "n_classes_" in fitted else None
-        missing = {"ID3Classifier": "stop", "C45Classifier": "share"}.get(type(model).__name__, "learned")
+        missing = getattr(model, "_missing", "learned")
+        require(missing == "learned" or fitted["n_outputs_"] == 1, "ID3 and C4.5 have one output")
         return cls(fitted["schema_"].n_levels, n_classes, fitted["n_outputs_"], missing)
 
     def check(self, tree: Tree) -> None:
@@ -65,25 +66,25 @@ class Outline(NamedTuple):
         return Tree(n_levels=self.n_levels, n_classes=self.n_classes, missing=self.missing, **arrays)
 
 
-def write_trees(trees: list[Tree], outline: Outline, sink: Sink) -> list[dict[str, Any]]:
+def write_trees(trees: list[Tree], traits: Traits, sink: Sink) -> list[dict[str, Any]]:
     forms = [_BY_NODE if tree._compact is None else tree._compact.measure for tree in trees]
     entries = []
     for block in blocks([tree.node_count for tree in trees], forms):
         records, form = [], forms[block.start]
         for tree in trees[block]:
-            outline.check(tree)
+            traits.check(tree)
             records.append(tree.arrays() if tree._compact is None else _take_apart(tree._compact))
         entries.append({"form": form, "arrays": write_ragged(records, _types_of(form), sink)})
     return entries
 
 
-def read_trees(entries: list[dict[str, Any]], outline: Outline, source: Source) -> list[Tree]:
+def read_trees(entries: list[dict[str, Any]], traits: Traits, source: Source) -> list[Tree]:
     trees = []
     for entry in entries:
         form = entry["form"]
-        require(form == _BY_NODE or outline.missing == "learned", "a tree's form does not suit its model")
+        require(form == _BY_NODE or traits.missing == "learned", "a tree's form does not suit its model")
         for arrays in read_ragged(entry["arrays"], _types_of(form), source):
-            trees.append(outline.tree(arrays) if form == _BY_NODE else _compact_tree(arrays, form, outline))
+            trees.append(traits.tree(arrays) if form == _BY_NODE else _compact_tree(arrays, form, traits))
     return trees
 
 
@@ -99,20 +100,20 @@ def _take_apart(compact: Compact) -> Arrays:
     return arrays | ({"value": compact.value, "impurity": compact.impurity} if compact.measure == "stored" else {})
 
 
-def _compact_tree(arrays: Arrays, measure: str, outline: Outline) -> Tree:
+def _compact_tree(arrays: Arrays, measure: str, traits: Traits) -> Tree:
     child, tests = _read_links(arrays["shape"], arrays["child"]), Tests(*(arrays[name] for name in Tests._fields))
     leaves: Leaves = NO_LEAVES._replace(n_samples=arrays["n_samples"], weight=arrays["weight"])
     value, impurity = arrays["value"], arrays["impurity"]
     if measure == "stored":
-        compact = Compact(child, tests, leaves, measure, outline.shape_values(value, len(child)), impurity)
-    elif outline.n_classes is None:
+        compact = Compact(child, tests, leaves, measure, traits.shape_values(value, len(child)), impurity)
+    elif traits.n_classes is None:
         compact = Compact(child, tests, leaves._replace(value=value, impurity=impurity), measure)
     else:
         start = np.zeros(len(arrays["n_entries"]) + 1, np.int32)
         np.add.accumulate(arrays["n_entries"], out=start[1:])
         compact = Compact(child, tests, leaves._replace(start=start, column=arrays["column"], value=value), measure)
-    check_compact(compact, outline.n_levels, outline.n_classes, outline.n_outputs)
-    return Tree._from_compact(compact, outline.n_levels, outline.n_classes)
+    check_compact(compact, traits.n_levels, traits.n_classes, traits.n_outputs)
+    return Tree._from_compact(compact, traits.n_levels, traits.n_classes)
 
 
 def _read_links(shape: np.ndarray, child: np.ndarray) -> np.ndarray:

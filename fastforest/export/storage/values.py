@@ -36,6 +36,16 @@ class Source(Protocol):
     def get(self, reference: Any, dtype: Any) -> np.ndarray: ...
 
 
+class Inline:
+    """Keeps an array's numbers in the JSON itself, where there is no other place for them."""
+
+    def put(self, array: np.ndarray) -> Any:
+        return encode(array.ravel().tolist(), self)
+
+    def get(self, reference: Any, dtype: Any) -> np.ndarray:
+        return np.fromiter(decode(reference, self), dtype)
+
+
 class Unsavable(TypeError):
     """A value of a type that files do not hold. The message is the name of the type."""
 

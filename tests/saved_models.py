@@ -1,0 +1,123 @@
+"""Small models of every kind, and the files that keep each format version readable.
+
+`python -m tests.saved_models` writes the files of the current version. Those of a released version never change.
+"""
+
+import json
+import warnings
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import fastforest as ff
+from fastforest.export.storage.container import VERSION
+
+FIXTURES = Path(__file__).parent / "fixtures"
+N_ROWS = 48
+
+
+@cache
+def table(seed=0):
+    """Columns of every kind. The legacy generator gives the same numbers in every NumPy."""
+    random = np.random.RandomState(seed)
+    frame = pd.DataFrame(
+        {
+            "length": random.uniform(-1, 1, N_ROWS),
+            "=gaps": np.where(random.uniform(size=N_ROWS) < 0.2, np.nan, random.uniform(size=N_ROWS)),
+            "flag": random.uniform(size=N_ROWS) < 0.5,
+            "色泽": random.choice(["青绿", "-dark", "007", "a, b", "new"][: 4 + (seed > 0)], N_ROWS),
+            "day": np.datetime64("2024-01-01") + random.randint(0, 9, N_ROWS).astype("m8[D]"),
+        }
+    )
+    frame.loc[::11, "色泽"] = None
+    return frame
+
+
+def training(name):
+    frame = table()
+    amount = frame["length"] + frame["=gaps"].fillna(1) + frame["色泽"].isin(["-dark", "007"]) + frame["flag"] / 3
+    amount = (amount + (frame["day"] > "2024-01-05")).to_numpy()
+    label = np.array(["low", "@mid", "高"])[np.digitize(amount, [1, 2])]
+    targets = {"label": label, "amount": amount, "labels": np.c_[amount > 1, np.digitize(amount, [1, 2])]}
+    return rows(name, 0), (targets | {"amounts": np.c_[amount, amount * amount]})[RECIPES[name][1]]
+
+
+def rows(name, seed=1):
+    """By default, rows that the model has not seen."""
+    frame = table(seed)
+    views = {"table": frame, "numbers": frame.iloc[:, :3].to_numpy(float), "levels": frame.iloc[:, 2:4]}
+    return views[RECIPES[name][0]]
+
+
+WEIGHTS, GROUPS = 0.1 + np.arange(N_ROWS) % 7 / 3, np.arange(N_ROWS) // 3
+# The columns, the target, the class, its parameters, and those of its fit.
+RECIPES = {
+    "gini_tree": ("table", "label", "DecisionTreeClassifier", {"class_weight": {"low": 1.7, "@mid": 1, "高": 0.3}}, {}),
+    "regression_tree": ("table", "amount", "DecisionTreeRegressor", {"max_depth": 4}, {"sample_weight": WEIGHTS}),
+    "pruned_tree": ("table", "label", "DecisionTreeClassifier", {"ccp_alpha": 0.03}, {}),
+    "oblique_tree": ("numbers", "amount", "DecisionTreeRegressor", {"oblique": True, "max_depth": 3}, {}),
+    "multi_output_tree": ("numbers", "labels", "DecisionTreeClassifier", {"max_depth": 3}, {}),
+    "single_leaf": ("numbers", "label", "DecisionTreeClassifier", {"min_samples_split": 100}, {}),
+    "id3": ("levels", "label", "ID3Classifier", {}, {}),
+    "c45": ("table", "label", "C45Classifier", {"confidence": None}, {}),
+    "forest": ("table", "label", "RandomForestClassifier", {"oob_score": True}, {"groups": GROUPS}),
+    "entropy_forest": ("numbers", "label", "RandomForestClassifier", {"criterion": "entropy", "voting": "soft"}, {}),
+    "quantile_forest": (
+        *("numbers", "amount", "RandomForestRegressor"),
+        {"keep_targets": True, "min_samples_leaf": 3, "oob_score": True},
+        {"sample_weight": WEIGHTS},
+    ),
+    "multi_output_forest": ("numbers", "amounts", "RandomForestRegressor", {"keep_targets": True, "max_depth": 2}, {}),
+    "extra_classifier": ("table", "label", "ExtraTreesClassifier", {"max_depth": 4}, {}),
+    "extra_regressor": ("numbers", "amount", "ExtraTreesRegressor", {"max_depth": 3}, {}),
+    "merged_forest": ("table", "amount", "RandomForestRegressor", {"keep_targets": True, "max_depth": 3}, {}),
+}
+TREES = [name for name, recipe in RECIPES.items() if not recipe[2].startswith(("Random", "Extra"))]
+
+
+@cache
+def fitted(name):
+    _, _, kind, parameters, options = RECIPES[name]
+    model, (X, y) = getattr(ff, kind)(**parameters), training(name)
+    shared = {"random_state": 0, "n_estimators": 3}
+    model.set_params(**{key: shared[key] for key in shared.keys() & model.get_params()})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+        model.fit(X, y, **options)
+    if name != "merged_forest":
+        return model
+    known = X["色泽"] != "007"  # other levels, other parameters, pruned trees, and no targets
+    return ff.merge([model, ff.RandomForestRegressor(2, ccp_alpha=0.05, random_state=1).fit(X[known], y[known])])
+
+
+def answers(model, name):
+    """What the model says of new rows and of its training, as plain lists."""
+    X = rows(name)
+    found = {"predict": model.predict(X), "apply": model.apply(X)}
+    if hasattr(model, "classes_"):
+        shares = model.predict_proba(X)
+        found["predict_proba"] = np.hstack(shares) if isinstance(shares, list) else shares
+    if getattr(model, "keep_targets", False):
+        found["predict_quantiles"] = model.predict_quantiles(X, [0.1, 0.5])
+    if hasattr(model, "oob_score_"):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+            found |= {"oob_score_": model.oob_score_, "oob_curve": ff.oob_curve(model, *training(name)).scores}
+        found["estimators_samples_"] = np.concatenate(model.estimators_samples_)
+    return {key: np.asarray(value).tolist() for key, value in found.items()}
+
+
+def kept(name, suffix=".ff"):
+    return FIXTURES / f"format_{VERSION}" / f"{name}{suffix}"
+
+
+if __name__ == "__main__":
+    kept("").parent.mkdir(parents=True, exist_ok=True)
+    for name in RECIPES:
+        ff.save(fitted(name), kept(name))
+        if name in TREES:
+            ff.save(fitted(name), kept(name, ".csv"))
+    lines = [f"{json.dumps(name)}: {json.dumps(answers(fitted(name), name))}" for name in RECIPES]
+    kept("answers", ".json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
