@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -80,12 +81,20 @@ def _adopt(forest: Any, description: dict[str, Any]) -> list[Any]:
     for j, levels in old.categories.items():
         codes = {level: code for code, level in enumerate(levels)}
         old_codes[j] = np.array([codes.get(level, -1) for level in new.categories[j]], np.intp)
+
     # The fingerprint was of the old codes, which other data may have under the new ones.
-    unnamed = functools.cache(lambda each: Sampling(each.n_rows, each.n_draws, each.weights, each.groups, None))
+    salt = zlib.crc32(repr(dict(old.categories)).encode())
+
+    @functools.cache
+    def salted(sampling: Sampling) -> Sampling:
+        same = copy.copy(sampling)
+        same.fingerprint = sampling.fingerprint and sampling.fingerprint ^ salt
+        return same
+
     for member in members:
         member.tree_ = _recode(member.tree_, old_codes, new.n_levels)
         if hasattr(member, "_sampling"):
-            member._sampling = unnamed(member._sampling)
+            member._sampling = salted(member._sampling)
     return members
 
 
