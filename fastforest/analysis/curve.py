@@ -24,7 +24,7 @@ _TREES_PER_THREAD = 8  # whose leaves are held at a time
 
 @dataclass(frozen=True, eq=False)
 class OobCurve:
-    """`scores[i]` is the out-of-bag score of the first `n_trees[i]` trees, over the `n_rows[i]` rows that they left out.
+    """`scores[i]` is the out-of-bag score of the first `n_trees[i]` trees, on the `n_rows[i]` rows they left out.
 
     metric : "accuracy", "R²", or the name of the function that the forest has as its `oob_score`.
     strength : the mean margin of the true class's share of the votes over that of its best rival.

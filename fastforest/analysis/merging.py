@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import reprlib
 import zlib
 from collections.abc import Iterable
 from typing import Any
@@ -51,7 +52,7 @@ def _target_difference(first: Any, other: Any) -> str | None:
         return f"they have {first.n_outputs_} and {other.n_outputs_} outputs"
     for a, b in zip(ours or (), theirs or (), strict=True):
         if not np.array_equal(a, b):
-            return f"they have different classes, {np.array2string(a, threshold=20)} and {np.array2string(b, threshold=20)}"
+            return f"they have different classes, {reprlib.repr(a.tolist())} and {reprlib.repr(b.tolist())}"
     return None
 
 
