@@ -83,6 +83,14 @@ def test_textbook_trees_on_lists_with_new_levels_and_classes(name):
     assert legend_of(ax) == ["five", "seven", "0", "test rows"]
 
 
+@pytest.mark.parametrize("codes", [[1.0, 1.5, None], [2**60, 2**60 + 1, None]])
+def test_numbers_as_levels(codes):
+    table = pl.DataFrame({"code": codes, "constant": [1, 1, 1]})
+    model = ff.DecisionTreeClassifier(categorical_features=["code"]).fit(table, [0, 1, 2])
+    ax = ff.plot_decision_regions(model, table, [0, 1, 2], test_idx=range(3), resolution=2)
+    assert region_under(ax, drawn_rows(ax)).tolist() == [0, 1, 2]
+
+
 def test_one_output_of_a_regressor_on_sparse_rows():
     targets = np.c_[X.sum(axis=1), X.prod(axis=1)]
     model = ff.DecisionTreeRegressor().fit(X, targets)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastforest.data.columns import DATETIME, DURATION
+from fastforest.data.columns import DATETIME, DURATION, NUMBER
 from fastforest.data.schema import Schema
 from fastforest.plotting import printable, shorten, text_style, text_width
 
@@ -61,7 +61,8 @@ class Scale:
         if self.letter in (DATETIME, DURATION):
             ticks = [None if cell is None else round(cell) for cell in cells]
             return np.array(ticks, "datetime64[us]" if self.letter == DATETIME else "timedelta64[us]")
-        return np.array(cells, object if self.kind == "category" else np.float64)
+        has_floats = self.letter == NUMBER and float in map(type, cells)  # Polars refuses them among integers
+        return np.array(cells, object if self.kind == "category" and not has_floats else np.float64)
 
     def label(self, axis: "Axis", name: str) -> None:
         """Call this once the limits are set."""
