@@ -8,11 +8,13 @@ from fastforest.data.schema import Schema
 from fastforest.kernels.jit import frozen
 from fastforest.kernels.lanes import LANES
 from fastforest.kernels.memory import Strided
-from fastforest.kernels.ranking import count_ranks, encode_columns, scatter_ranks
+from fastforest.kernels.ranking import MISSING_CODE, SLOT_BITS, count_ranks, encode_columns, find_distinct, write_ranks
 from fastforest.threads import count_threads, map_threads, row_blocks
 
 _BLOCK_CELLS = 1 << 20  # columns are ranked in blocks of about this size
 _THREAD_CELLS = 1 << 15
+_HASHED_ROWS = 4096  # shorter columns are sorted sooner than a hash table is cleared
+_LAST_CODE = np.iinfo(np.int64).max
 
 
 class Ranks(NamedTuple):
@@ -22,7 +24,17 @@ class Ranks(NamedTuple):
     row_bytes: int
     offsets: np.ndarray
     masks: np.ndarray
+    lowest: np.ndarray
     checksum: int  # of the values, whatever their layout and float type
+
+
+class _Part(NamedTuple):
+    """The ranks of some columns."""
+
+    columns: np.ndarray
+    lowest: np.ndarray
+    widths: np.ndarray
+    table: np.ndarray
 
 
 def _column_blocks(shape: tuple[int, int], n_jobs: int | None) -> list[range]:
@@ -33,9 +45,9 @@ def _column_blocks(shape: tuple[int, int], n_jobs: int | None) -> list[range]:
     return list(map(range, edges, edges[1:]))
 
 
-def _encode(matrix: np.ndarray, columns: range) -> tuple[np.ndarray, int, bool, bool]:
-    words = np.empty((len(columns), len(matrix)), np.int64)
-    return words, *encode_columns(Strided.of(matrix), columns.start, len(matrix).bit_length(), words)
+def _encode(matrix: np.ndarray, columns: range) -> tuple[np.ndarray, int, bool]:
+    codes = np.empty((len(columns), len(matrix)), np.int64)
+    return codes, *encode_columns(Strided.of(matrix), columns.start, codes)
 
 
 def checksum(matrix: np.ndarray, n_jobs: int | None = None) -> int:
@@ -47,42 +59,84 @@ def checksum(matrix: np.ndarray, n_jobs: int | None = None) -> int:
 
 
 def rank_columns(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> Ranks:
-    n_rows = len(matrix)
-    row_bits = n_rows.bit_length()
-
-    def rank_block(columns: range) -> tuple[np.ndarray, np.ndarray, int]:
-        words, total, has_infinity, is_rounded = _encode(matrix, columns)
-        if has_infinity:
-            schema.refuse_infinity(matrix)
-        words.sort(axis=1)
-        highest = np.empty(len(columns), np.int64)
-        count_ranks(words, row_bits, highest)
-        if is_rounded and len(tied := np.flatnonzero(highest < n_rows)):
-            words[tied], highest[tied] = _settle_ties(matrix, columns.start + tied, words[tied], row_bits)
-        for place in np.flatnonzero(schema.n_levels[columns.start : columns.stop]):
-            ranks = np.nan_to_num(matrix[:, columns[place]], nan=-1).astype(np.int64) + 1
-            words[place], highest[place] = ranks << row_bits | np.arange(n_rows), ranks.max()
-        widths = 1 + (highest >> 8 > 0) + (highest >> 16 > 0) + (highest >> 24 > 0)
-        part = np.empty((n_rows, widths.sum()), np.uint8)
-        scatter_ranks(words, row_bits, widths, part)
-        return part, widths, total
-
-    parts, widths_by_block, totals = zip(
-        *map_threads(rank_block, _column_blocks(matrix.shape, n_jobs), n_jobs), strict=True
-    )
-    widths = np.concatenate(widths_by_block)
+    n_rows, n_columns = matrix.shape
+    ranked = map_threads(lambda block: _rank_block(matrix, schema, block), _column_blocks(matrix.shape, n_jobs), n_jobs)
+    parts = [part for block_parts, _ in ranked for part in block_parts]
+    columns, lowest, widths = (np.concatenate([part[field] for part in parts]) for field in range(3))
     row_bytes = int(widths.sum())
     ranks = np.zeros(n_rows * row_bytes + LANES, np.uint8)
     table = ranks[:-LANES].reshape(n_rows, row_bytes)
     blocks = row_blocks(n_rows, n_jobs, least=_BLOCK_CELLS // row_bytes + 1, most=_BLOCK_CELLS // row_bytes + 256)
-    map_threads(lambda rows: np.concatenate([part[rows] for part in parts], axis=1, out=table[rows]), blocks, n_jobs)
-    offsets, masks = np.cumsum(widths) - widths, np.minimum((1 << 8 * widths) - 1, 2**31 - 1)
-    return Ranks(frozen(ranks), row_bytes, frozen(offsets, np.int32), frozen(masks, np.int32), sum(totals) % 2**64)
+    map_threads(lambda rows: np.concatenate([p.table[rows] for p in parts], axis=1, out=table[rows]), blocks, n_jobs)
+    by_column = np.empty((3, n_columns), np.int32)
+    by_column[:, columns] = np.cumsum(widths) - widths, np.minimum((1 << 8 * widths) - 1, 2**31 - 1), lowest
+    return Ranks(frozen(ranks), row_bytes, *map(frozen, by_column), sum(total for _, total in ranked) % 2**64)
 
 
-def _settle_ties(
-    matrix: np.ndarray, columns: np.ndarray, words: np.ndarray, row_bits: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _rank_block(matrix: np.ndarray, schema: Schema, block: range) -> tuple[list[_Part], int]:
+    n_rows, columns = len(matrix), np.array(block)
+    row_bits = n_rows.bit_length()
+    words, total, has_infinity = _encode(matrix, block)
+    if has_infinity:
+        schema.refuse_infinity(matrix)
+    most = min(n_rows // 8, 1 << SLOT_BITS - 3) if n_rows >= _HASHED_ROWS else 0
+    distinct, counts = np.full((len(block), most), _LAST_CODE), np.empty(len(block), np.int64)
+    is_rounded = find_distinct(words, row_bits, np.empty(1 << SLOT_BITS, np.int16), distinct, counts)
+
+    parts = []
+    if (is_few := counts >= 0).any():
+        few = _rows_of(is_few)
+        lookups, lowest, highest = _rank_distinct(distinct[few], counts[few], schema.n_levels[columns[few]])
+        parts.append(_write(columns[few], words[few], row_bits, lookups, lowest, highest))
+    if not is_few.all():
+        many = _rows_of(~is_few)
+        words = _rank_by_sorting(matrix, columns[many], words[many], schema.n_levels[columns[many]], is_rounded)
+        lowest, highest = words[:, 0] >> row_bits, words[:, -1] >> row_bits
+        parts.append(_write(columns[many], words, row_bits, np.empty((0, 0), np.int64), lowest, highest))
+    return parts, total
+
+
+def _rows_of(mask: np.ndarray) -> np.ndarray | slice:
+    """An index that does not copy when it takes everything."""
+    return slice(None) if mask.all() else mask
+
+
+def _rank_distinct(codes: np.ndarray, counts: np.ndarray, n_levels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The rank of each distinct code, and each column's lowest and highest."""
+    codes = codes[:, : counts.max()]
+    is_missing, is_used = codes == MISSING_CODE, codes != _LAST_CODE
+    ranks = codes.argsort(axis=1).argsort(axis=1) + ~is_missing.any(axis=1, keepdims=True)
+    is_level = (n_levels > 0)[:, None] & is_used & ~is_missing
+    ranks[is_level] = codes[is_level].view(np.float64) + 1  # the code of a number that is not negative is its bits
+    return ranks, ranks.min(axis=1, where=is_used, initial=_LAST_CODE), ranks.max(axis=1, where=is_used, initial=0)
+
+
+def _rank_by_sorting(
+    matrix: np.ndarray, columns: np.ndarray, words: np.ndarray, n_levels: np.ndarray, is_rounded: bool
+) -> np.ndarray:
+    """Words of ranks, in rising order."""
+    row_bits = len(matrix).bit_length()
+    words.sort(axis=1)
+    count_ranks(words, row_bits)
+    if is_rounded and len(tied := np.flatnonzero(words[:, -1] >> row_bits < len(matrix))):
+        words[tied] = _settle_ties(matrix, columns[tied], words[tied], row_bits)
+    for place in np.flatnonzero(n_levels):
+        rows = words[place] & (1 << row_bits) - 1
+        words[place] = np.nan_to_num(matrix[rows, columns[place]], nan=-1).astype(np.int64) + 1 << row_bits | rows
+    return words
+
+
+def _write(
+    columns: np.ndarray, words: np.ndarray, row_bits: int, lookups: np.ndarray, lowest: np.ndarray, highest: np.ndarray
+) -> _Part:
+    spans = highest - lowest
+    widths = 1 + (spans >> 8 > 0) + (spans >> 16 > 0) + (spans >> 24 > 0)
+    table = np.empty((words.shape[1], widths.sum()), np.uint8)
+    write_ranks(words, row_bits, lookups, lowest, widths, table)
+    return _Part(columns, lowest, widths, table)
+
+
+def _settle_ties(matrix: np.ndarray, columns: np.ndarray, words: np.ndarray, row_bits: int) -> np.ndarray:
     """Rank again by the full values: float64 loses its last bits to the row's number in a word.
 
     The rows are all but sorted already, which a stable sort finishes in about one pass.
@@ -93,4 +147,4 @@ def _settle_ties(
         order = np.argsort(values, axis=1, kind="stable")
         rows, values = np.take_along_axis(rows, order, axis=1), np.take_along_axis(values, order, axis=1)
     ranks = np.cumsum(np.column_stack([values[:, 0] > -np.inf, values[:, 1:] > values[:, :-1]]), axis=1)
-    return ranks << row_bits | rows, ranks[:, -1]
+    return ranks << row_bits | rows

@@ -61,7 +61,7 @@ class Grower:
         self.features = np.arange(training.n_features, dtype=np.int32)
         tests = Tests(np.empty(n_leaves, np.int32), np.empty(n_leaves), np.empty(n_leaves, bool), *NO_TESTS[3:])
         work = Work(
-            bag=Bag(np.empty(2 * n_rows + 1, np.int32), *np.empty((2, 2 * n_rows + 1))),
+            bag=Bag(np.zeros(2 * (n_rows + LANES), np.int32), *np.zeros((2, 2 * (n_rows + LANES)))),
             capacity=n_rows,
             keys=np.empty(n_rows, np.int32),
             order=np.zeros(training.n_features + LANES, np.int32),
@@ -116,8 +116,10 @@ class Grower:
     def _table(self) -> Any:
         training, ranks, by_row = self.training, self.training.ranks, self.training.by_row
         if ranks is not None:
-            table, offsets, masks = frozen(ranks.ranks), frozen(ranks.offsets), frozen(ranks.masks)
-            return RankTable(table, ranks.row_bytes, offsets, masks, training.n_features, Strided.of(training.matrix))
+            columns = frozen(ranks.offsets), frozen(ranks.masks), frozen(ranks.lowest)
+            return RankTable(
+                frozen(ranks.ranks), ranks.row_bytes, *columns, training.n_features, Strided.of(training.matrix)
+            )
         assert by_row is not None
         by_column = Pattern.of(training.matrix)
         return SparseTable(

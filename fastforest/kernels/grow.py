@@ -7,7 +7,8 @@ from fastforest.kernels.block import Block
 from fastforest.kernels.criteria.pieces import gain_of, pass_down, record_leaf, summarise
 from fastforest.kernels.frontier import FIELDS, defer, next_deferred
 from fastforest.kernels.jit import helper, lean_kernel
-from fastforest.kernels.memory import Pointer, ahead, bare, choose, is_raised
+from fastforest.kernels.memory import Pointer, ahead, bare, is_raised
+from fastforest.kernels.partition import partition
 from fastforest.kernels.records import Bag, Leaves, Limits, Split, Tests
 from fastforest.kernels.splits.paths import Paths, adopt
 from fastforest.kernels.splits.pieces import begin_tree, find_split, is_full, record_test
@@ -51,25 +52,6 @@ def _rows_from(bag: Bag, start: int) -> Bag:
 
 
 @helper
-def _partition(source: Bag, target: Bag, keys: Pointer, n: int, cut: int) -> tuple[int, int, int]:
-    """Move rows with keys up to `cut` to the front of `target` and the others to its back, without a branch.
-
-    Returns how many went left, and the rows on either side of the cut.
-    """
-    front, back = 0, n - 1
-    below, above = 0, 1 << 62
-    for i in range(n):
-        goes_left, row = keys[i] <= cut, source.rows[i]
-        place = choose(goes_left, front, back)
-        target.rows[place], target.weights[place], target.targets[place] = row, source.weights[i], source.targets[i]
-        front += goes_left
-        back -= 1 - goes_left
-        keyed_row = keys[i] * (1 << 31) + row
-        below, above = max(below, choose(goes_left, keyed_row, 0)), min(above, choose(goes_left, 1 << 62, keyed_row))
-    return front, below & (1 << 31) - 1, above & (1 << 31) - 1
-
-
-@helper
 def _goes_missing_left(split: Split, weight: float) -> bool:
     if split.missing_key < 0:  # none was seen, so they follow the heavier child
         return 2 * split.cut.left_weight > weight
@@ -104,7 +86,7 @@ def grow(parts: Parts, limits: Limits, n_rows: int) -> int:
             gain = max(gain_of(criterion, node, split.cut), 0.0)
             if (split.feature >= 0) & (gain >= limits.min_gain):
                 other = start - work.capacity if start >= work.capacity else start + work.capacity
-                n_left, below, above = _partition(node.bag, _rows_from(work.bag, other), work.keys, n, split.cut.key)
+                n_left, below, above = partition(node.bag, _rows_from(work.bag, other), work.keys, n, split.cut.key)
                 left = tree.child[number] = 2 * n_splits + 1
                 tests.feature[n_splits] = split.feature
                 tests.threshold[n_splits] = record_test(kinds, table, split, below, above, tests, n_splits)

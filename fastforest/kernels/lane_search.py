@@ -4,17 +4,20 @@ A small node sorts all lanes with a network. A large one scores the edges of a h
 inside only those buckets whose bound says that they could hold a better cut.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastforest.kernels.block import MAX_BUCKETS, Block, Grid
 from fastforest.kernels.criteria.classes import Entropy, Gini
 from fastforest.kernels.criteria.pieces import (
     channel_term,
     finish_score,
+    first_channel,
     left_before,
     may_beat,
     score_buckets,
-    score_sorted,
+    score_other_channels,
     search_lanes,
 )
 from fastforest.kernels.criteria.squared_error import SquaredError
@@ -40,7 +43,7 @@ from fastforest.kernels.lanes import (
 )
 from fastforest.kernels.memory import bit_length
 from fastforest.kernels.records import NO_SCORE, Cut, Limits, Node
-from fastforest.kernels.sorting import sort_column, sort_lanes
+from fastforest.kernels.sorting import by_position, sort_column, sort_lanes
 
 ROWS_PER_BUCKET = 4
 EXACT_CELLS_PER_ROW = 4  # a histogram of single keys beats sorting while it has no more cells than this
@@ -65,48 +68,86 @@ def _search_lanes(
     few_keys = (widest < most_buckets) & (widest * node.n_labels < EXACT_CELLS_PER_ROW * node.n)
     sorts = (not few_keys) & (node.n <= SORT_ROWS) & (bit_length(widest) + row_bits < 32)
 
+    if sorts:
+        return _search_sorted(criterion, node, block, active, low, limits, best)
+
     # Lanes that are not searched get a shift that puts every key in bucket 0.
     bucket_bits = bit_length(min(max(node.n // ROWS_PER_BUCKET, 4), most_buckets)) - 1
     shift = where(lane_mask(active), maximum(bit_lengths(spans) - (31 if few_keys else bucket_bits), 0), 31)
     last = spans >> shift
     grid = Grid(low, shift, last, largest(last) + 1, few_keys | (widest >> bucket_bits == 0))
-    if sorts:
-        for i in range(node.n):
-            store(block.words, i * LANES, (load(block.keys, i * LANES) - low) << row_bits | i)
-        sort_lanes(block.networks, block.words, node.n)
-        score_sorted(criterion, node, block, (1 << row_bits) - 1)
-        first_cut, n_cuts = limits.min_leaf_rows - 1, node.n - limits.min_leaf_rows
-    else:
-        score_buckets(criterion, node, block, grid, bit_length(active))
-        if limits.min_leaf_rows > 1:
-            _count_rows(node, block, grid, bit_length(active))
-        first_cut, n_cuts = 0, grid.n_buckets - 1
+    best = _search_edges(criterion, node, block, grid, active, limits, best)
+    return best if grid.is_exact else _search_inside_buckets(criterion, node, block, grid, active, limits, best)
 
-    scores, cuts = floats(NO_SCORE), ints(0)
-    for i in range(first_cut, n_cuts):
-        left_weight = load(block.left_weights, i * LANES)
-        if sorts:
-            valid = load(block.words, i * LANES) >> row_bits != load(block.words, (i + 1) * LANES) >> row_bits
-        else:
-            valid = last > i
-            if limits.min_leaf_rows > 1:
-                valid &= _leaves_enough(load(block.left_rows, i * LANES), node.n, limits.min_leaf_rows)
-        if limits.min_leaf_weight > 0:
-            valid &= _leaves_enough(left_weight, node.weight, limits.min_leaf_weight)
-        score = finish_score(criterion, load(block.terms, i * LANES), left_weight, node.weight, node.base)
-        score = where(valid, score, NO_SCORE)
-        cuts = where(score > scores, ints(i), cuts)
-        scores = maximum(score, scores)
-    scores = where(lane_mask(active), scores, NO_SCORE)
+
+class Leaders(NamedTuple):
+    """The best cut so far in each lane."""
+
+    scores: Lanes
+    keys: Lanes
+    left_weights: Lanes
+
+
+@helper
+def _offer(leaders: Leaders, criterion: Any, node: Node, limits: Limits, valid: Lanes, cuts: Leaders) -> Leaders:
+    """Keep the valid cuts that beat the leaders. They come with their terms in place of scores."""
+    if limits.min_leaf_weight > 0:
+        valid &= _leaves_enough(cuts.left_weights, node.weight, limits.min_leaf_weight)
+    scores = where(valid, finish_score(criterion, cuts.scores, cuts.left_weights, node.weight, node.base), NO_SCORE)
+    is_better = scores > leaders.scores
+    return Leaders(
+        maximum(scores, leaders.scores),
+        where(is_better, cuts.keys, leaders.keys),
+        where(is_better, cuts.left_weights, leaders.left_weights),
+    )
+
+
+@helper
+def _best_of(leaders: Leaders, active: int, best: Cut) -> Cut:
+    scores = where(lane_mask(active), leaders.scores, NO_SCORE)
     top = largest(scores)
-    if top > best.score:
-        lane = first_lane(lane_bits(scores == top))
-        at = pick(cuts, lane) * LANES + lane
-        offset = block.words[at] >> row_bits if sorts else (pick(cuts, lane) + 1 << pick(shift, lane)) - 1
-        best = Cut(top, lane, pick(low, lane) + offset, block.left_weights[at])
-    if sorts | grid.is_exact:
+    if not top > best.score:
         return best
-    return _search_inside_buckets(criterion, node, block, grid, active, limits, best)
+    lane = first_lane(lane_bits(scores == top))
+    return Cut(top, lane, np.int64(pick(leaders.keys, lane)), pick(leaders.left_weights, lane))
+
+
+@helper
+def _search_sorted(criterion: Any, node: Node, block: Block, active: int, low: Lanes, limits: Limits, best: Cut) -> Cut:
+    words, row_bits = block.words, bit_length(node.n - 1)
+    sort_lanes(block.networks, block.keys, low, row_bits, words, node.n)
+    if node.n_channels > 1:
+        score_other_channels(criterion, node, block, (1 << row_bits) - 1)
+    leaders, left_weight, left = Leaders(floats(NO_SCORE), ints(0), floats(0.0)), floats(0.0), floats(0.0)
+    total, share = node.totals[0], node.totals[0] / node.weight
+    for i in range(node.n - limits.min_leaf_rows):
+        positions, key = load(words, i * LANES) & (1 << row_bits) - 1, load(words, i * LANES) >> row_bits
+        weights = by_position(node.bag.weights, positions, node.n)
+        left_weight += weights
+        left += first_channel(criterion, node, positions, weights)
+        if i + 1 >= limits.min_leaf_rows:
+            terms = channel_term(criterion, left, total, share, left_weight)
+            if node.n_channels > 1:
+                terms += load(block.terms, i * LANES)
+            valid = key != load(words, (i + 1) * LANES) >> row_bits
+            leaders = _offer(leaders, criterion, node, limits, valid, Leaders(terms, key, left_weight))
+    return _best_of(Leaders(leaders.scores, leaders.keys + low, leaders.left_weights), active, best)
+
+
+@helper
+def _search_edges(criterion: Any, node: Node, block: Block, grid: Grid, active: int, limits: Limits, best: Cut) -> Cut:
+    score_buckets(criterion, node, block, grid, bit_length(active))
+    if limits.min_leaf_rows > 1:
+        _count_rows(node, block, grid, bit_length(active))
+    leaders = Leaders(floats(NO_SCORE), ints(0), floats(0.0))
+    for bucket in range(grid.n_buckets - 1):
+        valid, at = grid.last > bucket, bucket * LANES
+        if limits.min_leaf_rows > 1:
+            valid &= _leaves_enough(load(block.left_rows, at), node.n, limits.min_leaf_rows)
+        cuts = Leaders(load(block.terms, at), ints(bucket), load(block.left_weights, at))
+        leaders = _offer(leaders, criterion, node, limits, valid, cuts)
+    last_keys = grid.low + (leaders.keys + 1 << grid.shift) - 1
+    return _best_of(Leaders(leaders.scores, last_keys, leaders.left_weights), active, best)
 
 
 @helper
@@ -184,7 +225,13 @@ def _search_inside_buckets(
 @helper
 def _score_one_cut(criterion: Any, node: Node, left: Any, left_weight: float) -> float:
     """The score of a single cut, with the lanes across its channels."""
-    terms, per_weight = floats(0.0), 1.0 / node.weight
+    per_weight = 1.0 / node.weight
+    if node.n_channels == 1:
+        terms = channel_term(
+            criterion, floats(left[0]), node.totals[0], node.totals[0] * per_weight, floats(left_weight)
+        )
+        return pick(finish_score(criterion, terms, floats(left_weight), node.weight, node.base), 0)
+    terms = floats(0.0)
     for group in range((node.n_channels + LANES - 1) // LANES):
         present = lane_numbers() < node.n_channels - group * LANES
         sums, totals = (

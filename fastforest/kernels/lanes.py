@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from fastforest.kernels.memory import CHECKED, element_address
+from fastforest.kernels.memory import element_address
 
 LANES = 8
 Lanes = Any
@@ -178,6 +178,11 @@ def first_lane(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def count_lanes(_: Any, bits: Any) -> Any:
+    return _primitive(types.int64(types.int64), lambda builder, word: builder.ctpop(word))
+
+
+@intrinsic
 def bit_lengths(_: Any, lanes: Any) -> Any:
     def emit(builder: Any, numbers: Any) -> Any:
         zeros = _call(builder, f"llvm.ctlz.v{LANES}i32", numbers.type, numbers, cgutils.false_bit)
@@ -199,6 +204,17 @@ def _reduction(kind: LanesType, combine: Callable[..., Any]) -> Any:
 @intrinsic
 def largest(_: Any, lanes: Any) -> Any:
     return _reduction(lanes, _extreme(">"))
+
+
+@intrinsic
+def smallest(_: Any, lanes: Any) -> Any:
+    return _reduction(lanes, _extreme("<"))
+
+
+@intrinsic
+def lane_union(_: Any, lanes: Any) -> Any:
+    """The bits that are set in any lane."""
+    return _reduction(lanes, _instruction("or_", ""))
 
 
 @intrinsic
@@ -250,6 +266,41 @@ def gather(_: Any, source: Any, subscripts: Any) -> Any:
     return LanesType(dtype)(source, _INTS), lambda context, builder, _, args: _gather(
         context, builder, source, args[0], args[1], dtype
     )
+
+
+@intrinsic
+def gather_near(_: Any, source: Any, start: Any, subscripts: Any) -> Any:
+    """`source[start + subscripts]` for subscripts below `LANES`, which with AVX-512 is one load and one shuffle."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if "+avx512f" not in context.codegen().magic_tuple()[2]:
+            far = builder.add(args[2], _repeat(builder, builder.trunc(args[1], _I32)))
+            return _gather(context, builder, source, args[0], far, source.dtype)
+        vector = context.get_value_type(signature.return_type)
+        window = builder.load(_span(context, builder, source, args[0], args[1], vector), align=1, typ=vector)
+        lanes = vector(None)
+        for lane in map(_I32, range(LANES)):
+            lanes = builder.insert_element(
+                lanes, builder.extract_element(window, builder.extract_element(args[2], lane)), lane
+            )
+        return lanes
+
+    return LanesType(source.dtype)(source, types.intp, _INTS), generate
+
+
+def register_sorter(comparisons: list[list[int]]) -> Any:
+    """A function of `(words, index)` that runs the rows of lanes from there on through a network, in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        starts = [builder.add(args[1], args[1].type(row * LANES)) for row in range(max(map(max, comparisons)) + 1)]
+        places = [_span(context, builder, signature.args[0], args[0], start, _vector(_I32)) for start in starts]
+        rows = [builder.load(place, align=1, typ=_vector(_I32)) for place in places]
+        for first, second in comparisons:
+            rows[first], rows[second] = (_extreme(sign)(builder, rows[first], rows[second], False) for sign in "<>")
+        for row, place in zip(rows, places, strict=True):
+            builder.store(row, place, align=1)
+
+    return intrinsic(lambda _, words, index: (types.void(words, types.intp), generate))
 
 
 @intrinsic

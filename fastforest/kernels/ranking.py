@@ -1,55 +1,150 @@
-"""Columns to ranks. NumPy's vectorised sort does the sorting between these two kernels."""
+"""Columns to ranks. NumPy's vectorised sort does the sorting between these kernels.
+
+A word is a code or a rank in its high bits, and a row's number in its low `row_bits`.
+"""
 
 import numpy as np
 
-from fastforest.kernels.jit import lean_kernel
-from fastforest.kernels.memory import Strided, bits_of, value_at
+from fastforest.kernels.jit import helper, lean_kernel
+from fastforest.kernels.memory import Pointer, Strided, ahead, bare, bits_of, choose, pointer_at, prefetch, value_at
 from fastforest.kernels.rng import scramble
 
 _MAGNITUDE = 0x7FFFFFFFFFFFFFFF
-_LOWEST = -_MAGNITUDE - 1  # below the code of every number
+MISSING_CODE = -_MAGNITUDE - 1  # below the code of every number
 _INFINITE = 0x7FF0000000000000
+SLOT_BITS = 14
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @lean_kernel
-def encode_columns(matrix: Strided, first: int, row_bits: int, words: np.ndarray) -> tuple[np.uint64, bool, bool]:
-    """Fill `words[column, row]` with integers that sort as the values do, NaN first, and end in the row's number.
+def encode_columns(matrix: Strided, first: int, codes: np.ndarray) -> tuple[np.uint64, bool]:
+    """Fill `codes[column, row]` with integers that sort as the values do, NaN first.
 
-    Returns a checksum of the values, whether one is infinite, and whether one lost bits to the row's number.
+    Returns a checksum of the values, which saved models hold and so must never change, and whether one is infinite.
     """
-    checksum, infinite, lost = np.uint64(0), False, 0
-    for row in range(words.shape[1]):
-        for column in range(words.shape[0]):
-            value = value_at(matrix, row, first + column) + 0.0  # turns -0.0 into 0.0
-            bits = bits_of(value)
-            code = (bits if bits >= 0 else -(bits & _MAGNITUDE)) if value == value else _LOWEST
-            words[column, row] = (code >> row_bits << row_bits) | row
-            checksum += scramble(np.uint64(code + (row << 30) + first + column))
-            infinite |= (bits & _MAGNITUDE) == _INFINITE
-            lost |= code
-    return checksum, infinite, lost & ((1 << row_bits) - 1) != 0
+    checksum, infinite, (n_columns, n_rows) = np.uint64(0), False, codes.shape
+    start = pointer_at(matrix.address + first * matrix.column_step, np.uint8)
+    for row in range(n_rows):
+        later = (row + 16) * matrix.row_step
+        prefetch(start, later)
+        prefetch(start, later + (n_columns - 1) * matrix.column_step)
+        checksum_part, has_infinity = _encode_row(matrix, row, first, n_columns, ahead(bare(codes), row), n_rows)
+        checksum += checksum_part
+        infinite |= has_infinity
+    return checksum, infinite
+
+
+@helper
+def _encode_row(
+    matrix: Strided, row: int, first: int, count: int, codes: Pointer, stride: int
+) -> tuple[np.uint64, bool]:
+    checksum, infinite = np.uint64(0), False
+    for column in range(count):
+        value = value_at(matrix, row, first + column) + 0.0  # turns -0.0 into 0.0
+        bits = bits_of(value)
+        code = choose(value == value, choose(bits >= 0, bits, -(bits & _MAGNITUDE)), MISSING_CODE)
+        codes[column * stride] = code
+        checksum += scramble(np.uint64(code + (row << 30) + first + column))
+        infinite |= (bits & _MAGNITUDE) == _INFINITE
+    return checksum, infinite
+
+
+@helper
+def _number_codes(codes: Pointer, n: int, slots: Pointer, distinct: Pointer, most: int) -> int:
+    """Replace each code by its place in `distinct`, found by hashing. Returns their count; -1 if it passes `most`."""
+    for slot in range(1 << SLOT_BITS):
+        slots[slot] = -1
+    count = 0
+    for i in range(n):
+        code = codes[i]
+        slot = np.int64(np.uint64(code ^ code >> 32) * _SPREAD >> np.uint64(64 - SLOT_BITS))
+        while slots[slot] >= 0 and distinct[slots[slot]] != code:
+            slot = slot + 1 & (1 << SLOT_BITS) - 1
+        if slots[slot] < 0:
+            if count == most:
+                for earlier in range(i):
+                    codes[earlier] = distinct[codes[earlier]]
+                return -1
+            slots[slot], distinct[count] = count, code
+            count += 1
+        codes[i] = slots[slot]
+    return count
+
+
+@helper
+def _to_words(codes: Pointer, n: int, row_bits: int) -> bool:
+    """Returns whether a code lost bits to the row's number."""
+    every_bit = 0
+    for row in range(n):
+        every_bit |= codes[row]
+        codes[row] = codes[row] >> row_bits << row_bits | row
+    return every_bit & (1 << row_bits) - 1 != 0
 
 
 @lean_kernel
-def count_ranks(words: np.ndarray, row_bits: int, highest: np.ndarray) -> None:
-    """Replace the codes in sorted words by ranks, from 1 up with 0 for NaN, and note each column's highest."""
+def find_distinct(
+    codes: np.ndarray, row_bits: int, slots: np.ndarray, distinct: np.ndarray, counts: np.ndarray
+) -> bool:
+    """Number the codes of each column whose distinct ones fit its row of `distinct`, which spares it the sort.
+
+    Other columns become words, with a count of -1. Returns whether any of those lost bits.
+    """
+    n_rows, most, is_rounded = codes.shape[1], distinct.shape[1], False
+    for column in range(len(codes)):
+        column_codes, found = ahead(bare(codes), column * n_rows), ahead(bare(distinct), column * most)
+        counts[column] = _number_codes(column_codes, n_rows, bare(slots), found, most) if most else -1
+        if counts[column] < 0:
+            is_rounded |= _to_words(column_codes, n_rows, row_bits)
+    return is_rounded
+
+
+@lean_kernel
+def count_ranks(words: np.ndarray, row_bits: int) -> None:
+    """Replace the codes in sorted words by ranks, from 1 up with 0 for NaN."""
     for column in range(words.shape[0]):
-        rank, previous = 0, _LOWEST >> row_bits
+        rank, previous = 0, MISSING_CODE >> row_bits
         for i in range(words.shape[1]):
             word = words[column, i]
             rank += word >> row_bits != previous
             previous = word >> row_bits
             words[column, i] = rank << row_bits | word & ((1 << row_bits) - 1)
-        highest[column] = rank
+
+
+@helper
+def _write_rank(rank: int, width: int, target: Pointer) -> None:
+    for byte in range(width):
+        target[byte] = rank >> 8 * byte
 
 
 @lean_kernel
-def scatter_ranks(words: np.ndarray, row_bits: int, widths: np.ndarray, table: np.ndarray) -> None:
-    """Write each rank to its row of `table`, in `widths[column]` little-endian bytes."""
-    offset = 0
-    for column in range(words.shape[0]):
-        for byte in range(widths[column]):
-            for i in range(words.shape[1]):
-                word = words[column, i]
-                table[np.uint64(word & ((1 << row_bits) - 1)), np.uint64(offset)] = word >> (row_bits + 8 * byte)
-            offset += 1
+def write_ranks(
+    words: np.ndarray, row_bits: int, lookups: np.ndarray, lowest: np.ndarray, widths: np.ndarray, table: np.ndarray
+) -> None:
+    """Write each rank less `lowest[column]` to its row of `table`, in `widths[column]` little-endian bytes.
+
+    Unless `lookups` is empty, the words are numbers in the order of the rows, and it holds the rank of each.
+    """
+    offset, (n_rows, row_bytes) = 0, table.shape
+    for column in range(len(words)):
+        source, width, least = ahead(bare(words), column * n_rows), widths[column], lowest[column]
+        ranks = ahead(bare(lookups), column * lookups.shape[1])
+        _write_column(
+            source,
+            n_rows,
+            row_bits if lookups.size == 0 else 0,
+            ranks,
+            least,
+            width,
+            ahead(bare(table), offset),
+            row_bytes,
+        )
+        offset += width
+
+
+@helper
+def _write_column(
+    words: Pointer, n: int, row_bits: int, ranks: Pointer, lowest: int, width: int, table: Pointer, row_bytes: int
+) -> None:
+    for i in range(n):
+        row, rank = (words[i] & (1 << row_bits) - 1, words[i] >> row_bits) if row_bits else (i, ranks[words[i]])
+        _write_rank(rank - lowest, width, ahead(table, row * row_bytes))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from fastforest.kernels.memory import Pointer
 
+HIGHEST_KEY = 2**31 - 1
 NO_SCORE = -1e300  # below the score of every cut
 ROUNDING = 2.0**-52  # a side's weight is never taken to be a smaller share than this, since it comes from a difference
 
@@ -44,7 +45,6 @@ class Node(NamedTuple):
     base: float  # the part of a score that is the same for every cut
     gain_scale: float  # from a score to the decrease of weight times impurity
     value: float
-    impurity: float
 
 
 class Cut(NamedTuple):

@@ -13,7 +13,8 @@ _STEP, _FIRST_MIX, _SECOND_MIX = (
     np.uint64(0xBF58476D1CE4E5B9),
     np.uint64(0x94D049BB133111EB),
 )
-_11, _27, _30, _31 = np.uint64(11), np.uint64(27), np.uint64(30), np.uint64(31)
+_MULTIPLIER = np.uint64(0xF1357AEA2E62A9C5)
+_11, _27, _30, _31, _32 = map(np.uint64, (11, 27, 30, 31, 32))
 
 
 @helper
@@ -34,3 +35,17 @@ def uniform(state: Pointer) -> float:
 def below(state: Pointer, limit: int) -> int:
     """An integer in [0, limit)."""
     return int(uniform(state) * limit)
+
+
+@helper
+def draw_into_place(state: Pointer, items: Pointer, start: int, stop: int, n: int) -> None:
+    """Fill `items[start:stop]` by draws without replacement from `items[start:n]`.
+
+    One good number seeds a multiplicative generator, whose high bits are good enough for these few draws.
+    """
+    state[0] += _STEP
+    bits = scramble(state[0]) | np.uint64(1)
+    for i in range(start, stop):
+        bits *= _MULTIPLIER
+        other = i + np.int64((bits >> _32) * np.uint64(n - i) >> _32)
+        items[i], items[other] = items[other], items[i]

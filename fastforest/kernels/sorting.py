@@ -6,14 +6,42 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.kernels.jit import frozen, helper
-from fastforest.kernels.lanes import LANES, load, maximum, minimum, store
-from fastforest.kernels.memory import Pointer, choose
+from fastforest.kernels.lanes import (
+    LANES,
+    Lanes,
+    gather,
+    gather_near,
+    ints,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    pick,
+    register_sorter,
+    store,
+    where,
+)
+from fastforest.kernels.memory import Pointer, ahead, choose
+from fastforest.kernels.records import HIGHEST_KEY
 
 NETWORK_ROWS = 256
+RUN = 16  # rows of lanes that are sorted in registers
+COUNTED_RUN = 64  # values of a column that are sorted by counting the smaller ones
+
+
+def _comparisons(n_rows: int) -> np.ndarray:
+    """Batcher's odd-even merge network: the two rows of each comparison, and the length of the runs that it merges."""
+    rows, stages = np.arange(n_rows), []
+    for level in range(n_rows.bit_length() - 1):
+        run = 1 << level
+        for gap in (run >> halving for halving in range(level + 1)):
+            compared = ((rows - gap % run) % (2 * gap) < gap) & (rows // (2 * run) == (rows + gap) // (2 * run))
+            stages.append(np.column_stack([rows, rows + gap, np.full_like(rows, run)])[compared])
+    return np.concatenate(stages)
 
 
 class Networks(NamedTuple):
-    """Batcher's odd-even merge networks: `n` rows are sorted by comparing the pairs `starts[n]` to `starts[n + 1]`."""
+    """Sorted runs of `RUN` rows are merged into one of `n` by comparing the pairs `starts[n]` to `starts[n + 1]`."""
 
     starts: Pointer
     pairs: Pointer  # two rows, each times LANES, in the halves of an int32
@@ -21,29 +49,50 @@ class Networks(NamedTuple):
 
 @functools.cache
 def networks() -> Networks:
-    rows = np.arange(NETWORK_ROWS)
-    stages = []
-    for level in range(NETWORK_ROWS.bit_length() - 1):
-        run = 1 << level
-        for gap in (run >> halving for halving in range(level + 1)):
-            compared = ((rows - gap % run) % (2 * gap) < gap) & (rows // (2 * run) == (rows + gap) // (2 * run))
-            stages.append(np.column_stack([rows, rows + gap, np.full_like(rows, run)])[compared])
-    low, high, run = np.concatenate(stages).T
+    low, high, run = _comparisons(NETWORK_ROWS).T
     words = (low * LANES | high * LANES << 16).astype(np.int32)
     # Rows past n would hold infinity and never move, and runs of n rows or more have nothing to merge with.
-    last_needed = np.maximum(high, run)
-    each = [words[last_needed < n] for n in range(NETWORK_ROWS + 1)]
+    each = [words[(run >= RUN) & (np.maximum(high, run) < n)] for n in range(NETWORK_ROWS + 1)]
     return Networks(frozen(np.cumsum([0, *map(len, each)])), frozen(np.concatenate(each)))
 
 
+_sort_run, _sort_half_run = (register_sorter(_comparisons(n)[:, :2].tolist()) for n in (RUN, RUN // 2))
+
+
 @helper
-def sort_lanes(networks: Networks, words: Pointer, n: int) -> None:
-    """Sort each lane of `n` rows of lanes."""
+def sort_lanes(networks: Networks, keys: Pointer, low: Lanes, row_bits: int, words: Pointer, n: int) -> None:
+    """Sort each lane of `n` rows of keys, into words that hold the key less `low` and then the row's position."""
+    last_run = 0 if n <= RUN // 2 else (n - 1 & -RUN) + RUN // 2
+    for i in range(RUN // 2):
+        store(words, (last_run + i) * LANES, ints(HIGHEST_KEY))
+        store(words, (max(last_run - RUN // 2, 0) + i) * LANES, ints(HIGHEST_KEY))
+    for i in range(n):
+        store(words, i * LANES, (load(keys, i * LANES) - low) << row_bits | i)
+    if n <= RUN // 2:
+        _sort_half_run(words, 0)
+        return
+    for run in range((n + RUN - 1) // RUN):
+        _sort_run(words, run * RUN * LANES)
     for step in range(networks.starts[n], networks.starts[n + 1]):
-        low, high = networks.pairs[step] & 0xFFFF, networks.pairs[step] >> 16
-        a, b = load(words, low), load(words, high)
-        store(words, low, minimum(a, b))
-        store(words, high, maximum(a, b))
+        first, second = networks.pairs[step] & 0xFFFF, networks.pairs[step] >> 16
+        a, b = load(words, first), load(words, second)
+        store(words, first, minimum(a, b))
+        store(words, second, maximum(a, b))
+
+
+@helper
+def by_position(source: Pointer, positions: Lanes, n: int) -> Lanes:
+    """`source[positions]`, where no position reaches `n`. `source` has `2 * LANES` elements to spare."""
+    if n > 4 * LANES:
+        return gather(source, positions)
+    near = positions & LANES - 1
+    found = gather_near(source, 0, near)
+    if n > LANES:
+        found = where(positions >= LANES, gather_near(source, LANES, near), found)
+    if n > 2 * LANES:
+        found = where(positions >= 2 * LANES, gather_near(source, 2 * LANES, near), found)
+        found = where(positions >= 3 * LANES, gather_near(source, 3 * LANES, near), found)
+    return found
 
 
 class Column(NamedTuple):
@@ -54,15 +103,41 @@ class Column(NamedTuple):
 
 
 def new_column(n: int) -> Column:
-    return Column(np.empty(2 * n + 1), np.empty(2 * n + 1, np.int32))
+    return Column(np.zeros(2 * n + 2 * LANES), np.zeros(2 * n + 2 * LANES, np.int32))
+
+
+@helper
+def _place_by_counting(source: Column, target: Column, n: int) -> None:
+    """Sort a short run: an entry's place is the number of entries that must come before it."""
+    for group in range((n + LANES - 1) // LANES):
+        start, stop = group * LANES, min(group * LANES + LANES, n)
+        values, places = load(source.values, start), ints(0)
+        for i in range(start):
+            places += where(values >= source.values[i], ints(1), 0)
+        for i in range(start, stop):
+            is_earlier = (values == source.values[i]) & (lane_numbers() > i - start)
+            places += where((values > source.values[i]) | is_earlier, ints(1), 0)
+        for i in range(stop, n):
+            places += where(values > source.values[i], ints(1), 0)
+        for i in range(start, stop):
+            place = pick(places, i - start)
+            target.values[place], target.positions[place] = source.values[i], source.positions[i]
+
+
+@helper
+def _rest(column: Column, start: int) -> Column:
+    return Column(ahead(column.values, start), ahead(column.positions, start))
 
 
 @helper
 def sort_column(column: Column, n: int) -> None:
     """Sort the first `n` entries by value, stably. No value is NaN."""
     values, positions = column
-    source, target, run = 0, n, 1
-    while run < n or source:  # an odd number of rounds ends with one that only copies back
+    for number in range((n + COUNTED_RUN - 1) // COUNTED_RUN):
+        start = number * COUNTED_RUN
+        _place_by_counting(_rest(column, start), _rest(column, n + start), min(COUNTED_RUN, n - start))
+    source, target, run = n, 0, COUNTED_RUN
+    while run < n:
         start = 0
         while start < n:
             a, a_end, b_end = source + start, source + min(start + run, n), source + min(start + 2 * run, n)
@@ -75,3 +150,5 @@ def sort_column(column: Column, n: int) -> None:
                 b += 1 - takes_a
             start += 2 * run
         source, target, run = target, source, 2 * run
+    for i in range(source):
+        values[i], positions[i] = values[n + i], positions[n + i]

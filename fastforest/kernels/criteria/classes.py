@@ -8,10 +8,11 @@ from fastforest.kernels.block import Block, Grid
 from fastforest.kernels.criteria.pieces import (
     channel_term,
     finish_score,
+    first_channel,
     may_beat,
     record_leaf,
     score_buckets,
-    score_sorted,
+    score_other_channels,
     summarise,
 )
 from fastforest.kernels.criteria.squared_error import squares_may_beat
@@ -20,10 +21,14 @@ from fastforest.kernels.lanes import (
     LANES,
     Lanes,
     add_at,
+    count_lanes,
+    first_lane,
     floats,
     gather,
     ints,
     lane_numbers,
+    lane_sum,
+    lane_union,
     load,
     maximum,
     store,
@@ -31,18 +36,19 @@ from fastforest.kernels.lanes import (
 )
 from fastforest.kernels.memory import Pointer
 from fastforest.kernels.records import Bag, Leaves, Node
+from fastforest.kernels.sorting import by_position
 
-_PARTS = 4  # neighbouring rows add to different partial sums, so that none waits for the one before
+_FEW_CLASSES = 7  # up to so many in a node, a pass in lanes for each is quicker than one pass row by row
 
 
 class Tally(NamedTuple):
-    """A node's classes, labelled from 0 as they are met, so that absent classes cost nothing."""
+    """A node's classes, labelled from 0, so that absent classes cost nothing."""
 
     labels: Pointer  # of each row
     totals: Pointer  # of each label
     classes: Pointer  # of each label
     label_of_class: Pointer  # -1 between nodes
-    parts: Pointer  # zero between nodes
+    n_classes: int
 
 
 class Gini(NamedTuple):
@@ -58,11 +64,11 @@ class Entropy(NamedTuple):
 
 def new_tally(n_rows: int, n_classes: int) -> Tally:
     return Tally(
-        np.empty(n_rows, np.int32),
+        np.zeros(n_rows + 2 * LANES, np.int32),
         np.zeros(n_classes + LANES),
         np.empty(n_classes, np.int32),
         np.full(n_classes, -1, np.int32),
-        np.zeros(n_classes * _PARTS),
+        n_classes,
     )
 
 
@@ -72,28 +78,61 @@ def _scale(criterion: Any, weight: float, n_labels: int) -> tuple[int, float, fl
     return (1, 0.0, 2 * weight) if n_labels == 2 else (n_labels, 0.0, weight)
 
 
-@summarise.register(Gini, Entropy)
-def _summarise(criterion: Any, number: int, bag: Bag, n: int) -> Node:
-    labels, totals, classes, label_of_class, parts = criterion.tally
+@helper
+def _present_classes(bag: Bag, n: int) -> int:
+    """One bit a class, for up to 31 classes."""
+    bits = ints(0)
+    for group in range((n + LANES - 1) // LANES):
+        codes = ints(where(lane_numbers() < n - group * LANES, load(bag.targets, group * LANES), bag.targets[0]))
+        bits |= ints(1) << codes
+    return lane_union(bits)
+
+
+@helper
+def _tally_by_class(tally: Tally, bag: Bag, n: int, present: int) -> None:
+    for label in range(count_lanes(present)):
+        tally.classes[label] = code = first_lane(present)
+        present &= present - 1
+        total = floats(0.0)
+        for group in range((n + LANES - 1) // LANES):
+            at = group * LANES
+            belongs = (load(bag.targets, at) == code) & (lane_numbers() < n - at)
+            total += where(belongs, load(bag.weights, at), 0.0)
+            store(tally.labels, at, where(belongs, label, load(tally.labels, at)))
+        tally.totals[label] = lane_sum(total)
+
+
+@helper
+def _tally_by_row(tally: Tally, bag: Bag, n: int) -> int:
+    labels, totals, classes, label_of_class, _ = tally
     n_labels = 0
     for i in range(n):
         code = int(bag.targets[i])
         if label_of_class[code] < 0:
-            label_of_class[code], classes[n_labels] = n_labels, code
+            label_of_class[code], classes[n_labels], totals[n_labels] = n_labels, code, 0.0
             n_labels += 1
         labels[i] = label = label_of_class[code]
-        parts[label * _PARTS + (i & _PARTS - 1)] += bag.weights[i]
+        totals[label] += bag.weights[i]
+    for label in range(n_labels):
+        label_of_class[classes[label]] = -1
+    return n_labels
+
+
+@summarise.register(Gini, Entropy)
+def _summarise(criterion: Any, number: int, bag: Bag, n: int) -> Node:
+    labels, totals, _, _, n_classes = criterion.tally
+    present = _present_classes(bag, n) if n_classes < 32 else -1
+    n_labels = count_lanes(present)
+    if n_labels <= _FEW_CLASSES:
+        _tally_by_class(criterion.tally, bag, n, present)
+    else:
+        n_labels = _tally_by_row(criterion.tally, bag, n)
     weight = 0.0
     for label in range(n_labels):
-        total = 0.0
-        for part in range(_PARTS):
-            total += parts[label * _PARTS + part]
-            parts[label * _PARTS + part] = 0.0
-        totals[label], label_of_class[classes[label]] = total, -1
-        weight += total
+        weight += totals[label]
     n_channels, base, scale = _scale(criterion, weight, n_labels)
     return Node(
-        number, bag, n, weight, n_labels == 1, labels, bag.weights, totals, n_labels, n_channels, base, scale, 0.0, 0.0
+        number, bag, n, weight, n_labels == 1, labels, bag.weights, totals, n_labels, n_channels, base, scale, 0.0
     )
 
 
@@ -110,19 +149,24 @@ def _record_leaf(criterion: Any, node: Node, leaves: Leaves, leaf: int) -> None:
     leaves.start[leaf + 1] = start + node.n_labels
 
 
-@score_sorted.register(Gini, Entropy)
-def _score_sorted(criterion: Any, node: Node, block: Block, row_mask: int) -> None:
+@first_channel.register(Gini, Entropy)
+def _first_channel(criterion: Any, node: Node, positions: Lanes, weights: Lanes) -> Lanes:
+    return where(by_position(node.labels, positions, node.n) == 0, weights, 0.0)
+
+
+@score_other_channels.register(Gini, Entropy)
+def _score_other_channels(criterion: Any, node: Node, block: Block, row_mask: int) -> None:
     # `spare` holds the sorted weights. The sorted labels go behind the words, in the same array.
     left_weight, labels_at = floats(0.0), node.n * LANES
     for i in range(node.n - 1):
         positions = load(block.words, i * LANES) & row_mask
-        weights = gather(node.amounts, positions)
+        weights = by_position(node.amounts, positions, node.n)
         left_weight += weights
         store(block.spare, i * LANES, weights)
-        store(block.words, labels_at + i * LANES, gather(node.labels, positions))
+        store(block.words, labels_at + i * LANES, by_position(node.labels, positions, node.n))
         store(block.left_weights, i * LANES, left_weight)
         store(block.terms, i * LANES, floats(0.0))
-    for label in range(node.n_channels):
+    for label in range(1, node.n_channels):
         left, total = floats(0.0), node.totals[label]
         for i in range(node.n - 1):
             left += where(load(block.words, labels_at + i * LANES) == label, load(block.spare, i * LANES), 0.0)

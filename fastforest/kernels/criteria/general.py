@@ -157,9 +157,9 @@ def _summarise(criterion: General, number: int, bag: Bag, n: int) -> Node:
                 max(targets[first + output] if is_pure else prediction, lower), upper
             )
             cost += output_cost / n_outputs
-    criterion.impurity[number] = impurity = 0.0 if is_pure else max(cost / weight, 0.0)
+    criterion.impurity[number] = 0.0 if is_pure else max(cost / weight, 0.0)
     base = cost if criterion.measure == ABSOLUTE_ERROR else _cost(criterion, totals, weight)
-    return Node(number, bag, n, weight, is_pure, bag.rows, totals, totals, 0, 0, base, 1.0, 0.0, impurity)
+    return Node(number, bag, n, weight, is_pure, bag.rows, totals, totals, 0, 0, base, 1.0, 0.0)
 
 
 @helper

@@ -69,9 +69,14 @@ def may_beat(criterion: Any, reach: Lanes, before: Lanes, after: Lanes, node: No
 
 
 @piece
-def score_sorted(criterion: Any, node: Node, block: Any, row_mask: int) -> None:
-    """From the sorted `block.words`, fill `block.left_weights` and `block.terms` for the cut after each row."""
+def first_channel(criterion: Any, node: Node, positions: Lanes, weights: Lanes) -> Lanes:
+    """What the rows at these positions, which have these weights, add to channel 0."""
     raise NotImplementedError
+
+
+@piece
+def score_other_channels(criterion: Any, node: Node, block: Any, row_mask: int) -> None:
+    """From the sorted `block.words`, fill `block.terms` for the cut after each row, without channel 0."""
 
 
 @piece

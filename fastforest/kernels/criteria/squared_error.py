@@ -7,11 +7,11 @@ import numpy as np
 from fastforest.kernels.block import Block, Grid
 from fastforest.kernels.criteria.pieces import (
     channel_term,
+    first_channel,
     left_before,
     may_beat,
     record_leaf,
     score_buckets,
-    score_sorted,
     summarise,
 )
 from fastforest.kernels.jit import helper
@@ -20,16 +20,20 @@ from fastforest.kernels.lanes import (
     Lanes,
     add_at,
     floats,
-    gather,
     lane_numbers,
+    lane_sum,
+    largest,
     load,
     maximum,
     minimum,
+    smallest,
     store,
     unzip,
+    where,
 )
 from fastforest.kernels.memory import Pointer
 from fastforest.kernels.records import Bag, Leaves, Node
+from fastforest.kernels.sorting import by_position
 
 
 class SquaredError(NamedTuple):
@@ -39,64 +43,52 @@ class SquaredError(NamedTuple):
 
 
 def new_squared_error(n_rows: int) -> SquaredError:
-    return SquaredError(np.zeros(n_rows, np.int32), np.empty(n_rows), np.zeros(1 + LANES))
+    return SquaredError(np.zeros(n_rows, np.int32), np.zeros(n_rows + 2 * LANES), np.zeros(1 + LANES))
+
+
+@helper
+def _group(bag: Bag, n: int, start: int, padding: float) -> tuple[Lanes, Lanes]:
+    """`LANES` weights and targets. Those past the node's end are 0 and `padding`."""
+    present = lane_numbers() < n - start
+    return where(present, load(bag.weights, start), 0.0), where(present, load(bag.targets, start), padding)
 
 
 @summarise.register(SquaredError)
 def _summarise(criterion: SquaredError, number: int, bag: Bag, n: int) -> Node:
-    first = lowest = highest = bag.targets[0]
-    weight, offset = 0.0, 0.0
-    for i in range(n):
-        weight += bag.weights[i]
-        offset += bag.weights[i] * (bag.targets[i] - first)
-        lowest, highest = min(lowest, bag.targets[i]), max(highest, bag.targets[i])
-    mean, unit, total, squares = first, 1.0, 0.0, 0.0
-    if lowest < highest:
-        # Residuals are measured in units of the largest, so that no scale or shift of the target matters.
-        mean += offset / weight
-        unit = max(highest - mean, mean - lowest, 1e-300)
-        per_unit = 1.0 / unit
-        for i in range(n):
-            residual = (bag.targets[i] - mean) * per_unit
-            criterion.residuals[i] = amount = residual * bag.weights[i]
-            total += amount
-            squares += amount * residual
-    criterion.totals[0] = total  # zero but for the rounding of the mean
-    impurity = max(squares - total * total / weight, 0.0) / weight * unit * unit
     labels, residuals, totals = criterion
-    return Node(
-        number,
-        bag,
-        n,
-        weight,
-        lowest == highest,
-        labels,
-        residuals,
-        totals,
-        4,
-        1,
-        0.0,
-        weight * unit * unit,
-        mean,
-        impurity,
-    )
+    mean, weight, unit, is_pure = bag.targets[0], bag.weights[0], 1.0, True
+    if n > 1:
+        lows = highs = floats(mean)
+        weight_sums = offsets = sums = floats(0.0)
+        for group in range((n + LANES - 1) // LANES):
+            weights, targets = _group(bag, n, group * LANES, mean)
+            weight_sums += weights
+            offsets += weights * (targets - mean)
+            lows, highs = minimum(lows, targets), maximum(highs, targets)
+        weight, lowest, highest = lane_sum(weight_sums), smallest(lows), largest(highs)
+        # Residuals are measured in units of their range, so that no scale or shift of the target matters.
+        mean, unit, is_pure = mean + lane_sum(offsets) / weight, max(highest - lowest, 1e-300), lowest == highest
+        for group in range((n + LANES - 1) // LANES):
+            weights, targets = _group(bag, n, group * LANES, mean)
+            amounts = (targets - mean) * (1.0 / unit) * weights
+            store(residuals, group * LANES, amounts)
+            sums += amounts
+        totals[0] = lane_sum(sums)  # zero but for the rounding of the mean
+    return Node(number, bag, n, weight, is_pure, labels, residuals, totals, 4, 1, 0.0, weight * unit * unit, mean)
 
 
 @record_leaf.register(SquaredError)
 def _record_leaf(criterion: SquaredError, node: Node, leaves: Leaves, leaf: int) -> None:
-    leaves.value[leaf], leaves.impurity[leaf] = node.value, node.impurity
+    drift = squares = 0.0
+    for i in range(0 if node.is_pure else node.n):
+        share, deviation = node.bag.weights[i] / node.weight, node.bag.targets[i] - node.value
+        drift, squares = drift + share * deviation, squares + share * deviation * deviation
+    leaves.value[leaf], leaves.impurity[leaf] = node.value, max(squares - drift * drift, 0.0)
 
 
-@score_sorted.register(SquaredError)
-def _score_sorted(criterion: SquaredError, node: Node, block: Block, row_mask: int) -> None:
-    left_weight = left = floats(0.0)
-    total, mean = node.totals[0], node.totals[0] / node.weight
-    for i in range(node.n - 1):
-        positions = load(block.words, i * LANES) & row_mask
-        left_weight += gather(node.bag.weights, positions)
-        left += gather(node.amounts, positions)
-        store(block.left_weights, i * LANES, left_weight)
-        store(block.terms, i * LANES, channel_term(criterion, left, total, mean, left_weight))
+@first_channel.register(SquaredError)
+def _first_channel(criterion: SquaredError, node: Node, positions: Lanes, weights: Lanes) -> Lanes:
+    return by_position(node.amounts, positions, node.n)
 
 
 @score_buckets.register(SquaredError)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from fastforest.kernels.lanes import LANES, Lanes, ints, load, maximum, minimum, pick
 from fastforest.kernels.memory import Pointer
-from fastforest.kernels.records import Node, Split, Tests
+from fastforest.kernels.records import HIGHEST_KEY, Node, Split, Tests
 from fastforest.kernels.splits.levels import (
     Levels,
     keep_order,
@@ -16,7 +16,7 @@ from fastforest.kernels.splits.levels import (
 from fastforest.kernels.splits.oblique import keep_terms, key_by_projection, lanes_to_learn, record_terms, tested_at
 from fastforest.kernels.splits.pieces import begin_tree, between, is_full, keep_lane, learned_lanes, record_test, rekey
 from fastforest.kernels.splits.random_cuts import RandomCuts, key_by_side
-from fastforest.kernels.splits.ranked import HIGHEST_KEY, RankTable
+from fastforest.kernels.splits.ranked import RankTable
 
 POSITIONS, TERMS = range(2)
 

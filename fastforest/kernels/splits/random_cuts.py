@@ -19,10 +19,10 @@ from fastforest.kernels.lanes import (
     where,
 )
 from fastforest.kernels.memory import Pointer, value_at
-from fastforest.kernels.records import Node
+from fastforest.kernels.records import HIGHEST_KEY, Node
 from fastforest.kernels.rng import uniform
 from fastforest.kernels.splits.pieces import between
-from fastforest.kernels.splits.ranked import HIGHEST_KEY, RankTable
+from fastforest.kernels.splits.ranked import RankTable
 
 
 class RandomCuts(NamedTuple):

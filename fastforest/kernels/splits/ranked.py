@@ -7,6 +7,7 @@ from fastforest.kernels.jit import helper
 from fastforest.kernels.lanes import (
     LANES,
     Lanes,
+    count_lanes,
     first_lane,
     gather,
     ints,
@@ -18,13 +19,14 @@ from fastforest.kernels.lanes import (
     store,
     where,
 )
-from fastforest.kernels.memory import Pointer, Strided, ahead, is_raised
-from fastforest.kernels.records import NO_SCORE, Cut, Limits, Node, Split
-from fastforest.kernels.rng import below
+from fastforest.kernels.memory import Pointer, Strided, ahead, bit_length, is_raised, prefetch
+from fastforest.kernels.records import HIGHEST_KEY, NO_SCORE, Cut, Limits, Node, Split
+from fastforest.kernels.rng import draw_into_place
 from fastforest.kernels.splits.paths import spent_lanes
 from fastforest.kernels.splits.pieces import find_split, keep_lane, learned_lanes, rekey
 
-HIGHEST_KEY = 2**31 - 1
+AHEAD = 16  # rows between a prefetch and its use
+CACHED_ROWS = 512
 
 
 class RankTable(NamedTuple):
@@ -34,6 +36,7 @@ class RankTable(NamedTuple):
     row_bytes: int
     offsets: Pointer  # of each column in a row
     masks: Pointer  # the bits of a read that are the column's
+    lowest: Pointer  # of each column's ranks, which are stored less it, so that 256 values fit a byte
     n_features: int
     matrix: Strided  # the values, for thresholds
 
@@ -41,9 +44,18 @@ class RankTable(NamedTuple):
 @helper
 def gather_keys(table: RankTable, rows: Pointer, n: int, features: Lanes, keys: Pointer) -> tuple[Lanes, Lanes]:
     offsets, masks = gather(table.offsets, features), gather(table.masks, features)
-    low, high = ints(HIGHEST_KEY), ints(0)
+    lowest, low, high = gather(table.lowest, features), ints(HIGHEST_KEY), ints(0)
+    n_uncached = n if n > CACHED_ROWS else 0
     for i in range(n):
-        ranks = gather(ahead(table.ranks, rows[i] * table.row_bytes), offsets) & masks
+        if i + AHEAD < n_uncached:
+            later = ahead(table.ranks, rows[i + AHEAD] * table.row_bytes)
+            if table.row_bytes <= 128:
+                prefetch(later, 0)
+                prefetch(later, table.row_bytes - 1)
+            else:
+                for lane in range(LANES):
+                    prefetch(later, pick(offsets, lane))
+        ranks = (gather(ahead(table.ranks, rows[i] * table.row_bytes), offsets) & masks) + lowest
         store(keys, i * LANES, ranks)
         low, high = minimum(low, ranks), maximum(high, ranks)
     return low, high
@@ -74,23 +86,21 @@ def _find_split(
     while not is_raised(work.block.cancelled):
         n_lanes = min(LANES, table.n_features - drawn) if wanted else 0
         if n_lanes:
-            for i in range(drawn, drawn + n_lanes):
-                other = i + below(work.random, table.n_features - i)
-                order[i], order[other] = order[other], order[i]
+            draw_into_place(work.random, order, drawn, drawn + n_lanes, table.n_features)
             features = load(order, drawn)
             low, high = gather_keys(table, node.bag.rows, node.n, features, keys)
             filled = (1 << n_lanes) - 1
             varying = lane_bits(low < high) & filled & ~spent_lanes(work.paths, node.number, features)
-            constant, active = filled & ~varying, 0
+            constant = filled & ~varying
             while constant:
                 i = drawn + first_lane(constant)
                 order[i], order[n_constant] = order[n_constant], order[i]
                 n_constant += 1
                 constant &= constant - 1
-            for lane in range(LANES):
-                taken = varying >> lane & (wanted > 0)
-                active |= taken << lane
-                wanted -= taken
+            active = varying
+            for _ in range(count_lanes(varying) - wanted):
+                active &= ~(1 << bit_length(active) - 1)
+            wanted -= count_lanes(active)
             drawn += n_lanes
         elif learned:
             features, low, high, active, learned = ints(-1), ints(0), ints(0), learned, 0
