@@ -23,7 +23,7 @@ from fastforest.kernels.records import Tests
 from fastforest.kernels.route import Nodes, find_ends
 from fastforest.kernels.structure import list_paths, trace_parents
 from fastforest.predictor import Predictor, Walkable, by_rows, dense_blocks, make_walkable
-from fastforest.tree_checks import check_arrays
+from fastforest.tree_checks import check_arrays, own_array
 
 STRUCTURE = {"left": np.int32, "right": np.int32, "many_way": np.bool_, **TEST_TYPES._asdict()}
 STATISTICS = {"n_samples": np.int64, "weight": np.float64, "value": np.float64, "impurity": np.float64}
@@ -71,7 +71,8 @@ class Tree:
     _walkable: Walkable | None = None
 
     def __init__(self, *, n_levels: Any, n_classes: Any = None, missing: str = "learned", **arrays: Any) -> None:
-        self._describe(frozen(n_levels, np.int32), None if n_classes is None else frozen(n_classes, np.intp), missing)
+        n_classes = None if n_classes is None else own_array("n_classes", n_classes, np.intp)
+        self._describe(own_array("n_levels", n_levels, np.int32), n_classes, missing)
         flags = np.zeros(np.shape(arrays.get("left", ())), bool)
         optional = {name: getattr(NO_TESTS, name) for name in Tests._fields[3:]} | {
             "missing_left": flags,
@@ -83,7 +84,7 @@ class Tree:
         if absent := dtypes.keys() - arrays.keys() - optional.keys():
             raise TypeError(f"A Tree needs the array {min(absent)!r}.")
         self._compact = None
-        self._arrays = {name: frozen(np.array((optional | arrays)[name], dtype)) for name, dtype in dtypes.items()}
+        self._arrays = {name: own_array(name, (optional | arrays)[name], dtype) for name, dtype in dtypes.items()}
         check_arrays(self._arrays, self.n_levels, self._n_classes, missing)
 
     @classmethod
@@ -101,7 +102,10 @@ class Tree:
         return vars(self) | {"_walkable": None, "_arrays": {} if self._compact else self._arrays}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _arrays={name: frozen(array) for name, array in state["_arrays"].items()})
+        self.__dict__.update(state, _arrays={name: frozen(array) for name, array in state["_arrays"].items()})
+        for counts in (self.n_levels, self._n_classes):
+            if counts is not None:
+                counts.flags.writeable = False  # in place, since the trees of a forest share them
 
     def __repr__(self) -> str:
         return f"<Tree of {self.node_count} nodes>"
@@ -124,7 +128,7 @@ class Tree:
     @property
     def n_classes(self) -> np.ndarray:
         """Of each output; 1 for regression, as in scikit-learn."""
-        return np.ones(self.n_outputs, np.intp) if self._n_classes is None else self._n_classes
+        return frozen(np.ones(self.n_outputs, np.intp)) if self._n_classes is None else self._n_classes
 
     @property
     def max_n_classes(self) -> int:

@@ -1,8 +1,11 @@
 """Checks that arrays from outside form a tree that no kernel can read past."""
 
+from typing import Any
+
 import numpy as np
 
 from fastforest.compact import LEAF, Arrays
+from fastforest.kernels.jit import frozen
 
 _BY_NODE = ("feature", "threshold", "right", "many_way", "missing_left", "n_samples", "weight", "impurity")
 
@@ -10,6 +13,16 @@ _BY_NODE = ("feature", "threshold", "right", "many_way", "missing_left", "n_samp
 def _require(condition: object, problem: str) -> None:
     if not np.all(condition):  # type: ignore[call-overload]
         raise ValueError(f"These arrays are not a tree: {problem}.")
+
+
+def own_array(name: str, given: Any, dtype: Any) -> np.ndarray:
+    """A read-only copy, which its maker cannot change after the checks."""
+    given = np.asarray(given)
+    with np.errstate(invalid="ignore"):
+        array = given.astype(dtype, order="C")
+    if array.dtype.kind == "i" and array.dtype != given.dtype:
+        _require(array == given, f"{name} holds a number that is no {array.dtype}")
+    return frozen(array)
 
 
 def check_arrays(arrays: Arrays, n_levels: np.ndarray, n_classes: np.ndarray | None, missing: str) -> None:

@@ -86,7 +86,8 @@ def test_class_weights(n_outputs, class_weight):
 def test_monotonic_constraints_choose_the_splits_that_scikit_learn_does(criterion):
     X, y, weights = make_data(criterion)
     y = y > 0 if criterion == "gini" else y
-    assert_same_as_scikit_learn(criterion, X, y, weights, max_depth=4, monotonic_cst=[1, 0, -1, 1])
+    no_idle_splits = {"min_impurity_decrease": 1e-9}  # rounding makes scikit-learn split some pure nodes
+    assert_same_as_scikit_learn(criterion, X, y, weights, max_depth=4, monotonic_cst=[1, 0, -1, 1], **no_idle_splits)
 
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])

@@ -99,7 +99,7 @@ class Forest(MetaEstimatorMixin, Model):
         else:
             schema, matrix = learn_schema(X, categorical_features=self.categorical_features, owner=type(self).__name__)
         targets = self._encode_targets(y, matrix.shape[0])
-        if targets.values.shape[1] == 1 and np.ndim(y) == 2:
+        if targets.values.shape[1] == 1 and len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2:
             message = (
                 "A column-vector y was passed when a 1d array was expected. Please change the shape of y to "
                 "(n_samples,), for example using ravel()."
@@ -142,9 +142,14 @@ class Forest(MetaEstimatorMixin, Model):
         return grow_trees(training, recipe, sampling, seeds, self.n_jobs, self.verbose)
 
     @property
+    def estimator_params(self) -> tuple[str, ...]:
+        """The parameters that the forest hands to its trees."""
+        return tuple(name for name in ("criterion", *CART_CONSTRAINTS) if hasattr(self, name))
+
+    @property
     def estimator(self) -> Any:
         """An unfitted tree with the forest's parameters."""
-        shared = {name: getattr(self, name) for name in ("criterion", *CART_CONSTRAINTS) if hasattr(self, name)}
+        shared = {name: getattr(self, name) for name in self.estimator_params}
         return self._tree_class(**shared | {"splitter": self._splitter, "random_state": None})
 
     def _make_members(

@@ -109,12 +109,15 @@ def count_features(max_features: Any, n_features: int) -> int:
 def _check_signs(tree: Any, training: Training) -> np.ndarray | None:
     if tree.monotonic_cst is None:
         return None
-    signs = np.asarray(tree.monotonic_cst)
+    signs = np.asarray(tree.monotonic_cst, object)
     if training.targets.shape[1] > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     if signs.shape != (training.n_features,):
         shape = len(signs) if signs.ndim == 1 else signs.shape
         raise ValueError(f"monotonic_cst has shape {shape} but the input data X has {training.n_features} features.")
+    if not all(isinstance(sign, Real | np.bool_) for sign in signs):
+        raise ValueError("monotonic_cst must hold numbers: -1, 0 or 1 for each column.")
+    signs = np.array(signs.tolist())
     if not np.isin(signs, (-1, 0, 1)).all():
         raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(signs)}")
     if training.n_classes is not None and training.n_classes[0] > 2:
