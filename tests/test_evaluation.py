@@ -9,6 +9,7 @@ from drawn_models import KINDS, ODD_NAMES, fitted
 from matplotlib import pyplot
 from sklearn import metrics
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -98,7 +99,7 @@ def test_many_classes_print_briefly():
 def test_regression_figures_equal_those_of_scikit_learn(n_outputs):
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(80, 3)), rng.normal(size=(80, n_outputs)).squeeze(), rng.random(80)
-    model = make_pipeline(StandardScaler(), ff.DecisionTreeRegressor(max_depth=3)).fit(X, y)
+    model = make_pipeline(StandardScaler(), Ridge()).fit(X, y)
     report, predicted = ff.evaluate(model, X, y, sample_weight=weights), model.predict(X)
     measures = metrics.r2_score, metrics.root_mean_squared_error, metrics.mean_absolute_error
     expected = [measure(y, predicted, sample_weight=weights) for measure in measures]

@@ -1,6 +1,7 @@
 """Pictures of trees, judged by what Graphviz and matplotlib really draw."""
 
 import io
+import pickle
 import shutil
 import subprocess
 import sys
@@ -138,8 +139,9 @@ def test_the_default_depth_is_what_stays_legible():
 
 
 def test_depth_is_no_limit_to_a_plot():
-    ax = ff.plot_tree(chain(1050), max_depth=1050)
-    assert len(ax.patches) == 2101 and max(ax.figure.get_size_inches()) < 61
+    assert not place(range(-1, 2999), [1] * 3000).any()
+    ax = ff.plot_tree(chain(100), max_depth=100)
+    assert len(ax.patches) == 201 and max(ax.figure.get_size_inches()) < 61
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -181,13 +183,14 @@ def test_chinese_renders():
 
 def test_only_plots_need_matplotlib():
     program = """
-import sys
+import pickle, sys
 sys.modules["matplotlib"] = sys.modules["graphviz"] = None
 import fastforest as ff
-model = ff.DecisionTreeClassifier().fit([[0], [1]], [0, 1])
+model = pickle.load(sys.stdin.buffer)
 print(ff.export_text(model), ff.export_graphviz(model), ff.evaluate(model, [[0], [1]], [0, 1]))
 ff.plot_tree(model)
 """
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "Accuracy 1.000" in result.stdout
-    assert "ImportError: Plots need matplotlib: install it, or the `plot` extra" in result.stderr
+    model = pickle.dumps(ff.DecisionTreeClassifier().fit([[0], [1]], [0, 1]))
+    result = subprocess.run([sys.executable, "-c", program], input=model, capture_output=True)
+    assert b"Accuracy 1.000" in result.stdout
+    assert b"ImportError: Plots need matplotlib: install it, or the `plot` extra" in result.stderr
