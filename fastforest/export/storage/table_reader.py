@@ -20,7 +20,7 @@ from fastforest.export.storage.values import Inline
 from fastforest.tree import Tree
 
 _HEADER_LINES = 50  # how far down the header may stand, below titles and notes
-_NEEDED = ["node", "parent", "split", "feature", "threshold", "missing", "left", "right", "model"]
+_NEEDED = ["node", "parent", "split", "feature", "threshold", "missing", "left", "right", "exact", "model"]
 
 
 class Row(NamedTuple):
@@ -145,6 +145,7 @@ class _Nodes:
 
     def add(self, row: Row) -> None:
         headings = self.words.numbers
+        require("exact" in row.cells, "the row is cut short")
         exact = row.json("exact") if row.text("exact") else [None] * (len(headings) + 1)
         require(len(exact) == len(headings) + 1, "the cell under 'exact' is changed")
         n_samples, weight, impurity, *numbers = map(row.number, headings, exact)
