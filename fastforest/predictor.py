@@ -1,6 +1,6 @@
 """Runs encoded rows through two-way trees: in blocks on threads, or one row through all trees at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +9,12 @@ from scipy import sparse
 from fastforest.compact import NO_TESTS, Compact, predicting_leaves
 from fastforest.kernels import walk
 from fastforest.kernels.jit import frozen
-from fastforest.kernels.lanes import LANES
 from fastforest.kernels.pack import PACKED, pack
 from fastforest.kernels.records import Leaves
 from fastforest.threads import map_threads, row_blocks
 
 BLOCK_BYTES = 4 << 20  # of X: a block stays in the cache while tree after tree passes over it
+NO_MASKS = frozen(np.empty((0, 0), np.uint8))
 THREAD_STEPS = 20_000  # fewer rows times trees than this take less time than starting a thread
 
 
@@ -31,18 +31,9 @@ class Walkable(NamedTuple):
     owners: tuple[Compact, Leaves]
 
 
-def feature_bits(n_features: int) -> int:
-    return (n_features - 1).bit_length()
-
-
 def make_walkable(compact: Compact, n_features: int, is_classifier: bool) -> Walkable:
-    child, tests, leaves, bits = (
-        compact.child,
-        compact.tests,
-        predicting_leaves(compact, is_classifier),
-        feature_bits(n_features),
-    )
-    packed = NO_TESTS.feature
+    child, tests, leaves = compact.child, compact.tests, predicting_leaves(compact, is_classifier)
+    packed, bits = NO_TESTS.feature, n_features.bit_length()
     if len(child) << bits < 1 << 31 and not len(tests.level_start) and not len(tests.oblique_start):
         packed = np.empty(2 * len(child), np.int32)
     addresses = [array.ctypes.data if len(array) else 0 for array in (packed, child, *tests, *leaves)]
@@ -77,50 +68,42 @@ class Predictor:
     """The trees must agree with each other and with X in columns and levels, and have `width` values a leaf."""
 
     def __init__(self, trees: Sequence[Walkable], n_features: int, width: int) -> None:
-        self.trees, self.width, self.bits = trees, width, feature_bits(n_features)
+        self.trees, self.width, self.bits = trees, width, n_features.bit_length()
         self.table = frozen([tree.addresses for tree in trees], np.intp)
         self.is_packed = bool(self.table[:, PACKED].all())
+        self.key_room = n_features + 1 + (1 << self.bits)  # for one row
 
     def sums(self, X: Any, mode: int, n_jobs: int | None = None) -> np.ndarray:
         """What the trees predict for each row, added up in their order; `mode` is one of `kernels.walk`."""
         out = np.zeros((X.shape[0], len(self.trees) if mode == walk.LEAVES else self.width))
         if len(out) == 1 and self.is_packed and mode != walk.LEAVES and type(X) is np.ndarray:
-            if not walk.walk_one_row(
-                self.bits, self.table, X.copy(), mode, out, np.empty(2 * len(self.trees), np.int32)
-            ):
+            scratch = np.empty(2 * len(self.trees) + self.key_room, np.int32)
+            if not walk.walk_one_row(self.bits, self.table, X.copy(), mode, out, scratch):
                 raise InfiniteInput
-            return out
-
-        def visit(form: Any, rows: slice, block: np.ndarray, tile: walk.Tile) -> None:
-            if not walk.walk_rows(form, self.table, block, np.arange(len(block)), mode, out[rows], tile, True):
-                raise InfiniteInput
-
-        self._each_block(X, visit, n_jobs)
+        else:
+            self.add_where(X, None, {mode: out}, n_jobs)
         return out
 
-    def add_where(self, X: Any, masks: Sequence[np.ndarray], outs: dict[int, np.ndarray], n_jobs: int | None) -> None:
-        """Add each tree's prediction for the rows of its mask to `outs[mode]`, for each mode. X has no infinity."""
+    def add_where(
+        self, X: Any, masks: Sequence[np.ndarray] | None, outs: dict[int, np.ndarray], n_jobs: int | None
+    ) -> None:
+        """Add each tree's prediction, for the rows of its mask or for all, to `outs[mode]`, for each mode."""
+        X = by_rows(X)
 
-        def visit(form: Any, rows: slice, block: np.ndarray, tile: walk.Tile) -> None:
-            for number, mask in enumerate(masks):
-                listed = np.flatnonzero(mask[rows])
+        def visit(part: slice) -> None:
+            tile = walk.Tile(*np.empty((4, walk.TILE), np.uint32))
+            for rows, block in dense_blocks(X, part):
+                keys = np.empty(len(block) * self.key_room * self.is_packed, np.int32)
+                form = walk.Packed(self.bits, keys) if self.is_packed else walk.Unpacked()
+                marks = NO_MASKS if masks is None else frozen([mask[rows] for mask in masks], np.uint8)
+                scratch = walk.Scratch(np.empty(len(block), np.int32), tile)
                 for mode, out in outs.items():
-                    walk.walk_rows(form, self.table[number : number + 1], block, listed, mode, out[rows], tile, False)
+                    if not walk.walk_rows(form, self.table, block, marks, mode, out[rows], scratch):
+                        raise InfiniteInput
 
-        self._each_block(X, visit, n_jobs)
+        # Rows, not trees, are shared out, so every sum keeps its order however many threads there are.
+        map_threads(visit, row_blocks(X.shape[0], n_jobs, least=THREAD_STEPS // len(self.trees) + 1), n_jobs)
 
     def leaves(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """The node that each row reaches in each tree."""
         return self.sums(X, walk.LEAVES, n_jobs).astype(np.intp)
-
-    def _each_block(self, X: Any, visit: Callable[..., None], n_jobs: int | None) -> None:
-        X = by_rows(X)
-        form = (walk.PackedDouble if X.dtype == np.float64 else walk.PackedSingle) if self.is_packed else walk.Unpacked
-
-        def visit_part(part: slice) -> None:
-            tile = walk.Tile(*np.empty((4, walk.TILE + LANES), np.int32))
-            for rows, block in dense_blocks(X, part):
-                visit(form(self.bits), rows, block, tile)
-
-        # Rows, not trees, are shared out, so every sum keeps its order however many threads there are.
-        map_threads(visit_part, row_blocks(X.shape[0], n_jobs, least=THREAD_STEPS // len(self.trees) + 1), n_jobs)

@@ -6,9 +6,9 @@ import numpy as np
 
 from fastforest.data.schema import Schema
 from fastforest.kernels.jit import frozen
-from fastforest.kernels.lanes import LANES
 from fastforest.kernels.memory import Strided
 from fastforest.kernels.ranking import MISSING_CODE, SLOT_BITS, count_ranks, encode_columns, find_distinct, write_ranks
+from fastforest.kernels.splits.ranked import SPARE_BYTES
 from fastforest.threads import count_threads, map_threads, row_blocks
 
 _BLOCK_CELLS = 1 << 20  # columns are ranked in blocks of about this size
@@ -23,6 +23,7 @@ class Ranks(NamedTuple):
     ranks: np.ndarray
     row_bytes: int
     offsets: np.ndarray
+    shifts: np.ndarray
     masks: np.ndarray
     lowest: np.ndarray
     checksum: int  # of the values, whatever their layout and float type
@@ -32,8 +33,7 @@ class _Part(NamedTuple):
     """The ranks of some columns."""
 
     columns: np.ndarray
-    lowest: np.ndarray
-    widths: np.ndarray
+    fields: np.ndarray  # as for `write_ranks`
     table: np.ndarray
 
 
@@ -62,14 +62,15 @@ def rank_columns(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> Rank
     n_rows, n_columns = matrix.shape
     ranked = map_threads(lambda block: _rank_block(matrix, schema, block), _column_blocks(matrix.shape, n_jobs), n_jobs)
     parts = [part for block_parts, _ in ranked for part in block_parts]
-    columns, lowest, widths = (np.concatenate([part[field] for part in parts]) for field in range(3))
-    row_bytes = int(widths.sum())
-    ranks = np.zeros(n_rows * row_bytes + LANES, np.uint8)
-    table = ranks[:-LANES].reshape(n_rows, row_bytes)
+    by_column, row_bytes = np.empty((4, n_columns), np.int32), 0
+    for part in parts:
+        lowest, starts, widths = part.fields.T
+        by_column[:, part.columns] = (row_bytes + starts // 8) * (widths > 0), starts % 8, (1 << widths) - 1, lowest
+        row_bytes += part.table.shape[1]
+    ranks = np.zeros(n_rows * row_bytes + SPARE_BYTES, np.uint8)
+    table = ranks[:-SPARE_BYTES].reshape(n_rows, row_bytes)
     blocks = row_blocks(n_rows, n_jobs, least=_BLOCK_CELLS // row_bytes + 1, most=_BLOCK_CELLS // row_bytes + 256)
     map_threads(lambda rows: np.concatenate([p.table[rows] for p in parts], axis=1, out=table[rows]), blocks, n_jobs)
-    by_column = np.empty((3, n_columns), np.int32)
-    by_column[:, columns] = np.cumsum(widths) - widths, np.minimum((1 << 8 * widths) - 1, 2**31 - 1), lowest
     return Ranks(frozen(ranks), row_bytes, *map(frozen, by_column), sum(total for _, total in ranked) % 2**64)
 
 
@@ -129,11 +130,12 @@ def _rank_by_sorting(
 def _write(
     columns: np.ndarray, words: np.ndarray, row_bits: int, lookups: np.ndarray, lowest: np.ndarray, highest: np.ndarray
 ) -> _Part:
-    spans = highest - lowest
-    widths = 1 + (spans >> 8 > 0) + (spans >> 16 > 0) + (spans >> 24 > 0)
-    table = np.empty((words.shape[1], widths.sum()), np.uint8)
-    write_ranks(words, row_bits, lookups, lowest, widths, table)
-    return _Part(columns, lowest, widths, table)
+    widths = np.frexp(highest - lowest)[1].astype(np.int64)
+    room = np.full_like(widths, 32) if widths.max() > 25 else widths  # four bytes must hold a field from any bit on
+    fields = np.column_stack([lowest, np.cumsum(room) - room, widths])
+    table = np.zeros((words.shape[1], max((room.sum() + 7) // 8, 1)), np.uint8)
+    write_ranks(words, row_bits, lookups, fields, table)
+    return _Part(columns, fields, table)
 
 
 def _settle_ties(matrix: np.ndarray, columns: np.ndarray, words: np.ndarray, row_bits: int) -> np.ndarray:

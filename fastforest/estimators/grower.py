@@ -94,6 +94,7 @@ class Grower:
             recipe.min_leaf_share * weight,
             recipe.min_impurity_decrease * weight * (1 - 1e-12),  # a gain that equals the limit may round below it
             min(recipe.max_features, self.training.n_features),
+            recipe.signs is not None,
         )
         work.random[0] = seed << 32 | _GROWTH_STREAM
         work.order[:-LANES] = self.features
@@ -116,7 +117,7 @@ class Grower:
     def _table(self) -> Any:
         training, ranks, by_row = self.training, self.training.ranks, self.training.by_row
         if ranks is not None:
-            columns = frozen(ranks.offsets), frozen(ranks.masks), frozen(ranks.lowest)
+            columns = map(frozen, (ranks.offsets, ranks.shifts, ranks.masks, ranks.lowest))
             return RankTable(
                 frozen(ranks.ranks), ranks.row_bytes, *columns, training.n_features, Strided.of(training.matrix)
             )
@@ -129,11 +130,9 @@ class Grower:
             frozen(by_row.starts),
             frozen(by_row.indices),
             training.n_features,
-            self.recipe.is_random,
             position_of=np.zeros(training.n_rows, np.int32),
             candidates=np.empty(training.n_features + 1, np.int32),
             is_listed=np.zeros(training.n_features, bool),
-            around_cut=np.empty(2),
         )
 
     def _criterion(self, n_rows: int, n_nodes: int) -> Any:

@@ -15,6 +15,7 @@ from fastforest.kernels.splits.oblique import AxesOnly, new_oblique
 from fastforest.kernels.splits.pieces import NumericCuts
 from fastforest.kernels.splits.random_cuts import new_random_cuts
 from fastforest.kernels.splits.responses import new_responses
+from fastforest.kernels.splits.sparse import SparseCuts
 
 _TYPICAL_DEPTH = 10
 
@@ -24,8 +25,10 @@ def choose_kinds(training: Training, recipe: Recipe, n_rows: int, n_classes: int
     n_levels = training.n_levels
     if recipe.oblique and not recipe.reuse_features:
         raise ValueError("oblique=True needs reuse_features=True, since one split may use every column.")
-    if training.ranks is None or not (recipe.is_random or recipe.oblique or n_levels.any()):
-        return NumericCuts()
+    if training.ranks is None:
+        return SparseCuts(recipe.is_random, np.empty(2))
+    if not (recipe.is_random or recipe.oblique or n_levels.any()):
+        return NumericCuts(np.empty(2 * n_rows, np.int32))
     responses = new_responses(training.targets, n_classes, n_rows)
     return MixedKinds(
         new_levels(n_levels, n_rows, responses, recipe.in_forest, recipe.is_random, _guided_share(recipe)),

@@ -11,7 +11,7 @@ from fastforest.kernels.memory import Pointer, ahead, bare, is_raised
 from fastforest.kernels.partition import partition
 from fastforest.kernels.records import Bag, Leaves, Limits, Split, Tests
 from fastforest.kernels.splits.paths import Paths, adopt
-from fastforest.kernels.splits.pieces import begin_tree, find_split, is_full, record_test
+from fastforest.kernels.splits.pieces import begin_tree, end_tree, find_split, is_full, record_test
 
 
 class Work(NamedTuple):
@@ -71,6 +71,7 @@ def grow(parts: Parts, limits: Limits, n_rows: int) -> int:
         if is_raised(work.block.cancelled) | is_full(kinds):
             return -1
         if top == 0:
+            end_tree(kinds, table, tests, n_splits)
             return n_splits
         top -= FIELDS
         number, start, n, depth, n_constant = stack[top], stack[top + 1], stack[top + 2], stack[top + 3], stack[top + 4]

@@ -268,24 +268,34 @@ def gather(_: Any, source: Any, subscripts: Any) -> Any:
     )
 
 
+def _shuffle_instruction(context: Any, source: Any) -> str | None:
+    feature, name = ("+avx512f", "avx512.permvar.df.512") if source.dtype == types.float64 else ("+avx2", "avx2.permd")
+    return f"llvm.x86.{name}" if feature in context.codegen().magic_tuple()[2].split(",") else None
+
+
+@intrinsic
+def can_shuffle(_: Any, source: Any) -> Any:
+    """Whether `gather_near` is quicker than `gather` for such elements, on this processor."""
+    return types.boolean(source), lambda context, *_: ir.IntType(1)(bool(_shuffle_instruction(context, source)))
+
+
 @intrinsic
 def gather_near(_: Any, source: Any, start: Any, subscripts: Any) -> Any:
-    """`source[start + subscripts]` for subscripts below `LANES`, which with AVX-512 is one load and one shuffle."""
+    """`load(source, start)[subscripts % LANES]`, where bytes are read as int32."""
+    dtype = types.int32 if source.dtype == types.uint8 else source.dtype
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if "+avx512f" not in context.codegen().magic_tuple()[2]:
-            far = builder.add(args[2], _repeat(builder, builder.trunc(args[1], _I32)))
-            return _gather(context, builder, source, args[0], far, source.dtype)
-        vector = context.get_value_type(signature.return_type)
-        window = builder.load(_span(context, builder, source, args[0], args[1], vector), align=1, typ=vector)
-        lanes = vector(None)
-        for lane in map(_I32, range(LANES)):
-            lanes = builder.insert_element(
-                lanes, builder.extract_element(window, builder.extract_element(args[2], lane)), lane
-            )
-        return lanes
+        vector, size = context.get_value_type(signature.return_type), dtype.bitwidth // source.dtype.bitwidth
+        address = element_address(context, builder, source, args[0], args[1], LANES * size)
+        if name := _shuffle_instruction(context, source):
+            window = builder.load(builder.bitcast(address, vector.as_pointer()), align=1, typ=vector)
+            return _call(builder, name, vector, window, builder.zext(args[2], _vector(ir.IntType(dtype.bitwidth))))
+        near = builder.and_(args[2], _indices([LANES - 1] * LANES))
+        return _gather(
+            context, builder, types.CPointer(dtype), builder.bitcast(address, vector.element.as_pointer()), near, dtype
+        )
 
-    return LanesType(source.dtype)(source, types.intp, _INTS), generate
+    return LanesType(dtype)(source, types.intp, _INTS), generate
 
 
 def register_sorter(comparisons: list[list[int]]) -> Any:
@@ -301,26 +311,6 @@ def register_sorter(comparisons: list[list[int]]) -> Any:
             builder.store(row, place, align=1)
 
     return intrinsic(lambda _, words, index: (types.void(words, types.intp), generate))
-
-
-@intrinsic
-def halves(_: Any, words: Any) -> Any:
-    """The low and the high halves of int64 lanes."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        high = builder.lshr(args[0], ir.Constant(args[0].type, [32] * LANES))
-        return context.make_tuple(
-            builder, signature.return_type, [builder.trunc(w, _vector(_I32)) for w in (args[0], high)]
-        )
-
-    return types.UniTuple(_INTS, 2)(words), generate
-
-
-@intrinsic
-def as_float32(_: Any, lanes: Any) -> Any:
-    """The same bits, read as float32."""
-    kind = LanesType(types.float32)
-    return _primitive(kind(_INTS), lambda builder, bits: builder.bitcast(bits, _vector(ir.FloatType())))
 
 
 @intrinsic

@@ -112,6 +112,18 @@ def bits_of(_: Any, number: Any) -> Any:
 
 
 @intrinsic
+def is_float64(_: Any, source: Any) -> Any:
+    """Whether the elements are float64, which is known while compiling."""
+    return types.boolean(source), lambda *_: ir.IntType(1)(source.dtype == types.float64)
+
+
+@intrinsic
+def single_bits(_: Any, number: Any) -> Any:
+    """The bits of a float32, as an int32."""
+    return types.int32(types.float32), lambda context, builder, _, args: builder.bitcast(args[0], ir.IntType(32))
+
+
+@intrinsic
 def bit_length(_: Any, number: Any) -> Any:
     """`int.bit_length` of a number that is not negative."""
     return types.int64(types.int64), lambda context, builder, _, args: builder.sub(

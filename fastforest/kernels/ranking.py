@@ -111,40 +111,24 @@ def count_ranks(words: np.ndarray, row_bits: int) -> None:
 
 
 @helper
-def _write_rank(rank: int, width: int, target: Pointer) -> None:
-    for byte in range(width):
-        target[byte] = rank >> 8 * byte
+def _write_column(
+    words: Pointer, n: int, row_bits: int, ranks: Pointer, field: Pointer, table: Pointer, row_bytes: int
+) -> None:
+    lowest, start, width = field[0], field[1], field[2]
+    for i in range(n):
+        row, rank = (words[i] & (1 << row_bits) - 1, words[i] >> row_bits) if row_bits else (i, ranks[words[i]])
+        for byte in range((start % 8 + width + 7) // 8):
+            table[row * row_bytes + start // 8 + byte] |= rank - lowest << start % 8 >> 8 * byte
 
 
 @lean_kernel
-def write_ranks(
-    words: np.ndarray, row_bits: int, lookups: np.ndarray, lowest: np.ndarray, widths: np.ndarray, table: np.ndarray
-) -> None:
-    """Write each rank less `lowest[column]` to its row of `table`, in `widths[column]` little-endian bytes.
+def write_ranks(words: np.ndarray, row_bits: int, lookups: np.ndarray, fields: np.ndarray, table: np.ndarray) -> None:
+    """Write each rank to its row of `table`. A column's field is its lowest rank, its first bit and its width.
 
     Unless `lookups` is empty, the words are numbers in the order of the rows, and it holds the rank of each.
     """
-    offset, (n_rows, row_bytes) = 0, table.shape
+    n_rows, row_bytes = table.shape
     for column in range(len(words)):
-        source, width, least = ahead(bare(words), column * n_rows), widths[column], lowest[column]
-        ranks = ahead(bare(lookups), column * lookups.shape[1])
-        _write_column(
-            source,
-            n_rows,
-            row_bits if lookups.size == 0 else 0,
-            ranks,
-            least,
-            width,
-            ahead(bare(table), offset),
-            row_bytes,
-        )
-        offset += width
-
-
-@helper
-def _write_column(
-    words: Pointer, n: int, row_bits: int, ranks: Pointer, lowest: int, width: int, table: Pointer, row_bytes: int
-) -> None:
-    for i in range(n):
-        row, rank = (words[i] & (1 << row_bits) - 1, words[i] >> row_bits) if row_bits else (i, ranks[words[i]])
-        _write_rank(rank - lowest, width, ahead(table, row * row_bytes))
+        source, ranks = ahead(bare(words), column * n_rows), ahead(bare(lookups), column * lookups.shape[1])
+        field = ahead(bare(fields), 3 * column)
+        _write_column(source, n_rows, 0 if lookups.size else row_bits, ranks, field, bare(table), row_bytes)

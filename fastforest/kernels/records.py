@@ -16,6 +16,7 @@ class Limits(NamedTuple):
     min_leaf_weight: float
     min_gain: float
     max_features: int
+    is_constrained: bool  # by monotonic constraints, which make a cut differ from its mirror image
 
 
 class Bag(NamedTuple):

@@ -9,6 +9,7 @@ from fastforest.kernels.jit import frozen, helper
 from fastforest.kernels.lanes import (
     LANES,
     Lanes,
+    can_shuffle,
     gather,
     gather_near,
     ints,
@@ -83,15 +84,14 @@ def sort_lanes(networks: Networks, keys: Pointer, low: Lanes, row_bits: int, wor
 @helper
 def by_position(source: Pointer, positions: Lanes, n: int) -> Lanes:
     """`source[positions]`, where no position reaches `n`. `source` has `2 * LANES` elements to spare."""
-    if n > 4 * LANES:
+    if n > 4 * LANES or not can_shuffle(source):
         return gather(source, positions)
-    near = positions & LANES - 1
-    found = gather_near(source, 0, near)
+    found = gather_near(source, 0, positions)
     if n > LANES:
-        found = where(positions >= LANES, gather_near(source, LANES, near), found)
+        found = where(positions >= LANES, gather_near(source, LANES, positions), found)
     if n > 2 * LANES:
-        found = where(positions >= 2 * LANES, gather_near(source, 2 * LANES, near), found)
-        found = where(positions >= 3 * LANES, gather_near(source, 3 * LANES, near), found)
+        found = where(positions >= 2 * LANES, gather_near(source, 2 * LANES, positions), found)
+        found = where(positions >= 3 * LANES, gather_near(source, 3 * LANES, positions), found)
     return found
 
 

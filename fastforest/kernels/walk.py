@@ -5,17 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest.kernels.jit import helper, lean_kernel, piece, wide_helper
-from fastforest.kernels.lanes import (
-    LANES,
-    as_float32,
-    gather,
-    halves,
-    ints,
-    load,
-    store,
-    where,
-)
-from fastforest.kernels.memory import Pointer, ahead, bare, choose, pointer_at
+from fastforest.kernels.memory import Pointer, ahead, bare, choose, is_float64, pointer_at
 from fastforest.kernels.pack import (
     CHILD,
     LEVEL_START,
@@ -25,6 +15,7 @@ from fastforest.kernels.pack import (
     THRESHOLD,
     leaf_mark,
     leaves_at,
+    pack_rows,
     tests_at,
 )
 from fastforest.kernels.route import goes_right, tested_value
@@ -36,22 +27,24 @@ STEPS = 4  # between two sweeps for rows that have arrived
 MEANS, SHARES, VOTES, MAJORITY, LEAVES = range(5)
 
 
-class PackedSingle(NamedTuple):
-    """Packed trees on float32 rows."""
+class Packed(NamedTuple):
+    """Trees of numeric cuts, in the form of `kernels.pack`."""
 
-    feature_bits: int
-
-
-class PackedDouble(NamedTuple):
-    """Packed trees on float64 rows, which need the exact thresholds."""
-
-    feature_bits: int
+    column_bits: int
+    keys: Pointer  # room for the rows
 
 
 class Unpacked(NamedTuple):
     """Any two-way trees."""
 
-    feature_bits: int
+    unused: int = 0
+
+
+class Rows(NamedTuple):
+    values: Pointer
+    n_features: int
+    length: int  # of a row as the walk reads it; 0 if a value is infinite
+    mask: int
 
 
 class Tile(NamedTuple):
@@ -63,45 +56,58 @@ class Tile(NamedTuple):
     ends: Pointer  # by place: the leaf node, once a row has arrived
 
 
-@piece
-def _thresholds(form: Any, tree: Pointer, children: Any, high_halves: Any) -> Any:
-    return as_float32(high_halves)
-
-
-@_thresholds.register(PackedDouble)
-def _exact_thresholds(form: PackedDouble, tree: Pointer, children: Any, high_halves: Any) -> Any:
-    return gather(pointer_at(tree[THRESHOLD], np.float64), children >> 1)
+class Scratch(NamedTuple):
+    listed: Pointer  # the rows of the block that still need the trees
+    tile: Tile
 
 
 @piece
-def _walk_tile(form: Any, tree: Pointer, values: Pointer, tile: Tile, n: int) -> None:
+def _read_rows(form: Any, X: np.ndarray) -> Rows:
+    length, mask = pack_rows(bare(X), X.shape[0], X.shape[1], form.column_bits, form.keys)
+    return Rows(bare(X), X.shape[1], length, mask)
+
+
+@_read_rows.register(Unpacked)
+def _read_unpacked_rows(form: Unpacked, X: np.ndarray) -> Rows:
+    return Rows(bare(X), X.shape[1], 0 if _has_infinity(bare(X), X.size) else X.shape[1], 0)
+
+
+@helper
+def _step(form: Packed, tree: Pointer, rows: Rows, start: int, node: int) -> int:
+    words = pointer_at(tree[PACKED], np.int32)
+    link, threshold = np.int64(np.uint32(words[2 * node])), words[2 * node + 1]
+    child, key = link >> (form.column_bits + 1 & 31), ahead(form.keys, start)[link & rows.mask]
+    if is_float64(rows.values) and key == threshold:  # only the values themselves can tell
+        value = rows.values[start // rows.length * rows.n_features + (link & (1 << form.column_bits) - 1) - 1]
+        return child + (value > pointer_at(tree[THRESHOLD], np.float64)[child >> 1])
+    return child + (key > threshold)
+
+
+@helper
+def _is_split(form: Packed, tree: Pointer, rows: Rows, node: int) -> bool:
+    return pointer_at(tree[PACKED], np.int32)[2 * node] & rows.mask != 0
+
+
+@piece
+def _walk_tile(form: Any, tree: Pointer, rows: Rows, tile: Tile, n: int) -> None:
     nodes, starts, places, ends = tile
-    words, halved = pointer_at(tree[PACKED], np.int64), pointer_at(tree[PACKED], np.int32)
     while n:
-        store(nodes, n, ints(0))  # lanes past the end walk too, so they must stay in bounds
-        store(starts, n, ints(0))
-        for _ in range(STEPS if tree[THRESHOLD] else 0):
-            for group in range((n + LANES - 1) // LANES):
-                here = load(nodes, group * LANES)
-                links, high_halves = halves(gather(words, here))
-                children = links >> form.feature_bits + 1
-                value = gather(values, load(starts, group * LANES) + (links >> 1 & (1 << form.feature_bits) - 1))
-                threshold = _thresholds(form, tree, children, high_halves)
-                right = where(value == value, where(value > threshold, ints(1), 0), links & 1)
-                store(nodes, group * LANES, where(links == 0, here, children + right))
+        for _ in range(STEPS - 1):
+            for i in range(n):
+                nodes[i] = _step(form, tree, rows, starts[i], nodes[i])
         under_way = 0
         for i in range(n):
-            node, place = nodes[i], places[i]
-            ends[place] = node
-            nodes[under_way], starts[under_way], places[under_way] = node, starts[i], place
-            under_way += halved[2 * node] != 0
+            start, place, node = starts[i], places[i], nodes[i]
+            ends[place], nodes[under_way] = node, _step(form, tree, rows, start, node)
+            starts[under_way], places[under_way] = start, place
+            under_way += _is_split(form, tree, rows, node)
         n = under_way
 
 
 @_walk_tile.register(Unpacked)
-def _walk_unpacked_tile(form: Unpacked, tree: Pointer, values: Pointer, tile: Tile, n: int) -> None:
+def _walk_unpacked_tile(form: Unpacked, tree: Pointer, rows: Rows, tile: Tile, n: int) -> None:
     nodes, starts, places, ends = tile
-    child = pointer_at(tree[CHILD], np.int32)
+    child, values = pointer_at(tree[CHILD], np.int32), rows.values
     tests = tests_at(tree)
     for i in range(n):
         nodes[i], ends[i] = child[0], 0  # `nodes` holds the first child here, which also names the split
@@ -164,80 +170,84 @@ def _has_infinity(values: Pointer, n: int) -> bool:
     return found
 
 
+@helper
+def _walk_tree(
+    form: Any, tree: Pointer, rows: Rows, listed: Pointer, n: int, mode: int, sums: Pointer, width: int, tile: Tile
+) -> None:
+    for tile_number in range((n + TILE - 1) // TILE):
+        tile_rows, size = ahead(listed, tile_number * TILE), min(TILE, n - tile_number * TILE)
+        for i in range(size):
+            tile.nodes[i], tile.starts[i], tile.places[i] = 0, tile_rows[i] * rows.length, i
+        _walk_tile(form, tree, rows, tile, size)
+        for i in range(size):
+            if mode == LEAVES:
+                sums[tile_rows[i] * width] = tile.ends[i]
+            else:
+                _add_leaf(tree, _mark(form, tree, tile.ends[i]), mode, ahead(sums, tile_rows[i] * width), width)
+
+
 @lean_kernel
 def walk_rows(
-    form: Any,
-    forest: np.ndarray,
-    X: np.ndarray,
-    rows: np.ndarray,
-    mode: int,
-    out: np.ndarray,
-    scratch: Tile,
-    checks: bool,
+    form: Any, forest: np.ndarray, X: np.ndarray, masks: np.ndarray, mode: int, out: np.ndarray, scratch: Scratch
 ) -> bool:
-    """Add every tree's prediction for the listed rows to `out`, tree by tree. `rows` is used up.
+    """Add every tree's prediction to `out`, tree by tree. Returns False at once if a value is infinite.
 
-    X has fewer than 2^31 elements. With `checks`, returns False at once if one is infinite.
+    Unless `masks` is empty, it says for each tree which rows to walk. X has fewer than 2^29 elements.
     """
-    values, sums, tile, listed = bare(X), bare(out), bare(scratch), bare(rows)
-    n, n_trees, n_features, width = len(rows), len(forest), X.shape[1], out.shape[1]
-    if checks and _has_infinity(values, X.size):
-        return False
-    for number in range(n_trees):
-        tree = ahead(bare(forest), number * N_ADDRESSES)
+    form, (listed, tile), sums = bare(form), bare(scratch), bare(out)
+    rows, n, n_trees, width = _read_rows(form, X), len(X), len(forest), out.shape[1]
+    for row in range(n):
+        listed[row] = row
+    for number in range(n_trees if rows.length else 0):
+        if len(masks):
+            n = _list_marked(ahead(bare(masks), number * len(X)), len(X), listed)
         if (mode == MAJORITY) & (2 * number > n_trees) & ((number - n_trees // 2) % 4 == 1):
             n = _drop_decided(listed, n, sums, width, n_trees - number)
-        for tile_number in range((n + TILE - 1) // TILE):
-            tile_rows, size = ahead(listed, tile_number * TILE), min(TILE, n - tile_number * TILE)
-            for i in range(size):
-                tile.nodes[i], tile.starts[i], tile.places[i] = 0, tile_rows[i] * n_features, i
-            _walk_tile(form, tree, values, tile, size)
-            for i in range(size):
-                if mode == LEAVES:
-                    sums[tile_rows[i] * width + number] = tile.ends[i]
-                else:
-                    _add_leaf(tree, _mark(form, tree, tile.ends[i]), mode, ahead(sums, tile_rows[i] * width), width)
-    return True
+        tree, first = ahead(bare(forest), number * N_ADDRESSES), number if mode == LEAVES else 0
+        _walk_tree(form, tree, rows, listed, n, mode, ahead(sums, first), width, tile)
+    return rows.length > 0
+
+
+@helper
+def _list_marked(mask: Pointer, n_rows: int, listed: Pointer) -> int:
+    n = 0
+    for row in range(n_rows):
+        listed[n] = row
+        n += mask[row]
+    return n
+
+
+@helper
+def _walk_trees(form: Packed, table: Pointer, rows: Rows, nodes: Pointer, trees: Pointer, n: int) -> None:
+    for number in range(n):
+        nodes[number], trees[number] = 0, number
+    while n:
+        under_way = 0
+        for i in range(n):
+            trees[under_way] = number = trees[i]
+            tree, node = ahead(table, number * N_ADDRESSES), nodes[number]
+            nodes[number] = _step(form, tree, rows, 0, node)
+            under_way += _is_split(form, tree, rows, node)
+        n = under_way
 
 
 @lean_kernel
 def walk_one_row(
-    feature_bits: int, forest: np.ndarray, X: np.ndarray, mode: int, out: np.ndarray, scratch: np.ndarray
+    column_bits: int, forest: np.ndarray, X: np.ndarray, mode: int, out: np.ndarray, scratch: np.ndarray
 ) -> bool:
     """`walk_rows` for the one row of X and packed trees. The trees step together, so that their cache misses overlap.
 
-    `scratch` has room for two int32 a tree.
+    `scratch` has room for two int32 a tree, and then for the row's keys.
     """
-    values, table, n_trees = bare(X), bare(forest), len(forest)
-    nodes, trees = bare(scratch), ahead(bare(scratch), n_trees)
-    if _has_infinity(values, X.size):
+    table, n_trees, nodes = bare(forest), len(forest), bare(scratch)
+    form = Packed(column_bits, ahead(nodes, 2 * n_trees))
+    rows = _read_rows(form, X)
+    if rows.length == 0:
         return False
-    for number in range(n_trees):
-        nodes[number], trees[number] = 0, number
-    n = n_trees
-    while n:
-        under_way = 0
-        for i in range(n):
-            number = trees[i]
-            node, address = nodes[number], table[number * N_ADDRESSES + PACKED]
-            link = np.int64(pointer_at(address, np.uint32)[2 * node])
-            child, value = link >> feature_bits + 1, values[link >> 1 & (1 << feature_bits) - 1]
-            rounded = pointer_at(address, np.float32)[2 * node + 1]
-            right = (value > rounded) | (value != value) & link
-            if (
-                (X.itemsize == 8)
-                & (value > rounded)
-                & (not value > rounded + abs(rounded) * 2.0**-22 + 2.0**-148)
-                & (link != 0)
-            ):
-                # So close to the rounded threshold that only the exact one can tell.
-                right = value > pointer_at(table[number * N_ADDRESSES + THRESHOLD], np.float64)[child >> 1]
-            nodes[number], trees[under_way] = choose(link == 0, node, child + right), number
-            under_way += link != 0
-        n = under_way
+    _walk_trees(form, table, rows, nodes, ahead(nodes, n_trees), n_trees)
     for number in range(n_trees):
         tree = ahead(table, number * N_ADDRESSES)
-        _add_leaf(tree, pointer_at(tree[PACKED], np.int32)[2 * nodes[number] + 1], mode, bare(out), out.size)
+        _add_leaf(tree, _mark(form, tree, nodes[number]), mode, bare(out), out.size)
     return True
 
 

@@ -82,6 +82,24 @@ def _x_log_x(x: float) -> float:
 
 
 @helper
+def _deviance(excess: float) -> float:
+    """Half the Poisson deviance of 1 + excess from 1; by its series where the logarithm would cancel."""
+    if abs(excess) < 1e-4:
+        return excess * excess * (1 / 2 - excess * (1 / 6 - excess / 12))
+    return (1 + excess) * np.log1p(excess) - excess
+
+
+@helper
+def _poisson_centre(criterion: General, bag: Bag, n: int, output: int) -> float:
+    """The lowest target, if all lie so close to it that their differences could be lost; else 0."""
+    lowest, highest = np.inf, 0.0
+    for i in range(n):
+        target = criterion.targets[bag.rows[i] * criterion.n_outputs + output]
+        lowest, highest = min(lowest, target), max(highest, target)
+    return lowest if 2 * lowest > highest else 0.0
+
+
+@helper
 def _cost(criterion: General, sums: Pointer, weight: float) -> float:
     """Weight times impurity, averaged over the outputs; for regression, less a part that no split changes."""
     measure, width, cost = criterion.measure, criterion.width, 0.0
@@ -92,7 +110,11 @@ def _cost(criterion: General, sums: Pointer, weight: float) -> float:
         elif measure == POISSON:
             if sums[at + 1] == 0 < criterion.totals[at + 1]:  # a side would predict 0
                 return np.inf
-            cost -= sums[at] * np.log(sums[at] / weight) if sums[at] > 0 else 0.0
+            centre = criterion.centres[output]
+            if centre > 0:
+                cost -= weight * centre * _deviance(sums[at] / weight / centre)
+            elif sums[at] > 0:
+                cost -= sums[at] * np.log(sums[at] / weight)
         elif measure == GINI:
             for i in range(at, at + width):
                 cost += sums[i] * (1 - sums[i] / weight)
@@ -121,6 +143,8 @@ def _summarise_number(criterion: General, bag: Bag, n: int, weight: float, outpu
         target = targets[bag.rows[i] * n_outputs + output]
         if criterion.measure == SQUARED_ERROR:
             cost += bag.weights[i] * (target - centre - total / weight) ** 2
+        elif centre > 0:
+            cost += bag.weights[i] * mean * _deviance((target - centre - total / weight) / mean)
         elif target > 0:
             cost += bag.weights[i] * target * np.log(target / mean)
     return mean, max(cost, 0.0)
@@ -134,6 +158,8 @@ def _summarise(criterion: General, number: int, bag: Bag, n: int) -> Node:
     first = bag.rows[0] * n_outputs
     for output in range(n_outputs if criterion.measure == SQUARED_ERROR else 0):
         criterion.centres[output] = targets[first + output]
+    for output in range(n_outputs if criterion.measure == POISSON else 0):
+        criterion.centres[output] = _poisson_centre(criterion, bag, n, output)
     weight, is_pure = 0.0, True
     for i in range(n):
         weight += bag.weights[i]
@@ -189,9 +215,16 @@ def _prediction(criterion: General, sums: Pointer, weight: float) -> float:
 
 @helper
 def scan_column(
-    criterion: General, node: Node, column: Column, count: int, feature: int, limits: Limits, best_score: float
+    criterion: General,
+    node: Node,
+    column: Column,
+    count: int,
+    feature: int,
+    limits: Limits,
+    best_score: float,
+    least: float,
 ) -> tuple[float, int, float]:
-    """Sort a column of the node's rows, and find a cut that beats `best_score`.
+    """Sort a column of the node's rows, and find a cut that beats `best_score` and follows a value of `least` or more.
 
     Returns the score, the entry that the cut follows (-1 if there is none) and the left weight.
     """
@@ -202,7 +235,7 @@ def scan_column(
     sign = criterion.bounds.signs[feature] if feature >= 0 else 0
     lower, upper = criterion.bounds.lower[node.number], criterion.bounds.upper[node.number]
     if criterion.measure == ABSOLUTE_ERROR:
-        add_absolute_costs(medians, positions, weights, count, criterion.n_outputs)
+        add_absolute_costs(medians, positions, weights, count, criterion.n_outputs, sign != 0)
     for j in range(n_sums):
         left[j] = 0.0
 
@@ -223,6 +256,7 @@ def scan_column(
             _add_row(criterion, rows[positions[i]], weights[positions[i]], left)
         right_weight = max(node.weight - left_weight, node.weight * ROUNDING)
         too_small = min(left_rows, node.n - left_rows) < limits.min_leaf_rows
+        too_small |= values[i] < least
         if (values[i] == values[i + 1]) | too_small | (min(left_weight, right_weight) < limits.min_leaf_weight):
             continue
 
@@ -262,7 +296,7 @@ def _search_lanes(
             for i in range(node.n):
                 values[i], positions[i] = block.keys[i * LANES + lane], i
             score, entry, left_weight = scan_column(
-                criterion, node, block.column, node.n, pick(features, lane), limits, best.score
+                criterion, node, block.column, node.n, pick(features, lane), limits, best.score, 1.0
             )
             if entry >= 0:
                 best = Cut(score, lane, int(values[entry]), left_weight)

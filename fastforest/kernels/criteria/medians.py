@@ -6,6 +6,7 @@ import numpy as np
 
 from fastforest.kernels.jit import helper
 from fastforest.kernels.memory import Pointer, bit_length
+from fastforest.kernels.records import ROUNDING
 from fastforest.kernels.sorting import Column, new_column, sort_column
 
 
@@ -54,7 +55,20 @@ def rank_targets(medians: Medians, weights: Pointer, n: int, weight: float, outp
 
 
 @helper
-def add_absolute_costs(medians: Medians, positions: Pointer, weights: Pointer, n: int, n_outputs: int) -> None:
+def _longest_run(medians: Medians, n: int, limit: float) -> tuple[int, float, float]:
+    """The length, weight and total of the longest run of ranks that weighs less than `limit`."""
+    rank, weight, total = 0, 0.0, 0.0
+    for level in range(bit_length(n) - 1, -1, -1):
+        cell = rank + (1 << level)
+        if cell < n and weight + medians.weight_sums[cell] < limit:
+            rank, weight, total = cell, weight + medians.weight_sums[cell], total + medians.target_sums[cell]
+    return rank, weight, total
+
+
+@helper
+def add_absolute_costs(
+    medians: Medians, positions: Pointer, weights: Pointer, n: int, n_outputs: int, is_constrained: bool
+) -> None:
     """Fill `costs`, `left` and `right` for the node's `n` rows in the order of `positions`."""
     weight_sums, target_sums = medians.weight_sums, medians.target_sums
     for i in range(n):
@@ -75,16 +89,10 @@ def add_absolute_costs(medians: Medians, positions: Pointer, weights: Pointer, n
                 target_sums[cell] += amount
                 cell += cell & -cell
 
-            # Descend to the longest run of ranks that weighs less than half. The median comes next.
-            rank, weight_below, total_below = 0, 0.0, 0.0
-            for level in range(bit_length(n) - 1, -1, -1):
-                cell = rank + (1 << level)
-                if cell < n and 2 * (weight_below + weight_sums[cell]) < weight:
-                    rank, weight_below, total_below = (
-                        cell,
-                        weight_below + weight_sums[cell],
-                        total_below + target_sums[cell],
-                    )
+            rank, weight_below, total_below = _longest_run(medians, n, weight / 2)
             median, cut = medians.ordered[output * n + rank], n - 2 - step if backwards else step
             medians.costs[cut] += (total - 2 * total_below + median * (2 * weight_below - weight)) / n_outputs
+            if is_constrained:  # the bounds need the value that the side will store: midway between two medians
+                upper_rank = _longest_run(medians, n, weight / 2 * (1 + ROUNDING))[0]
+                median = median / 2 + medians.ordered[output * n + upper_rank] / 2
             (medians.right if backwards else medians.left)[cut] = medians.centres[output] + median

@@ -6,26 +6,20 @@ import numpy as np
 
 from fastforest.kernels.jit import helper, piece
 from fastforest.kernels.lanes import Lanes
-from fastforest.kernels.memory import value_at
+from fastforest.kernels.memory import Pointer, value_at
 from fastforest.kernels.records import Limits, Node, Split, Tests
 
 
 class NumericCuts(NamedTuple):
     """The best cut of a numeric column, and nothing else."""
 
-    unused: int = 0
+    neighbours: Pointer  # the rows on either side of each cut
 
 
 @piece
 def find_split(table: Any, kinds: Any, criterion: Any, node: Node, work: Any, limits: Limits, n_constant: int) -> Split:
     """Draw features and return their best split. Its keys are left in `work.keys`."""
     raise NotImplementedError
-
-
-@piece
-def neighbours(table: Any, feature: int, below_row: int, above_row: int) -> tuple[float, float]:
-    """A feature's values in the last row that goes left and in the first that goes right."""
-    return value_at(table.matrix, below_row, feature), value_at(table.matrix, above_row, feature)
 
 
 @piece
@@ -56,9 +50,23 @@ def keep_lane(kinds: Any, lane: int, feature: int) -> int:
 
 @piece
 def record_test(kinds: Any, table: Any, split: Split, below_row: int, above_row: int, tests: Tests, test: int) -> float:
-    """Write what else the best split needs to `tests`, and return its threshold."""
-    below, above = neighbours(table, split.feature, below_row, above_row)
-    return between(below, above, 0.5)
+    """Write what else the best split needs to `tests`, and return its threshold, unless `end_tree` sets it."""
+    kinds.neighbours[2 * test], kinds.neighbours[2 * test + 1] = below_row, above_row
+    return 0.0
+
+
+@piece
+def end_tree(kinds: Any, table: Any, tests: Tests, n_tests: int) -> None:
+    """Finish the tests."""
+
+
+@end_tree.register(NumericCuts)
+def _set_thresholds(kinds: NumericCuts, table: Any, tests: Tests, n_tests: int) -> None:
+    """Each threshold takes two reads far into X. Made all at once, they wait for memory together."""
+    for test in range(n_tests):
+        below = value_at(table.matrix, kinds.neighbours[2 * test], tests.feature[test])
+        above = value_at(table.matrix, kinds.neighbours[2 * test + 1], tests.feature[test])
+        tests.threshold[test] = between(below, above, 0.5)
 
 
 @piece

@@ -7,9 +7,11 @@ from fastforest.kernels.jit import helper
 from fastforest.kernels.lanes import (
     LANES,
     Lanes,
+    can_shuffle,
     count_lanes,
     first_lane,
     gather,
+    gather_near,
     ints,
     lane_bits,
     load,
@@ -27,35 +29,55 @@ from fastforest.kernels.splits.pieces import find_split, keep_lane, learned_lane
 
 AHEAD = 16  # rows between a prefetch and its use
 CACHED_ROWS = 512
+WINDOW = 4 * LANES  # the bytes that one shuffle reaches
+SHORT_ROW = 3 * WINDOW
+SPARE_BYTES = WINDOW + 4
 
 
 class RankTable(NamedTuple):
-    """Row after row of ranks, each in the fewest bytes that its column needs. Rank 0 is a missing value."""
+    """Row after row of ranks, each in the fewest bits that its column needs. Rank 0 is a missing value."""
 
-    ranks: Pointer  # with three bytes to spare, since every read takes four
+    ranks: Pointer  # with `SPARE_BYTES` at the end
     row_bytes: int
-    offsets: Pointer  # of each column in a row
-    masks: Pointer  # the bits of a read that are the column's
-    lowest: Pointer  # of each column's ranks, which are stored less it, so that 256 values fit a byte
+    offsets: Pointer  # of each column's first byte in a row
+    shifts: Pointer  # of its first bit in that byte; its last lies within four bytes
+    masks: Pointer  # its bits, once shifted
+    lowest: Pointer  # of its ranks, which are stored less it
     n_features: int
     matrix: Strided  # the values, for thresholds
 
 
 @helper
+def _shuffle_out(row: Pointer, row_bytes: int, words: Lanes, shifts: Lanes) -> Lanes:
+    """The bits of a short row from the `shifts`-th of the `words`-th int32 on."""
+    first, second = gather_near(row, 0, words), gather_near(row, 4, words)
+    for window in range(1, SHORT_ROW // WINDOW):
+        if row_bytes > window * WINDOW:
+            first = where(words >= window * LANES, gather_near(row, window * WINDOW, words), first)
+            second = where(words >= window * LANES, gather_near(row, window * WINDOW + 4, words), second)
+    return first >> shifts | second << 1 << ints(31) - shifts
+
+
+@helper
 def gather_keys(table: RankTable, rows: Pointer, n: int, features: Lanes, keys: Pointer) -> tuple[Lanes, Lanes]:
-    offsets, masks = gather(table.offsets, features), gather(table.masks, features)
-    lowest, low, high = gather(table.lowest, features), ints(HIGHEST_KEY), ints(0)
-    n_uncached = n if n > CACHED_ROWS else 0
+    """Fill `keys` with the ranks of some rows, and return the lowest and the highest."""
+    offsets, shifts = gather(table.offsets, features), gather(table.shifts, features)
+    masks, lowest = gather(table.masks, features), gather(table.lowest, features)
+    low, high, row_bytes = ints(HIGHEST_KEY), ints(0), table.row_bytes
+    n_uncached = n - AHEAD if n > CACHED_ROWS else 0
     for i in range(n):
-        if i + AHEAD < n_uncached:
-            later = ahead(table.ranks, rows[i + AHEAD] * table.row_bytes)
-            if table.row_bytes <= 128:
-                prefetch(later, 0)
-                prefetch(later, table.row_bytes - 1)
-            else:
+        row = ahead(table.ranks, rows[i] * row_bytes)
+        if can_shuffle(row) and row_bytes <= SHORT_ROW:
+            if i < n_uncached:
+                prefetch(table.ranks, rows[i + AHEAD] * row_bytes)
+                prefetch(table.ranks, (rows[i + AHEAD] + 1) * row_bytes)
+            bits = _shuffle_out(row, row_bytes, offsets >> 2, shifts + (offsets & 3) * 8)
+        else:
+            if i < n_uncached:
                 for lane in range(LANES):
-                    prefetch(later, pick(offsets, lane))
-        ranks = (gather(ahead(table.ranks, rows[i] * table.row_bytes), offsets) & masks) + lowest
+                    prefetch(table.ranks, rows[i + AHEAD] * row_bytes + pick(offsets, lane))
+            bits = gather(row, offsets) >> shifts
+        ranks = (bits & masks) + lowest
         store(keys, i * LANES, ranks)
         low, high = minimum(low, ranks), maximum(high, ranks)
     return low, high
@@ -82,7 +104,8 @@ def _find_split(
     order, keys = work.order, work.block.keys
     best, best_feature, missing_key = Cut(NO_SCORE, 0, 0, 0.0), -1, -1
     drawn, learned = n_constant, learned_lanes(kinds)
-    wanted = limits.max_features if node.n > 2 else 1  # any feature that parts two rows is as good as the others
+    # Any feature that parts two rows is as good as the others, unless a constraint forbids it.
+    wanted = limits.max_features if (node.n > 2) | limits.is_constrained else 1
     while not is_raised(work.block.cancelled):
         n_lanes = min(LANES, table.n_features - drawn) if wanted else 0
         if n_lanes:
@@ -123,5 +146,6 @@ def _find_split(
                     work.keys[i] = keys[i * LANES + cut.lane]
             active = gaps & lane_bits((stand_in > high) & (low < high))
             if active:
-                low, stand_in, top = _move_keys(keys, node.n, stand_in, low - 1), low - 1, high
+                lowest = ints(0) if limits.is_constrained else low - 1  # by 0 the scan knows them, and skips that cut
+                low, stand_in, top = _move_keys(keys, node.n, stand_in, lowest), lowest, high
     return Split(best, best_feature, missing_key, n_constant)

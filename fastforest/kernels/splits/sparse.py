@@ -1,16 +1,17 @@
 """Splits of a sparse matrix, from its stored entries alone."""
 
+import math
 from typing import Any, NamedTuple
 
 from fastforest.kernels.criteria.general import ABSOLUTE_ERROR, ZEROS, General, scan_column
 from fastforest.kernels.jit import helper
 from fastforest.kernels.lanes import ints
 from fastforest.kernels.memory import Pointer, Strided, is_raised, value_at
-from fastforest.kernels.records import NO_SCORE, Cut, Limits, Node, Split
+from fastforest.kernels.records import NO_SCORE, Cut, Limits, Node, Split, Tests
 from fastforest.kernels.rng import below, uniform
 from fastforest.kernels.sorting import Column
 from fastforest.kernels.splits.paths import spent_lanes
-from fastforest.kernels.splits.pieces import between, find_split, neighbours
+from fastforest.kernels.splits.pieces import between, find_split, record_test
 
 
 class SparseTable(NamedTuple):
@@ -20,11 +21,14 @@ class SparseTable(NamedTuple):
     row_starts: Pointer
     columns: Pointer
     n_features: int
-    is_random: bool
     # The rest is one thread's scratch space.
     position_of: Pointer  # each row's position in the node; stale for other rows
     candidates: Pointer
     is_listed: Pointer  # false between nodes
+
+
+class SparseCuts(NamedTuple):
+    is_random: bool
     around_cut: Pointer  # the values on either side of the best cut
 
 
@@ -90,7 +94,7 @@ def _append_zeros(column: Column, count: int, n: int, one_by_one: bool, marks: P
 
 @find_split.register(SparseTable)
 def _find_split(
-    table: SparseTable, kinds: Any, criterion: General, node: Node, work: Any, limits: Limits, n_constant: int
+    table: SparseTable, kinds: SparseCuts, criterion: General, node: Node, work: Any, limits: Limits, n_constant: int
 ) -> Split:
     column = work.block.column
     values, positions = column
@@ -100,7 +104,8 @@ def _find_split(
     if n_candidates < 0:
         order, n_candidates = work.order, table.n_features
 
-    best, best_feature, wanted = Cut(NO_SCORE, 0, 0, 0.0), -1, limits.max_features if node.n > 2 else 1
+    best, best_feature = Cut(NO_SCORE, 0, 0, 0.0), -1
+    wanted = limits.max_features if (node.n > 2) | limits.is_constrained else 1
     for drawn in range(n_candidates):
         other = drawn + below(work.random, n_candidates - drawn)
         order[drawn], order[other] = order[other], order[drawn]
@@ -112,26 +117,28 @@ def _find_split(
             lowest, highest = min(lowest, values[i]), max(highest, values[i])
         if lowest == highest or spent_lanes(work.paths, node.number, ints(feature)):
             continue
-        threshold = between(lowest, highest, uniform(work.random)) if table.is_random else 0.0
-        for i in range(count if table.is_random else 0):
+        threshold = between(lowest, highest, uniform(work.random)) if kinds.is_random else 0.0
+        for i in range(count if kinds.is_random else 0):
             values[i] = values[i] > threshold
-        score, entry, left_weight = scan_column(criterion, node, column, count, feature, limits, best.score)
+        score, entry, left_weight = scan_column(criterion, node, column, count, feature, limits, best.score, -math.inf)
         if entry >= 0:
             best, best_feature = Cut(score, 0, 0, left_weight), feature
-            table.around_cut[0] = threshold if table.is_random else values[entry]
-            table.around_cut[1] = threshold if table.is_random else values[entry + 1]
+            kinds.around_cut[0] = threshold if kinds.is_random else values[entry]
+            kinds.around_cut[1] = threshold if kinds.is_random else values[entry + 1]
         wanted -= 1
         if wanted == 0 or is_raised(work.block.cancelled):
             break
 
     if best_feature >= 0:
         for i in range(node.n):
-            work.keys[i] = table.around_cut[0] < 0
+            work.keys[i] = kinds.around_cut[0] < 0
         for i in range(_collect(table, node, best_feature, column)):
-            work.keys[positions[i]] = values[i] > table.around_cut[0]
+            work.keys[positions[i]] = values[i] > kinds.around_cut[0]
     return Split(best, best_feature, -1, 0)
 
 
-@neighbours.register(SparseTable)
-def _neighbours(table: SparseTable, feature: int, below_row: int, above_row: int) -> tuple[float, float]:
-    return table.around_cut[0], table.around_cut[1]
+@record_test.register(SparseCuts)
+def _record_test(
+    kinds: SparseCuts, table: SparseTable, split: Split, below_row: int, above_row: int, tests: Tests, test: int
+) -> float:
+    return between(kinds.around_cut[0], kinds.around_cut[1], 0.5)
