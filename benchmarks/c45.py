@@ -60,7 +60,7 @@ def list_branches(tree: Tree) -> list[Branch]:
         node = pending.pop()
         is_leaf = tree.left[node] < 0
         if node:
-            weight = round(float(tree.weight[node]), 2) if is_leaf else None
+            weight = round(float(tree.weight[node]) + 1e-9, 2) if is_leaf else None  # halves go up
             branches.append((int(depth[node]) - 1, int(tree.feature[parent[node]]), weight))
         if not is_leaf:
             pending += range(tree.right[node], tree.left[node] - 1, -1)

@@ -83,7 +83,7 @@ def _weigh_splits(tree: Tree, walk: Walk, parent: np.ndarray, held_out: HeldOut)
     ends = tree._ends(matrix)
     is_shared = walk.is_split[ends] & (tree.missing == "share")
     predicted = tree.value.argmax(axis=2) if tree.is_classifier else tree.value[:, :, 0]
-    scales = [] if tree.is_classifier else _error_scales(targets, weights)
+    scales = np.empty(0) if tree.is_classifier else _error_scales(targets, weights)
     scoring = Scoring(*(frozen(array, np.float64) for array in (predicted, targets, weights * ~is_shared, scales)))
     credit = Credit(*np.zeros((2, tree.node_count)))
     credit_splits(scoring, parent, frozen(ends), credit)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastforest.data.columns import DATETIME, DURATION
 from fastforest.data.schema import Matrix, Schema, learn_schema
 from fastforest.estimators.quinlan import QuinlanTree
 
@@ -48,7 +49,11 @@ class ID3Classifier(QuinlanTree):
         schema, matrix = learn_schema(
             X, categorical_features=self.categorical_features, all_categorical=True, owner=owner
         )
-        if names := [repr(schema.name(j)) for j in range(schema.n_features) if _looks_continuous(schema, j)]:
+        forced = set(schema.forced)
+        if times := [j for j, kind in enumerate(schema.kinds) if kind in (DATETIME, DURATION)]:
+            as_given = super()._learn_schema(X)[0]  # `forced` lists plain numbers only
+            forced |= {j for j in times if j not in as_given.categories}
+        if names := [repr(schema.name(j)) for j in sorted(forced) if _looks_continuous(schema.categories[j])]:
             listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
             warnings.warn(
                 f"{owner} makes a branch for each value, even of the continuous {listed}. C45Classifier cuts numbers, "
@@ -61,6 +66,5 @@ class ID3Classifier(QuinlanTree):
         return self.tree_.value[self.tree_._ends(matrix), 0]
 
 
-def _looks_continuous(schema: Schema, j: int) -> bool:
-    levels = schema.categories[j]
-    return schema.was_numeric(j) and (len(levels) > _MOST_CODES or any(float(level) % 1 for level in levels))
+def _looks_continuous(levels: tuple) -> bool:
+    return len(levels) > _MOST_CODES or any(level % 1 for level in levels)

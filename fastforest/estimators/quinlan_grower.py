@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import entr, ndtri, xlogy
+from scipy.special import entr, ndtri
 
 from fastforest.compact import LEAF, NO_FEATURE
 from fastforest.data.schema import Schema
@@ -12,12 +12,11 @@ from fastforest.kernels.jit import frozen
 from fastforest.kernels.quinlan.grow import grow_on
 from fastforest.kernels.quinlan.parcels import DIGIT_BITS, VISIT, Descent, Draft, Parcels, Sorter, Table
 from fastforest.kernels.quinlan.prune import Pessimism, mark_reachable, prune_on
-from fastforest.kernels.quinlan.search import LOG_TABLE, Rules, Scratch
+from fastforest.kernels.quinlan.search import Rules, new_scratch
 from fastforest.pruning import drop_idle_splits
 from fastforest.tree import Tree
 
 MAX_TREE_BYTES = 1 << 29  # a tree may pass this only with at most two nodes a row, as a binary tree has
-_WHOLE_BITS = frozen(xlogy(np.arange(LOG_TABLE), np.arange(LOG_TABLE)) / math.log(2))
 
 
 class QuinlanGrower:
@@ -27,19 +26,20 @@ class QuinlanGrower:
         self, schema: Schema, matrix: np.ndarray, targets: Targets, weights: np.ndarray | None, missing: str
     ) -> None:
         assert targets.classes is not None
-        rows = slice(None) if weights is None else np.flatnonzero(weights)
         self.schema, self.missing = schema, missing
-        self.table = _make_table(schema, matrix, rows, targets.values[rows, 0], len(targets.classes[0]))
-        weights = np.ones(len(matrix)) if weights is None else weights[rows]
+        weights = np.ones(len(matrix)) if weights is None else weights
         # The rules count weight as rows, so weights that are shares, as in boosting, are scaled to average 1.
         # Huge ones are scaled down to where w log w cannot overflow.
-        self.unit = max(min(weights.mean(), 1.0), weights.sum() / 1e100)
-        self.weights = weights / self.unit
+        total = float(weights.sum())
+        self.unit = max(min(total / np.count_nonzero(weights), 1.0), total / 1e100)
+        weights = weights / self.unit
+        rows = slice(None) if weights.all() else np.flatnonzero(weights)
+        self.weights = weights[rows]
+        self.table = _make_table(schema, matrix, rows, targets.values[rows, 0], len(targets.classes[0]))
 
     def grow(self, rules: Rules) -> Tree:
         table = self.table
-        by_column, by_class = np.empty((3, table.n_features)), np.empty((3, table.n_classes))
-        scratch = Scratch._make([*by_column, *by_class, *np.empty((3, table.n_classes + 1), np.int64), _WHOLE_BITS])
+        scratch = new_scratch(table.n_rows, table.n_features, table.n_classes)
         widest, most = max(int(table.n_levels.max()), 2), self._most_nodes()
         descent, path = self._start(self._empty_draft(1))
         depth, n_nodes, room = 0, 1, 0
@@ -152,9 +152,9 @@ def _make_table(
     codes = np.empty((schema.n_features, len(labels)), np.int32)
     values = []
     for feature, n_levels in enumerate(schema.n_levels):
-        column = matrix[rows, feature]
-        distinct, ranks = (np.empty(0), column) if n_levels else np.unique(column, return_inverse=True)
-        codes[feature] = np.where(np.isnan(column), -1, ranks)
+        column = np.ascontiguousarray(matrix[rows, feature])
+        distinct = np.empty(0) if n_levels else np.unique(column)
+        codes[feature] = np.where(np.isnan(column), -1, column if n_levels else np.searchsorted(distinct, column))
         values.append(distinct)
     return Table(
         codes=frozen(codes.reshape(-1)),

@@ -68,7 +68,7 @@ class SingleTree(Model):
             X_val, y_val, sample_weight, self.schema_, self._class_lists(), self.n_outputs_, type(self).__name__
         )
         self.tree_ = reduced_error_prune(self.tree_, held_out, bool(strict))
-        vars(self).pop("_leaf_targets", None)  # a forest's member lists them by the numbers of the old nodes
+        self.__dict__.pop("_leaf_targets", None)  # a forest's member lists them by the numbers of the old nodes
         return self
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:

@@ -67,6 +67,6 @@ def choose_best_first(left: np.ndarray, gain: np.ndarray, n_splits: int) -> np.n
         if left[node] >= 0:
             is_chosen[node] = True
             n_splits -= 1
-            for child in range(left[node], left[node] + 2):
-                heapq.heappush(heap, (-gain[child], np.int64(child)))
+            for child in range(int(left[node]), left[node] + 2):
+                heapq.heappush(heap, (-gain[child], child))
     return is_chosen

@@ -24,11 +24,10 @@ def grow_on(
         if visit.stage == ARRIVED:
             node, feature = visit.node, -1
             effort += (visit.end - visit.start) * table.n_features + table.n_classes
-            class_weights = ahead(draft.class_weights, node * table.n_classes)
-            weight = weigh_classes(descent, visit, class_weights)
+            weight = weigh_classes(descent, visit, ahead(draft.class_weights, node * table.n_classes))
             draft.n_samples[node] = visit.end - visit.start
             if depth < rules.max_depth and weight >= rules.min_split_weight * NEARLY:
-                feature = choose_column(descent, rules, scratch, visit, class_weights)
+                feature = choose_column(descent, rules, scratch, visit, depth)
             if feature < 0:
                 depth -= 1
                 continue
