@@ -150,6 +150,36 @@ def test_few_drawn_features_are_each_cut_at_their_best(criterion, n_classes):
             assert score == pytest.approx(best, rel=1e-7, abs=1e-9)
 
 
+@pytest.mark.parametrize("n_features", [3, 40, 75, 100, 2000])
+def test_rows_of_every_width(n_features):
+    """Ranks are read from short rows by one, two or three shuffles, from long ones singly, and the widest have none."""
+    rng = np.random.default_rng(n_features)
+    n_rows = 100 if n_features > 100 else 700
+    X, y = make_table(rng, n_rows, 2, n_features=max(n_features, 4), gaps=True)
+    X[:, 4:] += rng.normal(size=X[:, 4:].shape)
+    forest = RandomForestClassifier(3, bootstrap=False, random_state=0).fit(X, y)
+    for tree in (member.tree_ for member in forest):
+        for node, rows in twins.rows_by_node(tree, X).items():
+            assert tree.n_samples[node] == len(rows)
+            if tree.left[node] >= 0:
+                w, left = np.ones(len(rows)), twins.goes_left(tree, node, X[rows])
+                best = twins.best_score("gini", X[rows][:, [tree.feature[node]]], y[rows], w)
+                assert twins.split_score("gini", y[rows], w, left) == pytest.approx(best, rel=1e-7, abs=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_distinct", [1, 2, 256, 257, 625, 626, 5000])
+def test_columns_of_few_and_many_values_rank_alike(n_distinct, dtype):
+    """Long columns are ranked by hashing until they prove to have too many values, and then by sorting."""
+    rng = np.random.default_rng(n_distinct)
+    values = np.sort(rng.normal(size=n_distinct).astype(dtype))
+    values[1:2] = np.nextafter(values[:1], dtype(np.inf))[: n_distinct - 1]
+    y = rng.permutation(np.arange(5000) % n_distinct)
+    for x in values[y], np.where(y == 0, np.nan, values[y]):
+        X = np.column_stack([np.zeros(5000, dtype), x])
+        np.testing.assert_array_equal(DecisionTreeRegressor().fit(X, y).predict(X), y)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_every_walk_ends_where_the_arrays_say(n_classes, dtype):

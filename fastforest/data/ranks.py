@@ -37,25 +37,26 @@ class _Part(NamedTuple):
     table: np.ndarray
 
 
-def _column_blocks(shape: tuple[int, int], n_jobs: int | None) -> list[range]:
+def _column_blocks(shape: tuple[int, int], n_jobs: int | None, n_cells: int = _BLOCK_CELLS) -> list[range]:
     n_rows, n_columns = shape
     n_threads = min(count_threads(n_jobs), n_rows * n_columns // _THREAD_CELLS + 1)
-    n_blocks = min(n_threads * -(-n_rows * n_columns // (_BLOCK_CELLS * n_threads)), n_columns)
+    n_blocks = min(n_threads * -(-n_rows * n_columns // (n_cells * n_threads)), n_columns)
     edges = [n_columns * block // n_blocks for block in range(n_blocks + 1)]
     return list(map(range, edges, edges[1:]))
 
 
-def _encode(matrix: np.ndarray, columns: range) -> tuple[np.ndarray, int, bool]:
+def _encode(matrix: np.ndarray, columns: range, schema: Schema | None) -> tuple[np.ndarray, int]:
     codes = np.empty((len(columns), len(matrix)), np.int64)
-    return codes, *encode_columns(Strided.of(matrix), columns.start, codes)
+    total, has_infinity = encode_columns(Strided.of(matrix), columns.start, codes)
+    if has_infinity and schema is not None:
+        schema.refuse_infinity(matrix)
+    return codes, total
 
 
-def checksum(matrix: np.ndarray, n_jobs: int | None = None) -> int:
-    """`rank_columns(...).checksum`, without the ranking."""
-    return (
-        sum(map_threads(lambda columns: _encode(matrix, columns)[1], _column_blocks(matrix.shape, n_jobs), n_jobs))
-        % 2**64
-    )
+def checksum(matrix: np.ndarray, n_jobs: int | None = None, schema: Schema | None = None) -> int:
+    """`rank_columns(...).checksum`, without the ranking. Given a schema, it too refuses infinity."""
+    blocks = _column_blocks(matrix.shape, n_jobs, max(_THREAD_CELLS, min(8 * len(matrix), _BLOCK_CELLS)))
+    return sum(map_threads(lambda columns: _encode(matrix, columns, schema)[1], blocks, n_jobs)) % 2**64
 
 
 def rank_columns(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> Ranks:
@@ -77,9 +78,7 @@ def rank_columns(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> Rank
 def _rank_block(matrix: np.ndarray, schema: Schema, block: range) -> tuple[list[_Part], int]:
     n_rows, columns = len(matrix), np.array(block)
     row_bits = n_rows.bit_length()
-    words, total, has_infinity = _encode(matrix, block)
-    if has_infinity:
-        schema.refuse_infinity(matrix)
+    words, total = _encode(matrix, block, schema)
     most = min(n_rows // 8, 1 << SLOT_BITS - 3) if n_rows >= _HASHED_ROWS else 0
     distinct, counts = np.full((len(block), most), _LAST_CODE), np.empty(len(block), np.int64)
     is_rounded = find_distinct(words, row_bits, np.empty(1 << SLOT_BITS, np.int16), distinct, counts)

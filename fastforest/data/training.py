@@ -12,14 +12,18 @@ from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets
 from fastforest.kernels.jit import frozen
 
+_WIDE = 16  # columns for each row
+
 
 class Training:
     """Encoded rows and targets, with a dense matrix ranked and a sparse one indexed both ways.
 
+    A very wide matrix of which a node draws little, `n_drawn` columns, is not worth the memory of its ranks.
+
     It is one object with a true size, since joblib's Dask backend sends only such arguments once to each worker.
     """
 
-    def __init__(self, schema: Schema, matrix: Matrix, targets: Targets, n_jobs: int | None = None) -> None:
+    def __init__(self, schema: Schema, matrix: Matrix, targets: Targets, n_jobs: int | None, n_drawn: int = 0) -> None:
         self.n_rows, self.n_features = matrix.shape
         self.n_levels = schema.n_levels
         self.n_classes = None if targets.classes is None else frozen([len(c) for c in targets.classes], np.intp)
@@ -29,12 +33,20 @@ class Training:
         self.matrix = _as_stored(matrix)
         if sparse.issparse(self.matrix):
             self.by_row = Pattern.of(matrix if matrix.format == "csr" else _without_values(self.matrix).tocsr())
+            total = _sparse_checksum(self.matrix)
+        elif n_drawn and self.n_features >= _WIDE * max(self.n_rows, 2 * n_drawn) and not self.n_levels.any():
+            total = checksum(self.matrix, n_jobs, schema)
         else:
             self.ranks = rank_columns(self.matrix, schema, n_jobs)
-        self.fingerprint = _combine(self.ranks.checksum if self.ranks else _sparse_checksum(self.matrix), self.targets)
+            total = self.ranks.checksum
+        self.fingerprint = _combine(total, self.targets)
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.by_row is not None
 
     def __sizeof__(self) -> int:
-        stored = self.matrix.data if self.ranks is None else self.matrix
+        stored = self.matrix.data if self.is_sparse else self.matrix
         return 2 * stored.nbytes + self.targets.nbytes
 
 

@@ -22,8 +22,9 @@ from fastforest.kernels.lanes import LANES
 from fastforest.kernels.memory import Strided
 from fastforest.kernels.records import Bag, Leaves, Limits, Tests
 from fastforest.kernels.sampling import fill_bag
+from fastforest.kernels.sorting import new_column
 from fastforest.kernels.splits.paths import Paths
-from fastforest.kernels.splits.ranked import RankTable
+from fastforest.kernels.splits.ranked import RankTable, UnrankedTable
 from fastforest.kernels.splits.sparse import SparseTable
 from fastforest.pruning import cost_complexity_prune
 from fastforest.tree import Tree
@@ -121,7 +122,8 @@ class Grower:
             return RankTable(
                 frozen(ranks.ranks), ranks.row_bytes, *columns, training.n_features, Strided.of(training.matrix)
             )
-        assert by_row is not None
+        if by_row is None:
+            return UnrankedTable(training.n_features, Strided.of(training.matrix), new_column(training.n_rows))
         by_column = Pattern.of(training.matrix)
         return SparseTable(
             by_column.starts,
@@ -137,7 +139,7 @@ class Grower:
 
     def _criterion(self, n_rows: int, n_nodes: int) -> Any:
         training, recipe = self.training, self.recipe
-        if training.ranks is not None and training.targets.shape[1] == 1 and recipe.signs is None:
+        if not training.is_sparse and training.targets.shape[1] == 1 and recipe.signs is None:
             if recipe.measure == "squared_error":
                 return new_squared_error(n_rows)
             if recipe.measure == "gini":

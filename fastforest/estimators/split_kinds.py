@@ -25,7 +25,7 @@ def choose_kinds(training: Training, recipe: Recipe, n_rows: int, n_classes: int
     n_levels = training.n_levels
     if recipe.oblique and not recipe.reuse_features:
         raise ValueError("oblique=True needs reuse_features=True, since one split may use every column.")
-    if training.ranks is None:
+    if training.is_sparse:
         return SparseCuts(recipe.is_random, np.empty(2))
     if not (recipe.is_random or recipe.oblique or n_levels.any()):
         return NumericCuts(np.empty(2 * n_rows, np.int32))

@@ -152,3 +152,14 @@ def sort_column(column: Column, n: int) -> None:
         source, target, run = target, source, 2 * run
     for i in range(source):
         values[i], positions[i] = values[n + i], positions[n + i]
+
+
+@helper
+def rank_lane(column: Column, n_known: int, keys: Pointer, n: int, lane: int) -> None:
+    """Key a lane of `n` rows by their ranks in a sorted column, from 1. The rows that it lacks get 0."""
+    for i in range(n):
+        keys[i * LANES + lane] = 0
+    rank = 1
+    for i in range(n_known):
+        rank += column.values[i] > column.values[max(i - 1, 0)]
+        keys[column.positions[i] * LANES + lane] = rank

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest.kernels.jit import helper, lean_kernel, piece, wide_helper
-from fastforest.kernels.memory import Pointer, ahead, bare, choose, is_float64, pointer_at
+from fastforest.kernels.memory import Pointer, ahead, bare, choose, is_float64, pointer_at, prefetch
 from fastforest.kernels.pack import (
     CHILD,
     LEVEL_START,
@@ -91,14 +91,18 @@ def _is_split(form: Packed, tree: Pointer, rows: Rows, node: int) -> bool:
 @piece
 def _walk_tile(form: Any, tree: Pointer, rows: Rows, tile: Tile, n: int) -> None:
     nodes, starts, places, ends = tile
+    words = pointer_at(tree[PACKED], np.int64)
     while n:
         for _ in range(STEPS - 1):
             for i in range(n):
-                nodes[i] = _step(form, tree, rows, starts[i], nodes[i])
+                nodes[i] = node = _step(form, tree, rows, starts[i], nodes[i])
+                prefetch(words, node)
         under_way = 0
         for i in range(n):
             start, place, node = starts[i], places[i], nodes[i]
-            ends[place], nodes[under_way] = node, _step(form, tree, rows, start, node)
+            ends[place], following = node, _step(form, tree, rows, start, node)
+            prefetch(words, following)
+            nodes[under_way] = following
             starts[under_way], places[under_way] = start, place
             under_way += _is_split(form, tree, rows, node)
         n = under_way

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from fastforest.kernels.lanes import LANES, Lanes, ints, load, maximum, minimum, pick
+from fastforest.kernels.lanes import LANES, Lanes, pick
 from fastforest.kernels.memory import Pointer
-from fastforest.kernels.records import HIGHEST_KEY, Node, Split, Tests
+from fastforest.kernels.records import Node, Split, Tests
 from fastforest.kernels.splits.levels import (
     Levels,
     keep_order,
@@ -16,7 +16,7 @@ from fastforest.kernels.splits.levels import (
 from fastforest.kernels.splits.oblique import keep_terms, key_by_projection, lanes_to_learn, record_terms, tested_at
 from fastforest.kernels.splits.pieces import begin_tree, between, is_full, keep_lane, learned_lanes, record_test, rekey
 from fastforest.kernels.splits.random_cuts import RandomCuts, key_by_side
-from fastforest.kernels.splits.ranked import RankTable
+from fastforest.kernels.splits.ranked import RankTable, key_range
 
 POSITIONS, TERMS = range(2)
 
@@ -59,11 +59,7 @@ def _rekey(
     key_by_projection(kinds.oblique, table, node, work, features, active & ~ordered)
     if kinds.is_random:
         key_by_side(kinds.cuts, table, node, work, features, active, ordered)
-    low, high = ints(HIGHEST_KEY), ints(0)
-    for i in range(node.n):
-        keys = load(work.block.keys, i * LANES)
-        low, high = minimum(low, keys), maximum(high, keys)
-    return low, high
+    return key_range(work.block.keys, node.n)
 
 
 @keep_lane.register(MixedKinds)

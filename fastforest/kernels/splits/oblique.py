@@ -9,7 +9,7 @@ from fastforest.kernels.lanes import LANES, Lanes, pick
 from fastforest.kernels.memory import Pointer, ahead, value_at
 from fastforest.kernels.records import Node, Tests
 from fastforest.kernels.rng import below, uniform
-from fastforest.kernels.sorting import sort_column
+from fastforest.kernels.sorting import rank_lane, sort_column
 from fastforest.kernels.splits.linear import (
     MAX_TERMS,
     LinearFit,
@@ -101,20 +101,15 @@ def _project(oblique: Oblique, table: RankTable, row: int, lane: int) -> float:
 @helper
 def _rank_projections(oblique: Oblique, table: RankTable, node: Node, work: Any, lane: int) -> None:
     """Key a lane by its terms. If they are only one, or cannot tell two rows apart, drop them instead."""
-    (values, positions), keys, n_known = work.block.column, work.block.keys, 0
+    (values, positions), n_known = work.block.column, 0
     for i in range(node.n if oblique.n_terms[lane] > 1 else 0):
         values[n_known], positions[n_known] = _project(oblique, table, node.bag.rows[i], lane), i
         n_known += values[n_known] == values[n_known]
     sort_column(work.block.column, n_known)
     if n_known == 0 or not -np.inf < values[0] < values[n_known - 1] < np.inf:
         oblique.n_terms[lane] = 0
-        return
-    for i in range(node.n):
-        keys[i * LANES + lane] = 0
-    rank = 1
-    for j in range(n_known):
-        rank += values[j] > values[max(j - 1, 0)]
-        keys[positions[j] * LANES + lane] = rank
+    else:
+        rank_lane(work.block.column, n_known, work.block.keys, node.n, lane)
 
 
 @helper

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from fastforest.kernels.criteria.pieces import search_lanes
-from fastforest.kernels.jit import helper
+from fastforest.kernels.jit import helper, piece
 from fastforest.kernels.lanes import (
     LANES,
     Lanes,
@@ -21,9 +21,10 @@ from fastforest.kernels.lanes import (
     store,
     where,
 )
-from fastforest.kernels.memory import Pointer, Strided, ahead, bit_length, is_raised, prefetch
+from fastforest.kernels.memory import Pointer, Strided, ahead, bit_length, is_raised, prefetch, value_at
 from fastforest.kernels.records import HIGHEST_KEY, NO_SCORE, Cut, Limits, Node, Split
 from fastforest.kernels.rng import draw_into_place
+from fastforest.kernels.sorting import Column, rank_lane, sort_column
 from fastforest.kernels.splits.paths import spent_lanes
 from fastforest.kernels.splits.pieces import find_split, keep_lane, learned_lanes, rekey
 
@@ -47,6 +48,14 @@ class RankTable(NamedTuple):
     matrix: Strided  # the values, for thresholds
 
 
+class UnrankedTable(NamedTuple):
+    """A table so wide that few of its values are ever read. Each node ranks those that it draws."""
+
+    n_features: int
+    matrix: Strided
+    column: Column
+
+
 @helper
 def _shuffle_out(row: Pointer, row_bytes: int, words: Lanes, shifts: Lanes) -> Lanes:
     """The bits of a short row from the `shifts`-th of the `words`-th int32 on."""
@@ -58,7 +67,7 @@ def _shuffle_out(row: Pointer, row_bytes: int, words: Lanes, shifts: Lanes) -> L
     return first >> shifts | second << 1 << ints(31) - shifts
 
 
-@helper
+@piece
 def gather_keys(table: RankTable, rows: Pointer, n: int, features: Lanes, keys: Pointer) -> tuple[Lanes, Lanes]:
     """Fill `keys` with the ranks of some rows, and return the lowest and the highest."""
     offsets, shifts = gather(table.offsets, features), gather(table.shifts, features)
@@ -83,6 +92,29 @@ def gather_keys(table: RankTable, rows: Pointer, n: int, features: Lanes, keys: 
     return low, high
 
 
+@gather_keys.register(UnrankedTable)
+def _rank_keys(table: UnrankedTable, rows: Pointer, n: int, features: Lanes, keys: Pointer) -> tuple[Lanes, Lanes]:
+    values, positions = table.column
+    for lane in range(LANES):
+        for i in range(n):
+            values[i] = value_at(table.matrix, rows[i], pick(features, lane))
+        n_known = 0
+        for i in range(n):
+            values[n_known], positions[n_known] = values[i], i
+            n_known += values[i] == values[i]
+        sort_column(table.column, n_known)
+        rank_lane(table.column, n_known, keys, n, lane)
+    return key_range(keys, n)
+
+
+@helper
+def key_range(keys: Pointer, n: int) -> tuple[Lanes, Lanes]:
+    low, high = ints(HIGHEST_KEY), ints(0)
+    for i in range(n):
+        low, high = minimum(low, load(keys, i * LANES)), maximum(high, load(keys, i * LANES))
+    return low, high
+
+
 @helper
 def _move_keys(keys: Pointer, n: int, old: Lanes, new: Lanes) -> Lanes:
     """Replace a key in each lane, and return the lowest keys."""
@@ -95,9 +127,9 @@ def _move_keys(keys: Pointer, n: int, old: Lanes, new: Lanes) -> Lanes:
     return low
 
 
-@find_split.register(RankTable)
+@find_split.register(RankTable, UnrankedTable)
 def _find_split(
-    table: RankTable, kinds: Any, criterion: Any, node: Node, work: Any, limits: Limits, n_constant: int
+    table: Any, kinds: Any, criterion: Any, node: Node, work: Any, limits: Limits, n_constant: int
 ) -> Split:
     # `order` is [ known to be constant | drawn for this node | not drawn yet ]. Below this node only the part past its
     # constants is ever shuffled, so its sibling still finds the parent's constants in place.
