@@ -42,7 +42,7 @@ from fastforest.kernels.lanes import (
     where,
 )
 from fastforest.kernels.memory import bit_length
-from fastforest.kernels.records import NO_SCORE, Cut, Limits, Node
+from fastforest.kernels.records import NO_SCORE, TIE, Cut, Limits, Node
 from fastforest.kernels.sorting import by_position, sort_column, sort_lanes
 
 ROWS_PER_BUCKET = 4
@@ -106,9 +106,10 @@ def _offer(leaders: Leaders, criterion: Any, node: Node, limits: Limits, valid: 
 def _best_of(leaders: Leaders, active: int, best: Cut) -> Cut:
     scores = where(lane_mask(active), leaders.scores, NO_SCORE)
     top = largest(scores)
-    if not top > best.score:
+    level = top - abs(top) * TIE
+    if not level > best.score:
         return best
-    lane = first_lane(lane_bits(scores == top))
+    lane = first_lane(lane_bits(scores >= level))
     return Cut(top, lane, np.int64(pick(leaders.keys, lane)), pick(leaders.left_weights, lane))
 
 

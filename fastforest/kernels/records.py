@@ -6,6 +6,7 @@ from fastforest.kernels.memory import Pointer
 
 HIGHEST_KEY = 2**31 - 1
 NO_SCORE = -1e300  # below the score of every cut
+TIE = 2.0**-46  # scores closer than this share differ by rounding, so the feature that was drawn first wins
 ROUNDING = 2.0**-52  # a side's weight is never taken to be a smaller share than this, since it comes from a difference
 
 

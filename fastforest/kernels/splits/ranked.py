@@ -136,8 +136,7 @@ def _find_split(
     order, keys = work.order, work.block.keys
     best, best_feature, missing_key = Cut(NO_SCORE, 0, 0, 0.0), -1, -1
     drawn, learned = n_constant, learned_lanes(kinds)
-    # Any feature that parts two rows is as good as the others, unless a constraint forbids it.
-    wanted = limits.max_features if (node.n > 2) | limits.is_constrained else 1
+    wanted = limits.max_features
     while not is_raised(work.block.cancelled):
         n_lanes = min(LANES, table.n_features - drawn) if wanted else 0
         if n_lanes:
@@ -162,7 +161,8 @@ def _find_split(
         else:
             break
         low, high = rekey(kinds, table, node, work, features, active, low, high)
-        active &= lane_bits(low < high)
+        # Any cut that parts two rows is as good as the next. The draws go on, as they would for repeated rows.
+        active &= lane_bits(low < high) if (node.n > 2) | (best_feature < 0) else 0
 
         # Missing values are searched as the highest key, and then again as the lowest.
         gaps, stand_in, top = active & lane_bits(low == 0), high + 1, high
