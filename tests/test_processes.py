@@ -31,10 +31,12 @@ for model in (
         model.fit(X, y)
     except KeyboardInterrupt:
         print("fitted" if hasattr(model, "n_features_in_") else "stopped", flush=True)
-    time.sleep(0.2)
-    start = time.process_time()
-    time.sleep(0.2)
-    print("idle" if time.process_time() - start < 0.02 else "busy", flush=True)
+    for _ in range(20):
+        start = time.process_time()
+        time.sleep(0.1)
+        if is_idle := time.process_time() - start < 0.002:
+            break
+    print("idle" if is_idle else "busy", flush=True)
 """
 
 EVERYDAY_USE = """

@@ -69,7 +69,7 @@ class Forest(MetaEstimatorMixin, Model):
         groups = None if groups is None else encode_groups(groups, len(targets.values))
         n_draws = count_draws(self.max_samples, len(targets.values), weights, groups) if self.bootstrap else None
 
-        training = Training(schema, matrix, targets, self.n_jobs)
+        training = Training(schema, matrix, targets, self.n_jobs, count_features(self.max_features, matrix.shape[1]))
         sampling = Sampling(training.n_rows, n_draws, weights, groups, training.fingerprint)
         seeds = draw_seeds(self.random_state, self.n_estimators)[len(earlier) :]
         trees = self._grow(training, sampling, seeds) if seeds else []

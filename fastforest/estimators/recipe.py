@@ -63,7 +63,7 @@ def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balan
         check_target_scale(training.targets)
     if tree.criterion == "poisson":
         check_poisson_targets(training.targets, in_forest=in_forest)
-    if tree.oblique and training.ranks is None:
+    if tree.oblique and training.is_sparse:
         raise ValueError("oblique=True needs a dense X: pass X.toarray().")
     if tree.oblique and tree.splitter == "random":
         raise ValueError("oblique=True needs splitter='best'.")
