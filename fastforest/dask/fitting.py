@@ -49,6 +49,9 @@ def fit(
     memory_limit : the memory to plan for on each worker, such as "4 GB". By default, the limit that it reports.
     """
     earlier = _check_forest(forest)
+    if len(earlier) == forest.n_estimators:
+        warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=2)
+        return forest
     limit, partitions = read_limit(memory_limit), Partitions(X, y, sample_weight)
     found = survey(forest, partitions, bool(earlier), sample_weight is not None)
     template = _make_template(forest, found)
@@ -65,10 +68,10 @@ def fit(
             bar.update(len(members) - start)
 
     description = _describe(found.encoding, found.extremes.shape[1])
-    # No fingerprint and no weights: the rows of such a tree cannot be listed again, so out-of-bag tools refuse it.
+    # This tells the size of a sample and not its rows, so it has no fingerprint, and out-of-bag tools refuse it.
     sampling = Sampling(min(plan.n_draws, found.n_rows), plan.n_draws if forest.bootstrap else None, None, None, None)
     own = forest._make_members(description, [member.tree_ for member in members], seeds, [sampling] * len(seeds))
-    for member, model in zip(members, own, strict=True):
+    for member, model in zip(members, own, strict=True):  # one schema for all, beside what the workers gave each
         vars(member).update(vars(model))
     return forest._become_fitted(description | {"estimators_": earlier + members, "estimator_": forest.estimator})
 
@@ -85,8 +88,8 @@ def _check_forest(forest: Any) -> list[Any]:
             "oob_score=False, and score held-out rows by fastforest.dask.predict."
         )
     earlier = list(forest.estimators_) if forest.warm_start and forest.__sklearn_is_fitted__() else []
-    if len(earlier) >= forest.n_estimators:
-        raise ValueError(f"With warm_start, n_estimators must be above the {len(earlier)} trees that the forest has.")
+    if len(earlier) > forest.n_estimators:
+        raise ValueError(f"With warm_start, n_estimators cannot be below the {len(earlier)} trees that the forest has.")
     return earlier
 
 
@@ -166,5 +169,5 @@ def _grow_tree(template: Any, encoding: Encoding, seed: int, sample: Sample) -> 
     trees = template._grow(Training(encoding.schema, sample.matrix, targets, 1), sampling, [seed])
     members = template._make_members(_describe(encoding, sample.targets.shape[1]), trees, [seed], [sampling])
     template._equip(members, sample.matrix, targets)
-    members[0]._sampling = None
+    members[0]._sampling = None  # its counts are of no use without the rows
     return members[0]

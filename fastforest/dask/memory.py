@@ -47,8 +47,9 @@ class Costs(NamedTuple):
 def read_limit(memory_limit: Any) -> float | None:
     from dask.utils import parse_bytes
 
-    limit = parse_bytes(memory_limit) if isinstance(memory_limit, str) else memory_limit
-    if limit is not None and not (isinstance(limit, Real) and 1 < float(limit) < float("inf")):
+    limit: Any = parse_bytes(memory_limit) if isinstance(memory_limit, str) else memory_limit
+    is_size = isinstance(limit, Real) and 1 < float(limit) < float("inf")
+    if limit is not None and not is_size:
         raise ValueError(f"memory_limit must be a number of bytes or a size such as '4 GB', not {memory_limit!r}.")
     return limit
 
@@ -62,7 +63,7 @@ def measure_cluster(memory_limit: float | None) -> Cluster:
     from distributed.system import MEMORY_LIMIT
 
     client = getattr(get_scheduler(), "__self__", None)
-    workers = [{"nthreads": dask.config.get("num_workers", None) or CPU_COUNT, "memory_limit": None}]
+    workers: list[Any] = [{"nthreads": dask.config.get("num_workers", None) or CPU_COUNT, "memory_limit": None}]
     if isinstance(client, Client):
         while not (workers := list(client.scheduler_info(n_workers=-1)["workers"].values())):
             client.submit(int, pure=False).result()  # waits for a worker, and makes an adaptive cluster start one

@@ -59,7 +59,7 @@ def add_constant(graph: Graph, purpose: str, value: Any) -> Any:
     return refer_to(key)
 
 
-def refer_to(key: Hashable) -> Any:
+def refer_to(key: Any) -> Any:
     from dask.task_spec import TaskRef
 
     return TaskRef(key)
@@ -139,14 +139,16 @@ def _is_dask(data: Any) -> bool:
 
 def _open(collection: Any) -> Blocks:
     from dask.core import flatten
+    from dask.task_spec import Alias
 
     is_array = hasattr(collection, "numblocks")
     if is_array and collection.ndim == 2 and collection.numblocks[1] > 1:
         collection = collection.rechunk({1: -1})
+    # from_delayed(verify_meta=False) leaves aliases without a key of their own, on which the array optimiser fails.
+    nodes = collection.__dask_graph__().items()
+    graph = {key: Alias(key, node.target) if isinstance(node, Alias) else node for key, node in nodes}
     keys = list(flatten(collection.__dask_keys__()))
-    return Blocks(
-        dict(collection.__dask_graph__()), keys, collection.chunks[0] if is_array else (math.nan,) * len(keys)
-    )
+    return Blocks(graph, keys, collection.chunks[0] if is_array else (math.nan,) * len(keys))
 
 
 def _open_beside(values: Any, name: str) -> Blocks:

@@ -1,6 +1,7 @@
 """Shares out the growing of trees: among threads, or among the processes of the joblib backend that the user chose."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -109,7 +110,7 @@ def _grow_on_threads(job: _Job, seeds: Sequence[int], n_threads: int, keep: Call
 
 
 def _grow_on_dask(job: _Job, seeds: Sequence[int], backend: Any, keep: Callable[[Grown], None]) -> None:
-    """Through the backend's client, since joblib scatters to one worker only, and fails if that one dies."""
+    """Through the backend's client, since joblib fails if the worker that it scattered to dies."""
     missing = list(seeds)
     for _ in range(_SCATTER_ATTEMPTS):
         # Dask cancels the tasks whose scattered input is lost, which takes the death of every worker that had it.
@@ -125,12 +126,25 @@ def _grow_on_dask(job: _Job, seeds: Sequence[int], backend: Any, keep: Callable[
     )
 
 
-def _submit(job: _Job, seeds: Sequence[int], backend: Any) -> Iterator[Grown]:
+def _submit(job: _Job, seeds: Sequence[int], backend: Any) -> Generator[Grown, None, None]:
     from distributed import as_completed
+    from distributed.comm import CommClosedError
 
-    client, shares = backend.client, _deal(seeds, _TASKS_PER_PROCESS * max(backend.effective_n_jobs(-1), 1))
-    scattered = client.scatter(job, broadcast=True, hash=False)
-    futures = [client.submit(_grow, scattered, share, pure=False, **backend.submit_kwargs) for share in shares]
+    client, options = backend.client, backend.submit_kwargs
+    shares = _deal(seeds, _TASKS_PER_PROCESS * max(backend.effective_n_jobs(-1), 1))
+    try:  # to one worker, from which the others fetch it: a broadcast never ends if a worker dies meanwhile
+        scattered = client.scatter(job, workers=options.get("workers"), hash=False)
+    except CommClosedError as error:
+        raise CancelledError from error
+    # Left to itself, Dask would queue every task where the data lies.
+    threads = sorted((thread, worker) for worker, count in client.nthreads().items() for thread in range(count))
+    hints = [{"workers": [worker], "allow_other_workers": True} for _, worker in threads]
+    if not hints or options.keys() & {"workers", "resources"}:
+        hints = [{}]
+    futures = [
+        client.submit(_grow, scattered, share, **hint | options | {"pure": False})
+        for share, hint in zip(shares, itertools.cycle(hints))
+    ]
     try:
         for future in as_completed(futures, loop=client.loop):
             yield future.result()
