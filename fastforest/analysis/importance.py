@@ -1,5 +1,6 @@
 """Breiman's permutation importance, measured for each tree on the rows that it never saw."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -13,14 +14,16 @@ from fastforest.data.schema import Matrix
 from fastforest.estimators.cart import draw_seeds
 from fastforest.estimators.out_of_bag import left_out_by
 from fastforest.kernels.jit import frozen
-from fastforest.kernels.out_of_bag import Judged, add_shuffled_losses, new_tile
 from fastforest.kernels.records import Tests
+from fastforest.kernels.shuffling import Judge, Splits, add_shuffled_losses, new_tile
 from fastforest.plotting import get_axes, printable, text_style
 from fastforest.predictor import dense_blocks
 from fastforest.threads import map_threads
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_BLOCK_BYTES = 1 << 18  # of shuffled rows, which are still in the cache when the kernel reads them
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +78,27 @@ def _rises(member: Any, seed: int, matrix: Matrix, targets: np.ndarray) -> np.nd
         return rises
     compact, _, choices = LeafTable.of(member.tree_)
     tests = Tests(*map(frozen, compact.tests, TEST_TYPES))
-    kinds = member.tree_.is_classifier, len(tests.level_start) > 0, len(tests.oblique_start) > 0
-    tree = Judged(frozen(compact.child, np.int32), tests, choices.ravel(), choices.shape[1], *kinds)
+    tree = Splits(frozen(compact.child), tests, len(tests.level_start) > 0, len(tests.oblique_start) > 0)
 
     # The rows stand in a random circle, and each takes its values from the next: so none keeps its own.
     np.random.default_rng(seed).shuffle(order)
-    circle, true, tile = matrix[np.append(order, order[0])], targets[order], new_tile(len(rises), matrix.dtype)
-    takers, givers = (dense_blocks(circle, slice(shift, len(order) + shift)) for shift in (0, 1))
-    for (rows, block), (_, donors) in zip(takers, givers, strict=True):
-        add_shuffled_losses(tree, block, donors, true[rows], tile, rises)
-    return rises / true.size
+    judge = Judge(choices.ravel(), targets[order].ravel(), choices.shape[1], member.tree_.is_classifier)
+    tile = new_tile(len(rises), matrix.dtype)
+    for first, block in _overlapping_blocks(matrix, np.append(order, order[0])):
+        add_shuffled_losses(tree, judge, block, first, tile, rises)
+    return rises / len(judge.targets)
+
+
+def _overlapping_blocks(matrix: Matrix, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """These rows as dense blocks, each with the place of its first row, which is the last row of the block before."""
+    if isinstance(matrix, np.ndarray):
+        size = _BLOCK_BYTES // matrix[0].nbytes + 1
+        for first in range(0, len(rows) - 1, size):
+            yield first, frozen(matrix.take(rows[first : first + size + 1], axis=0))
+        return
+    last = None
+    for places, block in dense_blocks(matrix[rows], slice(0, len(rows))):
+        if last is not None:
+            yield places.start - 1, frozen([last, block[0]])
+        yield places.start, block
+        last = block[-1].copy()
