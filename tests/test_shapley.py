@@ -94,6 +94,26 @@ def test_a_path_through_hundreds_of_columns_keeps_its_digits():
     assert_adds_up(labels, rows)
 
 
+def test_a_chain_of_a_thousand_columns_keeps_its_digits():
+    n, rng = 1000, np.random.default_rng(0)
+    nodes = np.arange(2 * n + 1)
+    is_split = (nodes % 2 == 0) & (nodes < 2 * n)
+    weight = np.where(nodes % 2, 1, n + 1 - nodes // 2)
+    model = ff.DecisionTreeRegressor().fit(np.eye(2, n), [0.0, 1.0])
+    model.tree_ = ff.Tree(
+        n_levels=np.zeros(n),
+        left=np.where(is_split, nodes + 1, -1),
+        right=np.where(is_split, nodes + 2, -1),
+        feature=np.where(is_split, nodes // 2, -2),
+        threshold=np.full(len(nodes), 0.5),
+        value=rng.normal(size=(len(nodes), 1, 1)),
+        weight=weight,
+        n_samples=weight,
+        impurity=np.ones(len(nodes)),
+    )
+    assert_adds_up(model, 1.0 * (rng.random((5, n)) < [[0], [0.5], [0.99], [0.999], [1]]))
+
+
 def test_a_shift_of_the_target_changes_no_value():
     X = np.random.default_rng(0).integers(5, size=(200, 3)).astype(float)
     y = X[:, 0] * X[:, 1] + 32 * X[:, 2]

@@ -60,8 +60,8 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     matrix, targets = read_training_data(forest, X, y, "oob_permutation_importance")
     targets = frozen(targets, np.float64)
     tasks = zip(forest, draw_seeds(random_state, len(forest)), strict=True)
-    by_tree = map_threads(lambda task: _rises(*task, matrix, targets), tasks, forest.n_jobs)
-    by_tree = [rises for rises in by_tree if rises is not None]
+    results = map_threads(lambda task: _rises(*task, matrix, targets), tasks, forest.n_jobs)
+    by_tree = [rises for rises in results if rises is not None]
     if not by_tree:
         raise ValueError("No tree of this forest left two rows out of bag, so there is nothing to shuffle.")
     importances, names = np.column_stack(by_tree), list(map(forest.schema_.name, range(matrix.shape[1])))

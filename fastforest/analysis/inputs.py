@@ -22,7 +22,7 @@ def check_forest(forest: Any, caller: str) -> None:
 def read_training_data(forest: Any, X: Any, y: Any, caller: str) -> tuple[Matrix, np.ndarray]:
     """X encoded and stored by rows, and the (rows, outputs) targets, if every tree drew its sample from just these."""
     check_forest(forest, caller)
-    samplings = [getattr(member, "_sampling", None) for member in forest]
+    samplings: list[Any] = [getattr(member, "_sampling", None) for member in forest]
     if any(
         each is None or each.fingerprint is None or each.fingerprint != samplings[0].fingerprint for each in samplings
     ):

@@ -14,6 +14,7 @@ from fastforest.estimators.forest import Forest
 from fastforest.kernels.jit import frozen
 from fastforest.kernels.lanes import LANES
 from fastforest.kernels.shapley import Game, Rule, explain_rows, mark_needed, new_path, survey
+from fastforest.kernels.structure import trace_parents
 from fastforest.threads import count_threads, map_threads, row_blocks
 from fastforest.tree import Tree
 
@@ -72,7 +73,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     widths = [1] * model.n_outputs_ if classes is None else list(map(len, classes))
     columns = [(output, k) for output, width in enumerate(widths) for k in range(width)]
     # Shares add up to 1, so one class of each output follows from the others. The heaviest would take the longest.
-    implied = [] if classes is None else list(enumerate(trees[0].arrays()["value"][0].argmax(axis=1).tolist()))
+    implied = [] if classes is None else list(enumerate(trees[0]._statistics()["value"][0].argmax(axis=1).tolist()))
     credits, base = np.zeros((len(columns), len(tiles), n_features, LANES)), np.zeros(len(columns))
     wanted = {column: credits[place] for place, column in enumerate(columns) if column not in implied}
 
@@ -131,7 +132,8 @@ class _Explainer:
                 "shap_values cannot explain oblique splits, since one test reads several columns: fit with "
                 "oblique=False, or use oob_permutation_importance."
             )
-        statistics, (parent, depth) = tree._statistics(), tree.ancestry()
+        statistics, (parent, depth) = tree._statistics(), np.empty((2, tree.node_count), np.intp)
+        trace_parents(self.nodes.left, self.nodes.right, parent, depth)
         self.max_depth = int(depth.max())
         self.share, reach = np.empty((2, tree.node_count))
         n_distinct = survey(self.nodes, statistics["weight"], parent, self.share, reach)

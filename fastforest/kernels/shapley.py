@@ -60,14 +60,11 @@ class Path(NamedTuple):
 
 def new_path(n_features: int, max_depth: int, n_points: int) -> Path:
     size = max_depth + 2
-    return Path(
-        np.zeros(n_features, np.intp),
-        *np.zeros((3, size), np.intp),
-        np.ones(size),
-        np.empty(size * LANES, np.int32),
-        np.ones(size * LANES),
-        *np.ones((3, size * n_points * LANES)),
-    )
+    node, next_child, previous = np.zeros((3, size), np.intp)
+    by_lane = np.empty(size * LANES, np.int32), np.ones(size * LANES)
+    by_point = np.empty((3, size * n_points * LANES))
+    by_point[:, : n_points * LANES] = 1
+    return Path(np.zeros(n_features, np.intp), node, next_child, previous, np.ones(size), *by_lane, *by_point)
 
 
 @lean_kernel
@@ -179,7 +176,6 @@ def _explain_tile(nodes: Nodes, game: Game, rule: Rule, path: Path, rows: np.nda
 def explain_rows(nodes: Nodes, game: Game, rule: Rule, path: Path, tiles: np.ndarray, credits: np.ndarray) -> None:
     """Add to `credits` (tiles, features, LANES) the values of `tiles` (tiles, LANES, features). The root is a split."""
     for point in range(rule.n_points):
-        store(path.inverse, point * LANES, floats(1.0))
         store(path.product, point * LANES, floats(rule.weights[point]))
     for tile in range(len(tiles)):
         _explain_tile(nodes, bare(game), bare(rule), bare(path), tiles[tile], bare(credits[tile]))
