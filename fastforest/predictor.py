@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fastforest.compact import NO_TESTS, Compact, predicting_leaves
 from fastforest.kernels import walk
-from fastforest.kernels.jit import frozen
+from fastforest.kernels.jit import address_of, frozen
 from fastforest.kernels.pack import PACKED, pack
 from fastforest.kernels.records import Leaves
 from fastforest.threads import map_threads, row_blocks
@@ -36,7 +36,7 @@ def make_walkable(compact: Compact, n_features: int, is_classifier: bool) -> Wal
     packed, bits = NO_TESTS.feature, n_features.bit_length()
     if len(child) << bits < 1 << 31 and not len(tests.level_start) and not len(tests.oblique_start):
         packed = np.empty(2 * len(child), np.int32)
-    addresses = [array.ctypes.data if len(array) else 0 for array in (packed, child, *tests, *leaves)]
+    addresses = [address_of(array) if len(array) else 0 for array in (packed, child, *tests, *leaves)]
     if len(packed):
         pack(np.array(addresses), len(child), bits)
     return Walkable(addresses, packed, (compact, leaves))

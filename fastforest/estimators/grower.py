@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import typeof
 from scipy.special import xlogy
 
 from fastforest.compact import NO_LEAVES, NO_TESTS, Compact
@@ -17,7 +18,7 @@ from fastforest.kernels.criteria.general import General, new_general
 from fastforest.kernels.criteria.squared_error import new_squared_error
 from fastforest.kernels.frontier import FIELDS, BestFirst, DepthFirst
 from fastforest.kernels.grow import Growth, Parts, Work, grow
-from fastforest.kernels.jit import frozen
+from fastforest.kernels.jit import Compiled, frozen
 from fastforest.kernels.lanes import LANES
 from fastforest.kernels.memory import Strided
 from fastforest.kernels.records import Bag, Leaves, Limits, Tests
@@ -31,10 +32,19 @@ from fastforest.tree import Tree
 
 _GROWTH_STREAM = 1 << 31  # sets the draws of features apart from those of the bootstrap
 _LOG_TABLE = 1 << 20  # whole weights may add up to this, or to four times the rows, and still look their logarithms up
+_kernels: dict[tuple[type, ...], Compiled] = {}
 
 
 class Cancelled(Exception):
     """The flag was raised while a tree grew."""
+
+
+def _kernel_for(parts: Parts) -> Compiled:
+    """The classes of the pieces settle every type, and are found far sooner than Numba finds those of so many arrays."""
+    pieces = tuple(map(type, (*parts[:4], getattr(parts.kinds, "oblique", None))))
+    if pieces not in _kernels:
+        _kernels[pieces] = grow.compile((typeof(parts), typeof(Limits(0, 0, 0, 0.0, 0.0, 0, False)), typeof(0)))
+    return _kernels[pieces]
 
 
 class Grower:
@@ -82,6 +92,7 @@ class Grower:
         tree = Growth(np.empty(2 * n_leaves, np.int32), with_more_room(kinds, tests), leaves)
         criterion = self._criterion(n_rows, 2 * n_leaves)
         self.parts = Parts(self._table(), kinds, criterion, self._frontier(n_leaves), work, tree)
+        self.kernel = _kernel_for(self.parts)
 
     def grow(self, seed: int) -> Tree:
         recipe, work, frontier = self.recipe, self.parts.work, self.parts.frontier
@@ -101,7 +112,7 @@ class Grower:
         work.order[:-LANES] = self.features
         if recipe.max_leaves:
             frontier.counts[:] = 0, recipe.max_leaves - 1, 0
-        n_splits = grow(self.parts, limits, n_rows)
+        n_splits = self.kernel(self.parts, limits, n_rows)
         if n_splits < 0 and work.block.cancelled[0]:
             raise Cancelled
         if n_splits < 0:

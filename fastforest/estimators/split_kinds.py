@@ -67,6 +67,12 @@ def with_more_room(kinds: Any, tests: Tests) -> Tests:
 
 def copy_tests(kinds: Any, tests: Tests, n_splits: int) -> Tests:
     """The part of the tests that a tree has used."""
+    cuts = tests.feature[:n_splits].copy(), tests.threshold[:n_splits].copy(), tests.missing_left[:n_splits].copy()
+    levels, terms = NO_TESTS[3:5], NO_TESTS[5:]
     n_positions, n_terms = kinds.used.tolist() if isinstance(kinds, MixedKinds) else (0, 0)
-    lengths = [n_splits] * 3 + [n_positions and n_splits, n_positions, n_terms and n_splits + 1, n_terms, n_terms]
-    return Tests(*(array[:n].copy() if n else empty for array, n, empty in zip(tests, lengths, NO_TESTS, strict=True)))
+    if n_positions:
+        levels = tests.level_start[:n_splits].copy(), tests.level_position[:n_positions].copy()
+    if n_terms:
+        starts = tests.oblique_start[: n_splits + 1].copy()
+        terms = starts, tests.oblique_feature[:n_terms].copy(), tests.oblique_weight[:n_terms].copy()
+    return Tests(*cuts, *levels, *terms)

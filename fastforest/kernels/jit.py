@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.mviewbuf import memoryview_get_buffer
 
 from fastforest.kernels.linking import link_as
 
@@ -76,3 +77,8 @@ def frozen(array: Any, dtype: Any = None) -> np.ndarray:
     view = np.require(np.asarray(array, dtype), requirements="CA").view()
     view.flags.writeable = False
     return view
+
+
+def address_of(array: np.ndarray) -> int:
+    """`array.ctypes.data` of a contiguous array, in a tenth of the time."""
+    return memoryview_get_buffer(array, True)

@@ -45,7 +45,7 @@ from fastforest.kernels.memory import bit_length
 from fastforest.kernels.records import NO_SCORE, TIE, Cut, Limits, Node
 from fastforest.kernels.sorting import by_position, sort_column, sort_lanes
 
-ROWS_PER_BUCKET = 4
+ROWS_PER_BUCKET = 2
 EXACT_CELLS_PER_ROW = 4  # a histogram of single keys beats sorting while it has no more cells than this
 SORT_ROWS = 128
 
