@@ -57,7 +57,7 @@ def assert_same_as_scikit_learn(criterion, X, y, weights, **parameters):
         {"min_impurity_decrease": 0.002, "min_samples_split": 30},
         {"max_leaf_nodes": 13},
         {"max_leaf_nodes": 11, "max_depth": 4},
-        {"max_leaf_nodes": 1000, "min_samples_leaf": 15},
+        {"max_leaf_nodes": 300, "min_samples_leaf": 15},
         {"ccp_alpha": 0.002, "min_samples_split": 30},
     ],
     ids=str,

@@ -50,7 +50,7 @@ class Recipe(NamedTuple):
     min_leaf_share: float
     min_impurity_decrease: float
     max_features: int
-    max_leaves: int | None
+    max_leaves: int | None  # None also for a limit that the rows cannot reach
     ccp_alpha: float
     signs: np.ndarray | None  # of the monotonic constraints
     balances_classes: bool  # in each tree's own sample
@@ -83,7 +83,7 @@ def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balan
         min_leaf_share=float(tree.min_weight_fraction_leaf),
         min_impurity_decrease=float(tree.min_impurity_decrease),
         max_features=count_features(tree.max_features, training.n_features),
-        max_leaves=tree.max_leaf_nodes and min(int(tree.max_leaf_nodes), n_rows),
+        max_leaves=int(tree.max_leaf_nodes) if (tree.max_leaf_nodes or n_rows) < n_rows else None,
         ccp_alpha=float(tree.ccp_alpha),
         signs=_check_signs(tree, training),
         balances_classes=balances_classes,
