@@ -140,7 +140,7 @@ def read_array(values: np.ndarray, subject: str) -> Column:
 
 
 def read_objects(items: list, subject: str) -> Column:
-    types = dict.fromkeys(map(type, items))
+    types: dict[Any, None] = dict.fromkeys(map(type, items))
     for cls in types:
         if issubclass(cls, numbers.Complex) and not issubclass(cls, numbers.Real):
             raise ValueError(f"Complex data not supported: {subject} holds complex numbers.")
@@ -161,7 +161,7 @@ def read_codes(codes: np.ndarray, distinct: list, subject: str, *, declared: boo
     values: list[Any] = distinct
     kind = TEXT
     if set(map(type, distinct)) != {str}:
-        kinds = [MISSING if is_missing(value) else _kind_of_type(type(value)) or TEXT for value in distinct]
+        kinds = [MISSING if is_missing(value) else _kind_of_type(value.__class__) or TEXT for value in distinct]
         kind = _common_kind(set(kinds), subject)
         values = [_plain_value(value, own_kind, subject) for value, own_kind in zip(distinct, kinds, strict=True)]
     if declared or kind in (TEXT, MIXED):
