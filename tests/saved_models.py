@@ -89,7 +89,7 @@ def fitted(name):
     if name != "merged_forest":
         return model
     known = X["色泽"] != "007"  # other levels, other parameters, pruned trees, and no targets
-    return ff.merge([model, ff.RandomForestRegressor(2, ccp_alpha=0.05, random_state=1).fit(X[known], y[known])])
+    return ff.merge([model, ff.RandomForestRegressor(2, ccp_alpha=0.005, random_state=1).fit(X[known], y[known])])
 
 
 def answers(model, name):

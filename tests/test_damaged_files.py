@@ -15,6 +15,7 @@ from saved_models import RECIPES, TREES, kept, rows
 
 import fastforest as ff
 from fastforest.export.storage.container import VERSION
+from fastforest.export.storage.trees import _COMPACT_TYPES, _NODE_TYPES
 from fastforest.kernels.jit import frozen
 from fastforest.kernels.links import is_linked, link_shape, trace_shape
 
@@ -72,6 +73,15 @@ def test_every_cut_and_every_changed_byte_is_named(load):
         load(content + b"\n")
 
 
+def test_the_kept_files_have_every_form_array_and_section():
+    indexes = [Opened(name).index for name in RECIPES]
+    blocks = [block for index in indexes for block in index["trees"]]
+    assert {block["form"] for block in blocks} == {"nodes", "gini", "entropy", "squared_error", "stored"}
+    assert set().union(*(block["arrays"] for block in blocks)) == _COMPACT_TYPES.keys() | _NODE_TYPES.keys()
+    assert set().union(*indexes) == {"release", "model", "trees", "members", "sampling", "targets"}
+    assert '"table": [' in json.dumps(indexes)
+
+
 def test_other_files_are_named(load):
     with pytest.raises(ValueError, match="looks like a pickle"):
         load(pickle.dumps({}))
@@ -119,6 +129,7 @@ def test_parameters_and_sections_may_come_and_go(load):
         ("multi_output_tree", "value", np.nan, "not finite"),
         ("oblique_tree", "oblique_feature", 3, "term is out of range"),
         ("oblique_tree", "oblique_start", 1, "rise from 0"),
+        ("merged_forest", "child", 0, "no parent or two"),
         ("id3", "left", 0, "follow their parent"),
         ("c45", "right", 10**6, "no parent"),
         ("quantile_forest", "ranks", 48, "do not fit their tree"),
@@ -127,7 +138,8 @@ def test_parameters_and_sections_may_come_and_go(load):
 )
 def test_each_index_is_checked(name, array, wrong, message, load):
     file = Opened(name)
-    entry = (file.index["trees"][0]["arrays"] | file.index.get("targets", {"blocks": [{}]})["blocks"][0])[array]
+    blocks = [block["arrays"] for block in file.index["trees"]] + file.index.get("targets", {}).get("blocks", [])
+    entry = next(block[array] for block in blocks if array in block)
     items = file.read(entry["items"]).astype(np.float64 if isinstance(wrong, float) else np.int32)
     items[0] = wrong
     entry["items"] = file.add(items)
