@@ -110,7 +110,7 @@ def compress(arrays: Arrays) -> Compact:
     leaves = NO_LEAVES._replace(
         n_samples=arrays["n_samples"][is_leaf].astype(np.int32), weight=arrays["weight"][is_leaf]
     )
-    child = np.where(is_leaf, -np.cumsum(is_leaf), left).astype(np.int32)
+    child = np.where(is_leaf, -np.cumsum(is_leaf, dtype=np.int64), left).astype(np.int32)
     return Compact(child, tests._replace(**changes), leaves, "stored", arrays["value"], arrays["impurity"])
 
 

@@ -72,7 +72,8 @@ def rank_columns(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> Rank
     table = ranks[:-SPARE_BYTES].reshape(n_rows, row_bytes)
     blocks = row_blocks(n_rows, n_jobs, least=_BLOCK_CELLS // row_bytes + 1, most=_BLOCK_CELLS // row_bytes + 256)
     map_threads(lambda rows: np.concatenate([p.table[rows] for p in parts], axis=1, out=table[rows]), blocks, n_jobs)
-    return Ranks(frozen(ranks), row_bytes, *map(frozen, by_column), sum(total for _, total in ranked) % 2**64)
+    offsets, shifts, masks, lowest = map(frozen, by_column)
+    return Ranks(frozen(ranks), row_bytes, offsets, shifts, masks, lowest, sum(total for _, total in ranked) % 2**64)
 
 
 def _rank_block(matrix: np.ndarray, schema: Schema, block: range) -> tuple[list[_Part], int]:

@@ -83,13 +83,11 @@ def _without_values(matrix: Any) -> Any:
 
 
 def _sparse_checksum(matrix: Any) -> int:
-    return (
-        checksum(matrix.data[:, None])
-        + zlib.crc32(frozen(matrix.indices, np.int32), zlib.crc32(frozen(matrix.indptr, np.int64)))
-        if matrix.nnz
-        else 0
-    )
+    if not matrix.nnz:
+        return 0
+    pattern = Pattern.of(matrix)
+    return checksum(matrix.data[:, None]) + zlib.crc32(pattern.indices.data, zlib.crc32(pattern.starts.data))
 
 
 def _combine(matrix_checksum: int, targets: np.ndarray) -> int:
-    return (matrix_checksum + (zlib.crc32(targets) << 16)) % 2**63
+    return (matrix_checksum + (zlib.crc32(targets.data) << 16)) % 2**63

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import typeof
 from scipy.special import xlogy
 
 from fastforest.compact import NO_LEAVES, NO_TESTS, Compact
@@ -18,7 +17,7 @@ from fastforest.kernels.criteria.general import General, new_general
 from fastforest.kernels.criteria.squared_error import new_squared_error
 from fastforest.kernels.frontier import FIELDS, BestFirst, DepthFirst
 from fastforest.kernels.grow import Growth, Parts, Work, grow
-from fastforest.kernels.jit import Compiled, frozen
+from fastforest.kernels.jit import Compiled, entry_point, frozen
 from fastforest.kernels.lanes import LANES
 from fastforest.kernels.memory import Strided
 from fastforest.kernels.records import Bag, Leaves, Limits, Tests
@@ -40,10 +39,10 @@ class Cancelled(Exception):
 
 
 def _kernel_for(parts: Parts) -> Compiled:
-    """The classes of the pieces settle every type, and are found far sooner than Numba finds those of so many arrays."""
+    """The classes of the pieces settle every type, which spares Numba a look at each array for each tree."""
     pieces = tuple(map(type, (*parts[:4], getattr(parts.kinds, "oblique", None))))
     if pieces not in _kernels:
-        _kernels[pieces] = grow.compile((typeof(parts), typeof(Limits(0, 0, 0, 0.0, 0.0, 0, False)), typeof(0)))
+        _kernels[pieces] = entry_point(grow, parts, Limits(0, 0, 0, 0.0, 0.0, 0, False), 0)
     return _kernels[pieces]
 
 
@@ -83,7 +82,8 @@ class Grower:
         )
         leaves = Leaves(
             np.empty(n_leaves, np.int32),
-            *np.empty((2, n_leaves)),
+            np.empty(n_leaves),
+            np.empty(n_leaves),
             np.zeros(n_leaves + 1, np.int32),
             np.empty(n_rows, np.int32),
             np.empty(n_rows),
@@ -129,7 +129,7 @@ class Grower:
     def _table(self) -> Any:
         training, ranks, by_row = self.training, self.training.ranks, self.training.by_row
         if ranks is not None:
-            columns = map(frozen, (ranks.offsets, ranks.shifts, ranks.masks, ranks.lowest))
+            columns = frozen(ranks.offsets), frozen(ranks.shifts), frozen(ranks.masks), frozen(ranks.lowest)
             return RankTable(
                 frozen(ranks.ranks), ranks.row_bytes, *columns, training.n_features, Strided.of(training.matrix)
             )

@@ -41,7 +41,7 @@ class Grid(NamedTuple):
 def aligned(n_rows: int, dtype: type = np.float64) -> np.ndarray:
     """Room for rows of lanes, on a cache line's edge, so that no row straddles two."""
     size = np.dtype(dtype).itemsize
-    room = np.empty(n_rows * LANES + 64 // size, dtype)
+    room: np.ndarray = np.empty(n_rows * LANES + 64 // size, dtype)
     return room[-room.ctypes.data % 64 // size :][: n_rows * LANES]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, typeof
 from numba.mviewbuf import memoryview_get_buffer
 
 from fastforest.kernels.linking import link_as
@@ -74,9 +74,14 @@ def piece(default: Compiled) -> Any:
 
 def frozen(array: Any, dtype: Any = None) -> np.ndarray:
     """A contiguous, aligned, read-only view, so that a kernel compiles once however its input arrives."""
-    view = np.require(np.asarray(array, dtype), requirements="CA").view()
+    view = np.require(np.asarray(array, dtype), requirements=["C", "A"]).view()
     view.flags.writeable = False
     return view
+
+
+def entry_point(compiled: Any, *arguments: Any) -> Compiled:
+    """A kernel's code for arguments of these types. It does not check the types of those that it is called with."""
+    return compiled.compile(tuple(map(typeof, arguments)))
 
 
 def address_of(array: np.ndarray) -> int:

@@ -110,7 +110,8 @@ def _best_of(leaders: Leaders, active: int, best: Cut) -> Cut:
     if not level > best.score:
         return best
     lane = first_lane(lane_bits(scores >= level))
-    return Cut(top, lane, np.int64(pick(leaders.keys, lane)), pick(leaders.left_weights, lane))
+    key: Any = np.int64(pick(leaders.keys, lane))
+    return Cut(top, lane, key, pick(leaders.left_weights, lane))
 
 
 @helper

@@ -61,14 +61,20 @@ def _widened(kind: Any) -> Any:
     return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
 
 
-def link_as(name: Callable[..., Any], choose_body: Callable[[tuple[Any, ...]], Callable[..., Any]], is_wide: bool = False) -> None:
+def link_as(
+    name: Callable[..., Any], choose_body: Callable[[tuple[Any, ...]], Callable[..., Any]], is_wide: bool = False
+) -> None:
     """Let kernels call `name`, with positional arguments, and get the body that is chosen for the arguments' types."""
 
     class Typing(AbstractTemplate):
         key = name
 
         def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            return None if keywords else _compile(choose_body(arguments), tuple(map(_widened, arguments)), is_wide).signature
+            return (
+                None
+                if keywords
+                else _compile(choose_body(arguments), tuple(map(_widened, arguments)), is_wide).signature
+            )
 
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         helper = _compile(choose_body(signature.args), signature.args, is_wide)

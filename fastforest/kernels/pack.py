@@ -56,7 +56,7 @@ def leaf_mark(tree: Pointer, leaf: int) -> int:
 
 
 @helper
-def _key(value: float) -> int:
+def _key(value: float) -> np.int32:
     nearest = np.float32(value)
     bits = single_bits(nearest)
     return np.int32(np.int32(bits if bits >= 0 else LOWEST_KEY - bits) - np.int32(nearest > value))
@@ -81,7 +81,7 @@ def _pack(tree: Pointer, n_nodes: int, column_bits: int) -> None:
 
 
 @wide_helper
-def _write_keys(values: Pointer, n: int, missing_key: int, keys: Pointer) -> int:
+def _write_keys(values: Pointer, n: int, missing_key: int, keys: Pointer) -> np.int32:
     """Returns 1 if a value is missing, plus 2 if one is infinite."""
     found = np.int32(0)
     keys[0] = LOWEST_KEY

@@ -52,8 +52,8 @@ def _encode_row(
 @helper
 def _number_codes(codes: Pointer, n: int, slots: Pointer, distinct: Pointer, most: int) -> int:
     """Replace each code by its place in `distinct`, found by hashing. Returns their count; -1 if it passes `most`."""
-    for slot in range(1 << SLOT_BITS):
-        slots[slot] = -1
+    for i in range(1 << SLOT_BITS):
+        slots[i] = -1
     count = 0
     for i in range(n):
         code = codes[i]

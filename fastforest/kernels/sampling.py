@@ -27,8 +27,8 @@ def draw_counts(random: np.ndarray, n_draws: int, edges: np.ndarray, guide: np.n
 
 
 @lean_kernel
-def fill_bag(counts: np.ndarray, weights: np.ndarray, targets: np.ndarray, bag: Bag) -> tuple[int, float]:
-    """List the rows whose count times weight is positive; empty `weights` are all 1. Returns their number and weight."""
+def fill_bag(counts: np.ndarray, weights: np.ndarray, targets: np.ndarray, bag: Bag) -> tuple[np.int64, float]:
+    """List the rows whose count times weight is positive; empty `weights` are all 1. Returns their number and sum."""
     n, total = np.uint64(0), 0.0
     for row in range(len(counts)):
         weight = counts[row] * weights[row] if len(weights) else counts[row]

@@ -15,7 +15,7 @@ from fastforest.kernels.records import Node, Tests
 from fastforest.kernels.rng import uniform
 from fastforest.kernels.sorting import sort_column
 from fastforest.kernels.splits.ranked import RankTable, gather_keys
-from fastforest.kernels.splits.responses import Responses, node_targets
+from fastforest.kernels.splits.responses import Responses, draw_targets
 
 BY_TARGET, AT_RANDOM, N_ORDERS = range(3)
 OWN_ORDER = -1
@@ -81,7 +81,8 @@ def _add_up_targets(levels: Levels, node: Node, work: Any, lane: int, n_present:
     to the first principal component of the levels' class shares (Coppersmith, Hong and Hosking).
     """
     keys, present, weights = work.block.keys, work.block.column.positions, node.bag.weights
-    targets, scores = node_targets(levels.responses, node, work.random), levels.responses.scores
+    draw_targets(levels.responses, node, work.random)
+    targets, scores = levels.responses.drawn, levels.responses.scores
     n_classes = levels.responses.n_classes
     for i in range(node.n if n_classes else 0):
         scores[int(targets[i])] = targets[i] == targets[0] if n_classes == 2 else uniform(work.random)

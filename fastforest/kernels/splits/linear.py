@@ -1,4 +1,4 @@
-"""The direction that a single oblique tree learns at a node: a ridge fit, linear for numbers and logistic for classes."""
+"""The direction that an oblique tree learns at a node: a ridge fit, linear for numbers and logistic for classes."""
 
 from typing import Any, NamedTuple
 
@@ -28,7 +28,8 @@ class LinearFit(NamedTuple):
 
 def new_linear_fit(n_rows: int, n_columns: int) -> LinearFit:
     design = np.empty(n_rows * (min(n_columns, MAX_TERMS) + 1))
-    return LinearFit(np.empty(n_rows), design, *np.zeros((4, _SIDE)), np.zeros(_SIDE * _SIDE))
+    strengths, per_spread, coefficients, step = np.zeros((4, _SIDE))
+    return LinearFit(np.empty(n_rows), design, strengths, per_spread, coefficients, step, np.zeros(_SIDE * _SIDE))
 
 
 @helper

@@ -19,7 +19,7 @@ from fastforest.kernels.splits.linear import (
     standardise,
 )
 from fastforest.kernels.splits.ranked import RankTable
-from fastforest.kernels.splits.responses import Responses, node_targets
+from fastforest.kernels.splits.responses import Responses, draw_targets
 
 DRAWN_TERMS = 3  # as in Breiman's Forest-RC
 LEARNED_LANES = 4  # a direction for each of so many classes against the rest
@@ -133,7 +133,8 @@ def _draw_terms(oblique: Oblique, table: RankTable, node: Node, work: Any, lane:
 def _learn_terms(oblique: Oblique, table: RankTable, node: Node, work: Any) -> None:
     """Fit a direction to a numeric target, or one to each of the heaviest classes against the rest."""
     fit, class_weights, n_classes = oblique.fit, oblique.responses.scores, oblique.responses.n_classes
-    targets = node_targets(oblique.responses, node, work.random)
+    draw_targets(oblique.responses, node, work.random)
+    targets = oblique.responses.drawn
     for i in range(node.n if n_classes else 0):
         class_weights[int(targets[i])] = 0.0
     n_present = 0 if n_classes else 1

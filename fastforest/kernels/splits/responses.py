@@ -23,11 +23,9 @@ def new_responses(targets: np.ndarray, n_classes: int, n_rows: int) -> Responses
 
 
 @helper
-def node_targets(responses: Responses, node: Node, random: Pointer) -> Pointer:
-    """The targets of the node's rows; of several outputs, one that is drawn."""
-    if responses.n_outputs == 1:
-        return node.bag.targets
-    output = below(random, responses.n_outputs)
+def draw_targets(responses: Responses, node: Node, random: Pointer) -> None:
+    """Fill `drawn` with the targets of the node's rows; of several outputs, one that is drawn."""
+    n_outputs = responses.n_outputs
+    output = below(random, n_outputs) if n_outputs > 1 else 0
     for i in range(node.n):
-        responses.drawn[i] = responses.targets[node.bag.rows[i] * responses.n_outputs + output]
-    return responses.drawn
+        responses.drawn[i] = responses.targets[node.bag.rows[i] * n_outputs + output] if output else node.bag.targets[i]
