@@ -1,6 +1,13 @@
 """Exact decision trees and random forests on flat arrays, compiled by Numba."""
 
-from fastforest import dask
+from fastforest import dask as dask  # not in __all__, where it would hide the user's own Dask
+from fastforest.analysis.curve import oob_curve
+from fastforest.analysis.evaluation import evaluate
+from fastforest.analysis.importance import oob_permutation_importance
+from fastforest.analysis.merging import merge
+from fastforest.analysis.neighbours import proximity
+from fastforest.analysis.shapley import shap_values
+from fastforest.estimators.c45 import C45Classifier
 from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.estimators.forests import (
     ExtraTreesClassifier,
@@ -8,33 +15,43 @@ from fastforest.estimators.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from fastforest.estimators.id3 import ID3Classifier
+from fastforest.export.dot import export_graphviz
+from fastforest.export.files import load, save
+from fastforest.export.regions import plot_decision_regions
+from fastforest.export.scikit_learn import to_sklearn
+from fastforest.export.text import export_text
+from fastforest.export.tree_plot import plot_tree
 from fastforest.measures import entropy, gain_ratio, gini, gini_index, information_gain
 from fastforest.tree import Tree
 
 __version__ = "0.1.0"
-
-_MODULES = {
-    "estimators.id3": ["ID3Classifier"],
-    "estimators.c45": ["C45Classifier"],
-    "analysis.evaluation": ["evaluate"],
-    "analysis.curve": ["oob_curve"],
-    "analysis.importance": ["oob_permutation_importance"],
-    "analysis.shapley": ["shap_values"],
-    "analysis.neighbours": ["proximity"],
-    "analysis.merging": ["merge"],
-    "export.text": ["export_text"],
-    "export.dot": ["export_graphviz"],
-    "export.tree_plot": ["plot_tree"],
-    "export.regions": ["plot_decision_regions"],
-    "export.files": ["save", "load"],
-    "export.scikit_learn": ["to_sklearn"],
-}
-
-
-def __getattr__(name: str) -> object:
-    from importlib import import_module
-
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"fastforest.{module}"), name)
-    raise AttributeError(f"module 'fastforest' has no attribute {name!r}")
+__all__ = [
+    "C45Classifier",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "ID3Classifier",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "Tree",
+    "entropy",
+    "evaluate",
+    "export_graphviz",
+    "export_text",
+    "gain_ratio",
+    "gini",
+    "gini_index",
+    "information_gain",
+    "load",
+    "merge",
+    "oob_curve",
+    "oob_permutation_importance",
+    "plot_decision_regions",
+    "plot_tree",
+    "proximity",
+    "save",
+    "shap_values",
+    "to_sklearn",
+]

@@ -35,7 +35,7 @@ def make_walkable(compact: Compact, n_features: int, is_classifier: bool) -> Wal
     child, tests, leaves = compact.child, compact.tests, predicting_leaves(compact, is_classifier)
     packed, bits = NO_TESTS.feature, n_features.bit_length()
     if len(child) << bits < 1 << 31 and not len(tests.level_start) and not len(tests.oblique_start):
-        packed = np.empty(2 * len(child), np.int32)
+        packed = np.empty(2 * len(child), np.uint32)
     addresses = [address_of(array) if len(array) else 0 for array in (packed, child, *tests, *leaves)]
     if len(packed):
         pack(np.array(addresses), len(child), bits)
@@ -77,7 +77,7 @@ class Predictor:
         """What the trees predict for each row, added up in their order; `mode` is one of `kernels.walk`."""
         out = np.zeros((X.shape[0], len(self.trees) if mode == walk.LEAVES else self.width))
         if len(out) == 1 and self.is_packed and mode != walk.LEAVES and type(X) is np.ndarray:
-            scratch = np.empty(2 * len(self.trees) + self.key_room, np.int32)
+            scratch = np.empty(2 * len(self.trees) + self.key_room, np.uint32)
             if not walk.walk_one_row(self.bits, self.table, X.copy(), mode, out, scratch):
                 raise InfiniteInput
         else:
@@ -91,9 +91,9 @@ class Predictor:
         X = by_rows(X)
 
         def visit(part: slice) -> None:
-            tile = walk.Tile(*np.empty((4, walk.TILE), np.uint32))
+            tile = walk.Tile(*np.empty((4, walk.TILE + 3), np.uint32))
             for rows, block in dense_blocks(X, part):
-                keys = np.empty(len(block) * self.key_room * self.is_packed, np.int32)
+                keys = np.empty(len(block) * self.key_room * self.is_packed, np.uint32)
                 form = walk.Packed(self.bits, keys) if self.is_packed else walk.Unpacked()
                 marks = NO_MASKS if masks is None else frozen([mask[rows] for mask in masks], np.uint8)
                 scratch = walk.Scratch(np.empty(len(block), np.int32), tile)

@@ -21,7 +21,7 @@ from fastforest.threads import count_threads, map_threads
 from fastforest.tree import Tree
 
 # Work is counted in rows times features drawn.
-_TINY_TREE = 20_000  # below this, threads would spend their time handing each other the GIL
+_TINY_TREE = 4_000  # below this, threads would spend their time handing each other the GIL
 _SHORT_JOB = 50_000_000  # below this, joblib's 10 ms between polls would show
 _TASKS_PER_PROCESS = 4
 _SCATTER_ATTEMPTS = 4

@@ -1,24 +1,24 @@
 """The packed form of numeric cuts and of the rows that they test, in which a step is one comparison of integers.
 
-A value's key is its float32, rounded down, as an int32 that sorts alike. A row of keys starts with `LOWEST_KEY`, so
+A value's key is its float32, rounded down, as a uint32 that sorts alike. A row of keys starts with `LOWEST_KEY`, so
 column j is at j + 1. Where values are missing the row is written twice, with those lowest and then highest.
 
-A node is two int32: the link `first child << column_bits + 1 | missing goes right << column_bits | column + 1`, and
+A node is two uint32: the link `first child << column_bits + 1 | missing goes right << column_bits | column + 1`, and
 the threshold's key. A leaf links to itself and tests the row's first key, so a row that reaches it stays. In place of
-a threshold it has a mark: ~class where it holds one class only, and else its number.
+a threshold it has `ZERO_KEY` plus a mark: ~class where it holds one class only, and else its number.
 """
 
 import numpy as np
 
 from fastforest.kernels.jit import helper, lean_kernel, wide_helper
 from fastforest.kernels.memory import Pointer, ahead, bare, choose, pointer_at, single_bits
-from fastforest.kernels.records import HIGHEST_KEY, Leaves, Tests
+from fastforest.kernels.records import Leaves, Tests
 
 # A forest is a table with one row of addresses a tree, 0 for an empty array, so that no tree is ever copied.
 # The columns are the packed nodes, `child`, the fields of `Tests` and those of `Leaves`.
 PACKED, CHILD, TESTS, LEAVES, N_ADDRESSES = 0, 1, 2, 10, 16
 THRESHOLD, LEVEL_START, OBLIQUE_START, LEAF_START = TESTS + 1, TESTS + 3, TESTS + 5, LEAVES + 3
-LOWEST_KEY = -HIGHEST_KEY - 1
+LOWEST_KEY, ZERO_KEY, TOP_KEY = 0, 2**31, 2**32 - 1
 
 
 @helper
@@ -56,10 +56,10 @@ def leaf_mark(tree: Pointer, leaf: int) -> int:
 
 
 @helper
-def _key(value: float) -> np.int32:
+def _key(value: float) -> np.uint32:
     nearest = np.float32(value)
     bits = single_bits(nearest)
-    return np.int32(np.int32(bits if bits >= 0 else LOWEST_KEY - bits) - np.int32(nearest > value))
+    return np.uint32((bits + ZERO_KEY if bits >= 0 else -bits) - (nearest > value))
 
 
 @lean_kernel
@@ -70,14 +70,14 @@ def pack(addresses: np.ndarray, n_nodes: int, column_bits: int) -> None:
 
 @helper
 def _pack(tree: Pointer, n_nodes: int, column_bits: int) -> None:
-    words, child, tests = pointer_at(tree[PACKED], np.int32), pointer_at(tree[CHILD], np.int32), tests_at(tree)
-    words[0], words[1] = 0, leaf_mark(tree, 0)
+    words, child, tests = pointer_at(tree[PACKED], np.uint32), pointer_at(tree[CHILD], np.int32), tests_at(tree)
+    words[0], words[1] = 0, ZERO_KEY + leaf_mark(tree, 0)
     for node in range(n_nodes if n_nodes > 1 else 0):
         # Whether a node is a leaf is a coin toss, so both forms are made for every node.
         is_leaf, split, leaf = child[node] < 0, max(child[node], 0) >> 1, max(~child[node], 0)
         link = (2 * child[node] + (not tests.missing_left[split])) << column_bits | tests.feature[split] + 1
         words[2 * node] = choose(is_leaf, 2 * node << column_bits, link)
-        words[2 * node + 1] = choose(is_leaf, leaf_mark(tree, leaf), _key(tests.threshold[split]))
+        words[2 * node + 1] = choose(is_leaf, ZERO_KEY + leaf_mark(tree, leaf), _key(tests.threshold[split]))
 
 
 @wide_helper
@@ -86,7 +86,7 @@ def _write_keys(values: Pointer, n: int, missing_key: int, keys: Pointer) -> np.
     found = np.int32(0)
     keys[0] = LOWEST_KEY
     for i in range(n):
-        keys[i + 1] = np.int32(_key(values[i]) if values[i] == values[i] else missing_key)
+        keys[i + 1] = _key(values[i]) if values[i] == values[i] else np.uint32(missing_key)
         found = np.int32(found | (values[i] != values[i]) | 2 * (abs(values[i]) == np.inf))
     return found
 
@@ -101,7 +101,7 @@ def pack_rows(values: Pointer, n_rows: int, n_features: int, column_bits: int, k
             return 0, 0
         if length > n_features + 1:
             again = ahead(keys, row * length + (1 << column_bits))
-            _write_keys(ahead(values, row * n_features), n_features, HIGHEST_KEY, again)
+            _write_keys(ahead(values, row * n_features), n_features, TOP_KEY, again)
         elif found:
             length, mask, row = length + (1 << column_bits), 2 * mask + 1, -1
         row += 1

@@ -13,6 +13,7 @@ from fastforest.kernels.pack import (
     OBLIQUE_START,
     PACKED,
     THRESHOLD,
+    ZERO_KEY,
     leaf_mark,
     leaves_at,
     pack_rows,
@@ -73,10 +74,9 @@ def _read_unpacked_rows(form: Unpacked, X: np.ndarray) -> Rows:
 
 
 @helper
-def _step(form: Packed, tree: Pointer, rows: Rows, start: int, node: int) -> int:
-    words = pointer_at(tree[PACKED], np.int32)
-    link, threshold = np.int64(np.uint32(words[2 * node])), words[2 * node + 1]
-    child, key = link >> (form.column_bits + 1 & 31), ahead(form.keys, start)[link & rows.mask]
+def _step(form: Packed, tree: Pointer, words: Pointer, rows: Rows, start: int, node: int) -> int:
+    link, threshold = np.int64(words[2 * node]), words[2 * node + 1]
+    child, key = link >> (form.column_bits + 1 & 31), form.keys[start + (link & rows.mask)]
     if is_float64(rows.values) and key == threshold:  # only the values themselves can tell
         value = rows.values[start // rows.length * rows.n_features + (link & (1 << form.column_bits) - 1) - 1]
         return child + (value > pointer_at(tree[THRESHOLD], np.float64)[child >> 1])
@@ -84,27 +84,29 @@ def _step(form: Packed, tree: Pointer, rows: Rows, start: int, node: int) -> int
 
 
 @helper
-def _is_split(form: Packed, tree: Pointer, rows: Rows, node: int) -> bool:
-    return pointer_at(tree[PACKED], np.int32)[2 * node] & rows.mask != 0
+def _step_all(form: Packed, tree: Pointer, rows: Rows, tile: Tile, n: int) -> None:
+    words = pointer_at(tree[PACKED], np.uint32)
+    for group in range((n + 3) // 4):
+        for i in range(4):
+            at = 4 * group + i
+            tile.nodes[at] = node = _step(form, tree, words, rows, tile.starts[at], tile.nodes[at])
+            prefetch(words, 2 * node)
 
 
 @piece
 def _walk_tile(form: Any, tree: Pointer, rows: Rows, tile: Tile, n: int) -> None:
     nodes, starts, places, ends = tile
-    words = pointer_at(tree[PACKED], np.int64)
+    words = pointer_at(tree[PACKED], np.uint32)
     while n:
-        for _ in range(STEPS - 1):
-            for i in range(n):
-                nodes[i] = node = _step(form, tree, rows, starts[i], nodes[i])
-                prefetch(words, node)
+        for i in range(3):  # rows step four at a time, so those past the end must stay in bounds
+            nodes[n + i] = starts[n + i] = 0
+        for _ in range(STEPS):
+            _step_all(form, tree, rows, tile, n)
         under_way = 0
         for i in range(n):
             start, place, node = starts[i], places[i], nodes[i]
-            ends[place], following = node, _step(form, tree, rows, start, node)
-            prefetch(words, following)
-            nodes[under_way] = following
-            starts[under_way], places[under_way] = start, place
-            under_way += _is_split(form, tree, rows, node)
+            ends[place], nodes[under_way], starts[under_way], places[under_way] = node, node, start, place
+            under_way += words[2 * node] & rows.mask != 0
         n = under_way
 
 
@@ -128,7 +130,7 @@ def _walk_unpacked_tile(form: Unpacked, tree: Pointer, rows: Rows, tile: Tile, n
 
 @piece
 def _mark(form: Any, tree: Pointer, node: int) -> int:
-    return pointer_at(tree[PACKED], np.int32)[2 * node + 1]
+    return pointer_at(tree[PACKED], np.uint32)[2 * node + 1] - ZERO_KEY
 
 
 @_mark.register(Unpacked)
@@ -230,8 +232,10 @@ def _walk_trees(form: Packed, table: Pointer, rows: Rows, nodes: Pointer, trees:
         for i in range(n):
             trees[under_way] = number = trees[i]
             tree, node = ahead(table, number * N_ADDRESSES), nodes[number]
-            nodes[number] = _step(form, tree, rows, 0, node)
-            under_way += _is_split(form, tree, rows, node)
+            words = pointer_at(tree[PACKED], np.uint32)
+            nodes[number] = following = _step(form, tree, words, rows, 0, node)
+            prefetch(words, 2 * following)
+            under_way += following != node
         n = under_way
 
 
@@ -241,7 +245,7 @@ def walk_one_row(
 ) -> bool:
     """`walk_rows` for the one row of X and packed trees. The trees step together, so that their cache misses overlap.
 
-    `scratch` has room for two int32 a tree, and then for the row's keys.
+    `scratch` has room for two uint32 a tree, and then for the row's keys.
     """
     table, n_trees, nodes = bare(forest), len(forest), bare(scratch)
     form = Packed(column_bits, ahead(nodes, 2 * n_trees))
