@@ -43,11 +43,10 @@ from fastforest.kernels.lanes import (
 )
 from fastforest.kernels.memory import bit_length
 from fastforest.kernels.records import NO_SCORE, TIE, Cut, Limits, Node
-from fastforest.kernels.sorting import by_position, sort_column, sort_lanes
+from fastforest.kernels.sorting import NETWORK_ROWS, by_position, sort_column, sort_lanes
 
 ROWS_PER_BUCKET = 2
 EXACT_CELLS_PER_ROW = 4  # a histogram of single keys beats sorting while it has no more cells than this
-SORT_ROWS = 128
 
 
 @search_lanes.register(Gini, Entropy, SquaredError)
@@ -66,7 +65,7 @@ def _search_lanes(
     widest, row_bits = largest(spans), bit_length(node.n - 1)
     most_buckets = min(MAX_BUCKETS, block.n_cells // node.n_labels)
     few_keys = (widest < most_buckets) & (widest * node.n_labels < EXACT_CELLS_PER_ROW * node.n)
-    sorts = (not few_keys) & (node.n <= SORT_ROWS) & (bit_length(widest) + row_bits < 32)
+    sorts = (not few_keys) & (node.n <= NETWORK_ROWS) & (bit_length(widest) + row_bits < 32)
 
     if sorts:
         return _search_sorted(criterion, node, block, active, low, limits, best)

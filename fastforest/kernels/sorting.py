@@ -25,7 +25,7 @@ from fastforest.kernels.lanes import (
 from fastforest.kernels.memory import Pointer, ahead, choose
 from fastforest.kernels.records import HIGHEST_KEY
 
-NETWORK_ROWS = 256
+NETWORK_ROWS = 128
 RUN = 16  # rows of lanes that are sorted in registers
 COUNTED_RUN = 64  # values of a column that are sorted by counting the smaller ones
 

@@ -1,7 +1,7 @@
 """Finds a node's best split, by information gain or by gain ratio."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -127,7 +127,7 @@ def _sort_cells(descent: Descent, scratch: Scratch, visit: Visit, column: Pointe
     keys, cells = descent.sorter.keys, scratch.cells
     n_cells, lowest, highest, missing_weight = 0, POSITION, 0, 0.0
     for i in range(visit.end - visit.start):
-        code = np.int64(column[rows[i]])
+        code: Any = np.int64(column[rows[i]])
         if code < 0:
             missing_weight += weights[i]
         else:
