@@ -7,7 +7,15 @@ import numpy as np
 from fastforest.data.schema import Schema
 from fastforest.kernels.jit import frozen
 from fastforest.kernels.memory import Strided
-from fastforest.kernels.ranking import MISSING_CODE, SLOT_BITS, count_ranks, encode_columns, find_distinct, write_ranks
+from fastforest.kernels.ranking import (
+    DIGIT_BITS,
+    MISSING_CODE,
+    SLOT_BITS,
+    encode_columns,
+    find_distinct,
+    rank_words,
+    write_ranks,
+)
 from fastforest.kernels.splits.ranked import SPARE_BYTES
 from fastforest.threads import count_threads, map_threads, row_blocks
 
@@ -117,8 +125,7 @@ def _rank_by_sorting(
 ) -> np.ndarray:
     """Words of ranks, in rising order."""
     row_bits = len(matrix).bit_length()
-    words.sort(axis=1)
-    count_ranks(words, row_bits)
+    rank_words(words, row_bits, np.empty((1, len(matrix)), np.int64), np.empty(1 << DIGIT_BITS, np.int32))
     if is_rounded and len(tied := np.flatnonzero(words[:, -1] >> row_bits < len(matrix))):
         words[tied] = _settle_ties(matrix, columns[tied], words[tied], row_bits)
     for place in np.flatnonzero(n_levels):

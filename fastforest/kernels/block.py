@@ -32,6 +32,7 @@ class Grid(NamedTuple):
     """A key's bucket is `(key - low) >> shift`. In an exact grid no bucket holds two keys."""
 
     low: Lanes
+    high: Lanes
     shift: Lanes
     last: Lanes  # the bucket of the highest key
     n_buckets: int

@@ -41,9 +41,9 @@ from fastforest.kernels.lanes import (
     store,
     where,
 )
-from fastforest.kernels.memory import bit_length
+from fastforest.kernels.memory import ahead, bit_length
 from fastforest.kernels.records import NO_SCORE, TIE, Cut, Limits, Node
-from fastforest.kernels.sorting import NETWORK_ROWS, by_position, sort_column, sort_lanes
+from fastforest.kernels.sorting import NETWORK_ROWS, by_position, rest_of, sort_column, sort_lanes
 
 ROWS_PER_BUCKET = 2
 EXACT_CELLS_PER_ROW = 4  # a histogram of single keys beats sorting while it has no more cells than this
@@ -74,7 +74,7 @@ def _search_lanes(
     bucket_bits = bit_length(min(max(node.n // ROWS_PER_BUCKET, 4), most_buckets)) - 1
     shift = where(lane_mask(active), maximum(bit_lengths(spans) - (31 if few_keys else bucket_bits), 0), 31)
     last = spans >> shift
-    grid = Grid(low, shift, last, largest(last) + 1, few_keys | (widest >> bucket_bits == 0))
+    grid = Grid(low, high, shift, last, largest(last) + 1, few_keys | (widest >> bucket_bits == 0))
     best = _search_edges(criterion, node, block, grid, active, limits, best)
     return best if grid.is_exact else _search_inside_buckets(criterion, node, block, grid, active, limits, best)
 
@@ -171,6 +171,29 @@ def _count_rows(node: Node, block: Block, grid: Grid, n_lanes: int) -> None:
 
 
 @helper
+def _sort_promising(node: Node, block: Block, grid: Grid, lane: int) -> int:
+    """Put the rows of a lane's promising buckets in `block.column`, in order, and return their number.
+
+    Missing values and zeros pile up at the ends, and need no sorting: the lowest key goes first, and one entry past the
+    others stands for the highest.
+    """
+    (values, positions), keys, promising = block.column, ahead(block.keys, lane), block.words
+    low, high, shift, count, n_lowest = pick(grid.low, lane), pick(grid.high, lane), pick(grid.shift, lane), 0, 0
+    for i in range(node.n):
+        positions[count] = i
+        count += promising[keys[i * LANES] - low >> shift] >> lane & (keys[i * LANES] != high)
+    for i in range(count if promising[0] >> lane & 1 else 0):
+        position = positions[i]
+        positions[i], positions[n_lowest] = positions[n_lowest], position
+        n_lowest += keys[position * LANES] == low
+    for i in range(count):
+        values[i] = keys[positions[i] * LANES]
+    sort_column(rest_of(block.column, n_lowest), count - n_lowest)
+    values[count] = high
+    return count
+
+
+@helper
 def _search_inside_buckets(
     criterion: Any, node: Node, block: Block, grid: Grid, active: int, limits: Limits, best: Cut
 ) -> Cut:
@@ -190,16 +213,10 @@ def _search_inside_buckets(
     while lanes_left:
         lane = first_lane(lanes_left)
         lanes_left &= lanes_left - 1
-        low, shift, count = pick(grid.low, lane), pick(grid.shift, lane), 0
-        for i in range(node.n):
-            positions[count] = i
-            count += promising[block.keys[i * LANES + lane] - low >> shift] >> lane & 1
-        for i in range(count):
-            values[i] = block.keys[positions[i] * LANES + lane]
-        sort_column(block.column, count)
-
+        low, shift = pick(grid.low, lane), pick(grid.shift, lane)
+        count = _sort_promising(node, block, grid, lane)
         bucket, left_weight, left_rows = -1, 0.0, 0
-        for i in range(count - 1):
+        for i in range(count):
             key, position = int(values[i]), positions[i]
             if key - low >> shift != bucket:
                 bucket = key - low >> shift

@@ -1,4 +1,4 @@
-"""Columns to ranks. NumPy's vectorised sort does the sorting between these kernels.
+"""Columns to ranks.
 
 A word is a code or a rank in its high bits, and a row's number in its low `row_bits`.
 """
@@ -6,13 +6,26 @@ A word is a code or a rank in its high bits, and a row's number in its low `row_
 import numpy as np
 
 from fastforest.kernels.jit import helper, lean_kernel
-from fastforest.kernels.memory import Pointer, Strided, ahead, bare, bits_of, choose, pointer_at, prefetch, value_at
+from fastforest.kernels.lanes import first_lane
+from fastforest.kernels.memory import (
+    Pointer,
+    Strided,
+    ahead,
+    bare,
+    bit_length,
+    bits_of,
+    choose,
+    pointer_at,
+    prefetch,
+    value_at,
+)
 from fastforest.kernels.rng import scramble
 
 _MAGNITUDE = 0x7FFFFFFFFFFFFFFF
 MISSING_CODE = -_MAGNITUDE - 1  # below the code of every number
 _INFINITE = 0x7FF0000000000000
 SLOT_BITS = 14
+DIGIT_BITS = 11
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -98,16 +111,50 @@ def find_distinct(
     return is_rounded
 
 
+@helper
+def _sort_by_digit(source: Pointer, target: Pointer, n: int, shift: int, n_bits: int, places: Pointer) -> None:
+    mask = (1 << n_bits) - 1
+    for digit in range(mask + 1):
+        places[digit] = 0
+    for i in range(n):
+        places[(source[i] ^ MISSING_CODE) >> shift & mask] += 1  # with the sign flipped, negative words come first
+    total = 0
+    for digit in range(mask + 1):
+        places[digit], total = total, total + places[digit]
+    for i in range(n):
+        word = source[i]
+        digit = (word ^ MISSING_CODE) >> shift & mask
+        target[places[digit]] = word
+        places[digit] += 1
+
+
+@helper
+def _rank_words(words: Pointer, n: int, row_bits: int, spare: Pointer, places: Pointer) -> None:
+    varying = 0
+    for i in range(n):
+        varying |= words[i] ^ words[0]
+    shift, source, target = first_lane(varying >> row_bits << row_bits | MISSING_CODE), words, spare
+    while shift < 64 and varying >> shift:
+        n_bits = min(bit_length(n), DIGIT_BITS, 64 - shift)
+        _sort_by_digit(source, target, n, shift, n_bits, places)
+        shift, source, target = shift + n_bits, target, source
+    rank, previous = 0, MISSING_CODE >> row_bits
+    for i in range(n):
+        word = source[i]
+        rank += word >> row_bits != previous
+        previous = word >> row_bits
+        words[i] = rank << row_bits | word & (1 << row_bits) - 1
+
+
 @lean_kernel
-def count_ranks(words: np.ndarray, row_bits: int) -> None:
-    """Replace the codes in sorted words by ranks, from 1 up with 0 for NaN."""
-    for column in range(words.shape[0]):
-        rank, previous = 0, MISSING_CODE >> row_bits
-        for i in range(words.shape[1]):
-            word = words[column, i]
-            rank += word >> row_bits != previous
-            previous = word >> row_bits
-            words[column, i] = rank << row_bits | word & ((1 << row_bits) - 1)
+def rank_words(words: np.ndarray, row_bits: int, spare: np.ndarray, places: np.ndarray) -> None:
+    """Sort each column's words, and replace their codes by ranks, from 1 up with 0 for NaN.
+
+    The radix sort skips the bits that never vary. NumPy's vectorised sort is several times slower on some processors.
+    """
+    n_columns, n_rows = words.shape
+    for column in range(n_columns):
+        _rank_words(ahead(bare(words), column * n_rows), n_rows, row_bits, bare(spare), bare(places))
 
 
 @helper

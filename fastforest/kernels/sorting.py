@@ -125,7 +125,7 @@ def _place_by_counting(source: Column, target: Column, n: int) -> None:
 
 
 @helper
-def _rest(column: Column, start: int) -> Column:
+def rest_of(column: Column, start: int) -> Column:
     return Column(ahead(column.values, start), ahead(column.positions, start))
 
 
@@ -135,7 +135,7 @@ def sort_column(column: Column, n: int) -> None:
     values, positions = column
     for number in range((n + COUNTED_RUN - 1) // COUNTED_RUN):
         start = number * COUNTED_RUN
-        _place_by_counting(_rest(column, start), _rest(column, n + start), min(COUNTED_RUN, n - start))
+        _place_by_counting(rest_of(column, start), rest_of(column, n + start), min(COUNTED_RUN, n - start))
     source, target, run = n, 0, COUNTED_RUN
     while run < n:
         start = 0
