@@ -10,14 +10,14 @@ import numpy as np
 from numba import njit, typeof
 from numba.mviewbuf import memoryview_get_buffer
 
-from fastforest.kernels.linking import link_as
+from fastforest.kernels.linking import KernelCompiler, link_as
 
 Compiled = Callable[..., Any]
 
 # No fastmath, which breaks NaN. NumPy's error model spares every division a test for zero.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Without the runtime, code cannot allocate, and arrays pass between functions with no reference counting.
-_LEAN = {**_OPTIONS, "_nrt": False}
+_LEAN = {**_OPTIONS, "_nrt": False, "pipeline_class": KernelCompiler}
 # Numba's cache watches a kernel's own file only, and would miss an edit or an update to the helpers in the others.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 

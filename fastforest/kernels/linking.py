@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
 from numba.core import codegen, compiler
 from numba.core.registry import cpu_target
@@ -44,6 +44,28 @@ class _LoopsAsWritten(_Unoptimised):
                     loop.operands = (loop, *hints)
                     block.terminator.set_metadata("llvm.loop", loop)
         super().add_ir_module(module)
+
+
+class _WholeProgram(codegen.JITCodeLibrary):
+    """A kernel with its helpers. Made private, they are inlined into a lone caller, and lose the unused fields of their
+    named tuples, which would otherwise be copied for every call."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == binding.Linkage.linkonce_odr:
+                function.linkage = binding.Linkage.internal
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class KernelCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        library = _WholeProgram(target.codegen(), "kernel")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *rest)
 
 
 @functools.cache
