@@ -157,7 +157,19 @@ def test_rows_of_every_width(n_features):
     n_rows = 100 if n_features > 100 else 700
     X, y = make_table(rng, n_rows, 2, n_features=max(n_features, 4), gaps=True)
     X[:, 4:] += rng.normal(size=X[:, 4:].shape)
-    forest = RandomForestClassifier(3, bootstrap=False, random_state=0).fit(X, y)
+    assert_drawn_features_exact(RandomForestClassifier(3, bootstrap=False, random_state=0).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize(("n_rows", "n_features", "depth"), [(2500, 1300, 5), (70_000, 120, 2)])
+def test_large_nodes_of_wide_tables(n_rows, n_features, depth):
+    """They read a copy of the ranks by column, here of none to three bytes each."""
+    X, y = make_table(np.random.default_rng(n_rows), n_rows, 2, n_features=n_features, gaps=True, signal=0)
+    X[:, 5] = 1
+    forest = RandomForestClassifier(3, max_depth=depth, bootstrap=False, random_state=0, n_jobs=2)
+    assert_drawn_features_exact(forest.fit(X, y), X, y)
+
+
+def assert_drawn_features_exact(forest, X, y):
     for tree in (member.tree_ for member in forest):
         for node, rows in twins.rows_by_node(tree, X).items():
             assert tree.n_samples[node] == len(rows)

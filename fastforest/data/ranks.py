@@ -11,17 +11,22 @@ from fastforest.kernels.ranking import (
     DIGIT_BITS,
     MISSING_CODE,
     SLOT_BITS,
+    copy_by_column,
     encode_columns,
     find_distinct,
     rank_words,
     write_ranks,
 )
-from fastforest.kernels.splits.ranked import SPARE_BYTES
+from fastforest.kernels.splits.ranked import SHORT_ROW, SPARE_BYTES, RankColumns, RankTable
 from fastforest.threads import count_threads, map_threads, row_blocks
 
 _BLOCK_CELLS = 1 << 20  # columns are ranked in blocks of about this size
 _THREAD_CELLS = 1 << 15
 _HASHED_ROWS = 4096  # shorter columns are sorted sooner than a hash table is cleared
+_CACHE_BYTES = 1 << 19  # a table of this size stays in a core's own cache
+_CACHED_ROWS = 512  # and so do the rows that a node of this size has from its parent
+_COLUMN_SHARE = 32  # a node reads by column if it has one row in so many
+_NO_COLUMNS = RankColumns(np.empty(0, np.uint8), np.empty(0, np.int32), np.empty(0, np.int32), 1 << 62)
 _LAST_CODE = np.iinfo(np.int64).max
 
 
@@ -34,7 +39,24 @@ class Ranks(NamedTuple):
     shifts: np.ndarray
     masks: np.ndarray
     lowest: np.ndarray
+    by_column: RankColumns
     checksum: int  # of the values, whatever their layout and float type
+
+    def table(self, matrix: np.ndarray) -> RankTable:
+        """Its arrays are read-only, as they are when joblib maps them into another process."""
+        by_column = RankColumns._make([*map(frozen, self.by_column[:3]), self.by_column.least_rows])
+        return RankTable(
+            frozen(self.ranks),
+            self.row_bytes,
+            frozen(self.offsets),
+            frozen(self.shifts),
+            frozen(self.masks),
+            frozen(self.lowest),
+            by_column,
+            cached_rows=_CACHED_ROWS if len(self.ranks) > _CACHE_BYTES else len(matrix),
+            n_features=matrix.shape[1],
+            matrix=Strided.of(matrix),
+        )
 
 
 class _Part(NamedTuple):
@@ -68,20 +90,40 @@ def checksum(matrix: np.ndarray, n_jobs: int | None = None, schema: Schema | Non
 
 
 def rank_columns(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> Ranks:
+    ranks, row_bytes, fields, total = _by_row(matrix, schema, n_jobs)
+    offsets, shifts, masks, lowest = fields
+    return Ranks(ranks, row_bytes, offsets, shifts, masks, lowest, _by_column(ranks, row_bytes, fields, n_jobs), total)
+
+
+def _by_row(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> tuple[np.ndarray, int, np.ndarray, int]:
+    """The table, the bytes of its rows, its columns' offsets, shifts, masks and lowest ranks, and the checksum."""
     n_rows, n_columns = matrix.shape
     ranked = map_threads(lambda block: _rank_block(matrix, schema, block), _column_blocks(matrix.shape, n_jobs), n_jobs)
     parts = [part for block_parts, _ in ranked for part in block_parts]
-    by_column, row_bytes = np.empty((4, n_columns), np.int32), 0
+    fields, row_bytes = np.empty((4, n_columns), np.int32), 0
     for part in parts:
         lowest, starts, widths = part.fields.T
-        by_column[:, part.columns] = (row_bytes + starts // 8) * (widths > 0), starts % 8, (1 << widths) - 1, lowest
+        fields[:, part.columns] = (row_bytes + starts // 8) * (widths > 0), starts % 8, (1 << widths) - 1, lowest
         row_bytes += part.table.shape[1]
     ranks = np.zeros(n_rows * row_bytes + SPARE_BYTES, np.uint8)
     table = ranks[:-SPARE_BYTES].reshape(n_rows, row_bytes)
     blocks = row_blocks(n_rows, n_jobs, least=_BLOCK_CELLS // row_bytes + 1, most=_BLOCK_CELLS // row_bytes + 256)
     map_threads(lambda rows: np.concatenate([p.table[rows] for p in parts], axis=1, out=table[rows]), blocks, n_jobs)
-    offsets, shifts, masks, lowest = map(frozen, by_column)
-    return Ranks(frozen(ranks), row_bytes, offsets, shifts, masks, lowest, sum(total for _, total in ranked) % 2**64)
+    return ranks, row_bytes, fields, sum(total for _, total in ranked) % 2**64
+
+
+def _by_column(ranks: np.ndarray, row_bytes: int, fields: np.ndarray, n_jobs: int | None) -> RankColumns:
+    if row_bytes <= SHORT_ROW or len(ranks) <= 4 * _CACHE_BYTES:
+        return _NO_COLUMNS
+    n_rows, sizes = (len(ranks) - SPARE_BYTES) // row_bytes, (np.frexp(fields[2])[1] + 7) // 8
+    edges = np.cumsum(np.append(0, sizes), dtype=np.int64) * n_rows
+    if edges[-1] >= 1 << 31:  # past what a lane can address
+        return _NO_COLUMNS
+    room = np.zeros(edges[-1] + SPARE_BYTES, np.uint8)
+    columns = RankColumns(room, edges[:-1].astype(np.int32), sizes, max(n_rows // _COLUMN_SHARE, _CACHED_ROWS))
+    blocks = row_blocks(n_rows, n_jobs)
+    map_threads(lambda rows: copy_by_column(ranks, row_bytes, fields, rows.start, rows.stop, columns), blocks, n_jobs)
+    return columns
 
 
 def _rank_block(matrix: np.ndarray, schema: Schema, block: range) -> tuple[list[_Part], int]:

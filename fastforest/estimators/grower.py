@@ -24,7 +24,7 @@ from fastforest.kernels.records import Bag, Leaves, Limits, Tests
 from fastforest.kernels.sampling import fill_bag
 from fastforest.kernels.sorting import new_column
 from fastforest.kernels.splits.paths import Paths
-from fastforest.kernels.splits.ranked import RankTable, UnrankedTable
+from fastforest.kernels.splits.ranked import UnrankedTable
 from fastforest.kernels.splits.sparse import SparseTable
 from fastforest.pruning import cost_complexity_prune
 from fastforest.tree import Tree
@@ -129,10 +129,7 @@ class Grower:
     def _table(self) -> Any:
         training, ranks, by_row = self.training, self.training.ranks, self.training.by_row
         if ranks is not None:
-            columns = frozen(ranks.offsets), frozen(ranks.shifts), frozen(ranks.masks), frozen(ranks.lowest)
-            return RankTable(
-                frozen(ranks.ranks), ranks.row_bytes, *columns, training.n_features, Strided.of(training.matrix)
-            )
+            return ranks.table(training.matrix)
         if by_row is None:
             return UnrankedTable(training.n_features, Strided.of(training.matrix), new_column(training.n_rows))
         by_column = Pattern.of(training.matrix)

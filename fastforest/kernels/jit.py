@@ -1,6 +1,7 @@
 """The compiler's options, in one place."""
 
 import contextlib
+import functools
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -22,12 +23,20 @@ _LEAN = {**_OPTIONS, "_nrt": False, "pipeline_class": KernelCompiler}
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
+def _load_lean(cache: Any, signature: Any, target: Any) -> Any:
+    """Numba would first spend 0.3 s to load its runtime and library of functions, which lean code never calls."""
+    with cache._guard_against_spurious_io_errors():
+        return cache._load_overload(signature, target)
+
+
 def _cached(function: Compiled, options: dict[str, Any]) -> Compiled:
     compiled = njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled.enable_caching()
         index = compiled._cache._cache_file
         index._source_stamp = index._source_stamp, _SOURCES
+        if options is _LEAN:
+            compiled._cache.load_overload = functools.partial(_load_lean, compiled._cache)
     return compiled
 
 

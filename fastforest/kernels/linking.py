@@ -5,6 +5,7 @@ optimises IR that code generation has already rewritten, which is unsound for po
 """
 
 import functools
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,9 @@ from llvmlite import binding, ir
 from numba import config, types
 from numba.core import codegen, compiler
 from numba.core.registry import cpu_target
+from numba.core.typed_passes import NopythonRewrites
 from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin
 
 
@@ -57,15 +60,34 @@ class _WholeProgram(codegen.JITCodeLibrary):
         for function in self._final_module.functions:
             if function.linkage == binding.Linkage.linkonce_odr:
                 function.linkage = binding.Linkage.internal
-        passes, builder = self._codegen._module_pass_manager()
+        passes, builder = self._codegen._module_pass_manager(opt=2)  # 3 compiles longer, to no faster code
         passes.run(self._final_module, builder)
 
 
-class KernelCompiler(compiler.Compiler):
+class _LeanCompiler(compiler.Compiler):
+    """Without the passes for closures and array expressions, which code that allocates nothing does not have."""
+
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes[:] = [step for step in pipeline.passes if step[0] not in (InlineClosureLikes, NopythonRewrites)]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class KernelCompiler(_LeanCompiler):
     def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
         library = _WholeProgram(target.codegen(), "kernel")
         library.enable_object_caching()
         super().__init__(typing, target, library, *rest)
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        was_collecting = gc.isenabled()
+        gc.disable()  # nearly all that the compiler makes stays alive, and the collector would visit it again and again
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 @functools.cache
@@ -75,7 +97,7 @@ def _compile(body: Callable[..., Any], arguments: tuple[Any, ...], is_wide: bool
     flags.nrt, flags.error_model, flags.boundscheck = False, "numpy", bool(config.BOUNDSCHECK)
     target = cpu_target.target_context
     library = (_Unoptimised if is_wide else _LoopsAsWritten)(target.codegen(), body.__name__)
-    return compiler.compile_internal(cpu_target.typing_context, target, library, body, arguments, None, flags, {})
+    return _LeanCompiler(cpu_target.typing_context, target, library, arguments, None, flags, {}).compile_extra(body)
 
 
 def _widened(kind: Any) -> Any:

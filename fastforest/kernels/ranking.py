@@ -20,12 +20,14 @@ from fastforest.kernels.memory import (
     value_at,
 )
 from fastforest.kernels.rng import scramble
+from fastforest.kernels.splits.ranked import RankColumns
 
 _MAGNITUDE = 0x7FFFFFFFFFFFFFFF
 MISSING_CODE = -_MAGNITUDE - 1  # below the code of every number
 _INFINITE = 0x7FF0000000000000
 SLOT_BITS = 14
 DIGIT_BITS = 11
+_COPIED_ROWS = 256
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -179,3 +181,19 @@ def write_ranks(words: np.ndarray, row_bits: int, lookups: np.ndarray, fields: n
         source, ranks = ahead(bare(words), column * n_rows), ahead(bare(lookups), column * lookups.shape[1])
         field = ahead(bare(fields), 3 * column)
         _write_column(source, n_rows, 0 if lookups.size else row_bits, ranks, field, bare(table), row_bytes)
+
+
+@lean_kernel
+def copy_by_column(
+    table: np.ndarray, row_bytes: int, fields: np.ndarray, start: int, stop: int, columns: RankColumns
+) -> None:
+    """Copy some rows of a table whose `fields` start with its offsets, shifts and masks, a cached block at a time."""
+    address, (ranks, starts, sizes, _) = table.ctypes.data, bare(columns)
+    for first in range(start, stop, _COPIED_ROWS):
+        for column in range(fields.shape[1]):
+            offset, shift, mask, size = fields[0, column], fields[1, column], fields[2, column], sizes[column]
+            for byte in range(size):
+                target = ahead(ranks, starts[column] + byte)
+                for row in range(first, min(first + _COPIED_ROWS, stop)):
+                    word = pointer_at(address + row * row_bytes + offset, np.uint32)[0]
+                    target[row * size] = (word >> shift & mask) >> 8 * byte

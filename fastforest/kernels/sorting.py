@@ -1,4 +1,4 @@
-"""Two sorts without unpredictable branches: a network for all lanes at once, and a merge sort for one column."""
+"""Sorts without unpredictable branches: a network for all lanes at once, and counting then merging for one column."""
 
 import functools
 from typing import NamedTuple

@@ -29,10 +29,18 @@ from fastforest.kernels.splits.paths import spent_lanes
 from fastforest.kernels.splits.pieces import find_split, keep_lane, learned_lanes, rekey
 
 AHEAD = 16  # rows between a prefetch and its use
-CACHED_ROWS = 512
 WINDOW = 4 * LANES  # the bytes that one shuffle reaches
 SHORT_ROW = 3 * WINDOW
-SPARE_BYTES = WINDOW + 4
+SPARE_BYTES = WINDOW
+
+
+class RankColumns(NamedTuple):
+    """A copy of long rows, column after column in whole bytes. There a large node's rows share their cache lines."""
+
+    ranks: Pointer  # with `SPARE_BYTES` at the end
+    starts: Pointer  # of each column
+    sizes: Pointer  # of a rank in each column
+    least_rows: int  # of a node that reads it
 
 
 class RankTable(NamedTuple):
@@ -44,6 +52,8 @@ class RankTable(NamedTuple):
     shifts: Pointer  # of its first bit in that byte; its last lies within four bytes
     masks: Pointer  # its bits, once shifted
     lowest: Pointer  # of its ranks, which are stored less it
+    by_column: RankColumns
+    cached_rows: int  # a node of no more rows finds them in the cache
     n_features: int
     matrix: Strided  # the values, for thresholds
 
@@ -59,37 +69,49 @@ class UnrankedTable(NamedTuple):
 @helper
 def _shuffle_out(row: Pointer, row_bytes: int, words: Lanes, shifts: Lanes) -> Lanes:
     """The bits of a short row from the `shifts`-th of the `words`-th int32 on."""
-    first, second = gather_near(row, 0, words), gather_near(row, 4, words)
+    first, second = gather_near(row, 0, words), gather_near(row, 0, words + 1)
     for window in range(1, SHORT_ROW // WINDOW):
         if row_bytes > window * WINDOW:
-            first = where(words >= window * LANES, gather_near(row, window * WINDOW, words), first)
-            second = where(words >= window * LANES, gather_near(row, window * WINDOW + 4, words), second)
+            start = min(window * LANES, (row_bytes + 3) // 4 - LANES)  # so as not to reach into a cache line too many
+            first = where(words >= start, gather_near(row, 4 * start, words - start), first)
+            second = where(words + 1 >= start, gather_near(row, 4 * start, words + 1 - start), second)
     return first >> shifts | second << 1 << ints(31) - shifts
 
 
 @piece
 def gather_keys(table: RankTable, rows: Pointer, n: int, features: Lanes, keys: Pointer) -> tuple[Lanes, Lanes]:
     """Fill `keys` with the ranks of some rows, and return the lowest and the highest."""
+    ranks, row_bytes = table.ranks, table.row_bytes
     offsets, shifts = gather(table.offsets, features), gather(table.shifts, features)
     masks, lowest = gather(table.masks, features), gather(table.lowest, features)
-    low, high, row_bytes = ints(HIGHEST_KEY), ints(0), table.row_bytes
-    n_uncached = n - AHEAD if n > CACHED_ROWS else 0
-    for i in range(n):
-        row = ahead(table.ranks, rows[i] * row_bytes)
-        if can_shuffle(row) and row_bytes <= SHORT_ROW:
+    low, high, n_uncached = ints(HIGHEST_KEY), ints(0), n - AHEAD if n > table.cached_rows else 0
+    if n >= table.by_column.least_rows:
+        starts, sizes = gather(table.by_column.starts, features), gather(table.by_column.sizes, features)
+        for i in range(n):
+            found = (gather(table.by_column.ranks, starts + sizes * rows[i]) & masks) + lowest
+            low, high = _keep_keys(found, keys, i, low, high)
+    elif can_shuffle(ranks) and row_bytes <= SHORT_ROW:
+        words, shifts = offsets >> 2, shifts + (offsets & 3) * 8
+        for i in range(n):
             if i < n_uncached:
-                prefetch(table.ranks, rows[i + AHEAD] * row_bytes)
-                prefetch(table.ranks, (rows[i + AHEAD] + 1) * row_bytes)
-            bits = _shuffle_out(row, row_bytes, offsets >> 2, shifts + (offsets & 3) * 8)
-        else:
+                prefetch(ranks, rows[i + AHEAD] * row_bytes)
+                prefetch(ranks, rows[i + AHEAD] * row_bytes + max(row_bytes, WINDOW) - 1)
+            bits = _shuffle_out(ahead(ranks, rows[i] * row_bytes), row_bytes, words, shifts)
+            low, high = _keep_keys((bits & masks) + lowest, keys, i, low, high)
+    else:
+        for i in range(n):
             if i < n_uncached:
                 for lane in range(LANES):
-                    prefetch(table.ranks, rows[i + AHEAD] * row_bytes + pick(offsets, lane))
-            bits = gather(row, offsets) >> shifts
-        ranks = (bits & masks) + lowest
-        store(keys, i * LANES, ranks)
-        low, high = minimum(low, ranks), maximum(high, ranks)
+                    prefetch(ranks, rows[i + AHEAD] * row_bytes + pick(offsets, lane))
+            bits = gather(ahead(ranks, rows[i] * row_bytes), offsets) >> shifts
+            low, high = _keep_keys((bits & masks) + lowest, keys, i, low, high)
     return low, high
+
+
+@helper
+def _keep_keys(found: Lanes, keys: Pointer, i: int, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
+    store(keys, i * LANES, found)
+    return minimum(low, found), maximum(high, found)
 
 
 @gather_keys.register(UnrankedTable)
