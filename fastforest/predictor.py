@@ -13,7 +13,8 @@ from fastforest.kernels.pack import PACKED, pack
 from fastforest.kernels.records import Leaves
 from fastforest.threads import map_threads, row_blocks
 
-BLOCK_BYTES = 4 << 20  # of X: a block stays in the cache while tree after tree passes over it
+BLOCK_BYTES = 1 << 20  # of X: a block stays in the cache while tree after tree passes over it
+BLOCK_ROWS = 64  # a block of fewer may take four times the bytes, to spread the cost of a call
 NO_MASKS = frozen(np.empty((0, 0), np.uint8))
 THREAD_STEPS = 20_000  # fewer rows times trees than this take less time than starting a thread
 
@@ -44,7 +45,8 @@ def make_walkable(compact: Compact, n_features: int, is_classifier: bool) -> Wal
 
 def dense_blocks(X: Any, rows: slice) -> Iterator[tuple[slice, np.ndarray]]:
     """Some rows of an array or a CSR matrix, as contiguous blocks. A block lasts until the next is asked for."""
-    size = max(BLOCK_BYTES // (X.shape[1] * X.dtype.itemsize), 1)
+    row_bytes = X.shape[1] * X.dtype.itemsize
+    size = max(BLOCK_BYTES // row_bytes, min(4 * BLOCK_BYTES // row_bytes, BLOCK_ROWS), 1)
     n_blocks = -(-(rows.stop - rows.start) // size) or 1
     size = -(-(rows.stop - rows.start) // n_blocks) or 1
     room = np.zeros((size, X.shape[1]), X.dtype) if sparse.issparse(X) else None

@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 
-# Numba's cache misses edits to callees in other files and ignores the bounds-check switch, so both name the folder.
+# Numba's cache ignores the bounds-check switch, so it names the folder, as do the kernels' sources.
 sources = b"".join(path.read_bytes() for path in sorted((ROOT / "fastforest" / "kernels").rglob("*.py")))
 key = hashlib.sha256(sources + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()[:16]
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / key)
