@@ -12,7 +12,7 @@ from benchmarks import cases
 from benchmarks.cases import Case
 from benchmarks.gil import held_share
 from benchmarks.libraries import BASELINE, LIBRARIES, OURS
-from benchmarks.measure import Limits, in_fresh_process, repeat
+from benchmarks.measure import Limits, in_fresh_process, run_once
 from benchmarks.options import make_parser
 from benchmarks.report import mean_and_worst, print_table, times, timing
 from benchmarks.trial import fit_and_score, fit_and_score_file, warm_up
@@ -89,10 +89,14 @@ def thread_scaling(path: Path, limits: Limits, *, trees: int, threads: int) -> d
         return model
 
     warm_up(several, case)
+    pairs: list[tuple[float, float]] = []  # in turns, so that a slow spell of the machine hits both
+    while not pairs or (len(pairs) < limits.repeats and np.sum(pairs) + sum(pairs[-1]) <= limits.budget):
+        pairs.append((run_once(lambda: single.fit(data)).seconds, run_once(fit_on_several).seconds))
+    one, many = ({"seconds": seconds, "runs": len(pairs)} for seconds in np.median(pairs, axis=0))
     return {
-        "single": repeat(lambda: single.fit(data), limits),
-        "several": repeat(fit_on_several, limits),
-        "busy_threads": busy_threads[-1],
+        "single": one,
+        "several": many,
+        "busy_threads": np.median(busy_threads[-len(pairs) :]),
         "gil": held_share(lambda: single.fit(data)),
         "gil_floor": held_share(lambda: time.sleep(0.5)),
     }
