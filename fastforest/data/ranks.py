@@ -22,6 +22,7 @@ from fastforest.threads import count_threads, map_threads, row_blocks
 
 _BLOCK_CELLS = 1 << 20  # columns are ranked in blocks of about this size
 _THREAD_CELLS = 1 << 15
+_LEAST_CELLS = 1 << 12  # smaller blocks would cost more in calls than they save in memory
 _HASHED_ROWS = 4096  # shorter columns are sorted sooner than a hash table is cleared
 _CACHE_BYTES = 1 << 19  # a table of this size stays in a core's own cache
 _CACHED_ROWS = 512  # and so do the rows that a node of this size has from its parent
@@ -85,7 +86,8 @@ def _encode(matrix: np.ndarray, columns: range, schema: Schema | None) -> tuple[
 
 def checksum(matrix: np.ndarray, n_jobs: int | None = None, schema: Schema | None = None) -> int:
     """`rank_columns(...).checksum`, without the ranking. Given a schema, it too refuses infinity."""
-    blocks = _column_blocks(matrix.shape, n_jobs, max(_THREAD_CELLS, min(8 * len(matrix), _BLOCK_CELLS)))
+    n_cells = min(max(8 * len(matrix), _THREAD_CELLS), _BLOCK_CELLS, max(matrix.size // 64, _LEAST_CELLS))
+    blocks = _column_blocks(matrix.shape, n_jobs, n_cells)
     return sum(map_threads(lambda columns: _encode(matrix, columns, schema)[1], blocks, n_jobs)) % 2**64
 
 
