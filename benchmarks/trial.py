@@ -1,5 +1,6 @@
 """The steps of one library's turn on one case."""
 
+import warnings
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ SINGLE_ROWS = 100
 def warm_up(library: Library, case: Case) -> None:
     """A tiny fit and predict, so that lazy imports, thread pools and kernels are in place."""
     X, y = case.X[:WARM_UP_ROWS], case.y[:WARM_UP_ROWS]
-    model = library.fit(library.training_data(X, y))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # so few rows may have a class each
+        model = library.fit(library.training_data(X, y))
     library.predict(model, library.test_data(model, X))
 
 
