@@ -210,3 +210,11 @@ def test_no_feature_is_reused_on_a_path(options):
 def test_oblique_splits_cannot_spend_features():
     with pytest.raises(ValueError, match="reuse_features"):
         DecisionTreeRegressor(oblique=True, reuse_features=False).fit([[0, 1], [1, 0]], [0, 1])
+
+
+def test_small_nodes_of_a_forest_cut_common_levels_in_the_order_of_their_targets():
+    codes = np.repeat(np.arange(20), 10)[:, None]
+    y = np.random.default_rng(0).permutation(20)[codes[:, 0]]
+    forest = RandomForestRegressor(20, max_depth=3, bootstrap=False, categorical_features=[0], random_state=0)
+    for leaves in forest.fit(codes, y).apply(codes)[np.argsort(y)].T:
+        assert np.count_nonzero(np.diff(leaves)) + 1 == len(set(leaves)) == 8

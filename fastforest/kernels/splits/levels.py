@@ -33,7 +33,7 @@ class Levels(NamedTuple):
     n_columns: int
     in_forest: bool
     is_random: bool
-    guided_share: float  # how often the tree's order is the one by target, not the random one
+    guided_shares: Pointer  # of each column: how often the tree's order is the one by target, not the random one
     responses: Responses
     # The tree's orders: one column after the other, each with `N_ORDERS` tables of new keys by old key.
     starts: Pointer  # of each column
@@ -53,13 +53,14 @@ def new_levels(
 ) -> Levels:
     columns, sizes, most = np.flatnonzero(counts), np.where(counts, counts + 1, 0) * N_ORDERS, int(counts.max())
     width = min(most, n_rows) + 1
+    has_common_levels = (counts <= FOREST_LEVELS) & (counts <= n_rows // ROWS_PER_LEVEL)  # too common to overfit
     return Levels(
         frozen(counts, np.int32),
         frozen(np.pad(columns, (0, LANES)), np.int32),
         len(columns),
         in_forest,
         is_random,
-        guided_share,
+        frozen(np.where(has_common_levels & (not is_random), 1.0, guided_share)),
         responses,
         starts=frozen(np.cumsum(sizes) - sizes, np.int64),
         tables=np.empty(sizes.sum(), np.int32),
@@ -156,7 +157,7 @@ def _choose_order(levels: Levels, node: Node, feature: int, random: Pointer) -> 
         has_own = count <= max(node.n, TREE_LEVELS)
     if has_own:
         return OWN_ORDER
-    return BY_TARGET if uniform(random) < levels.guided_share else AT_RANDOM
+    return BY_TARGET if uniform(random) < levels.guided_shares[feature] else AT_RANDOM
 
 
 @helper
