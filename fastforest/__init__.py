@@ -4,6 +4,7 @@ from fastforest import dask as dask  # not in __all__, where it would hide the u
 from fastforest.analysis.curve import oob_curve
 from fastforest.analysis.evaluation import evaluate
 from fastforest.analysis.importance import oob_permutation_importance
+from fastforest.analysis.measures import entropy, gain_ratio, gini, gini_index, information_gain
 from fastforest.analysis.merging import merge
 from fastforest.analysis.neighbours import proximity
 from fastforest.analysis.shapley import shap_values
@@ -16,14 +17,14 @@ from fastforest.estimators.forests import (
     RandomForestRegressor,
 )
 from fastforest.estimators.id3 import ID3Classifier
-from fastforest.export.dot import export_graphviz
-from fastforest.export.files import load, save
-from fastforest.export.regions import plot_decision_regions
-from fastforest.export.scikit_learn import to_sklearn
-from fastforest.export.text import export_text
-from fastforest.export.tree_plot import plot_tree
-from fastforest.measures import entropy, gain_ratio, gini, gini_index, information_gain
-from fastforest.tree import Tree
+from fastforest.io.files import load, save
+from fastforest.io.scikit_learn import to_sklearn
+from fastforest.old_paths import keep_old_paths
+from fastforest.plot.dot import export_graphviz
+from fastforest.plot.regions import plot_decision_regions
+from fastforest.plot.rules import export_text
+from fastforest.plot.tree_plot import plot_tree
+from fastforest.tree.tree import Tree
 
 __version__ = "0.1.0"
 __all__ = [
@@ -55,3 +56,5 @@ __all__ = [
     "shap_values",
     "to_sklearn",
 ]
+
+keep_old_paths()

@@ -1,4 +1,3 @@
-import hashlib
 import os
 import signal
 from pathlib import Path
@@ -7,9 +6,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 
-# Numba's cache ignores the bounds-check switch, so it names the folder, as do the kernels' sources.
-sources = b"".join(path.read_bytes() for path in sorted((ROOT / "fastforest" / "kernels").rglob("*.py")))
-key = hashlib.sha256(sources + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()[:16]
+# Numba's cache ignores the bounds-check switch, so it names the folder.
+key = "checked" if os.environ.get("NUMBA_BOUNDSCHECK") else "plain"
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / key)
 os.environ["MPLBACKEND"] = "Agg"
 # A job that a shell starts in the background ignores Ctrl-C, which some tests send.

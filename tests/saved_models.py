@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import fastforest as ff
-from fastforest.export.storage.container import VERSION
+from fastforest.io.storage.container import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 N_ROWS = 48

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.analysis.printing import Grid, Printed
-from fastforest.plotting import axes_size, get_axes, printable, shorten, text_style, text_width
+from fastforest.plot.axes import axes_size, get_axes, printable, shorten, text_style, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastforest.analysis.ballots import Ballot, add_means, cast_votes
 from fastforest.analysis.inputs import read_training_data
 from fastforest.analysis.leaf_tables import LeafTable
 from fastforest.data.schema import Matrix
 from fastforest.estimators.out_of_bag import left_out_by, score_seen_rows, warn_of_unseen_rows
-from fastforest.kernels.out_of_bag import Ballot, add_means, cast_votes
-from fastforest.kernels.walk import LEAVES
-from fastforest.plotting import get_axes, printable, text_style
-from fastforest.predictor import Predictor
-from fastforest.threads import count_threads, map_threads
+from fastforest.jit.threads import count_threads, map_threads
+from fastforest.plot.axes import get_axes, printable, text_style
+from fastforest.predict.predictor import Predictor
+from fastforest.predict.walk import LEAVES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

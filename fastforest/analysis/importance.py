@@ -9,16 +9,16 @@ import numpy as np
 
 from fastforest.analysis.inputs import read_training_data
 from fastforest.analysis.leaf_tables import LeafTable
-from fastforest.compact import TEST_TYPES
+from fastforest.analysis.shuffling import Judge, Splits, add_shuffled_losses, new_tile
 from fastforest.data.schema import Matrix
 from fastforest.estimators.cart import draw_seeds
 from fastforest.estimators.out_of_bag import left_out_by
-from fastforest.kernels.jit import frozen
-from fastforest.kernels.records import Tests
-from fastforest.kernels.shuffling import Judge, Splits, add_shuffled_losses, new_tile
-from fastforest.plotting import get_axes, printable, text_style
-from fastforest.predictor import dense_blocks
-from fastforest.threads import map_threads
+from fastforest.jit.decorators import frozen
+from fastforest.jit.threads import map_threads
+from fastforest.plot.axes import get_axes, printable, text_style
+from fastforest.predict.predictor import dense_blocks
+from fastforest.tree.compact import TEST_TYPES
+from fastforest.tree.fields import Tests
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,7 @@ from fastforest.data.schema import Matrix
 from fastforest.data.targets import Targets, match_classes, split_outputs
 from fastforest.data.training import fingerprint
 from fastforest.estimators.forest import Forest
-from fastforest.predictor import by_rows
+from fastforest.predict.predictor import by_rows
 
 
 def check_forest(forest: Any, caller: str) -> None:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.compact import LEAF_TYPES, Compact, compress, predicting_leaves
-from fastforest.kernels.jit import frozen
-from fastforest.kernels.records import Leaves
-from fastforest.tree import Tree
+from fastforest.jit.decorators import frozen
+from fastforest.tree.compact import LEAF_TYPES, Compact, compress, predicting_leaves
+from fastforest.tree.fields import Leaves
+from fastforest.tree.tree import Tree
 
 
 class LeafTable(NamedTuple):

@@ -11,11 +11,11 @@ import numpy as np
 from sklearn.base import clone
 
 from fastforest.analysis.inputs import check_forest
-from fastforest.compact import compress
 from fastforest.data.schema import Schema, combine_schemas
 from fastforest.estimators.base import Model, PredictorCache, describe_fit
 from fastforest.estimators.sampling import Sampling
-from fastforest.tree import Tree
+from fastforest.tree.compact import compress
+from fastforest.tree.tree import Tree
 
 
 def merge(forests: Iterable[Any]) -> Any:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.analysis.inputs import check_forest
-from fastforest.kernels.jit import frozen
-from fastforest.kernels.leaf_mates import Mates, count_meetings, group_by_node
-from fastforest.kernels.sparse_sums import new_sums
-from fastforest.threads import map_threads, row_blocks
+from fastforest.jit.decorators import frozen
+from fastforest.jit.threads import map_threads, row_blocks
+from fastforest.predict.leaf_mates import Mates, count_meetings, group_by_node
+from fastforest.predict.sparse_sums import new_sums
 
 _BLOCK_ROWS = 1024
 

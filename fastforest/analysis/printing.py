@@ -3,7 +3,7 @@
 from html import escape
 from typing import NamedTuple
 
-from fastforest.plotting import text_width
+from fastforest.plot.axes import text_width
 
 
 class Grid(NamedTuple):

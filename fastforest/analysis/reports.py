@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from fastforest.analysis.confusion import MOST_PRINTED, ConfusionMatrix, format_count
 from fastforest.analysis.printing import Grid, Printed
-from fastforest.plotting import get_axes, printable, text_style
+from fastforest.plot.axes import get_axes, printable, text_style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,15 +8,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import roots_legendre
 
+from fastforest.analysis.shapley_kernels import Game, Rule, explain_rows, mark_needed, new_path, survey
 from fastforest.data.schema import Schema
 from fastforest.estimators.base import Model
 from fastforest.estimators.forest import Forest
-from fastforest.kernels.jit import frozen
-from fastforest.kernels.lanes import LANES
-from fastforest.kernels.shapley import Game, Rule, explain_rows, mark_needed, new_path, survey
-from fastforest.kernels.structure import trace_parents
-from fastforest.threads import count_threads, map_threads, row_blocks
-from fastforest.tree import Tree
+from fastforest.jit.decorators import frozen
+from fastforest.jit.lanes import LANES
+from fastforest.jit.threads import count_threads, map_threads, row_blocks
+from fastforest.tree.structure import trace_parents
+from fastforest.tree.tree import Tree
 
 _POINTS = 32  # of a rule are taken in one pass over the tree, which bounds the memory for a deep one
 _BLOCK_TILES = 64

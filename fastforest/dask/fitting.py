@@ -23,8 +23,8 @@ from fastforest.data.training import Training
 from fastforest.estimators.base import describe_fit
 from fastforest.estimators.cart import draw_seeds
 from fastforest.estimators.forest import Forest
-from fastforest.estimators.recipe import make_recipe
 from fastforest.estimators.sampling import Sampling
+from fastforest.grow.recipe import make_recipe
 
 AnyForest = TypeVar("AnyForest", bound=Forest)
 

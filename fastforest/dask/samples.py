@@ -9,7 +9,7 @@ from fastforest.dask.partitions import Rows
 from fastforest.dask.survey import Encoding, Size, changed_error
 from fastforest.data.schema import Matrix
 from fastforest.estimators.sampling import Sampling
-from fastforest.predictor import by_rows
+from fastforest.predict.predictor import by_rows
 
 
 class Order(NamedTuple):

@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.data.schema import Schema
-from fastforest.kernels.jit import frozen
-from fastforest.kernels.memory import Strided
-from fastforest.kernels.ranking import (
+from fastforest.data.rank_table import SHORT_ROW, SPARE_BYTES, RankColumns, RankTable
+from fastforest.data.ranking import (
     DIGIT_BITS,
     MISSING_CODE,
     SLOT_BITS,
@@ -17,8 +15,10 @@ from fastforest.kernels.ranking import (
     rank_words,
     write_ranks,
 )
-from fastforest.kernels.splits.ranked import SHORT_ROW, SPARE_BYTES, RankColumns, RankTable
-from fastforest.threads import count_threads, map_threads, row_blocks
+from fastforest.data.schema import Schema
+from fastforest.jit.decorators import frozen
+from fastforest.jit.pointers import Strided
+from fastforest.jit.threads import count_threads, map_threads, row_blocks
 
 _BLOCK_CELLS = 1 << 20  # columns are ranked in blocks of about this size
 _THREAD_CELLS = 1 << 15

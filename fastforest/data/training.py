@@ -10,7 +10,7 @@ from scipy import sparse
 from fastforest.data.ranks import Ranks, checksum, rank_columns
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets
-from fastforest.kernels.jit import frozen
+from fastforest.jit.decorators import frozen
 
 _WIDE = 16  # columns for each row
 

@@ -12,9 +12,9 @@ from sklearn.utils import Tags
 from fastforest.data.limits import MAX_ROWS
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets, encode_classes, encode_numbers
-from fastforest.kernels.walk import MEANS, SHARES
-from fastforest.predictor import InfiniteInput, Predictor
-from fastforest.tree import Tree
+from fastforest.predict.predictor import InfiniteInput, Predictor
+from fastforest.predict.walk import MEANS, SHARES
+from fastforest.tree.tree import Tree
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
@@ -164,7 +164,7 @@ class Model(BaseEstimator):
         return Predictor([tree._walk() for tree in trees], len(n_levels), self.n_outputs_ * (n_classes or 1))
 
     def _sums(self, matrix: Matrix, mode: int) -> np.ndarray:
-        """The trees' predictions added up, with the outputs side by side; `mode` is one of `kernels.walk`."""
+        """The trees' predictions added up, with the outputs side by side; `mode` is one of `predict.walk`."""
         try:
             return self._predictor().sums(matrix, mode, getattr(self, "n_jobs", 1))
         except InfiniteInput:

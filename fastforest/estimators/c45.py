@@ -9,11 +9,11 @@ from sklearn.utils._param_validation import Interval
 
 from fastforest.data.schema import Matrix, Schema
 from fastforest.estimators.quinlan import QuinlanTree
-from fastforest.estimators.quinlan_grower import QuinlanGrower
-from fastforest.kernels.jit import frozen
-from fastforest.kernels.quinlan.search import Rules
-from fastforest.sharing import predict_by_fractions
-from fastforest.tree import Tree
+from fastforest.grow.quinlan.grower import QuinlanGrower
+from fastforest.grow.quinlan.search import Rules
+from fastforest.jit.decorators import frozen
+from fastforest.predict.fractions import predict_by_fractions
+from fastforest.tree.tree import Tree
 
 
 class C45Classifier(QuinlanTree):

@@ -11,15 +11,15 @@ from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets, encode_numbers
 from fastforest.data.training import Training
 from fastforest.estimators.parallel import grow_trees
-from fastforest.estimators.recipe import (
+from fastforest.estimators.sampling import Sampling
+from fastforest.estimators.single import SingleTree, SingleTreeClassifier, SingleTreeRegressor
+from fastforest.grow.recipe import (
     CART_CONSTRAINTS,
     CLASS_CRITERIA,
     NUMBER_CRITERIA,
     check_poisson_targets,
     make_recipe,
 )
-from fastforest.estimators.sampling import Sampling
-from fastforest.estimators.single import SingleTree, SingleTreeClassifier, SingleTreeRegressor
 
 _CONSTRAINTS = CART_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})]}
 

@@ -19,12 +19,12 @@ from fastforest.data.training import Training
 from fastforest.estimators.base import Model, PredictorCache, describe_fit, tree_edits
 from fastforest.estimators.cart import CartTree, draw_seeds
 from fastforest.estimators.parallel import grow_trees
-from fastforest.estimators.recipe import CART_CONSTRAINTS, count_features, make_recipe
 from fastforest.estimators.sampling import Sampling, count_draws, encode_groups
-from fastforest.kernels.walk import LEAVES
-from fastforest.predictor import Predictor
-from fastforest.threads import map_threads
-from fastforest.tree import Tree
+from fastforest.grow.recipe import CART_CONSTRAINTS, count_features, make_recipe
+from fastforest.jit.threads import map_threads
+from fastforest.predict.predictor import Predictor
+from fastforest.predict.walk import LEAVES
+from fastforest.tree.tree import Tree
 
 FOREST_CONSTRAINTS = CART_CONSTRAINTS | {
     "n_estimators": [Interval(Integral, 1, None, closed="left")],

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastforest.data.schema import Matrix
-from fastforest.predictor import Predictor, by_rows
-from fastforest.threads import map_threads
+from fastforest.jit.threads import map_threads
+from fastforest.predict.predictor import Predictor, by_rows
 
 _BATCH = 16  # trees whose masks are held at a time
 

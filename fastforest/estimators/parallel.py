@@ -13,12 +13,12 @@ from joblib.parallel import get_active_backend
 from tqdm.auto import tqdm
 
 from fastforest.data.training import Training
-from fastforest.estimators.grower import Cancelled, Grower
-from fastforest.estimators.recipe import Recipe
 from fastforest.estimators.sampling import Sampling
-from fastforest.kernels.lanes import LANES
-from fastforest.threads import count_threads, map_threads
-from fastforest.tree import Tree
+from fastforest.grow.grower import Cancelled, Grower
+from fastforest.grow.recipe import Recipe
+from fastforest.jit.lanes import LANES
+from fastforest.jit.threads import count_threads, map_threads
+from fastforest.tree.tree import Tree
 
 # Work is counted in rows times features drawn.
 _TINY_TREE = 4_000  # below this, threads would spend their time handing each other the GIL

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest.data.schema import Matrix
-from fastforest.kernels.jit import frozen
-from fastforest.kernels.leaf_mates import find_quantiles, group_by_node
-from fastforest.kernels.sparse_sums import new_sums
-from fastforest.predictor import Predictor, by_rows
-from fastforest.threads import map_threads, row_blocks
-from fastforest.tree import Tree
+from fastforest.jit.decorators import frozen
+from fastforest.jit.threads import map_threads, row_blocks
+from fastforest.predict.leaf_mates import find_quantiles, group_by_node
+from fastforest.predict.predictor import Predictor, by_rows
+from fastforest.predict.sparse_sums import new_sums
+from fastforest.tree.tree import Tree
 
 _BATCH = 16  # trees whose leaves are held at a time, for all training rows
 _BLOCK_CELLS = 1 << 21  # rows times trees whose leaves a thread holds at a time, when predicting

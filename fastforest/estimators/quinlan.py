@@ -12,12 +12,12 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from fastforest.data.held_out import HeldOut
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets
-from fastforest.estimators.quinlan_grower import QuinlanGrower
 from fastforest.estimators.single import SingleTreeClassifier
-from fastforest.kernels.jit import frozen
-from fastforest.kernels.quinlan.search import Rules
-from fastforest.pruning import cost_complexity_prune, stop_early
-from fastforest.tree import Tree
+from fastforest.grow.quinlan.grower import QuinlanGrower
+from fastforest.grow.quinlan.search import Rules
+from fastforest.jit.decorators import frozen
+from fastforest.tree.pruning import cost_complexity_prune, stop_early
+from fastforest.tree.tree import Tree
 
 
 class QuinlanTree(SingleTreeClassifier):

@@ -9,8 +9,8 @@ import numpy as np
 
 from fastforest.data.limits import check_limit
 from fastforest.data.targets import only_output, read_labels
-from fastforest.kernels.jit import frozen
-from fastforest.kernels.sampling import draw_counts
+from fastforest.jit.decorators import frozen, lean_kernel
+from fastforest.jit.random import below, uniform
 
 MAX_DRAWS = 2**31 - 1
 NO_WEIGHTS, _NO_GUIDE = frozen([], np.float64), frozen([], np.intp)
@@ -74,6 +74,25 @@ class Sampling:
         edges /= edges[-1]
         n_steps = 1 << n_units.bit_length()  # a power of two, so that the kernel finds its step without rounding
         return n_units, frozen(edges), frozen(np.searchsorted(edges, np.arange(n_steps) / n_steps, side="right"))
+
+
+@lean_kernel
+def draw_counts(random: np.ndarray, n_draws: int, edges: np.ndarray, guide: np.ndarray, counts: np.ndarray) -> None:
+    """Count `n_draws` draws with replacement: evenly if `edges` is empty, and else by the cumulative shares in it.
+
+    `guide[k]` is the first unit whose edge lies past k / len(guide), which leaves a step or two to walk.
+    """
+    for unit in range(len(counts)):
+        counts[unit] = 0
+    for _ in range(n_draws):
+        if len(edges):
+            point = uniform(random)
+            unit = guide[int(point * len(guide))]
+            while edges[unit] <= point:
+                unit += 1
+        else:
+            unit = below(random, len(counts))
+        counts[np.uint64(unit)] += 1
 
 
 def _unit_weights(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

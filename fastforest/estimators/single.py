@@ -12,14 +12,14 @@ from fastforest.data.held_out import HeldOut, read_held_out
 from fastforest.data.schema import Matrix, Schema, learn_schema
 from fastforest.data.targets import Targets, check_weights, class_weights
 from fastforest.estimators.base import Classifier, Model, Regressor, describe_fit
-from fastforest.pruning import (
+from fastforest.tree.pruning import (
     cost_complexity_path,
     cost_complexity_prune,
     keep_best_leaves,
     reduced_error_prune,
     stop_early,
 )
-from fastforest.tree import Tree
+from fastforest.tree.tree import Tree
 
 
 class SingleTree(Model):

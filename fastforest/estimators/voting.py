@@ -13,9 +13,9 @@ from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegre
 from fastforest.estimators.forest import FOREST_CONSTRAINTS, Forest
 from fastforest.estimators.out_of_bag import out_of_bag_masks, out_of_bag_sums, score_seen_rows
 from fastforest.estimators.quantiles import keep_leaf_targets, predict_quantiles
-from fastforest.estimators.recipe import CLASS_CRITERIA, NUMBER_CRITERIA
-from fastforest.kernels.walk import LEAVES, MAJORITY, MEANS, SHARES, VOTES, find_winners
-from fastforest.predictor import by_rows
+from fastforest.grow.recipe import CLASS_CRITERIA, NUMBER_CRITERIA
+from fastforest.predict.predictor import by_rows
+from fastforest.predict.walk import LEAVES, MAJORITY, MEANS, SHARES, VOTES, find_winners
 
 
 class ForestClassifier(Classifier, Forest):

@@ -1,0 +1,48 @@
+"""What one more tree adds to the out-of-bag predictions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.pointers import bare, choose
+from fastforest.tree.fields import Leaves
+
+
+class Ballot(NamedTuple):
+    """The sums over the trees so far, by row, output and class, and the class that leads."""
+
+    votes: np.ndarray
+    shares: np.ndarray
+    winners: np.ndarray
+    is_hard: bool
+
+
+@lean_kernel
+def cast_votes(leaves: Leaves, choices: np.ndarray, rows: np.ndarray, reached: np.ndarray, ballot: Ballot) -> None:
+    """Add the leaves that these rows reached. Votes rank first if voting is hard, then shares, then the first class."""
+    _, n_outputs, n_classes = ballot.votes.shape
+    for i in range(len(rows)):
+        leaf, votes, shares = reached[i], bare(ballot.votes[rows[i]]), bare(ballot.shares[rows[i]])
+        for entry in range(leaves.start[leaf], leaves.start[leaf + 1]):
+            shares[leaves.column[entry]] += leaves.value[entry] / leaves.weight[leaf]
+        for output in range(n_outputs):
+            best = first = output * n_classes
+            votes[first + int(choices[leaf, output])] += 1
+            for rival in range(first + 1, first + n_classes):
+                lead = (votes[rival] - votes[best]) * ballot.is_hard
+                best = choose((lead > 0) | (lead == 0) & (shares[rival] > shares[best]), rival, best)
+            ballot.winners[rows[i], output] = best - first
+
+
+@lean_kernel
+def add_means(
+    choices: np.ndarray, rows: np.ndarray, reached: np.ndarray, sums: np.ndarray, n_trees: np.ndarray, means: np.ndarray
+) -> None:
+    """Add the values of the leaves that these rows reached, and bring their means up to date."""
+    for i in range(len(rows)):
+        row = rows[i]
+        n_trees[row] += 1
+        for output in range(sums.shape[1]):
+            sums[row, output] += choices[reached[i], output]
+            means[row, output] = sums[row, output] / n_trees[row]

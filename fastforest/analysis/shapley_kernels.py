@@ -1,0 +1,181 @@
+"""Path-dependent Shapley values of one tree, by Gauss-Legendre quadrature, with a row in each lane.
+
+On the path to a leaf, the tests of feature j let through a share z of the training weight (its cover) and a share o of
+the row (1 or 0, or a fraction for C4.5). Shapley's weight of a coalition is a beta integral, so a leaf of value v gives
+feature i
+
+    v * integral over t from 0 to 1 of  G(t) * r_i(t),   G = product of f_j,  f = (1 - t) z + t o,  r = (o - z) / f.
+
+With D distinct features on the path, G * r is a polynomial of degree D - 1, which ceil(D / 2) points integrate exactly.
+Every f and every weight is positive, so nothing cancels at any depth.
+
+Each branch credits its feature with (the sum of v * G over the leaves below) * (its r - the r of the feature's previous
+test on the path). For each leaf these telescope to the r of the last test, so a branch costs one step a point.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.lanes import LANES, floats, load, maximum, store, where
+from fastforest.jit.pointers import Pointer, ahead, bare
+from fastforest.tree.route import Nodes, next_node
+
+_TINY = 1e-300  # stands in for an f of 0, under which G is 0 too
+
+
+class Game(NamedTuple):
+    """One of the numbers that a tree predicts."""
+
+    share: Pointer  # of each node in its parent's weight
+    value: Pointer
+    is_needed: Pointer  # whether a path through the node can end in a value other than 0
+    stops: bool  # a missing value ends the path, as if in one more branch of no weight
+
+
+class Rule(NamedTuple):
+    """Quadrature on [0, 1]."""
+
+    n_points: int
+    points: Pointer
+    complements: Pointer  # 1 - t
+    weights: Pointer
+
+
+class Path(NamedTuple):
+    """The branches from the root to the current node, by depth. Depth 0 stands for "no test yet"."""
+
+    latest: Pointer  # by feature: the depth of its latest test
+    node: Pointer
+    next_child: Pointer
+    previous: Pointer  # the depth of the same feature's test before this one
+    cover: Pointer  # z
+    taken: Pointer  # lanes: the child that each row goes to, or -1
+    follows: Pointer  # lanes: o
+    inverse: Pointer  # lanes for each point: 1 / f
+    product: Pointer  # lanes for each point: G times the point's weight
+    below: Pointer  # lanes for each point: the sum of v * product over the leaves so far
+
+
+def new_path(n_features: int, max_depth: int, n_points: int) -> Path:
+    size = max_depth + 2
+    node, next_child, previous = np.zeros((3, size), np.intp)
+    by_lane = np.empty(size * LANES, np.int32), np.ones(size * LANES)
+    by_point = np.empty((3, size * n_points * LANES))
+    by_point[:, : n_points * LANES] = 1
+    return Path(np.zeros(n_features, np.intp), node, next_child, previous, np.ones(size), *by_lane, *by_point)
+
+
+@lean_kernel
+def survey(nodes: Nodes, weight: np.ndarray, parent: np.ndarray, share: np.ndarray, reach: np.ndarray) -> int:
+    """Note each node's share of its parent's and of the root's weight. Returns the most distinct features on a path.
+
+    `parent` is used up.
+    """
+    feature = nodes.tests.feature
+    share[0] = reach[0] = 1.0
+    for node in range(len(weight)):
+        first, stop, total = nodes.left[node], nodes.right[node] + (nodes.left[node] >= 0), 0.0
+        for child in range(first, stop):
+            total += weight[child]
+        for child in range(first, stop):
+            share[child] = weight[child] / total if total > 0 else 1 / (stop - first)
+            reach[child] = reach[node] * share[child]
+    # From here on, a split's link skips the ancestors that repeat a feature, so a climb has at most D steps.
+    most = 0
+    for node in range(len(weight)):
+        if nodes.left[node] >= 0:
+            above, n_distinct, is_new = parent[node], 0, True
+            while above >= 0:
+                is_new &= feature[above] != feature[node]
+                above, n_distinct = parent[above], n_distinct + 1
+            most = max(most, n_distinct + is_new)
+            for child in range(nodes.left[node], nodes.right[node] + 1):
+                parent[child] = node if is_new else parent[node]
+    return most
+
+
+@lean_kernel
+def mark_needed(nodes: Nodes, value: np.ndarray, stops: bool, is_needed: np.ndarray) -> None:
+    for node in range(len(value) - 1, -1, -1):
+        is_needed[node] = (value[node] != 0) & (stops | (nodes.left[node] < 0))
+        for child in range(nodes.left[node], nodes.right[node] + (nodes.left[node] >= 0)):
+            is_needed[node] |= is_needed[child]
+
+
+@helper
+def _open_split(nodes: Nodes, path: Path, depth: int, node: int, rows: Pointer, n_features: int) -> None:
+    path.node[depth], path.next_child[depth] = node, nodes.left[node]
+    path.previous[depth + 1] = path.latest[nodes.tests.feature[node]]
+    path.latest[nodes.tests.feature[node]] = depth + 1
+    for lane in range(LANES):
+        path.taken[depth * LANES + lane] = next_node(nodes, node, ahead(rows, lane * n_features))
+
+
+@helper
+def _descend(rule: Rule, path: Path, depth: int, value: float) -> None:
+    """Work out the branch at this depth, whose cover and follows are known."""
+    cover, follows, step = path.cover[depth], load(path.follows, depth * LANES), rule.n_points * LANES
+    for point in range(rule.n_points):
+        here, before = depth * step + point * LANES, path.previous[depth] * step + point * LANES
+        factor = follows * rule.points[point] + cover * rule.complements[point]
+        product = load(path.product, here - step) * (factor * load(path.inverse, before))
+        store(path.inverse, here, 1.0 / maximum(factor, _TINY))
+        store(path.product, here, product)
+        store(path.below, here, product * value)
+
+
+@helper
+def _ascend(rule: Rule, path: Path, depth: int, credits: Pointer) -> None:
+    """Leave the branch at this depth, and credit its feature."""
+    previous, step, credit = path.previous[depth], rule.n_points * LANES, floats(0.0)
+    gap = load(path.follows, depth * LANES) - path.cover[depth]
+    gap_before = load(path.follows, previous * LANES) - path.cover[previous]
+    for point in range(rule.n_points):
+        here, before = depth * step + point * LANES, previous * step + point * LANES
+        below = load(path.below, here)
+        credit += below * (gap * load(path.inverse, here) - gap_before * load(path.inverse, before))
+        store(path.below, here - step, load(path.below, here - step) + below)
+    store(credits, 0, load(credits, 0) + credit)
+
+
+@helper
+def _explain_tile(nodes: Nodes, game: Game, rule: Rule, path: Path, rows: np.ndarray, credits: Pointer) -> None:
+    depth, entered = 0, 0
+    while True:
+        if entered >= 0:
+            _open_split(nodes, path, depth, entered, bare(rows), rows.shape[1])
+        node, child, entered = path.node[depth], path.next_child[depth], -1
+        path.next_child[depth] += 1
+        is_stop, previous = child > nodes.right[node], path.previous[depth + 1]
+        if child > nodes.right[node] + game.stops:
+            path.latest[nodes.tests.feature[node]] = previous
+            if depth == 0:
+                return
+        elif is_stop or game.is_needed[child]:
+            share, end = (0.0, node) if is_stop else (game.share[child], np.int64(child))
+            if_missing = np.float64(is_stop) if game.stops else share
+            taken = load(path.taken, depth * LANES)
+            passes = where(taken == child, floats(1.0), where(taken < 0, floats(if_missing), 0.0))
+            depth += 1
+            path.cover[depth] = path.cover[previous] * share
+            store(path.follows, depth * LANES, load(path.follows, previous * LANES) * passes)
+            is_end = is_stop or nodes.left[child] < 0
+            _descend(rule, path, depth, game.value[end] if is_end else 0.0)
+            if not is_end:
+                entered = child
+                continue
+        else:
+            continue
+        _ascend(rule, path, depth, ahead(credits, nodes.tests.feature[path.node[depth - 1]] * LANES))
+        depth -= 1
+
+
+@lean_kernel
+def explain_rows(nodes: Nodes, game: Game, rule: Rule, path: Path, tiles: np.ndarray, credits: np.ndarray) -> None:
+    """Add to `credits` (tiles, features, LANES) the values of `tiles` (tiles, LANES, features). The root is a split."""
+    for point in range(rule.n_points):
+        store(path.product, point * LANES, floats(rule.weights[point]))
+    for tile in range(len(tiles)):
+        _explain_tile(nodes, bare(game), bare(rule), bare(path), tiles[tile], bare(credits[tile]))

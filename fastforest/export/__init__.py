@@ -1,1 +1,0 @@
-"""Fitted models as text, pictures, files and scikit-learn estimators."""

@@ -1,0 +1,1 @@
+"""From a training table and a seed to a tree."""

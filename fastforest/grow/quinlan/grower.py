@@ -1,0 +1,168 @@
+"""Prepares the table and the room for the kernels of ID3 and C4.5, and turns what they write into a `Tree`."""
+
+import math
+
+import numpy as np
+from scipy.special import entr, ndtri
+
+from fastforest.data.schema import Schema
+from fastforest.data.targets import Targets
+from fastforest.grow.quinlan.loop import grow_on
+from fastforest.grow.quinlan.parcels import DIGIT_BITS, VISIT, Descent, Draft, Parcels, Sorter, Table
+from fastforest.grow.quinlan.prune import Pessimism, mark_reachable, prune_on
+from fastforest.grow.quinlan.search import Rules, new_scratch
+from fastforest.jit.decorators import frozen
+from fastforest.tree.compact import LEAF, NO_FEATURE
+from fastforest.tree.pruning import drop_idle_splits
+from fastforest.tree.tree import Tree
+
+MAX_TREE_BYTES = 1 << 29  # a tree may pass this only with at most two nodes a row, as a binary tree has
+
+
+class QuinlanGrower:
+    """Holds the training rows that have weight, as codes."""
+
+    def __init__(
+        self, schema: Schema, matrix: np.ndarray, targets: Targets, weights: np.ndarray | None, missing: str
+    ) -> None:
+        assert targets.classes is not None
+        self.schema, self.missing = schema, missing
+        weights = np.ones(len(matrix)) if weights is None else weights
+        # The rules count weight as rows, so weights that are shares, as in boosting, are scaled to average 1.
+        # Huge ones are scaled down to where w log w cannot overflow.
+        total = float(weights.sum())
+        self.unit = max(min(total / np.count_nonzero(weights), 1.0), total / 1e100)
+        weights = weights / self.unit
+        rows = slice(None) if weights.all() else np.flatnonzero(weights)
+        self.weights = weights[rows]
+        self.table = _make_table(schema, matrix, rows, targets.values[rows, 0], len(targets.classes[0]))
+
+    def grow(self, rules: Rules) -> Tree:
+        table = self.table
+        scratch = new_scratch(table.n_rows, table.n_features, table.n_classes)
+        widest, most = max(int(table.n_levels.max()), 2), self._most_nodes()
+        descent, path = self._start(self._empty_draft(1))
+        depth, n_nodes, room = 0, 1, 0
+        while depth >= 0:
+            if n_nodes > room:
+                room = min(max(4 * n_nodes, 1024), most)
+                descent = descent._replace(draft=self._enlarged(descent.draft, room + widest))
+            descent = self._with_room(descent, path[depth]["free"])
+            depth, n_nodes = grow_on(descent, rules, scratch, path, depth, n_nodes, room)
+            if n_nodes > most:
+                raise self._too_large(descent.draft, most)
+        return self._finish(descent.draft)
+
+    def prune(self, tree: Tree, confidence: float, raises_subtrees: bool) -> Tree:
+        """C4.5's error-based pruning of a tree that was grown on these rows."""
+        tree = drop_idle_splits(tree, 1e-3 * self.unit)
+        draft = self._empty_draft(tree.node_count)
+        for name in ("feature", "threshold", "left", "right"):
+            getattr(draft, name)[:] = getattr(tree, name)
+        descent, path = self._start(draft)
+        pessimism = Pessimism(confidence, -float(ndtri(confidence)), raises_subtrees)
+        depth, trial_weights = 0, np.empty(self.table.n_classes)
+        while depth >= 0:
+            descent = self._with_room(descent, path[depth]["free"])
+            depth = prune_on(descent, pessimism, trial_weights, path, depth)
+        return self._finish(draft)
+
+    def _start(self, draft: Draft) -> tuple[Descent, np.ndarray]:
+        """All rows at the root. Every child has fewer rows than its parent, which bounds the length of the path."""
+        n_rows = self.table.n_rows
+        parcels = Parcels(np.arange(n_rows, dtype=np.int32), self.weights.copy(), np.zeros(n_rows, np.int32))
+        keys, buckets = np.empty(2 * n_rows, np.int64), np.empty(1 << DIGIT_BITS, np.int64)
+        sorter = Sorter(keys, buckets, np.empty(n_rows, np.int32), np.empty(n_rows))
+        path = np.zeros(n_rows + 2, VISIT)
+        path[0]["end"] = path[0]["free"] = n_rows
+        return Descent(self.table, draft, parcels, sorter), path
+
+    def _with_room(self, descent: Descent, n_used: int) -> Descent:
+        """The same, with room for one more parcel a row."""
+        needed = n_used + self.table.n_rows
+        if needed <= len(descent.parcels.rows):
+            return descent
+        return descent._replace(parcels=Parcels(*(np.pad(array[:n_used], (0, needed)) for array in descent.parcels)))
+
+    def _empty_draft(self, n_nodes: int) -> Draft:
+        return Draft(
+            feature=np.full(n_nodes, NO_FEATURE, np.int32),
+            threshold=np.full(n_nodes, float(NO_FEATURE)),
+            left=np.full(n_nodes, LEAF, np.int32),
+            right=np.full(n_nodes, LEAF, np.int32),
+            n_samples=np.zeros(n_nodes, np.int64),
+            class_weights=np.zeros(n_nodes * self.table.n_classes),
+        )
+
+    def _enlarged(self, draft: Draft, n_nodes: int) -> Draft:
+        larger = self._empty_draft(n_nodes)
+        for old, new in zip(draft, larger, strict=True):
+            new[: len(old)] = old
+        return larger
+
+    def _most_nodes(self) -> int:
+        node_bytes = 46 + 8 * self.table.n_classes
+        return max(MAX_TREE_BYTES // node_bytes, 2 * self.table.n_rows)
+
+    def _too_large(self, draft: Draft, most: int) -> ValueError:
+        is_split = draft.left != LEAF
+        column = int(np.bincount(draft.feature[is_split], (draft.right - draft.left + 1)[is_split]).argmax())
+        return ValueError(
+            f"The tree has grown past {most:,} nodes, mostly by splits on {self.schema.name(column)!r}, each of which "
+            f"has {max(self.table.n_levels[column], 2):,} branches. Drop that column or group its values, set "
+            "max_depth, or use DecisionTreeClassifier, whose splits have two branches."
+        )
+
+    def _finish(self, draft: Draft) -> Tree:
+        """The nodes that can be reached from the root."""
+        n_levels, n_classes = self.schema.n_levels, self.table.n_classes
+        is_kept = np.zeros(len(draft.left), bool)
+        mark_reachable(draft.left, draft.right, is_kept)
+        new_number, is_split = np.cumsum(is_kept) - 1, draft.left[is_kept] != LEAF
+        left, right = (np.where(is_split, new_number[child[is_kept]], LEAF) for child in (draft.left, draft.right))
+        feature = np.where(is_split, draft.feature[is_kept], NO_FEATURE)
+
+        class_weights = draft.class_weights.reshape(-1, n_classes)[is_kept]
+        weight = class_weights.sum(axis=1)
+        splits = np.flatnonzero(is_split)[np.argsort(left[is_split])]
+        parent = np.append(0, np.repeat(splits, (right - left + 1)[splits]))
+        source = np.where(weight > 0, np.arange(len(weight)), parent)  # an empty branch predicts as its parent
+        shares = class_weights[source] / weight[source, None]
+        impurity = np.zeros(len(weight))
+        impurity[weight > 0] = entr(shares[weight > 0]).sum(axis=1) / math.log(2)
+        return Tree(
+            n_levels=n_levels,
+            n_classes=[n_classes],
+            missing=self.missing,
+            feature=feature,
+            threshold=np.where(is_split, draft.threshold[is_kept], NO_FEATURE),
+            left=left,
+            right=right,
+            many_way=is_split & (n_levels[feature.clip(0)] > 0),
+            value=shares[:, None, :],
+            n_samples=draft.n_samples[is_kept],
+            weight=weight * self.unit,
+            impurity=impurity + 0.0,  # not -0.0
+        )
+
+
+def _make_table(
+    schema: Schema, matrix: np.ndarray, rows: slice | np.ndarray, labels: np.ndarray, n_classes: int
+) -> Table:
+    codes = np.empty((schema.n_features, len(labels)), np.int32)
+    values = []
+    for feature, n_levels in enumerate(schema.n_levels):
+        column = np.ascontiguousarray(matrix[rows, feature])
+        distinct = np.empty(0) if n_levels else np.unique(column)
+        codes[feature] = np.where(np.isnan(column), -1, column if n_levels else np.searchsorted(distinct, column))
+        values.append(distinct)
+    return Table(
+        codes=frozen(codes.reshape(-1)),
+        n_levels=frozen(schema.n_levels),
+        values=frozen(np.concatenate(values), np.float64),
+        value_start=frozen(np.cumsum([0, *map(len, values)])),
+        labels=frozen(labels, np.int32),
+        n_rows=len(labels),
+        n_features=schema.n_features,
+        n_classes=n_classes,
+    )

@@ -1,0 +1,129 @@
+"""The parameters of a CART tree: what they may be, and what they come to on a given table."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+
+from fastforest.data.limits import check_target_scale
+from fastforest.data.training import Training
+from fastforest.grow.frontier import DEEPEST
+from fastforest.jit.decorators import frozen
+
+CLASS_CRITERIA = StrOptions({"gini", "entropy", "log_loss", "gain_ratio", "misclassification"})
+NUMBER_CRITERIA = StrOptions({"squared_error", "absolute_error", "poisson"})
+CART_CONSTRAINTS: dict[str, Any] = {
+    "max_depth": [Interval(Integral, 1, None, closed="left"), None],
+    "min_samples_split": [Interval(Integral, 2, None, closed="left"), Interval(RealNotInt, 0.0, 1.0, closed="right")],
+    "min_samples_leaf": [Interval(Integral, 1, None, closed="left"), Interval(RealNotInt, 0.0, 1.0, closed="neither")],
+    "min_weight_fraction_leaf": [Interval(Real, 0.0, 0.5, closed="both")],
+    "max_features": [
+        Interval(Integral, 1, None, closed="left"),
+        Interval(RealNotInt, 0.0, 1.0, closed="right"),
+        StrOptions({"sqrt", "log2"}),
+        None,
+    ],
+    "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
+    "min_impurity_decrease": [Interval(Real, 0.0, None, closed="left")],
+    "ccp_alpha": [Interval(Real, 0.0, None, closed="left")],
+    "monotonic_cst": ["array-like", None],
+    "random_state": ["random_state"],
+    "categorical_features": "no_validation",
+    "reuse_features": ["boolean"],
+    "oblique": ["boolean"],
+}
+
+
+class Recipe(NamedTuple):
+    """How to grow a tree, with fractions and names turned into numbers."""
+
+    measure: str
+    is_random: bool
+    in_forest: bool
+    oblique: bool
+    reuse_features: bool
+    max_depth: int
+    min_split_rows: int
+    min_leaf_rows: int
+    min_leaf_share: float
+    min_impurity_decrease: float
+    max_features: int
+    max_leaves: int | None  # None also for a limit that the rows cannot reach
+    ccp_alpha: float
+    signs: np.ndarray | None  # of the monotonic constraints
+    balances_classes: bool  # in each tree's own sample
+
+
+def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balances_classes: bool = False) -> Recipe:
+    """The recipe for the parameters of a CART estimator, which have passed their constraints."""
+    n_rows = training.n_rows
+    if training.n_classes is None:
+        check_target_scale(training.targets)
+    if tree.criterion == "poisson":
+        check_poisson_targets(training.targets, in_forest=in_forest)
+    if tree.oblique and training.is_sparse:
+        raise ValueError("oblique=True needs a dense X: pass X.toarray().")
+    if tree.oblique and tree.splitter == "random":
+        raise ValueError("oblique=True needs splitter='best'.")
+
+    def rows(amount: Any) -> int:
+        return min(int(amount) if isinstance(amount, Integral) else math.ceil(amount * n_rows), n_rows + 1)
+
+    return Recipe(
+        measure="entropy" if tree.criterion == "log_loss" else tree.criterion,
+        is_random=tree.splitter == "random",
+        in_forest=in_forest,
+        oblique=bool(tree.oblique),
+        reuse_features=bool(tree.reuse_features),
+        max_depth=min(int(tree.max_depth or DEEPEST), DEEPEST),
+        min_split_rows=max(rows(tree.min_samples_split), 2 * rows(tree.min_samples_leaf)),
+        min_leaf_rows=rows(tree.min_samples_leaf),
+        min_leaf_share=float(tree.min_weight_fraction_leaf),
+        min_impurity_decrease=float(tree.min_impurity_decrease),
+        max_features=count_features(tree.max_features, training.n_features),
+        max_leaves=int(tree.max_leaf_nodes) if (tree.max_leaf_nodes or n_rows) < n_rows else None,
+        ccp_alpha=float(tree.ccp_alpha),
+        signs=_check_signs(tree, training),
+        balances_classes=balances_classes,
+    )
+
+
+def check_poisson_targets(targets: np.ndarray, *, in_forest: bool = False) -> None:
+    if (targets < 0).any():
+        raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
+    if not targets.any():
+        wording = "strictly positive" if in_forest else "positive"
+        raise ValueError(f"Sum of y is not {wording} which is necessary for Poisson regression.")
+
+
+def count_features(max_features: Any, n_features: int) -> int:
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str):
+        return max(int(math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)), 1)
+    return int(max_features) if isinstance(max_features, Integral) else max(int(max_features * n_features), 1)
+
+
+def _check_signs(tree: Any, training: Training) -> np.ndarray | None:
+    if tree.monotonic_cst is None:
+        return None
+    signs = np.asarray(tree.monotonic_cst, object)
+    if training.targets.shape[1] > 1:
+        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+    if signs.shape != (training.n_features,):
+        shape = len(signs) if signs.ndim == 1 else signs.shape
+        raise ValueError(f"monotonic_cst has shape {shape} but the input data X has {training.n_features} features.")
+    if not all(isinstance(sign, Real | np.bool_) for sign in signs):
+        raise ValueError("monotonic_cst must hold numbers: -1, 0 or 1 for each column.")
+    signs = np.array(signs.tolist())
+    if not np.isin(signs, (-1, 0, 1)).all():
+        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(signs)}")
+    if training.n_classes is not None and training.n_classes[0] > 2:
+        raise ValueError("Monotonicity constraints are not supported with multiclass classification")
+    if signs[training.n_levels > 0].any():
+        raise ValueError("monotonic_cst must be 0 for categorical columns, since their levels have no order.")
+    if tree.oblique and signs.any():
+        raise ValueError("monotonic_cst cannot be kept by oblique splits: set oblique=False.")
+    return frozen(signs, np.int8) if signs.any() else None

@@ -1,0 +1,165 @@
+"""Sorts without unpredictable branches: a network for all lanes at once, and counting then merging for one column."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.grow.records import HIGHEST_KEY
+from fastforest.jit.decorators import frozen, helper
+from fastforest.jit.lanes import (
+    LANES,
+    Lanes,
+    can_shuffle,
+    gather,
+    gather_near,
+    ints,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    pick,
+    register_sorter,
+    store,
+    where,
+)
+from fastforest.jit.pointers import Pointer, ahead, choose
+
+NETWORK_ROWS = 128
+RUN = 16  # rows of lanes that are sorted in registers
+COUNTED_RUN = 64  # values of a column that are sorted by counting the smaller ones
+
+
+def _comparisons(n_rows: int) -> np.ndarray:
+    """Batcher's odd-even merge network: the two rows of each comparison, and the length of the runs that it merges."""
+    rows, stages = np.arange(n_rows), []
+    for level in range(n_rows.bit_length() - 1):
+        run = 1 << level
+        for gap in (run >> halving for halving in range(level + 1)):
+            compared = ((rows - gap % run) % (2 * gap) < gap) & (rows // (2 * run) == (rows + gap) // (2 * run))
+            stages.append(np.column_stack([rows, rows + gap, np.full_like(rows, run)])[compared])
+    return np.concatenate(stages)
+
+
+class Networks(NamedTuple):
+    """Sorted runs of `RUN` rows are merged into one of `n` by comparing the pairs `starts[n]` to `starts[n + 1]`."""
+
+    starts: Pointer
+    pairs: Pointer  # two rows, each times LANES, in the halves of an int32
+
+
+@functools.cache
+def networks() -> Networks:
+    low, high, run = _comparisons(NETWORK_ROWS).T
+    words = (low * LANES | high * LANES << 16).astype(np.int32)
+    # Rows past n would hold infinity and never move, and runs of n rows or more have nothing to merge with.
+    each = [words[(run >= RUN) & (np.maximum(high, run) < n)] for n in range(NETWORK_ROWS + 1)]
+    return Networks(frozen(np.cumsum([0, *map(len, each)])), frozen(np.concatenate(each)))
+
+
+_sort_run, _sort_half_run = (register_sorter(_comparisons(n)[:, :2].tolist()) for n in (RUN, RUN // 2))
+
+
+@helper
+def sort_lanes(networks: Networks, keys: Pointer, low: Lanes, row_bits: int, words: Pointer, n: int) -> None:
+    """Sort each lane of `n` rows of keys, into words that hold the key less `low` and then the row's position."""
+    last_run = 0 if n <= RUN // 2 else (n - 1 & -RUN) + RUN // 2
+    for i in range(RUN // 2):
+        store(words, (last_run + i) * LANES, ints(HIGHEST_KEY))
+        store(words, (max(last_run - RUN // 2, 0) + i) * LANES, ints(HIGHEST_KEY))
+    for i in range(n):
+        store(words, i * LANES, (load(keys, i * LANES) - low) << row_bits | i)
+    if n <= RUN // 2:
+        _sort_half_run(words, 0)
+        return
+    for run in range((n + RUN - 1) // RUN):
+        _sort_run(words, run * RUN * LANES)
+    for step in range(networks.starts[n], networks.starts[n + 1]):
+        first, second = networks.pairs[step] & 0xFFFF, networks.pairs[step] >> 16
+        a, b = load(words, first), load(words, second)
+        store(words, first, minimum(a, b))
+        store(words, second, maximum(a, b))
+
+
+@helper
+def by_position(source: Pointer, positions: Lanes, n: int) -> Lanes:
+    """`source[positions]`, where no position reaches `n`. `source` has `2 * LANES` elements to spare."""
+    if n > 4 * LANES or not can_shuffle(source):
+        return gather(source, positions)
+    found = gather_near(source, 0, positions)
+    if n > LANES:
+        found = where(positions >= LANES, gather_near(source, LANES, positions), found)
+    if n > 2 * LANES:
+        found = where(positions >= 2 * LANES, gather_near(source, 2 * LANES, positions), found)
+        found = where(positions >= 3 * LANES, gather_near(source, 3 * LANES, positions), found)
+    return found
+
+
+class Column(NamedTuple):
+    """Values to sort and the position that goes with each. Both have room for twice their number."""
+
+    values: Pointer
+    positions: Pointer
+
+
+def new_column(n: int) -> Column:
+    return Column(np.zeros(2 * n + 2 * LANES), np.zeros(2 * n + 2 * LANES, np.int32))
+
+
+@helper
+def _place_by_counting(source: Column, target: Column, n: int) -> None:
+    """Sort a short run: an entry's place is the number of entries that must come before it."""
+    for group in range((n + LANES - 1) // LANES):
+        start, stop = group * LANES, min(group * LANES + LANES, n)
+        values, places = load(source.values, start), ints(0)
+        for i in range(start):
+            places += where(values >= source.values[i], ints(1), 0)
+        for i in range(start, stop):
+            is_earlier = (values == source.values[i]) & (lane_numbers() > i - start)
+            places += where((values > source.values[i]) | is_earlier, ints(1), 0)
+        for i in range(stop, n):
+            places += where(values > source.values[i], ints(1), 0)
+        for i in range(start, stop):
+            place = pick(places, i - start)
+            target.values[place], target.positions[place] = source.values[i], source.positions[i]
+
+
+@helper
+def rest_of(column: Column, start: int) -> Column:
+    return Column(ahead(column.values, start), ahead(column.positions, start))
+
+
+@helper
+def sort_column(column: Column, n: int) -> None:
+    """Sort the first `n` entries by value, stably. No value is NaN."""
+    values, positions = column
+    for number in range((n + COUNTED_RUN - 1) // COUNTED_RUN):
+        start = number * COUNTED_RUN
+        _place_by_counting(rest_of(column, start), rest_of(column, n + start), min(COUNTED_RUN, n - start))
+    source, target, run = n, 0, COUNTED_RUN
+    while run < n:
+        start = 0
+        while start < n:
+            a, a_end, b_end = source + start, source + min(start + run, n), source + min(start + 2 * run, n)
+            b = a_end
+            for out in range(target + start, target + b_end - source):
+                takes_a = (b >= b_end) | ((a < a_end) & (values[a] <= values[b]))
+                taken = choose(takes_a, a, b)
+                values[out], positions[out] = values[taken], positions[taken]
+                a += takes_a
+                b += 1 - takes_a
+            start += 2 * run
+        source, target, run = target, source, 2 * run
+    for i in range(source):
+        values[i], positions[i] = values[n + i], positions[n + i]
+
+
+@helper
+def rank_lane(column: Column, n_known: int, keys: Pointer, n: int, lane: int) -> None:
+    """Key a lane of `n` rows by their ranks in a sorted column, from 1. The rows that it lacks get 0."""
+    for i in range(n):
+        keys[i * LANES + lane] = 0
+    rank = 1
+    for i in range(n_known):
+        rank += column.values[i] > column.values[max(i - 1, 0)]
+        keys[column.positions[i] * LANES + lane] = rank

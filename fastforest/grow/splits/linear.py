@@ -1,0 +1,158 @@
+"""The direction that an oblique tree learns at a node: a ridge fit, linear for numbers and logistic for classes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastforest.data.rank_table import RankTable
+from fastforest.grow.records import Node
+from fastforest.jit.decorators import helper, wide_helper
+from fastforest.jit.pointers import Pointer, ahead, is_raised, value_at
+
+MAX_TERMS = 32
+ROWS_PER_TERM = 5  # with fewer, some direction would part any labels
+NEWTON_STEPS = 8
+RIDGE = 0.05  # in rows of average weight
+_SIDE = MAX_TERMS + 1  # of the normal equations, with the intercept
+
+
+class LinearFit(NamedTuple):
+    response: Pointer  # of each row of the node
+    design: Pointer  # for each row, its standardised values and then 1
+    strengths: Pointer  # of the chosen columns, falling
+    per_spread: Pointer
+    coefficients: Pointer
+    step: Pointer
+    gram: Pointer  # the lower triangle, in rows of `_SIDE`
+
+
+def new_linear_fit(n_rows: int, n_columns: int) -> LinearFit:
+    design = np.empty(n_rows * (min(n_columns, MAX_TERMS) + 1))
+    strengths, per_spread, coefficients, step = np.zeros((4, _SIDE))
+    return LinearFit(np.empty(n_rows), design, strengths, per_spread, coefficients, step, np.zeros(_SIDE * _SIDE))
+
+
+@helper
+def standardise(table: RankTable, node: Node, feature: int, out: Pointer, stride: int) -> float:
+    """Write a column's deviations from its mean over their mean size, 0 where it is missing.
+
+    Returns 1 over that size, or 0 for a column that is constant or past the range where this can be done.
+    """
+    first, mean, share = np.nan, 0.0, 0.0
+    for i in range(node.n):
+        out[i * stride] = value = value_at(table.matrix, node.bag.rows[i], feature)
+        if value == value:
+            first = value if first != first else first
+            mean += node.bag.weights[i] / node.weight * (value - first)
+            share += node.bag.weights[i] / node.weight
+    spread = 0.0
+    for i in range(node.n):
+        value = out[i * stride]
+        out[i * stride] = value - first - mean / share if value == value else 0.0
+        spread += node.bag.weights[i] / node.weight * abs(out[i * stride])
+    per_spread = share / spread
+    if not 1e-300 < per_spread < 1e300:
+        return 0.0
+    for i in range(node.n):
+        out[i * stride] *= per_spread
+    return per_spread
+
+
+@helper
+def choose_columns(
+    fit: LinearFit, table: RankTable, node: Node, work: Any, columns: Pointer, n_columns: int, chosen: Pointer
+) -> int:
+    """List the columns that go most closely with the response, as many as the node has rows for."""
+    most, count, values = min(MAX_TERMS, node.n // ROWS_PER_TERM), 0, work.block.column.values
+    for number in range(n_columns if most > 1 else 0):
+        if is_raised(work.block.cancelled) or standardise(table, node, columns[number], values, 1) == 0:
+            continue
+        strength = 0.0
+        for i in range(node.n):
+            strength += node.bag.weights[i] / node.weight * values[i] * fit.response[i]
+        if count == most and abs(strength) <= fit.strengths[count - 1]:
+            continue
+        count = min(count + 1, most)
+        place = count - 1
+        while place and fit.strengths[place - 1] < abs(strength):
+            fit.strengths[place], chosen[place] = fit.strengths[place - 1], chosen[place - 1]
+            place -= 1
+        fit.strengths[place], chosen[place] = abs(strength), columns[number]
+    return count
+
+
+@helper
+def _solve(gram: Pointer, vector: Pointer, size: int) -> None:
+    """Replace `vector` by the solution of a positive definite system, by Cholesky's method."""
+    for row in range(size):
+        for column in range(row + 1):
+            rest = gram[row * _SIDE + column]
+            for k in range(column):
+                rest -= gram[row * _SIDE + k] * gram[column * _SIDE + k]
+            gram[row * _SIDE + column] = np.sqrt(rest) if column == row else rest / gram[column * _SIDE + column]
+        for k in range(row):
+            vector[row] -= gram[row * _SIDE + k] * vector[k]
+        vector[row] /= gram[row * _SIDE + row]
+    for row in range(size - 1, -1, -1):
+        for k in range(row + 1, size):
+            vector[row] -= gram[k * _SIDE + row] * vector[k]
+        vector[row] /= gram[row * _SIDE + row]
+
+
+@wide_helper
+def _newton_step(fit: LinearFit, node: Node, size: int, is_logistic: bool, cancelled: Pointer) -> None:
+    gram, step, coefficients = fit.gram, fit.step, fit.coefficients
+    for row in range(size):
+        step[row] = -RIDGE * coefficients[row]
+        for column in range(row + 1):
+            gram[row * _SIDE + column] = RIDGE * (column == row)
+    for i in range(node.n):
+        if is_raised(cancelled):
+            return
+        values, weight, fitted = ahead(fit.design, i * size), node.bag.weights[i] / node.weight * node.n, 0.0
+        for row in range(size):
+            fitted += coefficients[row] * values[row]
+        fitted = 1 / (1 + np.exp(-fitted)) if is_logistic else fitted
+        curvature = weight * max(fitted * (1 - fitted), 1e-3) if is_logistic else weight
+        for row in range(size):
+            step[row] += weight * (fit.response[i] - fitted) * values[row]
+            factor = curvature * values[row]
+            for column in range(row + 1):
+                gram[row * _SIDE + column] += factor * values[column]
+    _solve(gram, step, size)
+    for row in range(size):
+        coefficients[row] += step[row]
+
+
+@helper
+def fit_direction(
+    fit: LinearFit,
+    table: RankTable,
+    node: Node,
+    work: Any,
+    chosen: Pointer,
+    count: int,
+    is_logistic: bool,
+    out: Pointer,
+) -> bool:
+    """Write the weights of the chosen columns, in the columns' own units. Returns whether there is a direction."""
+    size = count + 1
+    for term in range(count):
+        fit.per_spread[term] = standardise(table, node, chosen[term], ahead(fit.design, term), size)
+    mean = 0.0
+    for i in range(node.n):
+        fit.design[i * size + count] = 1.0
+        mean += node.bag.weights[i] / node.weight * fit.response[i]
+    for term in range(size):
+        fit.coefficients[term] = 0.0
+    for i in range(0 if is_logistic else node.n):
+        fit.response[i] -= mean
+    for _ in range(NEWTON_STEPS if is_logistic else 1):
+        _newton_step(fit, node, size, is_logistic, work.block.cancelled)
+
+    length = 0.0
+    for term in range(count):
+        length += abs(fit.coefficients[term])
+    for term in range(count):
+        out[term] = fit.coefficients[term] / length * fit.per_spread[term]
+    return 0 < length < np.inf

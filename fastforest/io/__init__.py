@@ -1,0 +1,1 @@
+"""Models in files and in other libraries' formats."""

@@ -1,0 +1,53 @@
+"""The links of a compact tree, as a file holds them: one bit a node where the numbering is depth first.
+
+In depth-first numbering, splits and leaves are each counted in the order of a walk that takes the left child first.
+"""
+
+import numpy as np
+
+from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.pointers import choose
+
+
+@lean_kernel
+def trace_shape(child: np.ndarray, is_split: np.ndarray, stack: np.ndarray) -> bool:
+    """Note which steps of the walk meet a split. Returns whether the numbering is depth first."""
+    stack[0] = top = n_splits = 0
+    for step in range(len(child)):
+        link = child[stack[top]]
+        is_split[step] = link >= 0
+        if link != choose(link >= 0, 2 * n_splits + 1, ~(step - n_splits)):
+            return False
+        stack[top], stack[top + 1] = link + 1, link
+        top += choose(link >= 0, 1, -1)
+        n_splits += link >= 0
+    return True
+
+
+@lean_kernel
+def link_shape(is_split: np.ndarray, child: np.ndarray, stack: np.ndarray) -> bool:
+    """Undo `trace_shape`, for any bits. Returns whether they are a whole tree. `stack` has two more than the nodes."""
+    stack[0] = top = n_splits = 0
+    for step in range(len(child)):
+        if (top < 0) | (2 * n_splits >= len(child)):
+            return False
+        left = 2 * n_splits + 1
+        child[stack[top]] = choose(is_split[step], left, ~(step - n_splits))
+        stack[top], stack[top + 1] = left + 1, left  # after a leaf, these lie above the top
+        top += choose(is_split[step], 1, -1)
+        n_splits += is_split[step]
+    return top < 0
+
+
+@lean_kernel
+def is_linked(child: np.ndarray, is_named: np.ndarray) -> bool:
+    """Whether an odd number of links name each split and leaf once, with children after their parent."""
+    n_splits = len(child) // 2
+    for node in range(len(child)):
+        link = np.int64(child[node])
+        is_sound = (link & 1 == 1) & (node < link) & (link < len(child)) | (link < 0) & (~link <= n_splits)
+        place = choose(link >= 0, link >> 1, n_splits + ~link)
+        if not is_sound or is_named[place]:
+            return False
+        is_named[place] = True
+    return True

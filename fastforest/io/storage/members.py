@@ -1,0 +1,148 @@
+"""The sections of a forest's file that say what its members are, which rows they saw, and which targets they keep."""
+
+from collections.abc import Callable, Hashable, Sequence
+from copy import copy
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastforest.data.limits import MAX_ROWS
+from fastforest.estimators.base import PredictorCache, describe_fit
+from fastforest.estimators.quantiles import LeafTargets, check_leaf_targets
+from fastforest.estimators.sampling import MAX_DRAWS, Sampling
+from fastforest.io.storage.description import own_attributes, read_estimator, write_estimator
+from fastforest.io.storage.faults import is_count, lies_in, require
+from fastforest.io.storage.ragged import blocks, read_ragged, write_ragged
+from fastforest.io.storage.values import Sink, Source
+from fastforest.tree.tree import Tree
+
+Item = TypeVar("Item")
+_TARGET_TYPES = {"counts": np.int32, "ranks": np.int32, "shares": np.float64}
+
+
+def write_members(forest: Any, sink: Sink) -> dict[str, Any]:
+    """Members differ in little but their seed, unless the forest was merged or warm-started."""
+    members, names = forest.estimators_, forest._tree_class._get_param_names()
+    if any(type(member) is not forest._tree_class for member in members):
+        raise TypeError(f"Each member of estimators_ must be a {forest._tree_class.__name__} of fastforest.")
+    states = [member.random_state if type(member.random_state) is int else None for member in members]
+    templates = [copy(member) for member in members]
+    for template, state in zip(templates, states, strict=True):
+        template.random_state = template.random_state if state is None else None
+
+    def settings(template: Any) -> tuple:
+        values = {name: getattr(template, name) for name in names} | own_attributes(template)
+        return tuple((name, id(value)) for name, value in values.items())
+
+    templates, numbers = _distinct(templates, settings)
+    return {
+        "templates": [write_estimator(template, sink) for template in templates],
+        "template": numbers,
+        "random_state": states,
+    }
+
+
+def read_members(entry: dict[str, Any], forest: Any, fitted: dict[str, Any], trees: list[Tree], source: Source) -> list:
+    classes = fitted.get("classes_")
+    classes = [classes] if isinstance(classes, np.ndarray) else classes
+    description, templates = describe_fit(fitted["schema_"], classes, fitted["n_outputs_"]), []
+    for each in entry["templates"]:
+        template, attributes = read_estimator(each, source)
+        require(type(template) is forest._tree_class, "a member does not suit its forest")
+        require(len(attributes) <= 64, "a member has too many attributes")  # each member gets a copy
+        templates.append(vars(template) | attributes | description)
+    members = []
+    chosen, states = _choose(templates, entry["template"], len(trees)), entry["random_state"]
+    require(len(states) == len(trees), "each tree needs its random_state")
+    for tree, shared, state in zip(trees, chosen, states, strict=True):
+        members.append(object.__new__(forest._tree_class))
+        vars(members[-1]).update(shared, tree_=tree, _cache=PredictorCache())
+        if state is not None:
+            members[-1].random_state = state
+    return members
+
+
+def write_sampling(members: list, sink: Sink) -> dict[str, Any] | None:
+    samplings, numbers = _distinct([getattr(member, "_sampling", None) for member in members], id)
+    seeds = [None if number is None else int(member._seed) for member, number in zip(members, numbers, strict=True)]
+    recipes = [
+        {
+            "rows": int(each.n_rows),
+            "draws": None if each.n_draws is None else int(each.n_draws),
+            "weights": None if each.weights is None else sink.put(np.asarray(each.weights, np.float64)),
+            "groups": None if each.groups is None else sink.put(np.asarray(each.groups, np.int32)),
+            "fingerprint": None if each.fingerprint is None else int(each.fingerprint),
+        }
+        for each in samplings
+    ]
+    return {"recipes": recipes, "recipe": numbers, "seed": seeds} if recipes else None
+
+
+def read_sampling(entry: dict[str, Any], members: list, source: Source) -> None:
+    recipes = [_read_recipe(each, source) for each in entry["recipes"]]
+    sizes = {(each.fingerprint, each.n_rows) for each in recipes if each.fingerprint is not None}
+    require(len(sizes) == len(dict(sizes)), "two samples of the same data differ in their number of rows")
+    samplings = _choose(recipes, entry["recipe"], len(members))
+    require(len(entry["seed"]) == len(members), "each tree needs its seed")
+    for member, sampling, seed in zip(members, samplings, entry["seed"], strict=True):
+        if sampling is not None:
+            require(is_count(seed, 0, 2**32 - 1), "a seed is out of range")
+            member._sampling, member._seed = sampling, seed
+
+
+def _read_recipe(entry: dict[str, Any], source: Source) -> Sampling:
+    n_rows, n_draws, weights, groups = entry["rows"], entry["draws"], entry["weights"], entry["groups"]
+    require(is_count(n_rows, 1, MAX_ROWS), "a sample's number of rows is out of range")
+    require(n_draws is None or is_count(n_draws, 1, MAX_DRAWS), "a sample's number of draws is out of range")
+    require(entry["fingerprint"] is None or is_count(entry["fingerprint"]), "a fingerprint is out of range")
+    if weights is not None:
+        weights = source.get(weights, np.float64)
+        require(len(weights) == n_rows and lies_in(weights, 0, np.inf) and weights.any(), "the rows' weights are wrong")
+    if groups is not None:
+        groups = source.get(groups, np.int32)
+        require(len(groups) == n_rows and lies_in(groups, 0, n_rows), "the rows' groups are wrong")
+    return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"])
+
+
+def write_targets(members: list, sink: Sink) -> dict[str, Any] | None:
+    everyone = [getattr(member, "_leaf_targets", None) for member in members]
+    scales, numbers = _distinct([kept and kept.values for kept in everyone], id)
+    keepers = [member for member, kept in zip(members, everyone, strict=True) if kept]
+    entries = []
+    for block in blocks([member._leaf_targets.ranks.size for member in keepers], [None] * len(keepers)):
+        records = []
+        for member in keepers[block]:
+            check_leaf_targets(kept := member._leaf_targets, member.tree_)
+            records.append({"counts": np.diff(kept.starts), "ranks": kept.ranks, "shares": kept.shares})
+        entries.append(write_ragged(records, _TARGET_TYPES, sink))
+    return {"scales": list(map(sink.put, scales)), "scale": numbers, "blocks": entries} if scales else None
+
+
+def read_targets(entry: dict[str, Any], members: list, source: Source) -> None:
+    n_outputs = members[0].n_outputs_
+    scales = [source.get(each, np.float64).reshape(n_outputs, -1) for each in entry["scales"]]
+    for values in scales:
+        require(np.isfinite(values).all() and (values[:, :-1] <= values[:, 1:]).all(), "its targets are not sorted")
+    chosen = _choose(scales, entry["scale"], len(members))
+    keepers = [(member, values) for member, values in zip(members, chosen, strict=True) if values is not None]
+    records = [record for block in entry["blocks"] for record in read_ragged(block, _TARGET_TYPES, source)]
+    require(len(records) == len(keepers), "a tree lacks the targets that it kept")
+    for (member, values), record in zip(keepers, records, strict=True):
+        starts = np.zeros(len(record["counts"]) + 1, np.int32)
+        np.add.accumulate(record["counts"], out=starts[1:])
+        member._leaf_targets = LeafTargets(starts, record["ranks"].reshape(n_outputs, -1), record["shares"], values)
+        check_leaf_targets(member._leaf_targets, member.tree_)
+
+
+def _distinct(items: Sequence[Item | None], key: Callable[[Item], Hashable]) -> tuple[list[Item], list[int | None]]:
+    """The first item with each key, and every item's position among those. None stays None."""
+    firsts: dict[Hashable, tuple[int, Item]] = {}
+    numbers = [None if item is None else firsts.setdefault(key(item), (len(firsts), item))[0] for item in items]
+    return [item for _, item in firsts.values()], numbers
+
+
+def _choose(items: list, numbers: list, n_trees: int) -> list:
+    """Undo `_distinct`."""
+    is_sound = all(number is None or is_count(number, 0, len(items) - 1) for number in numbers)
+    require(is_sound and len(numbers) == n_trees, "a tree refers to something that the file lacks")
+    return [None if number is None else items[number] for number in numbers]

@@ -1,0 +1,109 @@
+"""One tree as a CSV table with a row for each node."""
+
+import csv
+import io
+import json
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from fastforest.estimators.forest import Forest
+from fastforest.io.storage.container import VERSION
+from fastforest.io.storage.description import write_model
+from fastforest.io.storage.faults import require
+from fastforest.io.storage.table_cells import CUT, EACH_LEVEL, LEVELS, SUM, Vocabulary, as_text, spread
+from fastforest.io.storage.trees import Traits
+from fastforest.io.storage.values import Inline
+from fastforest.plot.axes import shorten
+from fastforest.plot.outline import Entry, Outline
+from fastforest.tree.compact import Arrays
+
+_LONGEST_BRANCH = 200
+
+
+def write_node_table(model: Any, file: BinaryIO) -> None:
+    if isinstance(model, Forest):
+        raise ValueError(
+            "A CSV table holds a single tree. Save one of the forest's trees, as in save(forest[0], path), or the "
+            "whole forest under a name that does not end in .csv."
+        )
+    tree, words = model.tree_, Vocabulary(vars(model))
+    Traits.of(model, vars(model)).check(tree)
+    description = {"version": VERSION, "nodes": tree.node_count} | write_model(model, Inline())
+    arrays, rows = tree.arrays(), {}
+    for entry in Outline(model, tree, None, None, None).walk(None):
+        test = _test_cells(arrays, entry.node, tree.n_levels, tree.missing == "learned", words) if entry.split else {}
+        rows[entry.node] = _place_cells(entry) | test | _number_cells(arrays, entry.node, test.get("threshold"), words)
+    rows[0] |= spread("model", json.dumps(description))
+
+    first = [
+        "node",
+        "parent",
+        "branch",
+        *words.predictions,
+        "split",
+        "feature",
+        "threshold",
+        "missing",
+        "left",
+        "right",
+    ]
+    headings = dict.fromkeys([*first, *words.numbers])
+    others = dict.fromkeys(heading for row in rows.values() for heading in row if heading not in headings)
+    headings |= dict.fromkeys(sorted(others, key=lambda heading: (heading[:5] == "model", heading[:5] == "exact")))
+    text = io.StringIO()
+    # Quotes keep a name whole in a spreadsheet that also splits at semicolons.
+    table = csv.DictWriter(text, list(headings), quoting=csv.QUOTE_NONNUMERIC)
+    table.writeheader()
+    table.writerows(rows[node] for node in range(tree.node_count))
+    file.write(text.getvalue().encode("utf-8-sig"))  # without the mark, Excel reads a local encoding
+
+
+def _place_cells(entry: Entry) -> dict[str, Any]:
+    if entry.branch is None:
+        return {"node": entry.node}
+    relation, values, takes_missing = entry.branch
+    value = f"{{{', '.join(values)}}}" if relation.endswith("in") else values[0]
+    rule = " ".join([*entry.subject, relation, value, *["or missing"] * takes_missing])
+    return {"node": entry.node, "parent": entry.parent, "branch": as_text(shorten(rule, _LONGEST_BRANCH))}
+
+
+def _number_cells(arrays: Arrays, node: int, threshold: Any, words: Vocabulary) -> dict[str, Any]:
+    numbers = [arrays[name][node].item() for name in ("n_samples", "weight", "impurity")]
+    for headings, value in zip(words.values, arrays["value"][node], strict=True):
+        numbers += value[: len(headings)].tolist()
+    cells = dict(zip(words.numbers, numbers, strict=True))
+    for heading, names, shares in zip(words.predictions, words.classes, arrays["value"][node], strict=False):
+        cells[heading] = as_text(names.texts[shares.argmax()])
+    if threshold == -np.inf:
+        cells["threshold"] = as_text("-inf")
+    return cells | spread("exact", json.dumps([*numbers, threshold]))
+
+
+def _test_cells(arrays: Arrays, node: int, n_levels: np.ndarray, routes_missing: bool, words: Vocabulary) -> dict:
+    column, starts = int(arrays["feature"][node]), arrays["oblique_start"]
+    cells = {name: arrays[name][node].item() for name in ("left", "right")}
+    cells["feature"] = as_text(words.features.texts[column])
+    if arrays["many_way"][node]:
+        return cells | {"split": EACH_LEVEL}
+    if routes_missing:
+        cells["missing"] = "left" if arrays["missing_left"][node] else "right"
+    threshold = arrays["threshold"][node].item()
+    if len(starts) and (terms := range(starts[node], starts[node + 1])):
+        pairs = [[arrays["oblique_weight"][t], words.features.texts[arrays["oblique_feature"][t]]] for t in terms]
+        return cells | {"split": SUM, "threshold": threshold} | _list_cells("terms", pairs)
+    if not n_levels[column]:
+        return cells | {"split": CUT, "threshold": threshold}
+
+    positions = np.arange(n_levels[column])
+    if len(arrays["level_start"]) and arrays["level_start"][node] >= 0:
+        positions = arrays["level_position"][arrays["level_start"][node] + positions]
+    require(routes_missing or positions.min() >= 0, "A CSV table cannot hold a level that takes neither branch.")
+    goes_left = np.where(positions < 0, arrays["missing_left"][node], positions <= threshold)
+    for heading, side in (("left levels", goes_left), ("right levels", ~goes_left)):
+        cells |= _list_cells(heading, [words.levels(column).texts[code] for code in np.flatnonzero(side)])
+    return cells | {"split": LEVELS}
+
+
+def _list_cells(heading: str, items: list) -> dict[str, str]:
+    return spread(heading, json.dumps(items, ensure_ascii=False))

@@ -1,1 +1,0 @@
-"""Compiled code only: arrays in, arrays out, and no checks of their own."""

@@ -1,0 +1,1 @@
+"""Trees as rules, DOT and pictures, and the plots of results."""

@@ -1,0 +1,59 @@
+"""Text that keeps its size in data units, so that it fits its box at any zoom. Imports matplotlib: import it late."""
+
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox
+
+from fastforest.plot.axes import text_style
+
+FONT_SIZE = 10.0  # in data units
+UNHINTED: Any = {"text.hinting": "no_hinting"}  # letters that snap to pixels make small text too wide for its box
+RULER_SCALE = 8  # text is measured this much enlarged, where whole pixels do not distort it
+
+
+class ScaledText(Text):
+    def fit(self) -> bool:
+        """Take the size that the Axes now asks for. False if that is less than a font can be drawn at."""
+        assert self.axes is not None
+        dpi = self.axes.figure.dpi
+        size = FONT_SIZE * abs(self.axes.transData.get_matrix().diagonal()[:2]).min() * 72 / dpi
+        if self.get_fontsize() != max(size, 1):
+            self.set_fontsize(max(size, 1))
+        return size >= 1 and size * dpi / 72 >= 2
+
+    def draw(self, renderer: RendererBase) -> None:
+        if self.fit():
+            with rc_context(UNHINTED):
+                super().draw(renderer)
+
+    def get_window_extent(self, *arguments: Any, **options: Any) -> Bbox:
+        with rc_context(UNHINTED):
+            return super().get_window_extent(*arguments, **options)
+
+
+class Lettering:
+    """Measures and writes lines of text in one style."""
+
+    def __init__(self, **style: Any) -> None:
+        self.style: dict[str, Any] = {**text_style(), "ha": "center", "va": "top", "fontsize": FONT_SIZE, **style}
+        self._ruler, self._renderer = ScaledText(**self.style), RendererAgg(1, 1, 72 * RULER_SCALE)
+        self._ruler.set_figure(Figure(dpi=72 * RULER_SCALE))
+        self._sizes = {"": (0.0, 0.0)}
+
+    def measure(self, lines: list[str]) -> tuple[float, float]:
+        if (text := "\n".join(lines)) not in self._sizes:
+            self._ruler.set_text(text)
+            extent = self._ruler.get_window_extent(self._renderer)
+            self._sizes[text] = extent.width / RULER_SCALE, extent.height / RULER_SCALE
+        return self._sizes[text]
+
+    def write(self, ax: Axes, x: float, top: float, lines: list[str]) -> None:
+        text = ScaledText(x, top, "\n".join(lines), clip_on=True, in_layout=False, **self.style)
+        ax.add_artist(text)
+        text.fit()

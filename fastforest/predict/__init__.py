@@ -1,0 +1,1 @@
+"""The ensemble that a fitted model predicts through, and its walks."""

@@ -1,0 +1,1 @@
+"""One fitted tree: its arrays, the checks on them, and pruning."""

@@ -1,0 +1,114 @@
+"""Makes a `Tree` smaller. Every function returns a compacted tree, and leaves the given one as it is."""
+
+import numpy as np
+
+from fastforest.data.held_out import HeldOut
+from fastforest.jit.decorators import frozen
+from fastforest.predict.fractions import new_walk
+from fastforest.tree.compact import LEAF
+from fastforest.tree.complexity import choose_best_first, cut_weakest_links, sum_leaves
+from fastforest.tree.fractions import Walk, predict_shares
+from fastforest.tree.reduced_error import (
+    Credit,
+    Scoring,
+    SharedRows,
+    admit_splits,
+    credit_splits,
+    dismiss_splits,
+    list_visitors,
+)
+from fastforest.tree.tree import Tree
+
+
+def cost_complexity_prune(tree: Tree, alpha: float) -> Tree:
+    """The smallest subtree with the least weighted impurity plus `alpha` for each leaf; for 0, the tree itself."""
+    if alpha == 0:
+        return tree
+    nodes = _weakest_links(tree, alpha)[0]
+    becomes_leaf = np.zeros(tree.node_count, bool)
+    becomes_leaf[nodes] = True
+    return tree._collapse(becomes_leaf) if len(nodes) else tree
+
+
+def cost_complexity_path(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """The alphas at which the tree loses a split, after a first 0, and its leaves' weighted impurity at each."""
+    return _weakest_links(tree, np.inf)[1:]
+
+
+def stop_early(tree: Tree, held_out: HeldOut) -> Tree:
+    """The tree as it would have grown, had each split needed to improve the validation score."""
+    walk, parent = new_walk(tree), tree.ancestry()[0]
+    credit, shared = _weigh_splits(tree, walk, parent, held_out)
+    walk.is_split[:] = False
+    shared.predicted[:] = walk.value[0]
+    admit_splits(walk, parent, credit, shared)
+    return tree._collapse(~walk.is_split)
+
+
+def reduced_error_prune(tree: Tree, held_out: HeldOut, strict: bool) -> Tree:
+    """Bottom up, make a leaf of each split where that raises the validation score, or unless `strict`, keeps it."""
+    walk, parent = new_walk(tree), tree.ancestry()[0]
+    credit, shared = _weigh_splits(tree, walk, parent, held_out)
+    if len(shared.X):
+        predict_shares(walk, shared.X, shared.predicted)
+    dismiss_splits(walk, parent, credit, shared, strict)
+    return tree._collapse(~walk.is_split)
+
+
+def keep_best_leaves(tree: Tree, n_leaves: int) -> Tree:
+    """The part of a two-way tree that grows first, if the split that lowers the impurity most always comes next."""
+    cost, parent = tree.weight * tree.impurity, tree.ancestry()[0]
+    gain = cost - np.bincount(parent[1:], cost[1:], len(cost))
+    return tree._collapse(~choose_best_first(tree.left, gain, min(n_leaves - 1, len(cost))))
+
+
+def drop_idle_splits(tree: Tree, least_weight: float) -> Tree:
+    """Make a leaf of every subtree that gets no more than `least_weight` more of its training rows right."""
+    errors = tree.weight * (1 - tree.value[:, 0].max(axis=1))
+    return tree._collapse(errors - sum_leaves(tree.ancestry()[0], tree.left, errors) <= least_weight)
+
+
+def _weakest_links(tree: Tree, limit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    arrays, parent = tree.arrays(), tree.ancestry()[0]
+    left, cost = arrays["left"], arrays["weight"] / arrays["weight"][0] * arrays["impurity"]
+    n_extra = sum_leaves(parent, left, np.ones(len(left))) - 1
+    saving = cost - sum_leaves(parent, left, cost)
+    nodes, alphas, rises = cut_weakest_links(parent, saving, n_extra, float(limit))
+    return nodes, np.append(0.0, alphas), np.cumsum(np.append(cost[left == LEAF].sum(), rises))
+
+
+def _weigh_splits(tree: Tree, walk: Walk, parent: np.ndarray, held_out: HeldOut) -> tuple[Credit, SharedRows]:
+    """What each split does for the rows that take one path, and the other rows, whose predictions are still zero."""
+    matrix, targets, weights = held_out
+    ends = tree._ends(matrix)
+    is_shared = walk.is_split[ends] & (tree.missing == "share")
+    predicted = tree.value.argmax(axis=2) if tree.is_classifier else tree.value[:, :, 0]
+    scales = np.empty(0) if tree.is_classifier else _error_scales(targets, weights)
+    scoring = Scoring(*(frozen(array, np.float64) for array in (predicted, targets, weights * ~is_shared, scales)))
+    credit = Credit(*np.zeros((2, tree.node_count)))
+    credit_splits(scoring, parent, frozen(ends), credit)
+
+    X = frozen(matrix[is_shared] if is_shared.any() else np.empty((0, 0)), np.float64)
+    labels, width = targets[is_shared, 0].astype(np.intp), tree.max_n_classes
+    return credit, SharedRows(
+        X, labels, weights[is_shared], np.zeros((len(X), width)), *_visitors(walk, X), np.empty(width)
+    )
+
+
+def _visitors(walk: Walk, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    counts = np.zeros(len(walk.weight), np.intp)
+    if len(X):
+        list_visitors(walk, X, counts, np.empty(0, np.int32), np.empty(0))
+    starts = np.append(0, np.cumsum(counts))
+    visitors, shares = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+    if len(X):
+        list_visitors(walk, X, starts[:-1].copy(), visitors, shares)
+    return starts, visitors, shares
+
+
+def _error_scales(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each output's standard deviation, since R² averages the outputs' squared errors over their variances."""
+    shifted = targets - targets[weights.argmax()]  # so that a constant output has a variance of exactly 0
+    deviations = shifted - np.average(shifted, axis=0, weights=weights)
+    scales = np.sqrt(np.average(deviations**2, axis=0, weights=weights))
+    return np.where(scales > 0, scales, scales.max() or 1.0)

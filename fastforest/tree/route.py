@@ -1,0 +1,59 @@
+"""Which way a row goes at a split, for every kind of split."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.pointers import Pointer
+from fastforest.tree.fields import Tests
+
+
+class Nodes(NamedTuple):
+    """A whole tree for kernels outside the hot paths; `Tree._nodes()` makes it. `tests` are indexed by node."""
+
+    tests: Tests
+    left: Pointer
+    right: Pointer
+    many_way: Pointer
+    routes_missing: bool  # as in CART; otherwise a missing value has no one child
+
+
+@helper
+def tested_value(tests: Tests, test: int, row: Pointer, has_levels: bool, has_oblique: bool) -> float:
+    """The number that a two-way test compares with its threshold; NaN if it is missing."""
+    if has_oblique and tests.oblique_start[test] < tests.oblique_start[test + 1]:
+        projection = 0.0
+        for term in range(tests.oblique_start[test], tests.oblique_start[test + 1]):
+            projection += tests.oblique_weight[term] * row[tests.oblique_feature[term]]
+        return projection
+    value = np.float64(row[tests.feature[test]])
+    if has_levels and tests.level_start[test] >= 0 and value == value:
+        position = tests.level_position[tests.level_start[test] + int(value)]
+        return position if position >= 0 else np.nan
+    return value
+
+
+@helper
+def goes_right(tests: Tests, test: int, value: float) -> bool:
+    return (value > tests.threshold[test]) | ((value != value) & (not tests.missing_left[test]))
+
+
+@helper
+def next_node(nodes: Nodes, node: int, row: Pointer) -> int:
+    """The child of a split node that an encoded row goes to, or -1 if its value is missing and has no one child."""
+    tests = nodes.tests
+    value = tested_value(tests, node, row, len(tests.level_start) > 0, len(tests.oblique_start) > 0)
+    if value != value and not nodes.routes_missing:
+        return -1
+    return nodes.left[node] + (int(value) if nodes.many_way[node] else goes_right(tests, node, value))
+
+
+@lean_kernel
+def find_ends(nodes: Nodes, X: np.ndarray, ends: np.ndarray) -> None:
+    """The node where each row's one path ends: a leaf, or a split that cannot route its missing value."""
+    for i in range(len(X)):
+        node = 0
+        while node >= 0:
+            ends[i] = node
+            node = next_node(nodes, node, X[i]) if nodes.left[node] >= 0 else -1

@@ -1,0 +1,213 @@
+"""Every node's split is as good as brute force finds. Scores are compared, not cuts, so ties cannot matter."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
+from tests import twins
+
+FAST = [("gini", 2), ("gini", 3), ("gini", 20), ("entropy", 2), ("entropy", 7), ("squared_error", 0)]
+PLAIN = [("gain_ratio", 3), ("misclassification", 3), ("absolute_error", 0), ("poisson", 0)]
+
+
+def make_table(rng, n_rows, n_classes, *, n_features=11, gaps=False, signal=1.0):
+    """Columns with from one to all distinct values, so that nodes meet every way of searching."""
+    X = rng.normal(size=(n_rows, n_features))
+    for j in range(n_features):
+        if steps := (0, 1, 4, 0, 40, 0.3, 300)[j % 7]:
+            X[:, j] = np.round(X[:, j] * steps)
+    X[:, -1] = np.where(rng.random(n_rows) < 0.05, X[:, -1], 0)
+    y = signal * (X[:, 0] + np.sign(X[:, 1]) * X[:, 2] / 4) + rng.normal(size=n_rows)
+    if gaps:
+        X[rng.random(X.shape) < rng.choice([0, 0.1, 0.6], n_features)] = np.nan
+        y += np.isnan(X[:, 3])
+    if n_classes:
+        return X, np.searchsorted(np.quantile(y, np.linspace(0, 1, n_classes + 1)[1:-1]), y)
+    return X, np.round(np.exp(y / 2), 1)
+
+
+def make_weights(rng, kind, n_rows):
+    if kind == "whole":
+        return rng.integers(0, 4, n_rows).astype(float)
+    return rng.lognormal(0, 2, n_rows) * (rng.random(n_rows) > 0.1) if kind == "real" else np.ones(n_rows)
+
+
+def tree_for(n_classes, **parameters):
+    return (DecisionTreeClassifier if n_classes else DecisionTreeRegressor)(random_state=0, **parameters)
+
+
+def assert_exact(model, X, y, w):
+    tree, criterion = model.tree_, model.criterion
+    least_weight, depth = model.min_weight_fraction_leaf * w.sum(), tree.ancestry()[1]
+    for node, rows in twins.rows_by_node(tree, X, np.flatnonzero(w)).items():
+        assert tree.n_samples[node] == len(rows) >= model.min_samples_leaf
+        assert tree.weight[node] == pytest.approx(w[rows].sum())
+        is_pure = (y[rows] == y[rows[0]]).all()
+        impurity = 0.0 if is_pure else twins.impurity(criterion, y[rows], w[rows])
+        assert tree.impurity[node] == pytest.approx(impurity, abs=1e-9)
+        if is_pure or depth[node] == model.max_depth:
+            assert tree.left[node] == -1
+            continue
+        best = twins.best_score(criterion, X[rows], y[rows], w[rows], model.min_samples_leaf, least_weight)
+        if tree.left[node] == -1:
+            assert best == -np.inf
+            continue
+        left = twins.goes_left(tree, node, X[rows])
+        assert twins.split_score(criterion, y[rows], w[rows], left) == pytest.approx(best, rel=1e-7, abs=1e-9)
+        x = X[rows, tree.feature[node]]
+        if not np.isnan(x[left]).all() and not np.isnan(x[~left]).all():
+            assert tree.threshold[node] == pytest.approx((np.nanmax(x[left]) + np.nanmin(x[~left])) / 2)
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("weights", ["none", "whole", "real"])
+@pytest.mark.parametrize(("criterion", "n_classes"), FAST)
+def test_full_trees(criterion, n_classes, weights, gaps):
+    rng = np.random.default_rng([n_classes, len(weights), gaps])
+    X, y = make_table(rng, 330, n_classes, gaps=gaps)
+    w = make_weights(rng, weights, len(y))
+    assert_exact(tree_for(n_classes, criterion=criterion).fit(X, y, w), X, y, w)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("criterion", "n_classes"), FAST)
+def test_large_nodes(criterion, n_classes, seed):
+    """Without signal the best cut is a chance one, often at an end or inside a bucket: the hard case for bounds."""
+    rng = np.random.default_rng([n_classes, seed])
+    X, y = make_table(rng, (2000, 9000)[seed == 5], n_classes, gaps=seed % 2, signal=(0, 1, 0.1)[seed // 2])
+    w = make_weights(rng, ("none", "whole", "real")[seed % 3], len(y))
+    assert_exact(tree_for(n_classes, criterion=criterion, max_depth=4).fit(X, y, w), X, y, w)
+
+
+@pytest.mark.parametrize(
+    "limit", [{"min_samples_leaf": 3}, {"min_samples_leaf": 70}, {"min_weight_fraction_leaf": 0.043}], ids=str
+)
+@pytest.mark.parametrize(("criterion", "n_classes"), FAST + PLAIN[:1])
+def test_limits_on_leaves(criterion, n_classes, limit):
+    rng = np.random.default_rng([n_classes, len(str(limit))])
+    X, y = make_table(rng, 700, n_classes, gaps=True, signal=0.2)
+    w = make_weights(rng, "whole", len(y))
+    assert_exact(tree_for(n_classes, criterion=criterion, max_depth=7, **limit).fit(X, y, w), X, y, w)
+
+
+@pytest.mark.parametrize("weights", ["none", "real"])
+@pytest.mark.parametrize(("criterion", "n_classes"), PLAIN)
+def test_other_criteria(criterion, n_classes, weights):
+    rng = np.random.default_rng([len(criterion), len(weights)])
+    X, y = make_table(rng, 70, n_classes, n_features=4, gaps=True)
+    w = make_weights(rng, weights, len(y))
+    assert_exact(tree_for(n_classes, criterion=criterion).fit(X, y, w), X, y, w)
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), [("gini", 3), ("squared_error", 0), ("absolute_error", 0)])
+def test_several_outputs(criterion, n_classes):
+    rng = np.random.default_rng(len(criterion))
+    X, y = make_table(rng, 50, n_classes, n_features=4, gaps=True)
+    y, w = np.column_stack([y, rng.permutation(y) // 2]), make_weights(rng, "real", len(y))
+    assert_exact(tree_for(n_classes, criterion=criterion).fit(X, y, w), X, y, w)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_hundreds_of_classes(criterion):
+    X, y = make_table(np.random.default_rng(0), 2500, 700, n_features=5)
+    assert_exact(tree_for(700, criterion=criterion, max_depth=3).fit(X, y), X, y, np.ones(len(y)))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_ranks_past_two_bytes(n_classes):
+    X, y = make_table(np.random.default_rng(0), 70_000, n_classes, n_features=4, signal=0.02)
+    assert_exact(tree_for(n_classes, max_depth=2).fit(X, y), X, y, np.ones(len(y)))
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), [("gini", 3), ("entropy", 2), ("squared_error", 0)])
+def test_sparse_input(criterion, n_classes):
+    rng = np.random.default_rng(n_classes)
+    X, y = make_table(rng, 400, n_classes, n_features=170)
+    X[rng.random(X.shape) > np.where(np.arange(170) < 3, 0.7, 0.004)] = 0
+    w = make_weights(rng, "real", len(y))
+    model = tree_for(n_classes, criterion=criterion, max_depth=8).fit(sparse.csr_array(X), y, w)
+    assert_exact(model, X, y, w)
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), FAST)
+def test_trees_of_a_forest(criterion, n_classes):
+    X, y = make_table(np.random.default_rng(n_classes), 400, n_classes, gaps=True)
+    kind = RandomForestClassifier if n_classes else RandomForestRegressor
+    forest = kind(2, criterion=criterion, max_features=None, random_state=0).fit(X, y)
+    for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+        assert_exact(tree, X, y, np.bincount(drawn, minlength=len(y)).astype(float))
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), FAST)
+def test_few_drawn_features_are_each_cut_at_their_best(criterion, n_classes):
+    X, y = make_table(np.random.default_rng(n_classes), 900, n_classes, gaps=True)
+    tree, w = tree_for(n_classes, criterion=criterion, max_features=3).fit(X, y).tree_, np.ones(len(y))
+    for node, rows in twins.rows_by_node(tree, X).items():
+        if tree.left[node] >= 0:
+            best = twins.best_score(criterion, X[rows][:, [tree.feature[node]]], y[rows], w[rows])
+            score = twins.split_score(criterion, y[rows], w[rows], twins.goes_left(tree, node, X[rows]))
+            assert score == pytest.approx(best, rel=1e-7, abs=1e-9)
+
+
+@pytest.mark.parametrize("n_features", [3, 40, 75, 100, 2000])
+def test_rows_of_every_width(n_features):
+    """Ranks are read from short rows by one, two or three shuffles, from long ones singly, and the widest have none."""
+    rng = np.random.default_rng(n_features)
+    n_rows = 100 if n_features > 100 else 700
+    X, y = make_table(rng, n_rows, 2, n_features=max(n_features, 4), gaps=True)
+    X[:, 4:] += rng.normal(size=X[:, 4:].shape)
+    assert_drawn_features_exact(RandomForestClassifier(3, bootstrap=False, random_state=0).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize(("n_rows", "n_features", "depth"), [(2500, 1300, 5), (70_000, 120, 2)])
+def test_large_nodes_of_wide_tables(n_rows, n_features, depth):
+    """They read a copy of the ranks by column, here of none to three bytes each."""
+    X, y = make_table(np.random.default_rng(n_rows), n_rows, 2, n_features=n_features, gaps=True, signal=0)
+    X[:, 5] = 1
+    forest = RandomForestClassifier(3, max_depth=depth, bootstrap=False, random_state=0, n_jobs=2)
+    assert_drawn_features_exact(forest.fit(X, y), X, y)
+
+
+def assert_drawn_features_exact(forest, X, y):
+    for tree in (member.tree_ for member in forest):
+        for node, rows in twins.rows_by_node(tree, X).items():
+            assert tree.n_samples[node] == len(rows)
+            if tree.left[node] >= 0:
+                w, left = np.ones(len(rows)), twins.goes_left(tree, node, X[rows])
+                best = twins.best_score("gini", X[rows][:, [tree.feature[node]]], y[rows], w)
+                assert twins.split_score("gini", y[rows], w, left) == pytest.approx(best, rel=1e-7, abs=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_distinct", [1, 2, 256, 257, 625, 626, 5000])
+def test_columns_of_few_and_many_values_rank_alike(n_distinct, dtype):
+    """Long columns are ranked by hashing until they prove to have too many values, and then by sorting."""
+    rng = np.random.default_rng(n_distinct)
+    values = np.sort(rng.normal(size=n_distinct).astype(dtype))
+    values[1:2] = np.nextafter(values[:1], dtype(np.inf))[: n_distinct - 1]
+    y = rng.permutation(np.arange(5000) % n_distinct)
+    for x in values[y], np.where(y == 0, np.nan, values[y]):
+        X = np.column_stack([np.zeros(5000, dtype), x])
+        np.testing.assert_array_equal(DecisionTreeRegressor().fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_every_walk_ends_where_the_arrays_say(n_classes, dtype):
+    rng = np.random.default_rng(n_classes)
+    X, y = make_table(rng, 600, n_classes, gaps=True)
+    forest = (RandomForestClassifier if n_classes else RandomForestRegressor)(21, min_samples_leaf=2, random_state=0)
+    trees = [member.tree_ for member in forest.fit(X, y)]
+    X = make_table(rng, 777, n_classes, gaps=True)[0].astype(dtype)
+    on_edge = np.flatnonzero((trees[0].left >= 0) & np.isfinite(trees[0].threshold))[:40]
+    for start, towards in enumerate((-np.inf, None, np.inf)):  # values at, just under and just over thresholds
+        edges = trees[0].threshold[on_edge].astype(dtype)
+        edges = edges if towards is None else np.nextafter(edges, dtype(towards))
+        X[start : 3 * len(edges) : 3][np.arange(len(edges)), trees[0].feature[on_edge]] = edges
+    leaves = np.column_stack([twins.leaves_of(tree, X) for tree in trees])
+    np.testing.assert_array_equal(forest.apply(X), leaves)
+    means = np.mean([tree.value[ends, 0] for tree, ends in zip(trees, leaves.T, strict=True)], axis=0)
+    predict = forest.predict_proba if n_classes else forest.predict
+    np.testing.assert_allclose(predict(X), means if n_classes else means[:, 0], atol=1e-12)
+    np.testing.assert_array_equal(np.concatenate([predict(row[None]) for row in X[:150]]), predict(X)[:150])

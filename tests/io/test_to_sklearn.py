@@ -1,0 +1,127 @@
+import pickle
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.ensemble
+import sklearn.tree
+from sklearn.base import clone, is_classifier
+from sklearn.inspection import partial_dependence
+
+import fastforest as ff
+from tests.saved_models import fitted, rows
+
+KINDS = [
+    f"{family}{task}"
+    for family in ("DecisionTree", "RandomForest", "ExtraTrees")
+    for task in ("Classifier", "Regressor")
+]
+random = np.random.default_rng(0)
+X, NEW = random.normal(size=(2, 200, 4)).astype(np.float32)
+AMOUNT = X[:, 0] + X[:, 1] * X[:, 2]
+GAPS, NEW_GAPS = (np.where(random.random(X.shape) < 0.15, np.nan, each) for each in (X, NEW))
+
+
+@cache
+def model_of(kind, has_gaps=True):
+    model = getattr(ff, kind)(random_state=0, max_depth=6)
+    model.set_params(**{} if "Decision" in kind else {"n_estimators": 4})
+    return model.fit(GAPS if has_gaps else X, np.digitize(AMOUNT, [-1, 1]) * 10 if is_classifier(model) else AMOUNT)
+
+
+def output(model, X):
+    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_real_estimator_predicts_the_same(kind):
+    model = model_of(kind)
+    converted = pickle.loads(pickle.dumps(ff.to_sklearn(model)))
+    assert type(converted) is getattr(sklearn.tree if "Decision" in kind else sklearn.ensemble, kind)
+    assert converted.get_params().items() <= model.get_params().items()
+    np.testing.assert_allclose(output(converted, NEW_GAPS), output(model, NEW_GAPS), rtol=1e-12)
+    np.testing.assert_allclose(converted.feature_importances_, model.feature_importances_, rtol=1e-9)
+    assert np.array_equal(converted.apply(NEW_GAPS), model.apply(NEW_GAPS))
+
+    own = clone(converted).fit(X, model.predict(X))
+    for ours, theirs in [
+        (converted, own),
+        *zip(getattr(converted, "estimators_", ()), getattr(own, "estimators_", ()), strict=True),
+    ]:
+        assert type(ours) is type(theirs)
+        assert {name for name in vars(theirs) if not name.startswith("_")} == vars(ours).keys()
+
+
+def test_names_labels_and_out_of_bag_figures_carry_over():
+    frame, y = pd.DataFrame(X, columns=list("abcd")), np.where(AMOUNT > 0, "high", "low")
+    model = ff.RandomForestClassifier(40, max_depth=3, oob_score=True, voting="soft", random_state=0).fit(frame, y)
+    converted = ff.to_sklearn(model)
+    assert np.array_equal(converted.predict(frame), model.predict(frame))
+    assert (converted.feature_names_in_.tolist(), converted.oob_score_) == (list("abcd"), model.oob_score_)
+    assert "|--- " in sklearn.tree.export_text(converted[0])
+    converted.classes_[0] = "x"
+    assert model.classes_[0] == "high"
+
+
+@pytest.mark.parametrize("name", ["multi_output_tree", "multi_output_forest", "single_leaf"])
+def test_other_shapes(name):
+    X = rows(name).astype(np.float32)
+    np.testing.assert_equal(ff.to_sklearn(fitted(name)).predict(X), fitted(name).predict(X))
+
+
+def test_a_criterion_of_ours_becomes_the_nearest():
+    model = ff.DecisionTreeClassifier(criterion="gain_ratio", ccp_alpha=0.01).fit(X, AMOUNT > 0)
+    converted = ff.to_sklearn(model)
+    assert (converted.criterion, converted.get_depth()) == ("entropy", model.get_depth())
+    assert np.array_equal(converted.predict(NEW), model.predict(NEW))
+
+
+def test_partial_dependence_by_recursion():
+    model = ff.DecisionTreeRegressor(max_depth=1).fit(X, X[:, 0] > 0)
+    found = partial_dependence(ff.to_sklearn(model), X, [0], method="recursion", grid_resolution=4)
+    assert found["average"].tolist() == [[0, 0, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("id3", "many-way"), ("c45", "many-way"), ("forest", "'色泽' of X is a category"), ("oblique_tree", "oblique")],
+)
+def test_what_scikit_learn_cannot_hold_is_refused(name, message):
+    with pytest.raises(ValueError, match=message):
+        ff.to_sklearn(fitted(name))
+
+
+def test_dates_and_strangers_are_refused():
+    with pytest.raises(ValueError, match="'day' of X is a datetime"):
+        ff.to_sklearn(ff.DecisionTreeRegressor().fit(rows("forest")[["day"]], np.arange(48)))
+    with pytest.raises(TypeError, match="must be a fastforest"):
+        ff.to_sklearn(sklearn.tree.DecisionTreeRegressor())
+    with pytest.raises(ValueError, match="not fitted"):
+        ff.to_sklearn(ff.RandomForestRegressor())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_shap(kind):
+    shap, model = pytest.importorskip("shap"), model_of(kind)
+    explanation = shap.TreeExplainer(ff.to_sklearn(model))(NEW_GAPS)
+    total = explanation.values.sum(axis=1) + explanation.base_values
+    np.testing.assert_allclose(total, output(model, NEW_GAPS), atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", KINDS[2:])  # treelite imports no single trees
+def test_treelite(kind):
+    treelite, model = pytest.importorskip("treelite"), model_of(kind)
+    found = treelite.gtil.predict(treelite.sklearn.import_model(ff.to_sklearn(model)), NEW_GAPS)
+    np.testing.assert_allclose(found.squeeze(), output(model, NEW_GAPS), atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_onnx(kind):
+    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    model = model_of(kind, has_gaps=False)
+    graph = skl2onnx.to_onnx(ff.to_sklearn(model), X[:1], options={"zipmap": False} if is_classifier(model) else None)
+    found = runtime.InferenceSession(graph.SerializeToString(), providers=["CPUExecutionProvider"]).run(
+        None, {"X": NEW}
+    )
+    np.testing.assert_allclose(found[-1].squeeze(), output(model, NEW), atol=1e-5)
