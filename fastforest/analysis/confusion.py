@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from fastforest.analysis.printing import Grid, Printed
-from fastforest.plot.axes import axes_size, get_axes, printable, shorten, text_style, text_width
+from fastforest.analysis.printing import Grid, Printed, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_PRINTED = 30  # classes; of more, the commonest mistakes are printed
-MOST_NAMED, MOST_DRAWN, MOST_DENSE = 60, 2_000, 20_000
+MOST_DRAWN, MOST_DENSE = 2_000, 20_000
 
 
 class ConfusionMatrix(Printed):
@@ -52,30 +51,10 @@ class ConfusionMatrix(Printed):
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the counts, each shaded by its share of the true class."""
+        from fastforest.plot.reports import plot_confusion_matrix
+
         self._require_at_most(MOST_DRAWN, "draw")
-        names, counts = [shorten(name, 24) for name in self._names()], self.counts
-        is_named, longest = len(names) <= MOST_NAMED, max(map(text_width, names))
-        side = np.clip(0.4 * len(names), 2.8, 11) + 0.07 * longest * is_named + 0.7
-        ax = get_axes(ax, (side, side))
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        ax.set(xlabel="predicted class", ylabel="true class")
-        ax.grid(False)
-        cell = axes_size(ax).min() / len(names)  # in points
-        if is_named:
-            style: dict[str, Any] = text_style() | {"fontsize": min(10, 0.9 * cell)}
-            slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-            ax.set_xticks(
-                range(len(names)), names, **style | (slant if 0.6 * style["fontsize"] * longest > cell else {})
-            )
-            ax.set_yticks(range(len(names)), names, **style)
-        if len(names) <= MOST_PRINTED:
-            texts = {(row, column): format_count(counts[row, column]) for row, column in np.argwhere(counts)}
-            size = min(11, 0.6 * cell, 1.2 * cell / max(map(len, texts.values())))
-            for (row, column), text in texts.items():
-                colour = "white" if shares[row, column] > 0.6 else "black"
-                ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
-        return ax
+        return plot_confusion_matrix(self.counts, self._names(), ax)
 
     @cached_property
     def _codes(self) -> dict[Any, int]:

@@ -1,9 +1,29 @@
-"""Small tables that print well in a terminal and in a notebook."""
+"""Users' names as printable text, and small tables that print well in a terminal and in a notebook."""
 
+import re
+import unicodedata
 from html import escape
 from typing import NamedTuple
 
-from fastforest.plot.axes import text_width
+# Controls, line separators and direction overrides, and the code points that UTF-8 or XML cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(name: object) -> str:
+    """A name as one line of text, with Python's escapes for the characters that cannot be shown."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(name))
+
+
+def text_width(text: str) -> int:
+    """The columns that text takes in a terminal: two for a Chinese character, none for a combining accent."""
+    return sum(
+        1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text if not unicodedata.combining(letter)
+    )
+
+
+def shorten(text: str, length: int = 40) -> str:
+    """Text of at most that length. The middle goes, since long names often differ only in their ends."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[length // 2 + 1 - length :]}"
 
 
 class Grid(NamedTuple):

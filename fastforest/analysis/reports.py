@@ -7,8 +7,7 @@ import numpy as np
 from sklearn import metrics
 
 from fastforest.analysis.confusion import MOST_PRINTED, ConfusionMatrix, format_count
-from fastforest.analysis.printing import Grid, Printed
-from fastforest.plot.axes import get_axes, printable, text_style
+from fastforest.analysis.printing import Grid, Printed, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,19 +55,9 @@ class RegressionReport(Printed):
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the predictions against the true values."""
-        ax = get_axes(ax, (4.8, 4.8))
-        sparseness = min(1, (300 / self.n_rows) ** 0.4)  # a crowd of points needs small, faint ones
-        ax.scatter(
-            self._true,
-            self._predicted,
-            s=max(2, 22 * sparseness),
-            alpha=max(0.1, 0.7 * sparseness),
-            linewidths=0,
-            rasterized=self.n_rows > 10_000,
-        )
-        limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
-        ax.plot(limits, limits, color="grey", linewidth=1, linestyle="--")
-        ax.set(xlim=limits, ylim=limits, aspect="equal", xlabel="true value", ylabel="predicted value")
+        from fastforest.plot.reports import plot_predictions
+
+        ax = plot_predictions(self._true, self._predicted, ax)
         ax.set_title(",  ".join(map(" ".join, self._grids()[0].rows)))
         return ax
 
@@ -85,6 +74,8 @@ class MultiOutputReport(Printed):
 
     def plot(self, *, output: int = 0, ax: "Axes | None" = None) -> "Axes":
         """Draw the report of one output."""
+        from fastforest.plot.axes import text_style
+
         if output not in range(len(self.outputs)):
             raise ValueError(f"output must be from 0 to {len(self.outputs) - 1}, not {output!r}.")
         ax = self.outputs[output].plot(ax=ax)

@@ -1,11 +1,11 @@
 """What every plot shares: an Axes to draw on, and users' text drawn as it is written."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from fastforest.analysis.printing import printable, shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,25 +24,6 @@ CJK_FAMILIES = (
     "Microsoft YaHei",
     "SimHei",
 )
-# Controls, line separators and direction overrides, and the code points that UTF-8 or XML cannot hold.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(name: object) -> str:
-    """A name as one line of text, with Python's escapes for the characters that cannot be shown."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(name))
-
-
-def text_width(text: str) -> int:
-    """The columns that text takes in a terminal: two for a Chinese character, none for a combining accent."""
-    return sum(
-        1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text if not unicodedata.combining(letter)
-    )
-
-
-def shorten(text: str, length: int = 40) -> str:
-    """Text of at most that length. The middle goes, since long names often differ only in their ends."""
-    return text if len(text) <= length else f"{text[: length // 2]}…{text[length // 2 + 1 - length :]}"
 
 
 def require_matplotlib() -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.plot.axes import shorten, text_width
+from fastforest.analysis.printing import shorten, text_width
 from fastforest.plot.colours import NUMBER_COLOUR, class_colour, tint
 from fastforest.plot.conditions import Branch, format_number
 from fastforest.plot.outline import Entry, Outline, percent, pick_tree

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastforest.analysis.printing import printable
 from fastforest.data.columns import MIXED
 from fastforest.data.schema import Schema
-from fastforest.plot.axes import printable
 from fastforest.tree.tree import Tree
 
 # For the columns tested above a node: which levels can still reach it, and last, whether a missing value can.

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastforest.analysis.printing import printable
 from fastforest.estimators.base import Model
-from fastforest.plot.axes import printable
 from fastforest.plot.conditions import Branch, Reach, Split, SplitReader, format_number
 from fastforest.tree.tree import Tree
 

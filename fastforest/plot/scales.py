@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastforest.analysis.printing import printable, shorten, text_width
 from fastforest.data.columns import DATETIME, DURATION, NUMBER
 from fastforest.data.schema import Schema
-from fastforest.plot.axes import printable, shorten, text_style, text_width
+from fastforest.plot.axes import text_style
 
 if TYPE_CHECKING:
     from matplotlib.axis import Axis

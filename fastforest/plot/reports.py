@@ -1,0 +1,52 @@
+"""The pictures of `evaluate`'s reports."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastforest.analysis.confusion import MOST_PRINTED, format_count
+from fastforest.analysis.printing import shorten, text_width
+from fastforest.plot.axes import axes_size, get_axes, text_style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_NAMED = 60  # With more classes than this, the axes show their numbers instead of their names.
+
+
+def plot_confusion_matrix(counts: np.ndarray, names: list[str], ax: "Axes | None") -> "Axes":
+    """Draw the counts, each shaded by its share of its row."""
+    names = [shorten(name, 24) for name in names]
+    is_named, longest = len(names) <= MOST_NAMED, max(map(text_width, names))
+    inches = np.clip(0.4 * len(names), 2.8, 11) + 0.07 * longest * is_named + 0.7
+    ax = get_axes(ax, (inches, inches))
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    ax.set(xlabel="predicted class", ylabel="true class")
+    ax.grid(False)
+    cell_points = axes_size(ax).min() / len(names)
+    if is_named:
+        style: dict[str, Any] = text_style() | {"fontsize": min(10, 0.9 * cell_points)}
+        would_overlap = 0.6 * style["fontsize"] * longest > cell_points
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if would_overlap else {}
+        ax.set_xticks(range(len(names)), names, **style | slant)
+        ax.set_yticks(range(len(names)), names, **style)
+    if len(names) <= MOST_PRINTED:
+        texts = {(row, column): format_count(counts[row, column]) for row, column in np.argwhere(counts)}
+        size = min(11, 0.6 * cell_points, 1.2 * cell_points / max(map(len, texts.values())))
+        for (row, column), text in texts.items():
+            colour = "white" if shares[row, column] > 0.6 else "black"
+            ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
+    return ax
+
+
+def plot_predictions(true: np.ndarray, predicted: np.ndarray, ax: "Axes | None") -> "Axes":
+    """Draw predicted against true values, with the diagonal on which they would be equal."""
+    ax = get_axes(ax, (4.8, 4.8))
+    prominence = min(1, (300 / len(true)) ** 0.4)  # The more points there are, the smaller and fainter each is.
+    size, opacity = max(2, 22 * prominence), max(0.1, 0.7 * prominence)
+    ax.scatter(true, predicted, s=size, alpha=opacity, linewidths=0, rasterized=len(true) > 10_000)
+    limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.plot(limits, limits, color="grey", linewidth=1, linestyle="--")
+    ax.set(xlim=limits, ylim=limits, aspect="equal", xlabel="true value", ylabel="predicted value")
+    return ax
