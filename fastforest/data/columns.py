@@ -36,6 +36,7 @@ class Column(NamedTuple):
     values: np.ndarray
     missing: np.ndarray | None = None  # a mask, beside any NaN or NaT in the values
     levels: tuple[Level, ...] | None = None
+    is_ordered: bool = False  # whether the table declares that the levels rise in this order
 
     def to_floats(self) -> np.ndarray:
         """The values of a column without levels, with NaN for missing."""

@@ -50,6 +50,8 @@ class Schema:
     names: np.ndarray | None
     categories: Mapping[int, tuple[Level, ...]]
     forced: frozenset[int]
+    ordered: frozenset[int]
+    incomplete: frozenset[int] | None
     n_levels: np.ndarray
     is_plain: bool
     _names: tuple[str, ...] | None
@@ -62,14 +64,19 @@ class Schema:
         names: Iterable[str] | None = None,
         categories: Mapping[int, Sequence[Level]] | Iterable[tuple[int, Sequence[Level]]] = (),
         forced: Iterable[int] = (),
+        ordered: Iterable[int] = (),
+        incomplete: Iterable[int] | None = None,
     ) -> None:
         names = None if names is None else tuple(names)
         levels = {j: tuple(values) for j, values in dict(categories).items()}
         forced = frozenset(forced)
-        _check_fields(kinds, names, levels, forced)
+        ordered, incomplete = frozenset(ordered), None if incomplete is None else frozenset(incomplete)
+        _check_fields(kinds, names, levels, forced | ordered)
+        if not all(type(j) is int and 0 <= j < len(kinds) for j in incomplete or ()):
+            raise ValueError("A schema has missing values in a column that is not one of its own.")
         n_levels = np.zeros(len(kinds), dtype=np.int32)
         for j, values in levels.items():
-            n_levels[j] = len(values)
+            n_levels[j] = 0 if j in ordered else len(values)
         n_levels.flags.writeable = False
         all_numbers = not levels and DATETIME not in kinds and DURATION not in kinds
         vars(self).update(
@@ -78,6 +85,8 @@ class Schema:
             names=None if names is None else np.array(names, dtype=object),
             categories=MappingProxyType(dict(sorted(levels.items()))),
             forced=forced,
+            ordered=ordered,
+            incomplete=incomplete,
             n_levels=n_levels,
             is_plain=all_numbers and names is None,
             _names=names,
@@ -87,21 +96,30 @@ class Schema:
 
     def fields(self) -> dict[str, Any]:
         """The constructor's arguments, as nothing but strings, numbers, booleans, None and tuples."""
-        return {
+        fields: dict[str, Any] = {
             "kinds": self.kinds,
             "names": self._names,
             "categories": tuple(self.categories.items()),
             "forced": tuple(sorted(self.forced)),
         }
+        if self.ordered:
+            fields["ordered"] = tuple(sorted(self.ordered))
+        if self.incomplete is not None:
+            fields["incomplete"] = tuple(sorted(self.incomplete))
+        return fields
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A Schema cannot be changed.")
 
     def __reduce__(self) -> tuple:
-        return Schema, tuple(self.fields().values())
+        return Schema, (*self._encoding(), self.fields().get("incomplete"))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Schema) and self.fields() == other.fields()
+        return isinstance(other, Schema) and self._encoding() == other._encoding()
+
+    def _encoding(self) -> tuple:
+        """The constructor's first arguments, which alone decide how a table is encoded."""
+        return self.kinds, self._names, tuple(self.categories.items()), sorted(self.forced), sorted(self.ordered)
 
     def __hash__(self) -> int:
         return hash((self.kinds, self._names))
@@ -126,10 +144,26 @@ class Schema:
     def was_numeric(self, j: int) -> bool:
         return j in self.forced
 
+    def is_ordered(self, j: int) -> bool:
+        """Whether column j is cut in the order of its levels. Its codes then count as numbers: `n_levels[j]` is 0."""
+        return j in self.ordered
+
+    def had_missing(self, j: int) -> bool:
+        """Whether column j had missing values at fit; True where that is not known."""
+        return self.incomplete is None or j in self.incomplete
+
+    def with_missing(self, mask: Any) -> "Schema":
+        """An equal schema that knows which columns had missing values, from a boolean for each."""
+        if len(mask) != self.n_features:
+            raise ValueError(f"The mask has {len(mask)} entries, but the schema has {self.n_features} columns.")
+        schema = object.__new__(Schema)  # The other fields need no second check.
+        vars(schema).update(vars(self), incomplete=frozenset(np.flatnonzero(mask).tolist()))
+        return schema
+
     def format_value(self, j: int, x: float) -> str:
         """A threshold or an encoded value of column j, in the user's terms."""
         x = float(x)
-        if x.is_integer() and 0 <= x < self.n_levels[j]:
+        if x.is_integer() and 0 <= x < len(self.categories.get(j, ())):
             level = self.categories[j][int(x)]
             return _format_number(self.kinds[j], float(level)) if self.kinds[j] in (DATETIME, DURATION) else str(level)
         return _format_number(NUMBER if j in self.categories else self.kinds[j], x)
@@ -182,7 +216,12 @@ class Schema:
 
 
 def learn_schema(
-    X: Any, *, categorical_features: Any = None, all_categorical: bool = False, owner: str = ""
+    X: Any,
+    *,
+    categorical_features: Any = None,
+    all_categorical: bool = False,
+    keep_order: bool = False,
+    owner: str = "",
 ) -> tuple[Schema, Matrix]:
     """The schema of X, and X encoded by it. A float array comes back as it is, and is not scanned for infinity."""
     table = open_table(X, owner)
@@ -191,7 +230,7 @@ def learn_schema(
         if marked or all_categorical:
             raise ValueError("A sparse X cannot have categorical columns: pass it dense, by X.toarray().")
         refuse_non_finite(table.numbers, table.describe)
-        return Schema(table.kinds), table.numbers
+        return Schema(table.kinds, incomplete=()), table.numbers
     if table.numbers is not None and not marked and not all_categorical:
         if table.has_wide_integers and has_large_values(table.numbers):
             large = np.flatnonzero((np.abs(table.numbers) >= EXACT_INTEGERS).any(axis=0))
@@ -200,12 +239,17 @@ def learn_schema(
         return Schema(kinds, table.names), table.numbers
 
     letters, categories, forced, encoded, merged = [], {}, [], [], []
+    ordered, incomplete = [], []
     for j in range(table.shape[1]):
         column = table.column(j)
         if not column.levels and column.is_all_missing():
             column = Column(MISSING, np.full(table.shape[0], np.nan, dtype=np.float32))
         if all_categorical and column.kind == NUMBER and column.levels is None and j not in marked:
             forced.append(j)
+        if keep_order and column.is_ordered and not all_categorical and j not in marked:
+            ordered.append(j)
+        if not column.is_present().all():
+            incomplete.append(j)
         if all_categorical or j in marked or column.levels is not None:
             column = categorize(column, table.describe(j))
             categories[j] = column.levels or ()
@@ -216,16 +260,19 @@ def learn_schema(
                 merged.append(table.describe(j))
         letters.append(column.kind)
     _warn_of_merged_values(merged)
-    return Schema("".join(letters), table.names, categories, forced), _stack(encoded)
+    return Schema("".join(letters), table.names, categories, forced, ordered, incomplete), _stack(encoded)
 
 
 def combine_schemas(schemas: Iterable[Schema]) -> Schema:
     """The schema of a whole table, from those of its partitions."""
+    schemas = list(schemas)
     parts = list(dict.fromkeys(schemas))
     if not parts:
         raise ValueError("There are no schemas to combine.")
     first = parts[0]
-    if len(parts) == 1:
+    known = [schema.incomplete for schema in schemas if schema.incomplete is not None]
+    incomplete = frozenset().union(*known) if len(known) == len(schemas) else None
+    if len(parts) == 1 and incomplete == first.incomplete:
         return first
     if any(part.n_features != first.n_features or part._names != first._names for part in parts):
         raise ValueError("The partitions of X must have the same columns, in the same order.")
@@ -237,13 +284,17 @@ def combine_schemas(schemas: Iterable[Schema]) -> Schema:
         if 0 < len(level_lists) < len(filled) or (len(kinds) > 1 and kinds & {DATETIME, DURATION}):
             held = " and ".join(sorted({part.kind(j) for part in filled}))
             raise ValueError(f"{first._describe(j)} changes its kind between partitions: {held}.")
+        orders = {part.categories[j] if part.is_ordered(j) else None for part in filled}
+        if len(orders) > 1:
+            raise ValueError(f"{first._describe(j)} must declare the same levels in the same order in every part.")
         letters.append(kinds.pop() if len(kinds) == 1 else NUMBER if kinds == {NUMBER, BOOLEAN} else MIXED)
         if level_lists:
             united = tuple(dict.fromkeys(level for levels in level_lists for level in levels))
             check_limit(len(united), MAX_LEVELS, first._describe(j), "levels")
             is_declared = any(levels != sort_levels(levels) for levels in level_lists)
             categories[j] = united if is_declared else sort_levels(united)
-    return Schema("".join(letters), first._names, categories, (j for part in parts for j in part.forced))
+    forced, ordered = (j for part in parts for j in part.forced), (j for part in parts for j in part.ordered)
+    return Schema("".join(letters), first._names, categories, forced, ordered, incomplete)
 
 
 def _accepts(fitted: str, given: str) -> bool:

@@ -43,7 +43,8 @@ def _read_pandas(series: Any, subject: str) -> Column:
     if isinstance(dtype, np.dtype):
         return read_array(series.to_numpy(), subject)
     if isinstance(dtype, pandas.CategoricalDtype):
-        return read_codes(series.array.codes, dtype.categories.tolist(), subject, declared=True)
+        column = read_codes(series.array.codes, dtype.categories.tolist(), subject, declared=True)
+        return column._replace(is_ordered=bool(dtype.ordered))
     if isinstance(dtype, pandas.StringDtype) and dtype.storage != "python":
         codes, distinct = series.array.factorize()
         return read_codes(codes, distinct.tolist(), subject)
@@ -67,7 +68,8 @@ def _read_polars(series: Any, subject: str) -> Column:
             series = series.cast(polars.String)
             series = series.cast(polars.Enum(series.drop_nulls().unique()))
         codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-        return read_codes(codes, series.dtype.categories.to_list(), subject, declared=declared)
+        column = read_codes(codes, series.dtype.categories.to_list(), subject, declared=declared)
+        return column._replace(is_ordered=declared)
     if dtype == polars.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
         missing = series.is_null().to_numpy() if series.null_count() else None
         return read_array(series.fill_null(strategy="zero").to_numpy(), subject)._replace(missing=missing)
@@ -83,7 +85,8 @@ def _read_arrow(chunks: Any, subject: str) -> Column:
     if declared or types.is_string(dtype) or types.is_large_string(dtype):
         encoded = chunks.dictionary_encode().combine_chunks()
         codes = encoded.indices.cast(pyarrow.int32()).fill_null(-1).to_numpy()
-        return read_codes(codes, encoded.dictionary.to_pylist(), subject, declared=declared)
+        column = read_codes(codes, encoded.dictionary.to_pylist(), subject, declared=declared)
+        return column._replace(is_ordered=declared and dtype.ordered)
     if types.is_boolean(dtype) or types.is_integer(dtype):
         missing = chunks.is_null().to_numpy() if chunks.null_count else None
         filled = chunks.fill_null(False if types.is_boolean(dtype) else 0)
