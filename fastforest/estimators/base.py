@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from fastforest.data.limits import MAX_ROWS
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets, encode_classes, encode_numbers
+from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.predictor import InfiniteInput, Predictor
 from fastforest.predict.walk import MEANS, SHARES
 from fastforest.tree.tree import Tree
@@ -221,3 +222,15 @@ class Regressor(RegressorMixin):
         """The value of each row's leaf, averaged over the trees."""
         means = self._means(self._encode(X), MEANS)
         return means.ravel() if self.n_outputs_ == 1 else means
+
+
+def ensemble_of(model: Any) -> Ensemble:
+    """The current ensemble of a fitted tree or forest. A call should read it once, and take everything from it."""
+    if not isinstance(model, Model):
+        raise TypeError(f"The model must be a fastforest tree or forest estimator, not {type(model).__name__}.")
+    model._check_fitted()
+    trees = tuple(model._trees())
+    packed = model._predictor() if hasattr(model, "estimators_") or trees[0].missing == "learned" else None
+    if not np.array_equal(trees[0].n_levels, model.schema_.n_levels):
+        raise ValueError(f"This {type(model).__name__} holds a tree that was fitted on other columns or classes.")
+    return Ensemble(model.schema_, model._class_lists(), model.n_outputs_, trees, packed)

@@ -195,6 +195,10 @@ class Tree:
         """A row of ones for the nodes that each encoded row passes."""
         return self._paths(self.apply(X))
 
+    def _node_value(self, node: int) -> np.ndarray:
+        """`value[node]`, of shape (outputs, classes or 1), for callers that show a few nodes."""
+        return self.value[node]
+
     def _paths(self, ends: np.ndarray) -> sparse.csr_matrix:
         parent, depth = self.ancestry()
         starts = np.concatenate([[0], np.cumsum(depth[ends] + 1)])
