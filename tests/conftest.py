@@ -6,9 +6,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 
-# Numba's cache ignores the bounds-check switch, so it names the folder.
-key = "checked" if os.environ.get("NUMBA_BOUNDSCHECK") else "plain"
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / key)
+os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / ".numba_cache"))
 os.environ["MPLBACKEND"] = "Agg"
 # A job that a shell starts in the background ignores Ctrl-C, which some tests send.
 signal.signal(signal.SIGINT, signal.default_int_handler)
