@@ -29,9 +29,6 @@ _SWITCHES = (
 )
 _VERSIONS = (sys.version_info, getattr(sys, "abiflags", ""), numba.__version__, llvmlite.__version__, np.__version__)
 
-# Why each kernel that this process compiled was not stored, for `python -m fastforest.compile` to report.
-write_failures: list[str] = []
-
 
 def _settings() -> tuple[str, Any]:
     """Numba's switches, and the processor that it is told to compile for."""
@@ -56,7 +53,7 @@ class KernelCache(caching.NullCache):
         triple, cpu, features = target.codegen().magic_tuple()
         for processor in [(cpu, features), *levels_within(features)]:
             try:
-                if compiled := self._load(sigutils.normalize_signature(signature)[0], target, (triple, *processor)):
+                if compiled := self._load(signature, target, (triple, *processor)):
                     return compiled
             except Exception:  # Unpickling can raise anything.
                 continue
@@ -67,31 +64,33 @@ class KernelCache(caching.NullCache):
         try:
             if compiled.library.has_dynamic_globals:
                 raise ValueError("its code holds an address that is valid in this process only")
-            name = self._entry_name(compiled.signature.args, compiled.codegen.magic_tuple())
+            name = self._entry_name(signature, compiled.codegen.magic_tuple())
             # The annotation is a listing of the source with its types, which is slow to print and never read.
             entries.write(name, serialize.dumps(compiled._replace(type_annotation=None)._reduce()))
         except Exception as error:  # The kernel works in this process, whatever kept it from being stored.
-            write_failures.append(f"{self._function.__name__}: {error}")
+            entries.unstored.append(f"{self._function.__name__}: {error}")
 
-    def _load(self, arguments: tuple[Any, ...], target: Any, processor: tuple[str, ...]) -> Any:
-        content = entries.read(self._entry_name(arguments, processor))
+    def _load(self, signature: Any, target: Any, processor: tuple[str, ...]) -> Any:
+        content = entries.read(self._entry_name(signature, processor))
         if content is None:
             return None
         compiled = compiler.CompileResult._rebuild(target, *pickle.loads(content))
+        arguments, _ = sigutils.normalize_signature(signature)
         # A class that cannot be imported by name is unpickled as a copy, which is another type to Numba.
         return compiled if compiled.signature.args == tuple(arguments) else None
 
-    def _entry_name(self, arguments: tuple[Any, ...], processor: tuple[str, ...]) -> str:
+    def _entry_name(self, signature: Any, processor: tuple[str, ...]) -> str:
         function = self._function
         if function.__closure__:
             raise ValueError("it depends on the variables of an enclosing function")
         if _settings() != _SETTINGS_AT_IMPORT:
             raise ValueError("Numba's settings have changed since the import, so its helpers may follow either")
-        classes = list(_classes_in(arguments))
+        arguments, result = sigutils.normalize_signature(signature)
+        classes = list(_classes_in([*arguments, result]))
         modules = {function.__module__, *(base.__module__ for kind in classes for base in kind.__mro__)}
         facts = (
             (function.__module__, function.__qualname__, sources.describe_code(function.__code__)),
-            [str(argument) for argument in arguments],
+            [str(kind) for kind in (*arguments, result)],
             [(kind.__module__, kind.__qualname__, getattr(kind, "_fields", None)) for kind in classes],
             sources.fingerprint(modules),
             (self._options, _SETTINGS_AT_IMPORT[0], processor, _VERSIONS),

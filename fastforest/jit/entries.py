@@ -14,6 +14,9 @@ MAX_FOLDER_BYTES = 200 * 2**20  # This holds all the kernels several times over.
 _ORPHAN_SECONDS = 3600  # A temporary file of this age has lost its writer.
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
+# Each kernel that this process compiled but could not store, with the reason.
+unstored: list[str] = []
+
 
 def folders() -> list[Path]:
     """Where entries are looked for. A new one goes to the first of these folders that takes it."""
@@ -47,6 +50,19 @@ def write(name: str, content: bytes) -> None:
         with contextlib.suppress(OSError):
             return _write_in(folder, name, content)
     _write_in(last, name, content)
+
+
+def check_writable() -> Path:
+    """The folder that new entries go to. If there is none, raise an OSError that gives the reason for each."""
+    reasons = []
+    for folder in folders():
+        try:
+            _write_in(folder, "probe", b"")
+            (folder / "probe.kernel").unlink(missing_ok=True)
+            return folder
+        except OSError as error:
+            reasons.append(f"{folder}: {error.strerror}")
+    raise OSError("; ".join(reasons))
 
 
 def _checksum(name: str, content: bytes) -> bytes:
