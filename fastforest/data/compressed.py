@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastforest.data.columns import float_dtype, infinity_error
+from fastforest.data.cells import infinity_error
+from fastforest.data.columns import float_dtype
 
 
 def read_sparse(X: Any) -> Any:
@@ -22,7 +23,7 @@ def read_sparse(X: Any) -> Any:
         X = X.tocsr()
     container, shape = (sparse.csr_array, X.shape) if X.format == "csr" else (sparse.csc_array, X.shape[::-1])
     _check_structure(X, *shape)
-    # A new container, because X may remember being sorted from before its indices were edited.
+    # The container is new, because X may still be flagged as sorted after its indices were edited.
     arrays = (X.data[: X.indptr[-1]], X.indices[: X.indptr[-1]], X.indptr)
     matrix = container(tuple(map(np.ascontiguousarray, arrays)), shape=X.shape)
     if not matrix.has_canonical_format:

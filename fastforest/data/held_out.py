@@ -6,7 +6,8 @@ import numpy as np
 
 from fastforest.data.limits import check_target_scale
 from fastforest.data.schema import Matrix, Schema
-from fastforest.data.targets import check_weights, encode_numbers, match_classes, split_outputs
+from fastforest.data.targets import encode_numbers, match_outputs
+from fastforest.data.weights import check_weights
 
 
 class HeldOut(NamedTuple):
@@ -18,7 +19,7 @@ class HeldOut(NamedTuple):
 def read_held_out(
     X: Any, y: Any, sample_weight: Any, schema: Schema, classes: list[np.ndarray] | None, n_outputs: int, owner: str
 ) -> HeldOut:
-    """An error says that it is about the validation rows, since the readers speak only of X and y."""
+    """The validation rows, encoded. Errors are reworded, since the readers speak only of X and y."""
     if X is None or y is None:
         raise ValueError(f"Validation needs both X_val and y_val, but {'X_val' if X is None else 'y_val'} is None.")
     try:
@@ -33,14 +34,13 @@ def read_held_out(
 
 
 def _read_targets(y: Any, n_rows: int, classes: list[np.ndarray] | None, n_outputs: int) -> np.ndarray:
-    columns = split_outputs(y, n_rows)
-    if len(columns) != n_outputs:
-        raise ValueError(f"y has {len(columns)} outputs, but had {n_outputs} at fit.")
     if classes is None:
         numbers = encode_numbers(y, n_rows).values
+        if numbers.shape[1] != n_outputs:
+            raise ValueError(f"y has {numbers.shape[1]} outputs, but had {n_outputs} at fit.")
         check_target_scale(numbers)
         return numbers
-    codes = np.column_stack([match_classes(*output, n_rows) for output in zip(columns, classes, strict=True)])
-    if (unknown := codes.max(axis=0) < 0).any():  # every split would tie, and the whole tree be lost
+    codes = match_outputs(y, classes, n_rows)
+    if (unknown := codes.max(axis=0) < 0).any():  # Every split would tie, and the whole tree would be pruned.
         raise ValueError(f"No label in y is a class of the fit, such as {classes[unknown.argmax()][:3].tolist()}.")
     return codes

@@ -5,8 +5,9 @@ import numpy as np
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 100_000_000
 MAX_CLASSES = 1_000_000
-MAX_LEVELS = 16_000_000  # below 2**24, so that float32 holds every level's code
-MAX_TARGET, MIN_TARGET_SPAN = 1e100, 1e-100  # their squares, times weights, neither overflow nor vanish in float64
+MAX_LEVELS = 16_000_000  # This is below 2**24, so that float32 holds every level's code.
+# Within these bounds, a weighted square of the targets neither overflows nor vanishes in float64.
+MAX_TARGET, MIN_TARGET_SPAN = 1e100, 1e-100
 
 
 def check_limit(count: int, limit: int, subject: str, things: str) -> None:

@@ -1,19 +1,51 @@
 """Columns of pandas, Polars and PyArrow. Each library finds its own distinct strings, far quicker than Python does."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from narwhals import dependencies as libraries
 
-from fastforest.data.columns import Column, read_array, read_codes, read_objects
+from fastforest.data.columns import Cells, Column, factorize_present, infer_kind, open_array
+
+_PANDAS_EXTENSIONS = ("pandas.interval", "pandas.period")  # the names of these dtypes in Arrow and Polars
+
+
+class Reading(NamedTuple):
+    """How a fitted model wants a column to be read. The defaults are those of a fit."""
+
+    used_levels_only: bool = False  # Declared levels that no row has may be left out.
+    periods_as_text: bool = False  # The fit saw periods as levels, and so knows them by their text.
+    extensions_as_stored: bool = False  # Release 0.1 fitted Arrow's periods as integers, and its intervals as pairs.
+
+
+AT_FIT = Reading()
+
+
+def read_series(series: Any, subject: str) -> Column:
+    """Any 1-D sequence, with the kind that its cells share. `subject` names it in errors."""
+    return infer_kind(open_series(series, subject), subject)
+
+
+def open_series(series: Any, subject: str, reading: Reading = AT_FIT) -> Column | Cells:
+    """Any 1-D sequence: a Column if its dtype gives its kind, or else its Cells."""
+    if libraries.is_pandas_series(series):
+        return _open_pandas(series, reading)
+    if libraries.is_polars_series(series):
+        return _open_polars(series, reading)
+    if _is_arrow(series):
+        return _open_arrow(series, reading)
+    array = as_array(series, subject)
+    if array.ndim != 1:
+        raise ValueError(f"{subject} must be one column of values, not an array of shape {array.shape}.")
+    return open_array(array)
 
 
 def as_array(values: Any, subject: str) -> np.ndarray:
-    """Like np.asarray, but a mask stays, and numbers in a list do not turn into strings beside strings."""
+    """Like np.asarray, but masks and nulls stay, and numbers in a list do not turn into strings beside strings."""
     if isinstance(values, np.ma.MaskedArray):
         return values
     try:
-        array = np.asarray(values)
+        array = np.asarray(decode_series(values))
     except ValueError as error:
         raise ValueError(f"The rows of {subject} must have one length, and one value in each cell: {error}") from None
     if isinstance(values, list | tuple) and array.dtype.kind in "USm":
@@ -23,74 +55,142 @@ def as_array(values: Any, subject: str) -> np.ndarray:
     return array
 
 
-def read_series(series: Any, subject: str) -> Column:
-    """Any 1-D sequence. `subject` names it in errors."""
-    if libraries.is_pandas_series(series):
-        return _read_pandas(series, subject)
+def decode_series(series: Any) -> Any:
+    """A column in a form that np.asarray reads rightly. Anything that it already reads rightly comes back as it is.
+
+    NumPy would turn the nulls of an Arrow dictionary into one of its values, and periods into integers.
+    """
+    if libraries.is_pandas_series(series) and isinstance(series.dtype, libraries.get_pandas().ArrowDtype):
+        arrow = libraries.get_pyarrow().array(series.array)
+        return decode_series(arrow) if libraries.get_pyarrow().types.is_dictionary(arrow.type) else series
     if libraries.is_polars_series(series):
-        return _read_polars(series, subject)
+        if _is_wider_than_numpy(series.dtype):
+            return np.array(series.to_list(), dtype=object)
+        series = series.to_arrow() if _is_polars_extension(series.dtype) else series
+    if not _is_arrow(series):
+        return series
     pyarrow = libraries.get_pyarrow()
-    if pyarrow and isinstance(series, pyarrow.Array | pyarrow.ChunkedArray):
-        return _read_arrow(pyarrow.chunked_array([series]) if isinstance(series, pyarrow.Array) else series, subject)
-    array = as_array(series, subject)
-    if array.ndim != 1:
-        raise ValueError(f"{subject} must be one column of values, not an array of shape {array.shape}.")
-    return read_array(array, subject)
+    if pyarrow.types.is_dictionary(series.type):
+        decoded = [chunk.dictionary.take(chunk.indices) for chunk in _chunked(series).chunks]
+        series = pyarrow.chunked_array(decoded, series.type.value_type)
+    return series.to_pandas() if _is_arrow_extension(series.type) else series
 
 
-def _read_pandas(series: Any, subject: str) -> Column:
+def _open_pandas(series: Any, reading: Reading) -> Column | Cells:
     pandas, dtype = libraries.get_pandas(), series.dtype
     if isinstance(dtype, np.dtype):
-        return read_array(series.to_numpy(), subject)
+        return open_array(np.asarray(series.values))
     if isinstance(dtype, pandas.CategoricalDtype):
-        column = read_codes(series.array.codes, dtype.categories.tolist(), subject, declared=True)
-        return column._replace(is_ordered=bool(dtype.ordered))
-    if isinstance(dtype, pandas.StringDtype) and dtype.storage != "python":
-        codes, distinct = series.array.factorize()
-        return read_codes(codes, distinct.tolist(), subject)
-    if isinstance(dtype, pandas.ArrowDtype):
-        return read_series(libraries.get_pyarrow().array(series.array), subject)
+        levels, codes = dtype.categories, series.array.codes
+        if reading.used_levels_only and len(levels) > 2 * len(codes) + 100:
+            used, codes = factorize_present(codes, Column("", codes, levels=()))
+            levels = levels.take(used)
+        return Cells(levels.tolist(), codes, is_category=True, is_declared=True, is_ordered=bool(dtype.ordered))
+    if isinstance(dtype, pandas.ArrowDtype) or (isinstance(dtype, pandas.StringDtype) and dtype.storage != "python"):
+        return _open_arrow(series.array.__arrow_array__(), reading)
     if isinstance(dtype, pandas.DatetimeTZDtype):
-        return read_array(series.dt.tz_convert(None).to_numpy(), subject)
-    if isinstance(dtype, pandas.PeriodDtype):
-        return read_array(series.dt.to_timestamp().to_numpy(), subject)
+        return open_array(series.dt.tz_convert(None).to_numpy())
+    if isinstance(dtype, pandas.PeriodDtype) and not reading.periods_as_text:
+        return open_array(series.dt.to_timestamp().to_numpy())
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
         filled = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
-        return read_array(filled, subject)._replace(missing=series.array.isna())
-    return read_array(np.asarray(series), subject)
+        return open_array(np.ma.array(filled, mask=series.array.isna()))
+    return open_array(np.asarray(series))
 
 
-def _read_polars(series: Any, subject: str) -> Column:
+def _open_polars(series: Any, reading: Reading) -> Column | Cells:
     polars, dtype = libraries.get_polars(), series.dtype
+    if dtype.is_float():
+        return open_array(series.to_numpy())
+    if dtype == polars.Boolean or (dtype.is_integer() and not _is_wider_than_numpy(dtype)):
+        if not series.null_count():
+            return open_array(series.to_numpy())
+        return open_array(np.ma.array(series.fill_null(strategy="zero").to_numpy(), mask=series.is_null().to_numpy()))
     if dtype in (polars.String, polars.Categorical, polars.Enum):
-        declared = dtype == polars.Enum  # a Categorical shares its pool of strings with other columns
-        if not declared:
+        # An Enum compares by the order of its levels. A Categorical only shares a pool of strings with other columns.
+        is_enum = dtype == polars.Enum
+        if not is_enum:
             series = series.cast(polars.String)
             series = series.cast(polars.Enum(series.drop_nulls().unique()))
         codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-        column = read_codes(codes, series.dtype.categories.to_list(), subject, declared=declared)
-        return column._replace(is_ordered=declared)
-    if dtype == polars.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
-        missing = series.is_null().to_numpy() if series.null_count() else None
-        return read_array(series.fill_null(strategy="zero").to_numpy(), subject)._replace(missing=missing)
-    if dtype.is_float() or dtype in (polars.Date, polars.Datetime, polars.Duration):
-        return read_array(series.to_numpy(), subject)
-    return read_objects(series.to_list(), subject)
+        levels = series.dtype.categories.to_list()
+        return Cells(levels, codes, is_category=dtype != polars.String, is_declared=is_enum, is_ordered=is_enum)
+    if dtype in (polars.Date, polars.Datetime, polars.Duration):
+        return open_array(series.to_numpy())
+    if _is_polars_extension(dtype):
+        return _open_arrow(series.to_arrow(), reading)
+    return Cells(series.to_list())
 
 
-def _read_arrow(chunks: Any, subject: str) -> Column:
-    pyarrow, dtype = libraries.get_pyarrow(), chunks.type
-    types = pyarrow.types
-    declared = types.is_dictionary(dtype)
-    if declared or types.is_string(dtype) or types.is_large_string(dtype):
+def _open_arrow(series: Any, reading: Reading) -> Column | Cells:
+    chunks, dtype, types = _chunked(series), series.type, libraries.get_pyarrow().types
+    if types.is_string(dtype) or types.is_large_string(dtype):
         encoded = chunks.dictionary_encode().combine_chunks()
-        codes = encoded.indices.cast(pyarrow.int32()).fill_null(-1).to_numpy()
-        column = read_codes(codes, encoded.dictionary.to_pylist(), subject, declared=declared)
-        return column._replace(is_ordered=declared and dtype.ordered)
+        return Cells(encoded.dictionary.to_pylist(), _arrow_codes(encoded.indices))
+    if types.is_dictionary(dtype):
+        return _open_dictionary(chunks, reading)
     if types.is_boolean(dtype) or types.is_integer(dtype):
-        missing = chunks.is_null().to_numpy() if chunks.null_count else None
+        if not chunks.null_count:
+            return open_array(chunks.to_numpy())
         filled = chunks.fill_null(False if types.is_boolean(dtype) else 0)
-        return read_array(filled.to_numpy(), subject)._replace(missing=missing)
+        return open_array(np.ma.array(filled.to_numpy(), mask=chunks.is_null().to_numpy()))
     if types.is_floating(dtype) or types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype):
-        return read_array(chunks.to_numpy(), subject)
-    return read_objects(chunks.to_pylist(), subject)
+        return open_array(chunks.to_numpy())
+    if _is_arrow_extension(dtype) and not reading.extensions_as_stored:
+        return _open_pandas(chunks.to_pandas(), reading)
+    return Cells(chunks.to_pylist())
+
+
+def _open_dictionary(chunks: Any, reading: Reading) -> Cells:
+    """The chunks' dictionaries are laid end to end, since Arrow cannot unite them past the range of their indices."""
+    dtype, dictionaries, codes, start = chunks.type, [], [], 0
+    through_pandas = _is_arrow_extension(dtype.value_type) and not reading.extensions_as_stored
+    previous = None
+    for chunk in chunks.chunks:
+        if previous is None or not chunk.dictionary.equals(previous):
+            start += 0 if previous is None else len(previous)
+            previous = chunk.dictionary
+            dictionaries.append(previous.to_pandas().tolist() if through_pandas else previous.to_pylist())
+        own = _arrow_codes(chunk.indices)
+        codes.append(np.where(own < 0, -1, own + start) if start else own)
+    # The chunks declare one order only if the longest dictionary holds each of the others, in their order.
+    longest: list = max(dictionaries, key=len, default=[])
+    is_ordered = bool(dtype.ordered) and all(_is_subsequence(levels, longest) for levels in dictionaries)
+    leading = longest if is_ordered and len(dictionaries) > 1 else []
+    levels = leading + [level for levels in dictionaries for level in levels]
+    joined = np.concatenate(codes) if codes else np.empty(0, np.int32)
+    shifted = np.where(joined < 0, -1, joined + len(leading)) if leading else joined
+    return Cells(levels, shifted, is_category=True, is_declared=True, is_ordered=is_ordered)
+
+
+def _is_subsequence(part: list, whole: list) -> bool:
+    remaining = iter(whole)
+    return all(item in remaining for item in part)
+
+
+def _arrow_codes(indices: Any) -> np.ndarray:
+    """Dictionary indices as int32, with -1 for null."""
+    int32 = libraries.get_pyarrow().int32()
+    indices = indices if indices.type == int32 else indices.cast(int32)
+    return (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+
+
+def _chunked(series: Any) -> Any:
+    return series if libraries.is_pyarrow_chunked_array(series) else libraries.get_pyarrow().chunked_array([series])
+
+
+def _is_arrow(series: Any) -> bool:
+    pyarrow = libraries.get_pyarrow()
+    return pyarrow is not None and isinstance(series, pyarrow.Array | pyarrow.ChunkedArray)
+
+
+def _is_arrow_extension(dtype: Any) -> bool:
+    return getattr(dtype, "extension_name", None) in _PANDAS_EXTENSIONS
+
+
+def _is_wider_than_numpy(dtype: Any) -> bool:
+    return type(dtype).__name__ in ("Int128", "UInt128")
+
+
+def _is_polars_extension(dtype: Any) -> bool:
+    return hasattr(dtype, "ext_name") and dtype.ext_name() in _PANDAS_EXTENSIONS

@@ -1,7 +1,6 @@
 """Whatever a user passes as X, opened as one kind of table."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -9,32 +8,34 @@ import numpy as np
 from narwhals import dependencies as libraries
 from scipy import sparse
 
-from fastforest.data.columns import BOOLEAN, NUMBER, Column, float_dtype, has_large_values
+from fastforest.data.cells import BOOLEAN, NUMBER
+from fastforest.data.columns import Cells, Column, float_dtype, has_large_values
 from fastforest.data.compressed import read_sparse
 from fastforest.data.limits import check_shape
-from fastforest.data.series import as_array, read_series
+from fastforest.data.names import Names, describe_column, feature_names
+from fastforest.data.records import record_columns
+from fastforest.data.series import AT_FIT, Reading, as_array, open_series
+
+_BLOCK_CELLS = 1 << 16  # Columns are written into rows a block at a time, so that the block stays in the cache.
 
 
 class Table(NamedTuple):
-    """Columns to read one by one; and all of them at once, where they are plain numbers."""
+    """The columns of X, to be read one by one. Where all are plain numbers, `numbers` also holds them at once."""
 
     shape: tuple[int, ...]
-    names: tuple[str, ...] | None
-    series: Callable[[int], Any]
+    names: Names
+    series: Callable[[], Iterable]  # It gives each column in its library's own form.
     numbers: Any = None  # a float matrix, dense or sparse
-    kinds: str = ""  # of `numbers`
-    has_wide_integers: bool = False  # whether `numbers` came from 64-bit integers
+    kinds: str = ""  # the kind of each column of `numbers`
+    has_wide_integers: bool = False  # Whether 64-bit integers were converted for `numbers`, which may round them.
 
     def describe(self, j: int) -> str:
         return describe_column(self.names, j)
 
-    def column(self, j: int) -> Column:
-        return read_series(self.series(j), self.describe(j))
-
-
-def describe_column(names: Any, j: int) -> str:
-    """How errors name a column."""
-    return f"Column {j} ('x{j}') of X" if names is None else f"Column {names[j]!r} of X"
+    def columns(self, readings: Sequence[Reading] | None = None) -> Iterator[Column | Cells]:
+        for j, series in enumerate(self.series()):
+            reading = AT_FIT if readings is None else readings[j]
+            yield series if isinstance(series, Cells) else open_series(series, "A column of X", reading)
 
 
 def as_frame(data: Any) -> Any:
@@ -67,38 +68,55 @@ def open_table(X: Any, owner: str) -> Table:
     if sparse.issparse(X):
         check_shape(X.shape, owner)
         matrix = read_sparse(X)
-        return Table(X.shape, None, lambda j: matrix[:, [j]].toarray()[:, 0], matrix, NUMBER * X.shape[1])
+        return Table(X.shape, None, series=tuple, numbers=matrix, kinds=NUMBER * X.shape[1])
     frame = as_frame(X)
     if frame is not None:
         return _open_frame(frame, owner)
     array = as_array(X, "X")
     if isinstance(X, list | tuple) and array.dtype == np.float64 and has_large_values(array):
-        array = np.array(X, dtype=object)  # NumPy has rounded any large integers that stand beside floats
+        array = np.array(X, dtype=object)  # NumPy has rounded any large integers that stand beside floats.
     return _open_array(array, owner)
+
+
+def open_records(records: Sequence[Mapping], keys: tuple[str, ...], names: Names, owner: str) -> Table:
+    shape = len(records), len(keys)
+    check_shape(shape, owner)
+    return Table(shape, names, lambda: map(Cells, record_columns(records, keys)))
+
+
+def stack_columns(columns: list[np.ndarray]) -> np.ndarray:
+    """The C-ordered matrix of float columns, as narrow as they allow."""
+    n_rows = len(columns[0])
+    matrix = np.empty((n_rows, len(columns)), dtype=np.result_type(*{column.dtype for column in columns}))
+    block = max(_BLOCK_CELLS // len(columns), 1024)
+    for start in range(0, n_rows, block):
+        for j, column in enumerate(columns):
+            matrix[start : start + block, j] = column[start : start + block]
+    return matrix
 
 
 def _open_array(array: np.ndarray, owner: str) -> Table:
     fields = array.dtype.names
     if fields and array.ndim == 1:
         check_shape((len(array), len(fields)), owner)
-        return Table((len(array), len(fields)), fields, lambda j: array[fields[j]])
+        return Table((len(array), len(fields)), fields, lambda: (array[field] for field in fields))
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported: X holds complex numbers.")
     check_shape(array.shape, owner)
     if not _is_plain(array.dtype) or isinstance(array, np.ma.MaskedArray):
-        return Table(array.shape, None, lambda j: array[:, j])
+        return Table(array.shape, None, lambda: array.T)
     numbers = array.astype(float_dtype(array.dtype), copy=not array.flags.aligned)
     kinds = _plain_kind(array.dtype) * array.shape[1]
-    return Table(array.shape, None, lambda j: array[:, j], numbers, kinds, _is_wide_integer(array.dtype))
+    return Table(array.shape, None, lambda: array.T, numbers, kinds, has_wide_integers=_is_wide_integer(array.dtype))
 
 
 def _open_frame(frame: Any, owner: str) -> Table:
     check_shape(frame.shape, owner)
-    is_pandas = libraries.is_pandas_dataframe(frame)
-    names = _feature_names(frame.columns.tolist() if is_pandas else nw.from_native(frame).columns)
-    table = Table(frame.shape, names, lambda j: frame_series(frame, j))
-    if not is_pandas:
-        return table
+    if libraries.is_polars_dataframe(frame):
+        return Table(frame.shape, feature_names(frame.columns), frame.get_columns)
+    if not libraries.is_pandas_dataframe(frame):
+        return Table(frame.shape, feature_names(frame.column_names), frame.itercolumns)
+    table = Table(frame.shape, feature_names(frame.columns.tolist()), lambda: (series for _, series in frame.items()))
     dtypes = frame.dtypes.tolist()
     if not all(isinstance(dtype, np.dtype) for dtype in dtypes) or not all(map(_is_plain, set(dtypes))):
         return table
@@ -108,24 +126,6 @@ def _open_frame(frame: Any, owner: str) -> Table:
         kinds="".join(map(_plain_kind, dtypes)),
         has_wide_integers=any(map(_is_wide_integer, set(dtypes))),
     )
-
-
-def _feature_names(labels: Iterable) -> tuple[str, ...] | None:
-    """As in scikit-learn, labels count as names only if all are strings."""
-    labels = tuple(labels)
-    types = set(map(type, labels))
-    if not any(issubclass(cls, str) for cls in types):
-        return None
-    if not all(issubclass(cls, str) for cls in types):
-        raise TypeError(
-            "Feature names are only supported if all input features have string names, but your input has "
-            f"{sorted(cls.__qualname__ for cls in types)} as feature name / column name types. Convert them all to "
-            "strings, for example by X.columns = X.columns.astype(str)."
-        )
-    if len(set(labels)) < len(labels):
-        name, count = Counter(labels).most_common(1)[0]
-        raise ValueError(f"Expected unique column names, but X has {name!r} {count} times.")
-    return tuple(map(str.__str__, labels))
 
 
 def _is_plain(dtype: np.dtype) -> bool:

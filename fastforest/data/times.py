@@ -16,7 +16,7 @@ EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 def to_microseconds(times: np.ndarray) -> np.ndarray:
     """A datetime64 or timedelta64 array as floats, with NaN for NaT."""
     unit, count = np.datetime_data(times.dtype)
-    if unit in ("Y", "M", "generic"):  # these have no fixed length
+    if unit in ("Y", "M", "generic"):  # These units have no fixed length.
         times, unit, count = times.astype(f"{times.dtype.kind}8[s]"), "s", 1
     ticks = times.astype(np.int64) * count
     if unit in ("ns", "ps", "fs", "as"):
@@ -31,7 +31,7 @@ def to_microseconds(times: np.ndarray) -> np.ndarray:
 
 def time_to_microseconds(time: Any) -> float:
     """One date, duration or time of day. A date without a zone is read as UTC."""
-    time = getattr(time, "asm8", time)  # pandas' scalars, with their nanoseconds
+    time = getattr(time, "asm8", time)  # This keeps the nanoseconds of pandas' scalars.
     if isinstance(time, np.generic):
         return float(to_microseconds(np.array([time]))[0])
     if isinstance(time, dt.time):

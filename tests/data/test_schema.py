@@ -16,6 +16,7 @@ from scipy import sparse
 from fastforest.data import columns
 from fastforest.data.limits import MAX_COLUMNS, MAX_ROWS
 from fastforest.data.schema import Schema, combine_schemas, learn_schema
+from fastforest.exceptions import UnseenLevelsWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -227,15 +228,17 @@ def test_only_merged_values_warn():
         learn_schema(one(pd.to_datetime([17 * 10**17, 17 * 10**17 + 1])))
 
 
-KINDS = {"number": [1, 2], "text": ["1", "2"], "date": TABLE["moment"][1:], "span": TABLE["span"][:2]}
+KINDS = {"number": [1, 2], "text": ["a", "b"], "date": TABLE["moment"][1:], "span": TABLE["span"][:2]}
 
 
 @pytest.mark.parametrize("all_categorical", [False, True])
 @pytest.mark.parametrize("fitted", KINDS)
 def test_a_column_may_not_change_its_kind_unless_it_is_empty(fitted, all_categorical):
     schema, _ = learn_schema(one(KINDS[fitted]), all_categorical=all_categorical)
-    for values in [KINDS[other] for other in KINDS if other != fitted] + [[1, "1"]]:
-        with pytest.raises(ValueError, match="Column 'c' of X held"):
+    # In a column of text any value could be a new level, so there the warning is what this module's filter raises.
+    error = UnseenLevelsWarning if fitted == "text" else ValueError
+    for values in [KINDS[other] for other in KINDS if other != fitted] + [[1, "z"]] * (fitted != "text"):
+        with pytest.raises(error, match="Column 'c' of X held"):
             schema.encode(one(values))
     for empty in ([None], [nan], [pd.NaT], pd.Categorical([None], ["z"]), pd.array([None], "Int8")):
         assert np.isnan(schema.encode(one(empty))).all()

@@ -12,7 +12,9 @@ from scipy import sparse
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fastforest.data.limits import MAX_CLASSES
-from fastforest.data.targets import check_weights, class_weights, encode_classes, encode_numbers, match_classes
+from fastforest.data.series import as_array
+from fastforest.data.targets import accuracy, encode_classes, encode_numbers, match_classes, match_outputs
+from fastforest.data.weights import check_weights, class_weights
 
 DAYS = [dt.datetime(2020, 1, day) for day in (9, 2, 9, 5)]
 LABELS = [[7, -2, 7, 0], [7.0, -2.0, 7.0, 0.0], [True, False, True, True], ["z", "a", "z", "猫"], DAYS]
@@ -185,3 +187,71 @@ def test_class_weights_of_digit_strings():
 def test_bad_class_weights(class_weight):
     with pytest.raises(ValueError, match="class_weight"):
         class_weights(class_weight, encode_classes([0, 1], 2))
+
+
+NULL_IN_DICTIONARY = pa.DictionaryArray.from_arrays([0, 1], [1.0, None])
+HIDDEN_NULLS = [
+    pa.chunked_array([[1.0], [None]]).dictionary_encode(),
+    pa.chunked_array([NULL_IN_DICTIONARY]),
+    NULL_IN_DICTIONARY,
+    pd.Series(pd.arrays.ArrowExtensionArray(pa.chunked_array([[1, None]]).dictionary_encode())),
+    pd.Series(pd.arrays.ArrowExtensionArray(NULL_IN_DICTIONARY)),
+    pd.Series([1, None], dtype="category"),
+    pd.Series([1, None], dtype="Int64"),
+    pl.Series([1, None]),
+    pl.Series([1, None], dtype=pl.Int128),
+    pl.Series([Decimal(1), None]),
+    pl.Series([True, None]),
+]
+
+
+@pytest.mark.parametrize("column", HIDDEN_NULLS)
+def test_a_null_is_never_lost(column):
+    for given in (column, as_array(column, "y")):
+        with pytest.raises(ValueError, match="sample_weight"):
+            check_weights(given, 2)
+        for encode in (encode_classes, encode_numbers):
+            with pytest.raises(ValueError, match="missing value, first in row 1"):
+                encode(given, 2)
+
+
+COLOUR = enum.Enum("COLOUR", "red blue")
+TOKYO = pd.Series(DAYS[:2]).dt.tz_localize("Asia/Tokyo")
+CUT = pd.Series(pd.cut([1, 7], [0, 5, 10]))
+FORMS_OF_TWO_LABELS = [
+    [np.array([b"no", b"yes"]), pd.Series([b"no", b"yes"]), pa.array([b"no", b"yes"]), ["no", "yes"]],
+    [np.array(DAYS[:2], "M8[ns]"), DAYS[:2], [day.date() for day in DAYS[:2]], pd.Series(DAYS[:2], dtype="category")],
+    [TOKYO, pl.from_pandas(TOKYO), pa.array(TOKYO)],
+    [pd.to_timedelta([1, 2], unit="D"), [dt.timedelta(1), dt.timedelta(2)]],
+    [CUT, pa.array(CUT), pl.from_pandas(CUT), CUT.to_frame("y")],
+    [pl.Series(["b", "a"], dtype=pl.Enum(["b", "a"])), pl.Series(["b", "a"], dtype=pl.Categorical), ["b", "a"]],
+    [np.array([1, 2], dtype=object), [1.0, 2.0], pd.Series([1, 2], dtype="Int8"), [Decimal(1), Decimal(2)]],
+    [[COLOUR.red, COLOUR.blue]],
+    [pd.Series([(1, 2), (3, 4)])],
+    [[1, "1"]],
+]
+
+
+@pytest.mark.parametrize("forms", FORMS_OF_TWO_LABELS)
+def test_any_labels_of_a_fit_can_be_scored_in_any_form(forms):
+    for fitted in forms:
+        codes, classes = encode_classes(fitted, 2)
+        always_first = classes[0][codes[[0, 0], 0]]
+        for y in forms:
+            assert_array_equal(match_outputs(y, classes, 2), codes)
+            assert accuracy(y, always_first, classes) == 0.5
+            assert accuracy(y, always_first, classes, sample_weight=[3, 1]) == 0.75
+
+
+def test_accuracy_needs_every_output_right():
+    y = pd.DataFrame({"day": pd.Series(DAYS).dt.as_unit("ns"), "word": list("abab")})
+    codes, classes = encode_classes(y, 4)
+    predicted = np.column_stack([classes[0][codes[:, 0]], classes[1][[0, 1, 0, 0]]])
+    assert accuracy(y, predicted, classes) == 0.75
+
+
+def test_accuracy_refuses_text_for_numbers_but_takes_new_classes():
+    classes = [np.array([1, 2])]
+    assert accuracy([3, 3], classes[0], classes) == 0
+    with pytest.raises(ValueError, match="such as '1', but the classes are like 1"):
+        accuracy(["1", "2"], classes[0], classes)

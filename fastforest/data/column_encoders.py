@@ -1,0 +1,337 @@
+"""How the cells of a fitted column become the numbers that trees read.
+
+Every cell is converted on its own, by `convert`. So a row is encoded the same alone as in its table, whichever dtype a
+reader inferred from the other rows. The paths for whole arrays are shortcuts to the same numbers.
+"""
+
+import math
+import re
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastforest.data.cells import (
+    BOOLEAN,
+    DATETIME,
+    DURATION,
+    EXACT_INTEGERS,
+    KIND_WORDS,
+    MISSING,
+    MIXED,
+    NUMBER,
+    TEXT,
+    TIMES,
+    Level,
+    check_cell_types,
+    format_number,
+    infinity_error,
+    kind_of,
+    kind_of_type,
+    plain_value,
+    show,
+)
+from fastforest.data.columns import Cells, Column, factorize_present
+from fastforest.data.series import Reading
+from fastforest.data.spellings import parse, parse_boolean, parse_date, parse_duration, parse_number
+
+UNSEEN = -1.0  # The code of a level that the fit never saw, until it is counted and replaced by NaN.
+_UNCONVERTED = -2.0  # A cell that equals no level as it stands.
+_NUMBER_TYPES = frozenset([float, int, bool, np.bool_, *(np.dtype(letter).type for letter in "bhilqBHILQefd")])
+_REMEDIES = {
+    NUMBER: "pd.to_numeric(column, errors='coerce') makes every such cell a missing value",
+    DATETIME: "text must be ISO 8601, such as '2024-01-31', and pd.to_datetime reads other forms",
+    DURATION: "text must be like '1 days 02:30:00' or 'P1DT2H30M', and pd.to_timedelta reads other forms",
+}
+_HEXADECIMAL = re.compile(r"\d+[eE]\d+")  # Such text is more often an id than a number.
+
+
+class BadCell(ValueError):
+    """A cell that cannot be converted. Its arguments are the parts of a message before and after the cell's row."""
+
+
+class Unseen(NamedTuple):
+    """The cells of one column of a batch that are no level of the fit."""
+
+    values: list  # the distinct ones, in the order of their text
+    n_rows: int
+    n_known_values: int
+    n_known_rows: int
+
+
+def make_encoder(kind: str, levels: tuple[Level, ...] | None, subject: str) -> "NumberEncoder | LevelEncoder":
+    return NumberEncoder(kind, subject) if levels is None else LevelEncoder(kind, levels, subject)
+
+
+class _Encoder:
+    def __init__(self, kind: str, subject: str, reading: Reading) -> None:
+        self.kind, self.subject, self.reading = kind, subject, reading
+
+    def convert(self, value: Any) -> float:
+        raise NotImplementedError
+
+    def _read_as_fitted(self, value: Any) -> Any:
+        """A cell as the number, or the microseconds, that a column without text holds. None is a missing value."""
+        kind = TEXT if type(value) is str else kind_of(value)
+        if kind == TEXT and self.kind == DATETIME and type(value).__name__ == "Period":
+            kind, value = DATETIME, value.start_time
+        plain = plain_value(value, kind, self.subject)
+        if kind == MISSING or self._takes(kind):
+            return plain
+        if kind == TEXT:
+            if self.kind in TIMES:
+                number = parse_date(plain) if self.kind == DATETIME else parse_duration(plain)
+            elif (number := parse_number(plain)) is None:
+                number = parse_boolean(plain)
+            if plain.lower() in ("", "nan", "nat") or number != number:  # Writers of files spell missing values so.
+                return None
+            if number is not None:
+                return number
+        if self.kind == MISSING:  # No tree tests such a column.
+            return None
+        raise BadCell(
+            f"{self.subject} held {KIND_WORDS[self.kind]} at fit, but now holds {KIND_WORDS[kind]}: {show(value)}",
+            f"Correct that cell, or convert the column: {_REMEDIES.get(self.kind, _REMEDIES[NUMBER])}.",
+        )
+
+    def _takes(self, kind: str) -> bool:
+        """Whether cells of this kind need no conversion. Booleans and numbers count as one kind."""
+        return kind == self.kind or (kind in (NUMBER, BOOLEAN) and self.kind in (NUMBER, BOOLEAN, MISSING))
+
+    def _convert_some(self, cells: Cells, positions: np.ndarray) -> np.ndarray:
+        """`convert` of the values at these positions. An error names the first row that holds the value."""
+        convert: Callable[[Any], float] = self.convert
+        if cells.codes is None:
+            check_cell_types(cells.values, self.subject)
+            convert = lru_cache(maxsize=None, typed=True)(convert)  # Rows repeat their values.
+        converted: list[float] = []
+        try:
+            for position in positions.tolist():
+                converted.append(convert(cells.values[position]))
+        except BadCell as error:
+            position = positions[len(converted)]
+            row = position if cells.codes is None else np.argmax(cells.codes == position)
+            problem, remedy = error.args
+            raise ValueError(f"{problem} in row {row}. {remedy}") from None
+        return np.array(converted, dtype=np.float64)
+
+
+class NumberEncoder(_Encoder):
+    """For a column that is cut as numbers: numbers, booleans, dates or durations."""
+
+    def __init__(self, kind: str, subject: str) -> None:
+        super().__init__(kind, subject, Reading(used_levels_only=True, extensions_as_stored=kind == NUMBER))
+
+    def convert(self, value: Any) -> float:
+        number = self._read_as_fitted(value)
+        return math.nan if number is None else float(number)
+
+    def cell_reader(self) -> Callable[[Any], Any]:
+        """A quick function from one cell to its number."""
+        convert = self.convert
+
+        def read_other(value: Any) -> float:
+            return math.nan if value is None else convert(_checked(value))
+
+        def read_number(value: Any) -> Any:
+            return value if type(value) in _NUMBER_TYPES else read_other(value)
+
+        return read_other if self.kind in TIMES else read_number
+
+    def encode(self, column: Column | Cells) -> tuple[np.ndarray, None]:
+        if isinstance(column, Column):
+            if self._takes(column.kind):
+                return column.to_floats(), None
+            first = np.flatnonzero(column.is_present())[:1]
+            codes = np.where(column.is_present(), 0, -1)
+            column = Cells(list(column.values[first]), codes)  # All its cells fare as the first one does.
+        if column.codes is None:
+            if self.kind not in TIMES and set(map(type, column.values)) <= {*_NUMBER_TYPES, type(None)}:
+                try:
+                    return np.array(column.values, dtype=np.float64), None
+                except OverflowError:
+                    raise infinity_error(self.subject) from None
+            return self._convert_some(column, np.arange(len(column.values))), None
+        table = np.full(len(column.values) + 1, np.nan)  # The last entry is for the code -1.
+        used = np.flatnonzero(_count_codes(column.codes, len(column.values)))
+        table[used] = self._convert_some(column, used)
+        return table.take(column.codes), None
+
+
+class LevelEncoder(_Encoder):
+    """For a categorical column. A cell that equals no level takes the one level that means the same, if any does."""
+
+    def __init__(self, kind: str, levels: tuple[Level, ...], subject: str) -> None:
+        self.levels, self.has_text = levels, kind in (TEXT, MIXED)
+        has_stored_pairs = self.has_text and bool(levels) and str(levels[0]).startswith("{'left': ")
+        reading = Reading(
+            used_levels_only=True,
+            periods_as_text=self.has_text,
+            extensions_as_stored=kind == NUMBER or has_stored_pairs,
+        )
+        super().__init__(kind, subject, reading)
+        codes = zip(levels, map(float, range(len(levels))), strict=True)
+        # These cells can be looked up as they stand. A number is no date, and a large float may have been rounded.
+        self._direct = _DirectCodes({None: math.nan, np.nan: math.nan})
+        self._direct.convert = self._convert_quietly
+        self._codes: dict[Any, float] = self._direct if kind == TEXT else dict(codes)
+        if kind == TEXT:
+            self._direct.update(codes)
+        elif kind not in TIMES:
+            self._direct.update((level, code) for level, code in self._codes.items() if not _is_large(level))
+        self._meanings: dict[Hashable, list[_Meaning]] | None = None
+
+    def convert(self, value: Any) -> float:
+        """The code of a cell: NaN if it is missing, and UNSEEN if it is no level of the fit."""
+        if self.kind == MISSING:
+            return math.nan
+        if self.has_text:
+            kind = TEXT if type(value) is str else kind_of(value)
+            plain = plain_value(value, kind, self.subject)
+        else:
+            kind, plain = self.kind, self._read_as_fitted(value)
+        if plain is None:
+            return math.nan
+        is_rounded = kind not in TIMES and _is_large(plain) and _is_float(value)
+        is_comparable = kind == self.kind or kind not in TIMES
+        if is_comparable and not is_rounded and (code := self._codes.get(plain)) is not None:
+            return code
+        if kind == TEXT:
+            spelled = None if _HEXADECIMAL.fullmatch(plain) else parse(plain)
+            if spelled is None:
+                return UNSEEN if plain else math.nan  # Some readers give the empty text for a missing value.
+            kind, plain = spelled
+            is_rounded = _is_large(plain) and kind == NUMBER and isinstance(plain, float)
+        found = self._find_meaning(kind, plain, is_rounded)
+        if len(found) > 1:
+            first, second = (show(self.levels[meaning.code]) for meaning in found[:2])
+            raise BadCell(
+                f"{self.subject} had both {first} and {second} at fit, and either could be meant by {show(value)}",
+                "Spell it as at fit, by reading the column as text: dtype=str in pandas.",
+            )
+        if not found and plain in (math.inf, -math.inf) and kind_of(value) != TEXT:
+            raise infinity_error(self.subject)
+        return float(found[0].code) if found else UNSEEN
+
+    def cell_reader(self) -> Callable[[Any], Any]:
+        """A quick function from one cell to its code, with NaN for an unseen level."""
+        return self._direct.__getitem__
+
+    def encode(self, column: Column | Cells) -> tuple[np.ndarray, Unseen | None]:
+        if isinstance(column, Column):
+            distinct, codes = factorize_present(column.values, column)
+            column = Cells(list(distinct) if column.kind in TIMES else distinct.tolist(), codes)
+        values = column.values
+        try:
+            # The last entry is for the code -1.
+            table = np.fromiter(map(self._direct.get, [*values, None], repeat(_UNCONVERTED)), np.float32)
+        except TypeError:  # Some cell has no hash.
+            table = np.array([_UNCONVERTED] * len(values) + [np.nan], np.float32)
+        unseen = None
+        if (is_pending := table[:-1] == _UNCONVERTED).any():
+            counts = np.ones(len(values), int) if column.codes is None else _count_codes(column.codes, len(values))
+            pending = np.flatnonzero(is_pending & (counts > 0))
+            table[pending] = self._convert_some(column, pending)
+            unseen = self._count_unseen(values, table[:-1], counts)
+            table[table < 0] = np.nan
+        return table[:-1] if column.codes is None else table.take(column.codes), unseen
+
+    def show_level(self, level: Level) -> str:
+        return format_number(self.kind, float(level)) if self.kind in TIMES else show(level)
+
+    def is_foreign(self, value: Any) -> bool:
+        """Whether a cell is no text, in a column of text in which no level spells a value of its kind."""
+        if self.kind != TEXT or (kind := kind_of(value)) == TEXT:
+            return False
+        alike = (kind,) if kind in TIMES else (NUMBER, BOOLEAN)
+        return not any(meanings[0].kind in alike for meanings in self._all_meanings().values())
+
+    def _count_unseen(self, values: list, codes: np.ndarray, counts: np.ndarray) -> Unseen | None:
+        positions = np.flatnonzero(codes == UNSEEN)
+        if not len(positions):
+            return None
+        is_known = (codes >= 0) & (counts > 0)
+        distinct = {str(values[position]): values[position] for position in positions.tolist()}
+        return Unseen(
+            values=[distinct[text] for text in sorted(distinct)],
+            n_rows=int(counts[positions].sum()),
+            n_known_values=int(np.count_nonzero(np.bincount(codes[is_known].astype(np.intp)))),
+            n_known_rows=int(counts[is_known].sum()),
+        )
+
+    def _convert_quietly(self, value: Any) -> float:
+        """As `convert`, with NaN for an unseen level. It refuses a cell that calls for a warning."""
+        code = self.convert(_checked(value))
+        if code == UNSEEN and self.is_foreign(value):
+            raise BadCell
+        return math.nan if code == UNSEEN else code
+
+    def _find_meaning(self, kind: str, value: Any, is_rounded: bool) -> list["_Meaning"]:
+        """The levels that could be this value."""
+        found = self._all_meanings().get(_key(kind, value), [])
+        if is_rounded:
+            return found
+        equal = [meaning for meaning in found if meaning.value == value]
+        if _is_large(value):
+            return equal
+        return [meaning for meaning in equal if meaning.kind == kind] or equal or found
+
+    def _all_meanings(self) -> dict[Hashable, list["_Meaning"]]:
+        """Built on first use. Threads that race build equal tables, and each publishes its own whole."""
+        if self._meanings is None:
+            meanings: dict[Hashable, list[_Meaning]] = {}
+            for code, level in enumerate(self.levels):
+                own_kind = self.kind if self.kind in TIMES else kind_of(level)
+                if spelled := parse(level) if isinstance(level, str) else (own_kind, level):
+                    meanings.setdefault(_key(*spelled), []).append(_Meaning(code, *spelled))
+            self._meanings = meanings
+        return self._meanings
+
+
+class _Meaning(NamedTuple):
+    """What one level is, or spells."""
+
+    code: int
+    kind: str
+    value: Any
+
+
+class _DirectCodes(dict):
+    """Codes by cell. Any other cell is converted each time, so that the table never grows."""
+
+    convert: Callable[[Any], float]
+
+    def __missing__(self, value: Any) -> float:
+        return math.nan if type(value) is float and value != value else self.convert(value)
+
+
+def _key(kind: str, value: Any) -> Hashable:
+    """A key that all forms of a value share, also if it was rounded to float64 or widened from float32."""
+    if kind not in (NUMBER, BOOLEAN):
+        return kind, value
+    number = float(value)
+    if not number.is_integer() and abs(number) < 2**24 and float(narrow := np.float32(number)) == number:
+        return float(str(narrow))
+    return number
+
+
+def _is_large(value: Any) -> bool:
+    return isinstance(value, int | float) and abs(value) >= EXACT_INTEGERS
+
+
+def _is_float(value: Any) -> bool:
+    """Whether a cell is a float, or spells one."""
+    return isinstance(parse_number(value) if isinstance(value, str) else value, float | np.floating)
+
+
+def _checked(value: Any) -> Any:
+    if not kind_of_type(value.__class__):
+        raise BadCell
+    return value
+
+
+def _count_codes(codes: np.ndarray, n_values: int) -> np.ndarray:
+    """How many rows hold each value."""
+    return np.bincount(codes.astype(np.intp) + 1, minlength=n_values + 1)[1:]

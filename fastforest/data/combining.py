@@ -1,0 +1,59 @@
+"""One set of kinds and levels from the schemas of several parts of a table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastforest.data.cells import BOOLEAN, KIND_WORDS, MISSING, MIXED, NUMBER, TIMES, Level, show
+from fastforest.data.columns import sort_levels
+from fastforest.data.limits import MAX_LEVELS, check_limit
+
+
+def combine_fields(parts: Sequence[Any]) -> dict[str, Any]:
+    """The arguments of the Schema that holds the levels of all these schemas."""
+    first = parts[0]
+    if any(part.n_features != first.n_features or part._names != first._names for part in parts):
+        raise ValueError("The partitions of X must have the same columns, in the same order.")
+    kinds, categories = [], {}
+    for j in range(first.n_features):
+        # A part in which the column is empty says nothing about it.
+        filled = [part for part in parts if part.kinds[j] != MISSING] or [first]
+        kinds.append(_common_kind(filled, j))
+        if j in filled[0].categories:
+            categories[j] = _unite_levels(filled, j)
+    return {
+        "kinds": "".join(kinds),
+        "names": first._names,
+        "categories": categories,
+        "forced": {j for part in parts for j in part.forced},
+        "ordered": {j for part in parts for j in part.ordered},
+    }
+
+
+def _common_kind(parts: list[Any], j: int) -> str:
+    kinds = {part.kinds[j] for part in parts}
+    if len({j in part.categories for part in parts}) > 1 or (len(kinds) > 1 and kinds.intersection(TIMES)):
+        examples = {part.kind(j): part.levels(j)[:1] for part in parts}
+        held = [kind + "".join(f" (such as {show(level)})" for level in examples[kind]) for kind in sorted(examples)]
+        raise ValueError(
+            f"{parts[0]._describe(j)} changes its kind between partitions: "
+            f"{' and '.join(held if len(held) > 1 else sorted(KIND_WORDS[kind] for kind in kinds))}. Give it one dtype "
+            "in all of them, such as dtype=str for levels."
+        )
+    return kinds.pop() if len(kinds) == 1 else NUMBER if kinds == {NUMBER, BOOLEAN} else MIXED
+
+
+def _unite_levels(parts: list[Any], j: int) -> tuple[Level, ...]:
+    subject = parts[0]._describe(j)
+    # Trees hold cuts between the codes of an ordered column, so those codes cannot change.
+    orders = list(dict.fromkeys(part.levels(j) if part.is_ordered(j) else None for part in parts))
+    if len(orders) > 1:
+        one, other = ("no order" if order is None else show(order) for order in orders[:2])
+        raise ValueError(
+            f"{subject} must declare the same levels in the same order in every part, but has {one} in one and {other} "
+            "in another. Give all of them one dtype, such as pd.CategoricalDtype(levels, ordered=True)."
+        )
+    level_lists = [part.categories[j] for part in parts]
+    united = tuple(dict.fromkeys(level for levels in level_lists for level in levels))
+    check_limit(len(united), MAX_LEVELS, subject, "levels")
+    is_declared = any(levels != sort_levels(levels) for levels in level_lists)
+    return united if is_declared else sort_levels(united)

@@ -1,0 +1,86 @@
+"""Any table at predict, to the matrix that the fitted trees read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastforest.data.cells import DATETIME, DURATION, KIND_WORDS, TIMES, Level
+from fastforest.data.column_encoders import LevelEncoder, NumberEncoder, make_encoder
+from fastforest.data.compressed import refuse_non_finite
+from fastforest.data.misreads import Warn, doubt_unseen, report
+from fastforest.data.names import Names, describe_column, report_other_names
+from fastforest.data.records import as_records
+from fastforest.data.rows import RowEncoder
+from fastforest.data.tables import Table, open_records, open_table, stack_columns
+
+
+class TableEncoder:
+    """Encodes tables for one schema.
+
+    Its look-up tables are built on first use, so that a model of plain arrays never pays for them. Threads that race
+    to build them build equal ones, and each publishes its own by one assignment, so there is no lock.
+    """
+
+    def __init__(self, kinds: str, names: Names, categories: Mapping[int, tuple[Level, ...]]) -> None:
+        self.kinds, self.names, self.categories = kinds, names, categories
+        self.has_only_numbers = not categories and DATETIME not in kinds and DURATION not in kinds
+        self._columns: list[NumberEncoder | LevelEncoder] | None = None
+        self._rows: RowEncoder | None = None
+
+    def encode(self, X: Any, owner: str, warn: Warn) -> Any:
+        if RowEncoder.suits(X, self.has_only_numbers) and (matrix := self._row_encoder().encode(X)) is not None:
+            return matrix
+        return self.encode_by_columns(X, owner, warn)
+
+    def encode_by_columns(self, X: Any, owner: str, warn: Warn) -> Any:
+        """The general path, which takes any table and gives every error and warning."""
+        table = self._open(X, owner)
+        if sparse.issparse(table.numbers):
+            self._check_sparse(table.numbers)
+        if table.numbers is not None and self.has_only_numbers:
+            return table.numbers
+        encoders, encoded, doubts = self._column_encoders(), list[np.ndarray](), []
+        for encoder, column in zip(encoders, table.columns([each.reading for each in encoders]), strict=True):
+            numbers, unseen = encoder.encode(column)
+            encoded.append(numbers)
+            if warn and unseen and isinstance(encoder, LevelEncoder):
+                doubts.append(doubt_unseen(encoder, unseen))
+        report(filter(None, doubts), warn)
+        return stack_columns(encoded)
+
+    def _open(self, X: Any, owner: str) -> Table:
+        if records := as_records(X):
+            return open_records(records, self._row_encoder().keys, self.names, owner)
+        table = open_table(X, owner)
+        if table.names != self.names:
+            report_other_names(self.names, table.names, X, owner)
+        if table.shape[1] != len(self.kinds):
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {owner} is expecting {len(self.kinds)} features as input."
+            )
+        return table
+
+    def _check_sparse(self, matrix: Any) -> None:
+        if not self.has_only_numbers:
+            j, kind = next((j, kind) for j, kind in enumerate(self.kinds) if j in self.categories or kind in TIMES)
+            held = "levels" if j in self.categories else KIND_WORDS[kind]
+            raise ValueError(f"{self._describe(j)} held {held} at fit, which a sparse X cannot hold. Pass X dense.")
+        refuse_non_finite(matrix, self._describe)
+
+    def _describe(self, j: int) -> str:
+        return describe_column(self.names, j)
+
+    def _column_encoders(self) -> list[NumberEncoder | LevelEncoder]:
+        if self._columns is None:
+            self._columns = [
+                make_encoder(kind, self.categories.get(j), self._describe(j)) for j, kind in enumerate(self.kinds)
+            ]
+        return self._columns
+
+    def _row_encoder(self) -> RowEncoder:
+        if self._rows is None:
+            keys = self.names or tuple(f"x{j}" for j in range(len(self.kinds)))
+            self._rows = RowEncoder(keys, self.names is not None, self._column_encoders())
+        return self._rows
