@@ -187,6 +187,8 @@ class LevelEncoder(_Encoder):
         """The code of a cell: NaN if it is missing, and UNSEEN if it is no level of the fit."""
         if self.kind == MISSING:
             return math.nan
+        if self.kind == TEXT and type(value) is str and self._has_no_other_spelling(value):
+            return self._codes.get(value, UNSEEN)
         if self.has_text:
             kind = TEXT if type(value) is str else kind_of(value)
             plain = plain_value(value, kind, self.subject)
@@ -247,6 +249,13 @@ class LevelEncoder(_Encoder):
             return False
         alike = (kind,) if kind in TIMES else (NUMBER, BOOLEAN)
         return not any(meanings[0].kind in alike for meanings in self._all_meanings().values())
+
+    def _has_no_other_spelling(self, text: str) -> bool:
+        """A quick test that settles most new levels: that no level can mean the same as this text."""
+        meanings = self._all_meanings()
+        if not meanings:
+            return bool(text)
+        return len(text) < 16 and text.isdigit() and text.isascii() and int(text) not in meanings
 
     def _count_unseen(self, values: list, codes: np.ndarray, counts: np.ndarray) -> Unseen | None:
         positions = np.flatnonzero(codes == UNSEEN)

@@ -18,9 +18,10 @@ Warn: TypeAlias = Callable[[Warning], None] | None  # What is done with each war
 FEWEST_BATCH_ROWS = 10  # In a smaller batch, most levels may be new by chance.
 _FEWEST_ID_ROWS, _ID_SHARE = 30, 0.95
 _FEWEST_NUMBERS = 10  # Fewer, such as "2", "4" and "5more", make good levels.
-_FEWEST_INTEGERS = 21  # This holds where every cell is an integer, so that somebody chose to make them text.
+_FEWEST_ON_PURPOSE = 21  # No reader makes categories, or text of plain integers, unless it is told to.
+_NUMBERS_PER_WORD = 4
 _FEWEST_DATES = 5
-_FEWEST_BESIDE_MARKERS = 3
+_FEWEST_BESIDE_MARKERS = 3  # This holds where all other levels are markers of missing values, such as "?".
 _SAMPLE = 64  # levels that decide what a column looks like
 _MOST_LISTED = 10  # columns in one warning
 
@@ -37,7 +38,8 @@ _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:Z|UTC|GMT|[+-]\
 _DATE_LIKE = re.compile(
     r"\s*(?:(?:[12]\d{3}[-/.][01]?\d[-/.][0-3]?\d|[0-3]?\d[-/.][0-3]?\d[-/.][12]\d{3}|[0-3]?\d[-/][0-3]?\d[-/]\d\d"
     rf"|[0-3]?\d[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} [0-3]?\d,? \d{{4}}|[12]\d{{3}}年\d\d?月\d\d?日)"
-    rf"(?:(?:T|,? ){_CLOCK})?|(?:-?\d+ days?,? \+?)?\d\d?:\d\d:\d\d(?:\.\d+)?)\s*",
+    rf"(?:(?:T|,? ){_CLOCK})?|[12]\d{{3}}(?:-0[1-9]|-1[0-2]|[- ]{_MONTH})|{_MONTH}[- ][12]\d{{3}}"
+    r"|(?:-?\d+ days?,? \+?)?\d\d?:\d\d:\d\d(?:\.\d+)?)\s*",
     re.IGNORECASE,
 )
 _DIGIT = re.compile(r"\d")
@@ -117,7 +119,7 @@ def _doubt_ids(column: Column, subject: str) -> Warning | None:
 
 
 def _doubt_dates(levels: Sequence, sample: list[str], subject: str) -> Warning | None:
-    if not _mostly(_DATE_LIKE, sample):
+    if "".join(sample).isdigit() or not _mostly(_DATE_LIKE, sample):
         return None
     dates = list(filter(_DATE_LIKE.fullmatch, sample))
     if len(dates) < _FEWEST_DATES:
@@ -133,35 +135,39 @@ def _doubt_dates(levels: Sequence, sample: list[str], subject: str) -> Warning |
 def _doubt_numbers(column: Column, sample: list[str], is_category: bool, subject: str) -> Warning | None:
     if not _mostly(_NUMBER_LIKE, sample):
         return None
-    texts = list(map(str, column.levels or ()))
-    # A quick test settles plain integers, which are nearly all the levels of a column of codes.
-    rest = list(filterfalse(str.isdigit, texts))
-    strays = list(filterfalse(_NUMBER_LIKE.fullmatch, rest))
-    words = [text for text in strays if _fold(text) not in _MARKERS]
-    n_numbers = len(texts) - len(strays)
-    are_integers = all(text.strip().lstrip("+-").isdigit() for text in set(rest).difference(strays))
+    levels: Sequence[Any] = column.levels or ()
+    texts = list(map(str, levels)) if column.kind == MIXED else levels
+    # Quick tests set aside the plain integers, which are all the levels of a column of codes.
+    rest = [] if all(texts) and "".join(texts).isdigit() else list(filterfalse(str.isdigit, texts))
+    numbers = list(filter(_NUMBER_LIKE.fullmatch, rest))
+    strays = sorted(set(rest).difference(numbers))
+    are_integers = all(text.strip().lstrip("+-").isdigit() for text in numbers)
     if are_integers and (is_category or _are_codes(sample, column, has_strays=bool(strays))):
         return None
-    if words:
-        fewest = max(_FEWEST_NUMBERS, 4 * len(words))
-    else:
-        fewest = _FEWEST_BESIDE_MARKERS if strays else _FEWEST_INTEGERS if are_integers else _FEWEST_NUMBERS
-    if n_numbers < max(fewest, _FEWEST_INTEGERS if is_category else 0):
+    if len(texts) - len(strays) < _fewest_numbers(strays, is_on_purpose=is_category or (are_integers and not strays)):
         return None
-    remedy = "Convert the column, by pd.to_numeric."
-    formatted = next((text for text in filter(_NUMBER_LIKE.fullmatch, rest) if parse_number(text) is None), None)
-    if formatted is not None:
+    if formatted := next((text for text in numbers if parse_number(text) is None), None):
         cause = f"such as {show(formatted)}" + (f", and also {show(strays[0])}" if strays else "")
-        remedy = "Remove any units and give read_csv the file's decimal= and thousands=, or use pd.to_numeric."
+        remedy = "Give read_csv the file's decimal= and thousands=, or remove the signs and use pd.to_numeric."
     elif strays:
-        cause = f"because of {'the cell' if len(strays) == 1 else 'cells such as'} {show(strays[0])}"
+        cause = f"because of {'the cell' if len(strays) == 1 else 'cells such as'} "
+        cause += " and ".join(map(show, strays[:2]))
         remedy = f"Read the file with na_values=[{show(strays[0])}], or use pd.to_numeric(column, errors='coerce')."
     else:
-        cause = f"such as {show(next(level for level in column.levels or () if isinstance(level, str)))}"
+        cause = f"such as {show(next(level for level in levels if isinstance(level, str)))}"
+        remedy = "Convert the column, by pd.to_numeric."
     return ReadAsTextWarning(
         f"{subject} holds numbers as text, {cause}. Each counts as a level without an order, and a new one as a "
         f"missing value. {remedy} {_IF_MEANT}"
     )
+
+
+def _fewest_numbers(strays: list[str], *, is_on_purpose: bool) -> int:
+    """How many different numbers show a misreading, beside these levels that are no numbers."""
+    n_words = sum(_fold(text) not in _MARKERS for text in strays)
+    if is_on_purpose:
+        return max(_FEWEST_ON_PURPOSE, _NUMBERS_PER_WORD * n_words)
+    return _FEWEST_BESIDE_MARKERS if strays and not n_words else max(_FEWEST_NUMBERS, _NUMBERS_PER_WORD * n_words)
 
 
 def _mostly(pattern: re.Pattern, sample: list[str]) -> bool:

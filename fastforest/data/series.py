@@ -85,8 +85,8 @@ def _open_pandas(series: Any, reading: Reading) -> Column | Cells:
         if reading.used_levels_only and len(levels) > 2 * len(codes) + 100:
             used, codes = factorize_present(codes, Column("", codes, levels=()))
             levels = levels.take(used)
-        return Cells(levels.tolist(), codes, is_category=True, is_declared=True, is_ordered=bool(dtype.ordered))
-    if isinstance(dtype, pandas.ArrowDtype) or (isinstance(dtype, pandas.StringDtype) and dtype.storage != "python"):
+        return Cells(_pandas_levels(levels), codes, is_category=True, is_declared=True, is_ordered=bool(dtype.ordered))
+    if isinstance(dtype, pandas.ArrowDtype) or _is_arrow_text(dtype):
         return _open_arrow(series.array.__arrow_array__(), reading)
     if isinstance(dtype, pandas.DatetimeTZDtype):
         return open_array(series.dt.tz_convert(None).to_numpy())
@@ -96,6 +96,15 @@ def _open_pandas(series: Any, reading: Reading) -> Column | Cells:
         filled = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return open_array(np.ma.array(filled, mask=series.array.isna()))
     return open_array(np.asarray(series))
+
+
+def _pandas_levels(index: Any) -> list:
+    """Arrow lists its own strings several times as quickly as pandas does it."""
+    return index.array.__arrow_array__().to_pylist() if _is_arrow_text(index.dtype) else index.tolist()
+
+
+def _is_arrow_text(dtype: Any) -> bool:
+    return isinstance(dtype, libraries.get_pandas().StringDtype) and dtype.storage != "python"
 
 
 def _open_polars(series: Any, reading: Reading) -> Column | Cells:

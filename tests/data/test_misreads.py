@@ -41,6 +41,7 @@ def tables(values):
         (DATES.strftime("%Y-%m-%d").tolist() * 3, ReadAsTextWarning, "dates.*'2020-01-01'.*to_datetime"),
         ([*DATES.strftime("%d/%m/%Y %H:%M"), "soon"], ReadAsTextWarning, "'01/01/2020 00:00', and also 'soon'"),
         (DATES.strftime("%b %d, %Y").tolist(), ReadAsTextWarning, "dates"),
+        (DATES.strftime("20%d %b").tolist(), ReadAsTextWarning, "dates.*'2001 Feb'"),
         (IDS, IdColumnWarning, "an id or a name: its 100 values have 100 different levels, such as 'u0'.*drop it"),
         ([*IDS, "u0", *[None] * 200], IdColumnWarning, "its 101 values"),
         ([f"{i:05}" for i in range(100)], IdColumnWarning, "'00000'"),
