@@ -22,8 +22,8 @@ train, test = train_test_split(range(len(X)), test_size=0.3, stratify=y, random_
 tree = DecisionTreeClassifier(max_depth=3, random_state=0).fit(X.iloc[train], y[train])
 forest = RandomForestClassifier(random_state=0).fit(X.iloc[train], y[train])
 
-print(export_text(tree, digits=3, show_missing=False))
-plot_tree(tree, digits=3, show_missing=False).figure.savefig("iris_tree.png")
+print(export_text(tree))
+plot_tree(tree).figure.savefig("iris_tree.png")
 Path("iris_tree.dot").write_text(export_graphviz(tree), encoding="utf-8")
 
 figure, axes = pyplot.subplots(1, 2, figsize=(10, 3.9), layout="constrained")

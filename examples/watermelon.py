@@ -16,11 +16,11 @@ for name in ["编号", *X]:
 
 id3 = ID3Classifier().fit(X, y)
 print(f"\nID3 fits {id3.score(X, y):.0%} of the rows:")
-print(export_text(id3, show_missing=False))
+print(export_text(id3))
 
 c45 = C45Classifier().fit(X, y)
 print(f"C4.5 prunes its tree, and fits {c45.score(X, y):.0%}:")
-print(export_text(c45, show_missing=False))
+print(export_text(c45))
 
 # The row number has the highest gain of all, and says nothing about a new melon.
 numbered = table.drop(columns="好瓜")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 import fastforest as ff
+from fastforest.data.schema import learn_schema
 
 ODD_NAMES = [
     'say "hi"',
@@ -71,6 +72,48 @@ def odd_model():
     """The names serve as column, level and class names, in a tree that shows every one."""
     X = pd.DataFrame({name: [name if name == other else "-" for other in ODD_NAMES] * 2 for name in ODD_NAMES})
     return ff.DecisionTreeClassifier(random_state=0).fit(X, ODD_NAMES * 2)
+
+
+SIZES = ["XS", "S", "M", "L", "XL"]
+
+
+@cache
+def ordered_model(oblique=False):
+    """A regressor that cuts the column "size" in its declared order, and rows for it. No row at fit had XL."""
+    rng = np.random.default_rng(0)
+    codes, x = rng.integers(-1, 4, 200), rng.normal(size=200)
+    X = pd.DataFrame({"size": pd.Categorical.from_codes(codes, SIZES, ordered=True), "x": x})
+    schema, matrix = learn_schema(X, keep_order=True)
+    model = ff.DecisionTreeRegressor(max_depth=5, oblique=oblique, random_state=0)
+    model.fit(pd.DataFrame(matrix, columns=X.columns), codes + x).schema_ = schema
+    return model, pd.DataFrame({"size": rng.choice([*SIZES, "elsewhere", None], 200), "x": x})
+
+
+def random_tree(seed, n_splits=31, oblique=True):
+    """A regressor with splits of every two-way kind, also those that no grower makes, and rows for it."""
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame(
+        {"a": rng.normal(size=200), "b": rng.normal(size=200), "c": rng.choice(list("ABCDEFGHIJKLMNOP"), 200)}
+    )
+    rows = rows.mask(rng.random(rows.shape) < 0.2)
+    model = ff.DecisionTreeRegressor(max_depth=1).fit(rows, np.zeros(200))
+    nodes = np.arange(2 * n_splits + 1)
+    feature = np.where(nodes < n_splits, rng.integers(0, 3, len(nodes)), -2)
+    threshold = np.where(feature == 2, rng.integers(0, 15, len(nodes)) + 0.5, rng.normal(size=len(nodes)))
+    n_terms = rng.integers(1, 4, len(nodes)) * (feature == 1) * oblique
+    with_tree(
+        model,
+        left=np.where(nodes < n_splits, 2 * nodes + 1, -1),
+        feature=feature,
+        threshold=np.where(rng.random(len(nodes)) < 0.2, rng.choice([np.inf, -np.inf], len(nodes)), threshold),
+        missing_left=rng.random(len(nodes)) < 0.5,
+        level_start=np.where((feature == 2) & (nodes % 4 > 0), 16 * nodes, -1),
+        level_position=rng.integers(-1, 16, 16 * len(nodes)),
+        oblique_start=np.append(0, np.cumsum(n_terms)),
+        oblique_feature=np.arange(n_terms.sum()) % 2,
+        oblique_weight=rng.normal(size=n_terms.sum()),
+    )
+    return model, rows
 
 
 def with_tree(model, *, missing="learned", **arrays):

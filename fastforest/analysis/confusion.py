@@ -6,19 +6,44 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from fastforest.analysis.printing import Grid, Printed, printable
+from fastforest.analysis.printing import Grid, Printed, fill_docstring, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_PRINTED = 30  # classes; of more, the commonest mistakes are printed
+MOST_PRINTED = 30  # With more classes than this, only the commonest mistakes are printed.
 MOST_DRAWN, MOST_DENSE = 2_000, 20_000
+AX_AND_RETURNS = """
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+"""
 
 
 class ConfusionMatrix(Printed):
     """How often each true class, a row, was predicted as each class, a column.
 
-    `matrix[true, predicted]` looks a count up by its labels, and `counts` is the array, in the order of `labels`.
+    `matrix[true, predicted]` looks a count up by its labels. `evaluate` makes this object.
+
+    Attributes
+    ----------
+    labels : list
+        The classes of the model and of y, sorted.
+    counts : ndarray of shape (classes, classes)
+        The counts, or the sums of `sample_weight`, in the order of `labels`. It holds up to 20,000 classes.
+    shape : tuple of int
+        The shape of `counts`.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier, evaluate
+    >>> tree = DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
+    >>> matrix = evaluate(tree, [[0], [1], [1]], ["no", "no", "yes"]).confusion_matrix
+    >>> matrix["no", "yes"], matrix.counts.tolist()
+    (1, [[1, 1], [0, 1]])
     """
 
     def __init__(self, labels: list, true: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> None:
@@ -44,13 +69,20 @@ class ConfusionMatrix(Printed):
         return self._cells[self._codes[pair[0]], self._codes[pair[1]]].item()
 
     def to_pandas(self) -> Any:
+        """The counts as a pandas DataFrame, with the true classes as its index."""
         import pandas as pd
 
         rows, columns = (pd.Index(self.labels, name=name, tupleize_cols=False) for name in ("true", "predicted"))
         return pd.DataFrame(self.counts, rows, columns)
 
+    @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the counts, each shaded by its share of the true class."""
+        """Draw the counts, each shaded by its share of the true class.
+
+        Parameters
+        ----------
+        {ax_and_returns}
+        """
         from fastforest.plot.reports import plot_confusion_matrix
 
         self._require_at_most(MOST_DRAWN, "draw")
@@ -61,7 +93,7 @@ class ConfusionMatrix(Printed):
         return {label: code for code, label in enumerate(self.labels)}
 
     def _names(self) -> list[str]:
-        """With quotes if that is the only difference, as between 1 and "1"."""
+        """The labels as text. If two would look the same, as 1 and "1" do, all are shown by their repr."""
         names = [printable(label) for label in self.labels]
         return names if len(set(names)) == len(names) else [printable(repr(label)) for label in self.labels]
 

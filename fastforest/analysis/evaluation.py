@@ -19,11 +19,40 @@ from fastforest.data.targets import check_weights, encode_numbers, match_classes
 
 
 def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
-    """A report on the model's predictions for X, which prints as tables and has a `plot` method.
+    """Compare a model's predictions for X with y.
 
-    A classifier's has `accuracy`, `confusion_matrix`, and `precision`, `recall`, `f1` and `support` by class. A
-    regressor's has `r2`, `rmse` and `mae`. With several outputs, `outputs` holds a report for each.
-    The model may also be a pipeline or a search.
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier or regressor. It may also be a pipeline or a search.
+    X : table
+        The rows to predict, in any form that the model takes.
+    y : array-like of shape (rows,) or (rows, outputs)
+        The true labels or numbers, in any form that `fit` takes.
+    sample_weight : array-like of shape (rows,), optional
+        How much each row counts.
+
+    Returns
+    -------
+    ClassificationReport, RegressionReport, MultiClassificationReport or MultiRegressionReport
+        A report that prints as tables and has a `plot` method. A classifier's has `accuracy`, `confusion_matrix`,
+        and `precision`, `recall`, `f1` and `support` by class. A regressor's has `r2`, `rmse` and `mae`. With several
+        outputs, `outputs` holds a report for each.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
+    >>> evaluate(tree, [[0], [0], [1], [1]], ["no", "no", "no", "yes"])
+    Accuracy 0.750 on 4 rows
+         precision  recall     f1  support
+    no       1.000   0.667  0.800        3
+    yes      0.500   1.000  0.667        1
+    <BLANKLINE>
+    Confusion matrix (rows: true, columns: predicted)
+         no  yes
+    no    2    1
+    yes   0    1
     """
     check_predicts(model)
     predicted = np.asarray(model.predict(X))
@@ -77,5 +106,5 @@ def _output_names(y: Any, n_outputs: int) -> list:
 
 
 def _plain(labels: np.ndarray) -> list:
-    """Python's own values, but for times, which `tolist` may turn into integers."""
+    """The labels as Python's own values. Times stay NumPy's, since `tolist` may turn them into integers."""
     return list(labels) if labels.dtype.kind in "mM" else labels.tolist()

@@ -7,60 +7,143 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastforest.analysis.printing import fill_docstring
 from fastforest.data.columns import BOOLEAN, KIND_WORDS, NUMBER, categorize, factorize, infinity_error, read_objects
 from fastforest.data.series import read_series
 from fastforest.data.targets import only_output, read_labels
 
+LABELS = """
+    y : array-like of shape (rows,)
+        The labels.
+"""
+SPLIT = f"""
+    x : array-like of shape (rows,)
+        The column to split by. The split has a branch for each of its values, unless there is a threshold.
+    {LABELS.strip()}
+    threshold : number, date or duration, optional
+        Split in the two branches `x <= threshold` and `x > threshold`.
+"""
 
-class Split(NamedTuple):
-    """Row counts of a split. A cell is one class in one branch, and only cells with rows are listed."""
 
-    cells: np.ndarray
-    branch_of_cell: np.ndarray  # the size of the cell's branch
-    branches: np.ndarray
-    classes: np.ndarray  # among the rows where x is known
+class CrossTable(NamedTuple):
+    """The row counts of a split. A cell is one class in one branch, and only the cells that have rows are listed."""
+
+    cell_sizes: np.ndarray
+    cell_branch_sizes: np.ndarray  # the size of each cell's branch
+    branch_sizes: np.ndarray
+    class_sizes: np.ndarray  # among the rows where x is known
     n_missing: int
 
 
+@fill_docstring(parameters=LABELS)
 def entropy(y: Any) -> float:
-    """The entropy of the labels: -sum(p * log2(p)) over the classes' shares p."""
+    """The entropy of the labels: -sum(p * log2(p)) over the classes' shares p.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    float
+        In bits. It is 0 for a single class.
+
+    Examples
+    --------
+    >>> entropy(["a", "a", "b", "c"])
+    1.5
+    """
     return _entropy(np.bincount(_class_codes(y)))
 
 
+@fill_docstring(parameters=LABELS)
 def gini(y: Any) -> float:
-    """The Gini impurity of the labels: 1 - sum(p ** 2) over the classes' shares p."""
+    """The Gini impurity of the labels: 1 - sum(p ** 2) over the classes' shares p.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    float
+        It is 0 for a single class, and always below 1.
+
+    Examples
+    --------
+    >>> gini(["a", "a", "b", "c"])
+    0.625
+    """
     counts = np.bincount(_class_codes(y))
     return float(1 - np.sum((counts / counts.sum()) ** 2))
 
 
+@fill_docstring(parameters=SPLIT)
 def information_gain(x: Any, y: Any, *, threshold: Any = None) -> float:
     """How far a split on x lowers the entropy of y.
 
-    The split has a branch for each value of x, or with a threshold the two branches `x <= threshold` and the rest.
-    The gain is measured on the rows where x is known, and multiplied by their share of all rows.
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    float
+        In bits. It is measured on the rows where x is known, and multiplied by their share of all rows.
+
+    Examples
+    --------
+    >>> information_gain([1, 2, 3, 4], ["a", "a", "b", "c"], threshold=2.5)
+    1.0
     """
-    return _gain(_split(x, y, threshold))
+    return _gain(_cross_table(x, y, threshold))
 
 
+@fill_docstring(parameters=SPLIT)
 def gain_ratio(x: Any, y: Any, *, threshold: Any = None) -> float:
-    """The information gain over the entropy of the branch sizes, or 0 if there is one branch.
+    """The information gain of a split on x, divided by the entropy of the branch sizes.
 
-    Rows where x is missing count as one more branch in that entropy.
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    float
+        It is 0 if there is one branch. The rows where x is missing count as one more branch in the divisor.
+
+    Examples
+    --------
+    >>> gain_ratio([1, 2, 3, 4], ["a", "a", "b", "c"])
+    0.75
     """
-    split = _split(x, y, threshold)
-    split_entropy = _entropy(np.append(split.branches, split.n_missing))
-    return _gain(split) / split_entropy if split_entropy else 0.0
+    table = _cross_table(x, y, threshold)
+    split_entropy = _entropy(np.append(table.branch_sizes, table.n_missing))
+    return _gain(table) / split_entropy if split_entropy else 0.0
 
 
+@fill_docstring(parameters=SPLIT)
 def gini_index(x: Any, y: Any, *, threshold: Any = None) -> float:
-    """The mean Gini impurity of the branches, weighted by their sizes. Lower is better.
+    """The mean Gini impurity of the branches of a split on x, weighted by their sizes. Lower is better.
 
-    Rows where x is missing are left out. If that is all of them, nothing is split, and the result is `gini(y)`.
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    float
+        The rows where x is missing are left out. If that is all of them, the result is `gini(y)`.
+
+    Examples
+    --------
+    >>> gini_index(["left", "left", "right", "right"], ["a", "a", "b", "c"])
+    0.25
     """
-    split = _split(x, y, threshold)
-    if not split.cells.size:
+    table = _cross_table(x, y, threshold)
+    if not table.cell_sizes.size:
         return gini(y)
-    return float(np.sum(split.cells * (1 - split.cells / split.branch_of_cell)) / split.cells.sum())
+    return float(np.sum(table.cell_sizes * (1 - table.cell_sizes / table.cell_branch_sizes)) / table.cell_sizes.sum())
 
 
 def _entropy(counts: np.ndarray) -> float:
@@ -68,11 +151,12 @@ def _entropy(counts: np.ndarray) -> float:
     return float(np.sum(counts / counts.sum() * np.log2(counts.sum() / counts)))
 
 
-def _gain(split: Split) -> float:
-    n_known = split.cells.sum()
-    bits_saved = n_known * _entropy(split.classes) - np.sum(split.cells * np.log2(split.branch_of_cell / split.cells))
-    has_branches = np.count_nonzero(split.branches) > 1
-    return max(float(bits_saved / (n_known + split.n_missing)), 0.0) if has_branches else 0.0
+def _gain(table: CrossTable) -> float:
+    n_known = table.cell_sizes.sum()
+    bits_left = np.sum(table.cell_sizes * np.log2(table.cell_branch_sizes / table.cell_sizes))
+    bits_saved = n_known * _entropy(table.class_sizes) - bits_left
+    has_branches = np.count_nonzero(table.branch_sizes) > 1
+    return max(float(bits_saved / (n_known + table.n_missing)), 0.0) if has_branches else 0.0
 
 
 def _class_codes(y: Any) -> np.ndarray:
@@ -99,7 +183,7 @@ def _branch_codes(x: Any, threshold: Any) -> np.ndarray:
     return np.where(np.isnan(values), -1, values > float(cut.to_floats()[0]))
 
 
-def _split(x: Any, y: Any, threshold: Any) -> Split:
+def _cross_table(x: Any, y: Any, threshold: Any) -> CrossTable:
     labels, branches = _class_codes(y), _branch_codes(x, threshold)
     if len(branches) != len(labels):
         raise ValueError(f"x has {len(branches)} values, but y has {len(labels)}.")
@@ -108,4 +192,10 @@ def _split(x: Any, y: Any, threshold: Any) -> Split:
     labels, branches = labels[known], branches[known].astype(np.int64)
     cells, cell_codes = factorize(branches * n_classes + labels)
     sizes = np.bincount(branches)
-    return Split(np.bincount(cell_codes), sizes[cells // n_classes], sizes, np.bincount(labels), int((~known).sum()))
+    return CrossTable(
+        cell_sizes=np.bincount(cell_codes),
+        cell_branch_sizes=sizes[cells // n_classes],
+        branch_sizes=sizes,
+        class_sizes=np.bincount(labels),
+        n_missing=int((~known).sum()),
+    )

@@ -1,9 +1,13 @@
 """Users' names as printable text, and small tables that print well in a terminal and in a notebook."""
 
 import re
+import textwrap
 import unicodedata
+from collections.abc import Callable
 from html import escape
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+Documented = TypeVar("Documented")
 
 # Controls, line separators and direction overrides, and the code points that UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -22,8 +26,27 @@ def text_width(text: str) -> int:
 
 
 def shorten(text: str, length: int = 40) -> str:
-    """Text of at most that length. The middle goes, since long names often differ only in their ends."""
+    """Text of at most that length. Its middle is dropped, since long names often differ only in their ends."""
     return text if len(text) <= length else f"{text[: length // 2]}…{text[length // 2 + 1 - length :]}"
+
+
+def count(number: int, noun: str) -> str:
+    """As in "1 row" and "2,000 rows"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def fill_docstring(**parts: str) -> Callable[[Documented], Documented]:
+    """A decorator that puts shared text in place of each `{name}` of a docstring, at that line's indentation."""
+
+    def fill(documented: Documented) -> Documented:
+        if documented.__doc__:  # Python drops docstrings under -OO.
+            texts = {name: textwrap.dedent(text).strip() for name, text in parts.items()}
+            documented.__doc__ = re.sub(
+                rf"( *)\{{({'|'.join(parts)})\}}", lambda at: textwrap.indent(texts[at[2]], at[1]), documented.__doc__
+            )
+        return documented
+
+    return fill
 
 
 class Grid(NamedTuple):
@@ -51,7 +74,7 @@ class Grid(NamedTuple):
 
 
 class Printed:
-    """Shows itself as its grids."""
+    """A result that shows itself as tables: as text in a terminal, and as HTML in a notebook."""
 
     def _grids(self) -> list[Grid]:
         raise NotImplementedError

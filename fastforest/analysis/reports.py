@@ -6,15 +6,36 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn import metrics
 
-from fastforest.analysis.confusion import MOST_PRINTED, ConfusionMatrix, format_count
-from fastforest.analysis.printing import Grid, Printed, printable
+from fastforest.analysis.confusion import AX_AND_RETURNS, MOST_PRINTED, ConfusionMatrix, format_count
+from fastforest.analysis.printing import Grid, Printed, count, fill_docstring, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 class ClassificationReport(Printed):
-    """`precision`, `recall`, `f1` and `support` are dicts by class. A ratio of nothing to nothing is NaN."""
+    """How well a classifier of one output predicts. `evaluate` makes this object.
+
+    Attributes
+    ----------
+    accuracy : float
+        The share of rows that are right.
+    classes : list
+        The classes of the model and of y, sorted.
+    precision, recall, f1 : dict
+        By class. A ratio of nothing to nothing is NaN, as is the precision of a class that was never predicted.
+    support : dict
+        The rows of each class in y, or their weight.
+    confusion_matrix : ConfusionMatrix
+    n_rows : int
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier, evaluate
+    >>> tree = DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
+    >>> evaluate(tree, [[0], [1], [1]], ["no", "no", "yes"]).recall
+    {'no': 0.5, 'yes': 1.0}
+    """
 
     def __init__(self, matrix: ConfusionMatrix, n_rows: int) -> None:
         cells = matrix._cells
@@ -27,15 +48,21 @@ class ClassificationReport(Printed):
             dict(zip(self.classes, column.tolist(), strict=True)) for column in columns
         )
 
+    @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the confusion matrix."""
+        """Draw the confusion matrix.
+
+        Parameters
+        ----------
+        {ax_and_returns}
+        """
         ax = self.confusion_matrix.plot(ax=ax)
         ax.set_title(f"accuracy {_ratio(self.accuracy)}")
         return ax
 
     def _grids(self) -> list[Grid]:
         named = list(zip(self.confusion_matrix._names(), self.classes, strict=True))
-        title = f"Accuracy {_ratio(self.accuracy)} on {_rows(self.n_rows)}"
+        title = f"Accuracy {_ratio(self.accuracy)} on {count(self.n_rows, 'row')}"
         if len(named) > MOST_PRINTED:
             named = sorted(named, key=lambda pair: -self.support[pair[1]])[:MOST_PRINTED]
             title += f"; the {MOST_PRINTED} largest of {len(self.classes):,} classes"
@@ -47,14 +74,40 @@ class ClassificationReport(Printed):
 
 
 class RegressionReport(Printed):
+    """How well a regressor of one output predicts. `evaluate` makes this object.
+
+    Attributes
+    ----------
+    r2 : float
+        The coefficient of determination.
+    rmse, mae : float
+        The root mean squared error, and the mean absolute error.
+    n_rows : int
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeRegressor, evaluate
+    >>> evaluate(DecisionTreeRegressor().fit([[0], [1]], [0, 10]), [[0], [1]], [1, 11])
+    Regression on 2 rows
+    R2    0.960
+    RMSE      1
+    MAE       1
+    """
+
     def __init__(self, true: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> None:
         self._true, self._predicted, self.n_rows = true.copy(), predicted, len(true)
         self.r2 = float(metrics.r2_score(true, predicted, sample_weight=weights))
         self.rmse = float(metrics.root_mean_squared_error(true, predicted, sample_weight=weights))
         self.mae = float(metrics.mean_absolute_error(true, predicted, sample_weight=weights))
 
+    @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the predictions against the true values."""
+        """Draw the predictions against the true values.
+
+        Parameters
+        ----------
+        {ax_and_returns}
+        """
         from fastforest.plot.reports import plot_predictions
 
         ax = plot_predictions(self._true, self._predicted, ax)
@@ -63,17 +116,25 @@ class RegressionReport(Printed):
 
     def _grids(self) -> list[Grid]:
         rows = [["R2", _ratio(self.r2)], ["RMSE", format_count(self.rmse)], ["MAE", format_count(self.mae)]]
-        return [Grid(f"Regression on {_rows(self.n_rows)}", [], rows)]
+        return [Grid(f"Regression on {count(self.n_rows, 'row')}", [], rows)]
 
 
 class MultiOutputReport(Printed):
-    """`outputs` has a report for each output."""
+    """What the reports on several outputs share. `outputs` has a report for each output."""
 
     def __init__(self, outputs: list[Any], names: list[str]) -> None:
         self.outputs, self.n_rows, self._names = outputs, outputs[0].n_rows, list(map(printable, names))
 
+    @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, output: int = 0, ax: "Axes | None" = None) -> "Axes":
-        """Draw the report of one output."""
+        """Draw the report of one output.
+
+        Parameters
+        ----------
+        output : int, default=0
+            Which output to draw.
+        {ax_and_returns}
+        """
         from fastforest.plot.axes import text_style
 
         if output not in range(len(self.outputs)):
@@ -86,14 +147,32 @@ class MultiOutputReport(Printed):
         raise NotImplementedError
 
     def _grids(self) -> list[Grid]:
-        grids = [Grid(f"{len(self.outputs)} outputs on {_rows(self.n_rows)}", [], self._summary())]
+        grids = [Grid(f"{len(self.outputs)} outputs on {count(self.n_rows, 'row')}", [], self._summary())]
         for name, report in zip(self._names, self.outputs, strict=True):
             grids += [grid._replace(title=f"{name}: {grid.title}") for grid in report._grids()]
         return grids
 
 
 class MultiClassificationReport(MultiOutputReport):
-    """`accuracy` is the share of rows that are right in every output. The other figures are lists by output."""
+    """How well a classifier of several outputs predicts. `evaluate` makes this object.
+
+    Attributes
+    ----------
+    outputs : list of ClassificationReport
+    accuracy : float
+        The share of rows that are right in every output.
+    classes, precision, recall, f1, support, confusion_matrix : list
+        That attribute of each output's report.
+    n_rows : int
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier, evaluate
+    >>> tree = DecisionTreeClassifier().fit([[0], [1]], [[0, 0], [1, 1]])
+    >>> report = evaluate(tree, [[0], [1]], [[0, 0], [1, 0]])
+    >>> report.accuracy, report.outputs[0].accuracy
+    (0.5, 1.0)
+    """
 
     def __init__(self, outputs: list[ClassificationReport], names: list[str], accuracy: float) -> None:
         super().__init__(outputs, names)
@@ -108,7 +187,23 @@ class MultiClassificationReport(MultiOutputReport):
 
 
 class MultiRegressionReport(MultiOutputReport):
-    """`r2`, `rmse` and `mae` are means over the outputs, as in scikit-learn."""
+    """How well a regressor of several outputs predicts. `evaluate` makes this object.
+
+    Attributes
+    ----------
+    outputs : list of RegressionReport
+    r2, rmse, mae : float
+        The means over the outputs, as in scikit-learn.
+    n_rows : int
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeRegressor, evaluate
+    >>> tree = DecisionTreeRegressor().fit([[0], [1]], [[0, 0], [10, 10]])
+    >>> report = evaluate(tree, [[0], [1]], [[0, 1], [10, 11]])
+    >>> report.mae, report.outputs[1].mae
+    (0.5, 1.0)
+    """
 
     def __init__(self, outputs: list[RegressionReport], names: list[str]) -> None:
         super().__init__(outputs, names)
@@ -123,9 +218,5 @@ class MultiRegressionReport(MultiOutputReport):
 
 
 def _ratio(ratio: float) -> str:
-    """Only a perfect score reads 1.000."""
+    """A score to three decimals. It is never rounded up to 1.000."""
     return "-" if math.isnan(ratio) else f"{min(ratio, 0.999) if ratio < 1 - 1e-12 else ratio:.3f}"
-
-
-def _rows(n_rows: int) -> str:
-    return "1 row" if n_rows == 1 else f"{n_rows:,} rows"

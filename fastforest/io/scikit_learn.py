@@ -1,109 +1,181 @@
 """`to_sklearn`: a fitted model as scikit-learn's own estimator, for the tools that read those."""
 
+import warnings
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
+import sklearn
 
 from fastforest.data.tables import describe_column
-from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
-from fastforest.estimators.forest import Forest
-from fastforest.plot.outline import is_forest
+from fastforest.estimators.base import ensemble_of
+from fastforest.estimators.forests import ExtraTreesClassifier, ExtraTreesRegressor
+from fastforest.io.float32_cuts import find_lost_cut, thresholds_for_float32
+from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.tree import Tree
 
-# scikit-learn's name for each field of a node, and ours.
-_FIELDS = {
-    "left_child": "left",
-    "right_child": "right",
-    "feature": "feature",
-    "threshold": "threshold",
-    "impurity": "impurity",
-    "n_node_samples": "n_samples",
-    "weighted_n_node_samples": "weight",
-    "missing_go_to_left": "missing_left",
-}
+SPLIT_LEAF, SPLIT_NUMERIC = -1, 0  # scikit-learn's values for a node's `split_kind`
 _NEAREST_CRITERIA = {"gain_ratio": "entropy", "misclassification": "gini"}
-_ATTRIBUTES = (
+_FITTED_ATTRIBUTES = (
     *("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_", "max_features_"),
     *("oob_score_", "oob_decision_function_", "oob_prediction_"),
 )
+# What a scikit-learn forest keeps in order to draw its bootstrap samples again. Ours were drawn in another way.
+_SAMPLING_ATTRIBUTES = ("_n_samples", "_n_samples_bootstrap", "_sample_weight")
 
 
 def to_sklearn(model: Any) -> Any:
-    """A copy of a fitted CART tree or forest, as the scikit-learn estimator of the same name.
+    """Copy a fitted CART tree or forest into the scikit-learn estimator of the same name.
 
-    scikit-learn rounds X to float32, and its forests vote softly. It has no place for categorical or date columns,
-    oblique splits, ID3 or C4.5, which raise a ValueError.
+    scikit-learn rounds X to float32. Cuts are adjusted for that, so that decimals of up to six digits go as they do
+    in the model. Its forests vote softly, so their `predict` is that of `voting="soft"`.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted fastforest tree or forest on columns of numbers and booleans.
+
+    Returns
+    -------
+    estimator
+        A fitted scikit-learn estimator with the same node numbers.
+
+    Raises
+    ------
+    ValueError
+        For what scikit-learn cannot hold: categorical, date and duration columns, oblique splits, ID3 and C4.5.
+    RuntimeError
+        If the installed scikit-learn's nodes have a field that this version of fastforest does not know.
+
+    Warns
+    -----
+    UserWarning
+        If a column is cut between numbers that are equal in float32, as timestamps often are.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier
+    >>> converted = to_sklearn(DecisionTreeClassifier().fit([[1.9], [3.3]], ["short", "long"]))
+    >>> type(converted).__module__.startswith("sklearn"), converted.predict([[2.5], [2.6]]).tolist()
+    (True, ['short', 'long'])
     """
-    from sklearn import ensemble, tree
+    ensemble = ensemble_of(model)
+    _check_convertible(ensemble, type(model).__name__)
+    template = _fit_template(model, ensemble)
+    converted = _copy_estimator(model, template)
+    if not hasattr(model, "estimators_"):
+        converted.tree_ = _convert_tree(ensemble.trees[0], template.tree_)
+    else:
+        converted.estimators_, converted.n_estimators = [], len(ensemble.trees)
+        for member, tree in zip(model.estimators_, ensemble.trees, strict=True):
+            converted.estimators_.append(copy := _copy_estimator(member, template[0]))
+            copy.tree_ = _convert_tree(tree, template[0].tree_)
+            # scikit-learn fits a forest's members on a bare array, and on the classes' codes.
+            vars(copy).pop("feature_names_in_", None)
+            if ensemble.classes is not None:
+                codes = [np.arange(len(labels), dtype=np.float64) for labels in ensemble.classes]
+                copy.classes_ = codes[0] if len(codes) == 1 else codes
+    _warn_of_lost_cuts(ensemble)
+    return converted
 
-    is_many = is_forest(model)
-    _check_convertible(model)
-    is_classifier = model._class_lists() is not None
-    task = "Classifier" if is_classifier else "Regressor"
-    if not is_many:
-        return _convert(model, getattr(tree, f"DecisionTree{task}"))
 
-    is_extra = model._splitter == "random"
-    forest = _copy_settings(model, getattr(ensemble, f"{'ExtraTrees' if is_extra else 'RandomForest'}{task}"))
-    forest.estimators_ = [_convert(member, type(forest.estimator)) for member in model]
-    forest.estimator_, forest.n_estimators = forest.estimator, len(model)
-    for member in forest.estimators_:  # scikit-learn fits them on a bare array and on the classes' numbers
-        vars(member).pop("feature_names_in_", None)
-        if is_classifier:
-            codes = [np.arange(count, dtype=np.float64) for count in np.atleast_1d(member.n_classes_)]
-            member.classes_ = codes[0] if len(codes) == 1 else codes
-    return forest
-
-
-def _check_convertible(model: Any) -> None:
-    if not isinstance(model, Forest | DecisionTreeClassifier | DecisionTreeRegressor):
+def _check_convertible(ensemble: Ensemble, owner: str) -> None:
+    if ensemble.trees[0].missing != "learned":
         raise ValueError(
-            f"scikit-learn cannot hold the tree of {type(model).__name__}: it has neither many-way splits nor that "
-            "way with missing values. DecisionTreeClassifier converts."
+            f"scikit-learn cannot hold the tree of {owner}: it has neither many-way splits nor that way with missing "
+            "values. DecisionTreeClassifier converts."
         )
-    schema = model.schema_
+    schema = ensemble.schema
     for j in range(schema.n_features):
         if schema.kind(j) not in ("number", "boolean"):
             raise ValueError(
-                f"{describe_column(schema._names, j)} is a {schema.kind(j)}, and scikit-learn's trees read numbers "
-                "only. Encode the column as numbers, and fit again without it in categorical_features."
+                f"{describe_column(schema.names, j)} is a {schema.kind(j)}, and scikit-learn's trees read numbers "
+                "only. Use to_onnx, or encode the column as numbers and fit again without it in categorical_features."
             )
-    model._predictor()  # which refuses trees that were fitted on other columns or classes
 
 
-def _copy_settings(model: Any, cls: type) -> Any:
-    """Everything but the trees. Parameters that scikit-learn lacks are left out."""
-    copy = cls()
-    settings = {name: getattr(model, name) for name in copy.get_params(deep=False) if name in vars(model)}
-    settings["criterion"] = _NEAREST_CRITERIA.get(model.criterion, model.criterion)
-    vars(copy).update(deepcopy(settings | {name: vars(model)[name] for name in _ATTRIBUTES if name in vars(model)}))
-    if isinstance(getattr(copy, "n_classes_", None), int):
-        copy.n_classes_ = np.intp(copy.n_classes_)
+def _fit_template(model: Any, ensemble: Ensemble) -> Any:
+    """The scikit-learn estimator, fitted on one row of as many columns.
+
+    It supplies whatever the installed version keeps beside the nodes, such as its record that no column is categorical.
+    """
+    from sklearn import ensemble as forests
+    from sklearn import tree as trees
+
+    task = "Regressor" if ensemble.classes is None else "Classifier"
+    if hasattr(model, "estimators_"):
+        family = "ExtraTrees" if isinstance(model, ExtraTreesClassifier | ExtraTreesRegressor) else "RandomForest"
+        template = getattr(forests, family + task)(n_estimators=1, n_jobs=1, random_state=0)
+    else:
+        template = getattr(trees, "DecisionTree" + task)(random_state=0)
+    return template.fit(np.zeros((1, ensemble.schema.n_features), np.float32), [0])
+
+
+def _copy_estimator(model: Any, template: Any) -> Any:
+    """A copy of the template, with the model's values for its parameters and fitted attributes."""
+    copy = type(template)()
+    state = {name: value for name, value in vars(template).items() if name not in _SAMPLING_ATTRIBUTES}
+    state |= {name: getattr(model, name) for name in (*copy.get_params(), *_FITTED_ATTRIBUTES) if hasattr(model, name)}
+    state["criterion"] = _NEAREST_CRITERIA.get(model.criterion, model.criterion)
+    if isinstance(state.get("n_classes_"), int):
+        state["n_classes_"] = np.intp(state["n_classes_"])
+    vars(copy).update(deepcopy(state))
     return copy
 
 
-def _convert(model: Any, cls: type) -> Any:
-    copy = _copy_settings(model, cls)
-    copy.tree_ = _convert_tree(model.tree_)
-    return copy
-
-
-def _convert_tree(tree: Tree) -> Any:
-    from sklearn.tree import _tree
-
+def _convert_tree(tree: Tree, template: Any) -> Any:
+    """This fills scikit-learn's private node array, through the protocol that unpickles its trees."""
     arrays = tree.arrays()
     if len(arrays["oblique_feature"]):
-        raise ValueError("scikit-learn's trees cannot hold oblique splits. Fit again with oblique=False.")
-    nodes = np.zeros(tree.node_count, _tree.NODE_DTYPE)  # a field that scikit-learn adds later stays 0
-    if absent := _FIELDS.keys() - set(nodes.dtype.names or ()):
-        raise RuntimeError(
-            f"The nodes of this scikit-learn have no {min(absent)}: to_sklearn needs a newer fastforest."
-        )
-    for theirs, ours in _FIELDS.items():
-        nodes[theirs] = arrays[ours]
-    converted = _tree.Tree(tree.n_features, np.array(tree.n_classes, np.intp), tree.n_outputs)
-    converted.__setstate__(
-        {"max_depth": tree.max_depth, "node_count": len(nodes), "nodes": nodes, "values": np.array(arrays["value"])}
-    )
+        raise ValueError("scikit-learn's trees cannot hold oblique splits. Use to_onnx, or fit with oblique=False.")
+    tree_class, (_, _, _, *other_arguments), state = template.__reduce__()
+    nodes = _fill_nodes(arrays, state["nodes"].dtype)
+    converted = tree_class(tree.n_features, np.array(tree.n_classes, np.intp), tree.n_outputs, *other_arguments)
+    own_state = {"max_depth": tree.max_depth, "node_count": len(nodes), "nodes": nodes}
+    converted.__setstate__(state | own_state | {"values": np.array(arrays["value"])})
     return converted
+
+
+def _fill_nodes(arrays: dict[str, np.ndarray], dtype: np.dtype) -> np.ndarray:
+    fields = {
+        "left_child": arrays["left"],
+        "right_child": arrays["right"],
+        "feature": arrays["feature"],
+        "threshold": thresholds_for_float32(arrays["threshold"]),
+        "impurity": arrays["impurity"],
+        "n_node_samples": arrays["n_samples"],
+        "weighted_n_node_samples": arrays["weight"],
+        "missing_go_to_left": arrays["missing_left"],
+    }
+    # These came with categorical splits, after version 1.9. The set of categories is read only at such a split.
+    newer_fields = {"split_kind": np.where(arrays["left"] < 0, SPLIT_LEAF, SPLIT_NUMERIC), "left_cat_bitset": 0}
+    names = set(dtype.names or ())
+    for misfits, problem in (
+        (names - {*fields, *newer_fields}, "the unknown field"),
+        (fields.keys() - names, "no field"),
+    ):
+        if misfits:
+            raise RuntimeError(
+                f"The tree nodes of scikit-learn {sklearn.__version__} have {problem} {min(misfits)!r}. to_sklearn "
+                "needs a newer fastforest, or an older scikit-learn."
+            )
+    nodes = np.zeros(len(arrays["left"]), dtype)
+    for name in names:
+        nodes[name] = (fields | newer_fields)[name]
+    return nodes
+
+
+def _warn_of_lost_cuts(ensemble: Ensemble) -> None:
+    structures = (tree._structure() for tree in ensemble.trees)
+    cuts = [(arrays["feature"][arrays["left"] >= 0], arrays["threshold"][arrays["left"] >= 0]) for arrays in structures]
+    features, thresholds = map(np.concatenate, zip(*cuts, strict=True))
+    order = np.argsort(features)
+    columns, starts = np.unique(features[order], return_index=True)
+    for column, own in zip(columns.tolist(), np.split(thresholds[order], starts[1:]), strict=False):
+        if lost := find_lost_cut(own):
+            warnings.warn(
+                f"{describe_column(ensemble.schema.names, column)} is cut between {lost[0]!r} and {lost[1]!r}, which "
+                "are equal in float32. scikit-learn rounds X to float32, so such rows can reach other leaves there. "
+                "Subtract an offset from the column or round it, and fit again; or use to_onnx, which is exact.",
+                stacklevel=3,
+            )

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 CJK_FAMILIES = (
     "Noto Sans CJK SC",
-    "Noto Sans CJK JP",  # all that older versions of matplotlib see of the Noto collection
+    "Noto Sans CJK JP",  # Older versions of matplotlib see only this font of the Noto collection.
     "Noto Sans SC",
     "Source Han Sans SC",
     "WenQuanYi Zen Hei",

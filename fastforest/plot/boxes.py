@@ -8,60 +8,67 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest.analysis.printing import shorten, text_width
+from fastforest.estimators.base import ensemble_of
 from fastforest.plot.colours import NUMBER_COLOUR, class_colour, tint
-from fastforest.plot.conditions import Branch, format_number
+from fastforest.plot.conditions import AT_MOST, BELOW, Branch, format_number
 from fastforest.plot.outline import Entry, Outline, percent, pick_tree
 
-MOST_CLASSES, MOST_ITEMS = 3, 8  # items are levels, oblique terms and outputs
-LONGEST_NAME, LONGEST_LINE, LEVELS_LINE = 150, 50, 22
-STRONGEST_FILL = 0.7  # black text must stay readable
+MOST_CLASSES = 3
+MOST_ITEMS = 8  # of a list of levels, oblique terms or outputs
+LONGEST_NAME, LONGEST_LINE, LONGEST_LINE_OF_LEVELS = 150, 50, 22
+STRONGEST_FILL = 0.7  # Black text is hard to read on a stronger colour.
 IMPURITY_NAMES = {"log_loss": "entropy", "gain_ratio": "entropy", "misclassification": "error"}
 
 
 class Box(NamedTuple):
+    """One node of a picture. `edge`, `heading` and `details` are lines of text."""
+
     node: int
     parent: int
     depth: int
-    edge: list[str]  # this and the next two are lines of text
+    edge: list[str]  # the label of the edge from the parent
     heading: list[str]
     details: list[str]
     fill: str
-    is_cut: bool
+    hides_nodes: bool
 
 
 class Boxes:
-    def __init__(
-        self,
-        model: Any,
-        tree_index: int | None,
-        feature_names: Any,
-        class_names: Any,
-        digits: int | None,
-        show_missing: bool,
-        at_most: str = "<=",
-    ) -> None:
-        self.outline = Outline(model, pick_tree(model, tree_index), feature_names, class_names, digits)
-        self.show_missing, self.at_most, self.values = show_missing, at_most, self.outline.statistics["value"]
+    """The boxes of one tree. `symbols` replaces relations such as "<=", and `options` are those of `Outline`."""
+
+    def __init__(self, model: Any, tree_index: int | None, symbols: dict[str, str], **options: Any) -> None:
+        ensemble = ensemble_of(model)
+        if hasattr(model, "estimators_") and tree_index is None:
+            last = len(ensemble.trees) - 1
+            raise ValueError(f"A forest needs tree_index, from 0 to {last}, to say which tree to show.")
+        self.outline, self.symbols = Outline(ensemble, pick_tree(ensemble, tree_index), **options), symbols
         criterion = getattr(model, "criterion", "entropy")
         self.impurity_name = IMPURITY_NAMES.get(criterion, criterion.replace("_", " "))
-        self.lowest, self.highest = self.values[:, :, 0].min(axis=0), self.values[:, :, 0].max(axis=0)
-        self.value_digits = digits or max(map(_telling_digits, self.lowest.tolist(), self.highest.tolist()))
+        self.value_digits = self.outline.digits
+        if ensemble.classes is None:
+            numbers = self.outline.tree.value[:, :, 0]
+            self.lowest, self.highest = numbers.min(axis=0).tolist(), numbers.max(axis=0).tolist()
+            self.value_digits = self.value_digits or max(map(_digits_to_show, self.lowest, self.highest))
 
     def walk(self, max_depth: int | None) -> Iterator[Box]:
         for entry in self.outline.walk(max_depth):
-            edge = [] if entry.branch is None else self._edge(entry.branch)
-            heading = _abridge(entry.split.subject, "terms") if entry.split else self._predictions(entry.node)
-            details, fill = _wrap(self._details(entry)), self._fill(entry.node)
             yield Box(
-                entry.node, entry.parent, entry.depth, _wrap(edge), _wrap(heading), details, fill, entry.n_hidden > 0
+                node=entry.node,
+                parent=entry.parent,
+                depth=entry.depth,
+                edge=[] if entry.branch is None else _wrap(self._edge(entry.branch)),
+                heading=_wrap(_abridge(entry.split.subject, "terms") if entry.split else self._predictions(entry.node)),
+                details=_wrap(self._details(entry)),
+                fill=self._fill(entry.node),
+                hides_nodes=entry.n_hidden > 0,
             )
 
     def _edge(self, branch: Branch) -> list[str]:
-        if branch.relation in ("<=", ">"):
-            lines = [f"{branch.relation.replace('<=', self.at_most)} {branch.values[0]}"]
+        if branch.relation in AT_MOST + BELOW:
+            lines = [f"{self.symbols.get(branch.relation, branch.relation)} {branch.values[0]}"]
         else:
             lines = ["any other level"] if branch.relation == "not in" else _list_levels(branch.values)
-        return lines + ["or missing"] * (branch.takes_missing and self.show_missing)
+        return lines + ["or missing"] * branch.takes_missing
 
     def _predictions(self, node: int) -> list[str]:
         predictions = self.outline.predictions(node, self.value_digits)
@@ -71,26 +78,26 @@ class Boxes:
 
     def _details(self, entry: Entry) -> list[str]:
         outline, node = self.outline, entry.node
-        lines, impurity = outline.sizes(node), outline.statistics["impurity"][node]
+        lines, impurity = outline.sizes(node), outline.tree.impurity[node]
         if impurity > 0:
             lines.append(f"{self.impurity_name} {format_number(impurity, 3)}")
         if outline.classes is None or len(outline.classes) > 1:
             if entry.split:
                 lines += [f"value {line}" if outline.tree.n_outputs == 1 else line for line in self._predictions(node)]
-        elif outline.statistics["weight"][node] > 0:
-            shares = self.values[node, 0]
+        elif outline.tree.weight[node] > 0:
+            shares = outline.value(node)[0]
             codes = [code for code in np.argsort(-shares, kind="stable")[:MOST_CLASSES] if shares[code] > 0]
             if entry.split or len(codes) > 1:
                 lines += [f"{shorten(outline.classes[0][code])}: {percent(shares[code])}" for code in codes]
         return lines + [f"... {entry.n_hidden:,} more nodes"] * (entry.n_hidden > 0)
 
     def _fill(self, node: int) -> str:
-        """By the first output: the winning class as strong as its lead, or a number as strong as it is high."""
-        value = self.values[node, 0]
-        if self.outline.statistics["weight"][node] == 0:
+        """The colour follows the first output. It is stronger the more a class leads, or the higher a number is."""
+        value = self.outline.value(node)[0]
+        if self.outline.tree.weight[node] == 0:
             return "#ffffff"
         if self.outline.classes is None:
-            span = self.highest[0] / 2 - self.lowest[0] / 2  # halves cannot overflow
+            span = self.highest[0] / 2 - self.lowest[0] / 2  # The difference of halves cannot overflow.
             colour, strength = NUMBER_COLOUR, (value[0] / 2 - self.lowest[0] / 2) / span if span else 0.5
         else:
             second, first = np.sort(np.append(value, 0))[-2:]
@@ -98,7 +105,7 @@ class Boxes:
         return tint(colour, STRONGEST_FILL * (0.1 + 0.9 * min(strength, 1)))
 
 
-def _telling_digits(lowest: float, highest: float) -> int:
+def _digits_to_show(lowest: float, highest: float) -> int:
     """Four significant digits, after those that all the values have in common."""
     if lowest * highest < 0 or lowest == highest:
         return 4
@@ -116,7 +123,7 @@ def _list_levels(levels: list[str]) -> list[str]:
     lines = [first]
     for level in others:
         lines[-1] += ","
-        if text_width(lines[-1] + level) < LEVELS_LINE:
+        if text_width(lines[-1] + level) < LONGEST_LINE_OF_LEVELS:
             lines[-1] += f" {level}"
         else:
             lines.append(level)

@@ -6,7 +6,7 @@ import numpy as np
 
 # The first seven are the set of Okabe and Ito, which colour-blind readers can tell apart.
 _CLASSES = ("e69f00", "56b4e9", "009e73", "cc79a7", "0072b2", "d55e00", "f0e442", "8c6bb1", "8c6d31", "7f7f7f")
-_GOLDEN_TURN = 0.381966  # steps of this much never come close to an earlier hue
+_GOLDEN_TURN = 0.381966  # Steps of the golden angle spread any number of hues evenly around the colour wheel.
 
 NUMBER_COLOUR = np.array([0.2, 0.55, 0.8])
 LINE_COLOUR = "#59636e"

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from fastforest.analysis.printing import fill_docstring
 from fastforest.plot.boxes import Boxes
 from fastforest.plot.colours import LINE_COLOUR
+from fastforest.plot.options import TREE_OPTIONS
 
 HEADER = f"""digraph Tree {{
 graph [ordering=out, ranksep=0.3];
@@ -13,6 +15,7 @@ edge [color="{LINE_COLOUR}", fontname="Helvetica", fontsize=11, arrowsize=0.7];"
 ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
+@fill_docstring(tree_options=TREE_OPTIONS)
 def export_graphviz(
     model: Any,
     *,
@@ -21,15 +24,44 @@ def export_graphviz(
     feature_names: Any = None,
     class_names: Any = None,
     digits: int | None = None,
-    show_missing: bool = True,
+    show_missing: bool | None = None,
 ) -> str:
-    """One tree as DOT, for `graphviz.Source` or the `dot` program. Nodes have the numbers that `apply` returns.
+    """Write one tree in the DOT language, for `graphviz.Source` or the `dot` program.
 
-    The options are those of `export_text`, but a forest needs `tree_index`.
+    Parameters
+    ----------
+    model : estimator
+        A fitted fastforest tree or forest.
+    tree_index : int, optional
+        Which tree of a forest to draw. A forest needs it.
+    max_depth : int, optional
+        The picture stops after this many tests. By default it has the whole tree.
+    {tree_options}
+
+    Returns
+    -------
+    str
+        The graph. Its nodes have the numbers that `apply` returns.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1], [2]], ["low", "high"])
+    >>> print(export_graphviz(tree, show_missing=False).splitlines()[-2])
+    0 -> 2 [label=" > 1.5 "];
     """
+    boxes = Boxes(
+        model,
+        tree_index,
+        {},
+        feature_names=feature_names,
+        class_names=class_names,
+        digits=digits,
+        show_missing=show_missing,
+    )
     statements = [HEADER]
-    for box in Boxes(model, tree_index, feature_names, class_names, digits, show_missing).walk(max_depth):
-        style = ', style="filled,rounded,dashed"' * box.is_cut
+    for box in boxes.walk(max_depth):
+        style = ', style="filled,rounded,dashed"' * box.hides_nodes
         statements.append(f'{box.node} [label={_label(box.heading + box.details)}, fillcolor="{box.fill}"{style}];')
         if box.parent >= 0:
             statements.append(f"{box.parent} -> {box.node} [label={_label([f' {line} ' for line in box.edge])}];")

@@ -15,7 +15,7 @@ def place(parents: Sequence[int], widths: Sequence[float]) -> np.ndarray:
     for box in range(1, len(parents)):
         children[parents[box]].append(box)
 
-    centres = np.zeros(len(parents))  # from the parent's centre, until the last loop
+    centres = np.zeros(len(parents))  # Until the last loop, each is measured from the parent's centre.
     contours: dict[int, np.ndarray] = {}
     for box in reversed(range(len(parents))):
         below = np.empty((0, 2))

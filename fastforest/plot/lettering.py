@@ -1,4 +1,7 @@
-"""Text that keeps its size in data units, so that it fits its box at any zoom. Imports matplotlib: import it late."""
+"""Text that keeps its size in data units, so that it fits its box at any zoom.
+
+This module imports matplotlib, so it must only be imported when something is drawn.
+"""
 
 from typing import Any
 
@@ -13,13 +16,13 @@ from matplotlib.transforms import Bbox
 from fastforest.plot.axes import text_style
 
 FONT_SIZE = 10.0  # in data units
-UNHINTED: Any = {"text.hinting": "no_hinting"}  # letters that snap to pixels make small text too wide for its box
-RULER_SCALE = 8  # text is measured this much enlarged, where whole pixels do not distort it
+UNHINTED: Any = {"text.hinting": "no_hinting"}  # Letters that snap to pixels make small text too wide for its box.
+RULER_SCALE = 8  # Text is measured at this many times its size, so that rounding to pixels hardly matters.
 
 
 class ScaledText(Text):
     def fit(self) -> bool:
-        """Take the size that the Axes now asks for. False if that is less than a font can be drawn at."""
+        """Set the font size for the Axes' present scale. Returns whether the text is large enough to be drawn."""
         assert self.axes is not None
         dpi = self.axes.figure.dpi
         size = FONT_SIZE * abs(self.axes.transData.get_matrix().diagonal()[:2]).min() * 72 / dpi

@@ -14,7 +14,7 @@ from fastforest.data.tables import as_frame
 from fastforest.data.targets import encode_numbers, match_classes, split_outputs
 from fastforest.plot.axes import add_legend, get_axes
 from fastforest.plot.colours import LINE_COLOUR, class_colour, tint
-from fastforest.plot.outline import check_count, read_names
+from fastforest.plot.options import check_count, read_names
 from fastforest.plot.scales import Scale
 
 if TYPE_CHECKING:
@@ -40,11 +40,36 @@ def plot_decision_regions(
 
     Parameters
     ----------
-    model : fitted on two features, of any kind. It may be a pipeline.
-    test_idx : the positions, a slice or a boolean mask of the rows to circle as test rows.
-    feature_names, class_names : in place of X's names, and of the output's `classes_`.
-    output : which of several outputs to draw.
-    resolution : the cells along a numeric axis.
+    model : estimator
+        A classifier, a regressor or a pipeline that was fitted on two features of any kind.
+    X : table of shape (rows, 2)
+        The rows to draw. They also set the range of each axis.
+    y : array-like
+        Their true labels or numbers.
+    test_idx : array-like or slice, optional
+        The positions, a slice or a boolean mask of the rows to circle as test rows.
+    feature_names : list of str, optional
+        Names for the two axes, in place of X's.
+    class_names : list of str, optional
+        A name for each of the output's `classes_`.
+    output : int, default=0
+        Which of several outputs to draw.
+    resolution : int, default=300
+        The number of cells along a numeric axis.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["even", "odd", "odd", "even"]
+    >>> ax = plot_decision_regions(DecisionTreeClassifier().fit(X, y), X, y)
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['even', 'odd']
     """
     check_predicts(model)
     check_is_fitted(model)
@@ -54,7 +79,7 @@ def plot_decision_regions(
     is_test, columns = _test_mask(test_idx, len(matrix)), split_outputs(y, len(matrix), "plot")
     check_count("output", output, 0, len(columns) - 1)
     across, up = (Scale(schema, column, matrix[:, column], resolution) for column in (0, 1))
-    grid = _like(X, schema, np.tile(across.values, len(up.values)), np.repeat(up.values, len(across.values)))
+    grid = _table_like(X, schema, np.tile(across.values, len(up.values)), np.repeat(up.values, len(across.values)))
     predicted = np.asarray(model.predict(grid)).reshape(len(up.values), len(across.values), -1)
     if predicted.shape[2] != len(columns):
         raise ValueError(f"The model predicts {predicted.shape[2]} output(s), but y has {len(columns)}.")
@@ -90,23 +115,35 @@ def plot_decision_regions(
 
 
 def _read_plane(model: Any, X: Any) -> tuple[Schema, np.ndarray]:
-    """By X's own schema, so that a level which the model has never seen is drawn too."""
+    """X's own schema and encoding. Unlike the model's, they keep the levels that the model has never seen."""
     if (n_features := getattr(model, "n_features_in_", 2)) != 2:
         raise ValueError(f"Decision regions need a model of two features, but this one has {n_features}.")
     fitted = getattr(model, "schema_", None)
     if fitted is not None:
-        fitted.encode(X, type(model).__name__)  # for its errors
+        fitted.encode(X, type(model).__name__)  # This raises the errors that `predict` would raise for X.
     if sparse.issparse(X) and X.shape[1] == 2:
         X = X.toarray()
     schema, matrix = learn_schema(X, categorical_features=None if fitted is None else list(fitted.categories))
     if schema.n_features != 2:
         raise ValueError(f"Decision regions need an X of two columns, but it has {schema.n_features}.")
     schema.refuse_infinity(matrix)
-    return schema, matrix
+    return (schema, matrix) if fitted is None else _in_fitted_order(schema, matrix, fitted)
 
 
-def _like(X: Any, schema: Schema, *columns: np.ndarray) -> Any:
-    """The columns as a table of X's sort, which the steps of a pipeline may count on."""
+def _in_fitted_order(schema: Schema, matrix: np.ndarray, fitted: Schema) -> tuple[Schema, np.ndarray]:
+    """Recode the model's ordered columns to its order, which X need not declare. Unseen levels come last."""
+    categories, matrix = dict(schema.categories), matrix.copy()
+    for column in filter(fitted.is_ordered, categories):
+        ranks = {level: rank for rank, level in enumerate(fitted.categories[column])}
+        order = np.argsort([ranks.get(level, len(ranks)) for level in categories[column]], kind="stable")
+        categories[column] = tuple(categories[column][code] for code in order)
+        is_present = ~np.isnan(matrix[:, column])
+        matrix[is_present, column] = np.argsort(order)[matrix[is_present, column].astype(np.intp)]
+    return Schema(schema.kinds, schema.names, categories), matrix
+
+
+def _table_like(X: Any, schema: Schema, *columns: np.ndarray) -> Any:
+    """The columns as the same type of table as X, since the steps of a pipeline may need that type."""
     if schema.names is None:
         if all(column.dtype == np.float64 for column in columns):
             return np.column_stack(columns)
@@ -146,7 +183,7 @@ def _marker_area(n_rows: int) -> float:
 
 
 def _draw_classes(ax: "Axes", across: Scale, up: Scale, predicted: np.ndarray, true: np.ndarray, names: list) -> list:
-    """Returns the legend's entries."""
+    """Draw the regions and the rows, and return the legend's entries."""
     from matplotlib.colors import ListedColormap, NoNorm
     from matplotlib.lines import Line2D
 
@@ -174,7 +211,7 @@ def _draw_numbers(ax: "Axes", across: Scale, up: Scale, predicted: np.ndarray, t
 
 
 def _add_legend(ax: "Axes", entries: list, is_beside: bool) -> None:
-    """Beside the plot, where it hides no row, if the figure will make room for it there."""
+    """Put the legend beside the plot, where it hides no row, if the figure will make room for it there."""
     handles, labels = zip(*entries, strict=True)
     options: dict[str, Any] = {"loc": "best"}
     if is_beside and ax.figure.figure.get_layout_engine() is not None:

@@ -3,13 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
+from fastforest.analysis.printing import fill_docstring
+from fastforest.estimators.base import ensemble_of
 from fastforest.plot.conditions import MISSING, Branch
-from fastforest.plot.outline import Entry, Outline, is_forest, percent, pick_tree
+from fastforest.plot.options import TREE_OPTIONS
+from fastforest.plot.outline import Entry, Outline, percent, pick_tree
 
-MOST_INDENTS = 40  # deeper rules state their depth, so that the text grows with the nodes and not with their square
+# Deeper rules state their depth instead, so that the text grows with the number of nodes and not with its square.
+MOST_INDENTS = 40
 SHARED_ROWS = "A row that lacks a tested value takes every branch there, each with its share of the weight."
 
 
+@fill_docstring(tree_options=TREE_OPTIONS)
 def export_text(
     model: Any,
     *,
@@ -18,45 +23,63 @@ def export_text(
     feature_names: Any = None,
     class_names: Any = None,
     digits: int | None = None,
-    show_missing: bool = True,
+    show_missing: bool | None = None,
 ) -> str:
-    """The model as nested if-then rules, one line a branch.
+    """Write the model as nested if-then rules, with a line for each branch.
 
     Parameters
     ----------
-    tree_index : which tree of a forest; by default all of them.
-    max_depth : the rules stop after this many tests, and say how many nodes they leave out.
-    feature_names : a name for each column, in place of those of the fit.
-    class_names : a name for each of `classes_`; with several outputs, a list of such lists.
-    digits : round numbers to this many significant digits. By default they are exact.
-    show_missing : whether to say where missing values and unseen levels go.
+    model : estimator
+        A fitted fastforest tree or forest.
+    tree_index : int, optional
+        Which tree of a forest to write. By default, all of them.
+    max_depth : int, optional
+        The rules stop after this many tests, and say how many nodes they leave out.
+    {tree_options}
+
+    Returns
+    -------
+    str
+        The rules. Each leaf gives its prediction, its training rows and the share of the predicted class.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1.4], [1.9], [3.3]], ["setosa", "setosa", "versicolor"])
+    >>> print(export_text(tree, feature_names=["petal"], show_missing=False), end="")
+    if petal < 2.6 then setosa (2 rows, 100%)
+    if petal >= 2.6 then versicolor (1 row, 100%)
     """
+    ensemble = ensemble_of(model)
 
     def rules(index: int | None) -> str:
-        outline = Outline(model, pick_tree(model, index), feature_names, class_names, digits)
-        return "".join(f"{line}\n" for line in _lines(outline, max_depth, show_missing))
+        outline = Outline(ensemble, pick_tree(ensemble, index), feature_names, class_names, digits, show_missing)
+        return "".join(f"{line}\n" for line in _lines(outline, max_depth))
 
-    if is_forest(model) and tree_index is None:
-        return "\n".join(f"tree {index}\n{rules(index)}" for index in range(len(model)))
+    if hasattr(model, "estimators_") and tree_index is None:
+        return "\n".join(f"tree {index}\n{rules(index)}" for index in range(len(ensemble.trees)))
     return rules(tree_index)
 
 
-def _lines(outline: Outline, max_depth: int | None, show_missing: bool) -> Iterator[str]:
-    stops: list[tuple[int, str]] = []  # ID3's rules for missing values, each held back until its split's last branch
+def _lines(outline: Outline, max_depth: int | None) -> Iterator[str]:
+    # ID3 has one more rule at each split, for a missing value. It waits here, with its depth, for the other branches.
+    waiting: list[tuple[int, str]] = []
+    shows_missing = False
     for entry in outline.walk(max_depth):
-        while stops and stops[-1][0] >= entry.depth:
-            yield stops.pop()[1]
+        while waiting and waiting[-1][0] >= entry.depth:
+            yield waiting.pop()[1]
         if entry.branch is not None:
-            branch = entry.branch if show_missing else entry.branch._replace(takes_missing=False)
-            rule = _condition(entry.depth, entry.subject, branch)
+            rule = _condition(entry.depth, entry.subject, entry.branch)
             yield f"{rule}:" if entry.split else f"{rule} then {_outcome(outline, entry)}"
         elif not entry.split:
             yield f"always {_outcome(outline, entry)}"
-        if entry.split and show_missing and outline.tree.missing == "stop":
-            rule = _condition(entry.depth + 1, entry.split.subject, MISSING)
-            stops.append((entry.depth, f"{rule} then {_prediction(outline, entry.node)}"))
-    yield from (line for _, line in reversed(stops))
-    if show_missing and outline.tree.missing == "share" and entry.depth:
+        if entry.split and entry.split.shows_missing:
+            shows_missing = True
+            if outline.tree.missing == "stop":
+                rule = _condition(entry.depth + 1, entry.split.subject, MISSING)
+                waiting.append((entry.depth, f"{rule} then {_prediction(outline, entry.node)}"))
+    yield from (line for _, line in reversed(waiting))
+    if shows_missing and outline.tree.missing == "share":
         yield SHARED_ROWS
 
 
@@ -73,7 +96,7 @@ def _prediction(outline: Outline, node: int) -> str:
 
 def _outcome(outline: Outline, entry: Entry) -> str:
     facts = outline.sizes(entry.node)
-    if outline.classes is not None and outline.statistics["weight"][entry.node] > 0:
-        facts += map(percent, outline.statistics["value"][entry.node].max(axis=1))
+    if outline.classes is not None and outline.tree.weight[entry.node] > 0:
+        facts += map(percent, outline.value(entry.node).max(axis=1))
     cut = f" ... {entry.n_hidden:,} more nodes" * (entry.n_hidden > 0)
     return f"{_prediction(outline, entry.node)} ({', '.join(facts)}){cut}"

@@ -7,6 +7,7 @@ import numpy as np
 from fastforest.analysis.printing import printable, shorten, text_width
 from fastforest.data.columns import DATETIME, DURATION, NUMBER
 from fastforest.data.schema import Schema
+from fastforest.data.tables import describe_column
 from fastforest.plot.axes import text_style
 
 if TYPE_CHECKING:
@@ -18,21 +19,24 @@ TIME_UNITS = {"days": 86_400e6, "hours": 3_600e6, "minutes": 60e6, "seconds": 1e
 
 
 class Scale:
-    """`edges` bound the cells, `values` has what the model is asked for each, and `positions` places the rows."""
+    """An axis that is divided into cells.
+
+    `edges` bound the cells, `values` has the column's value in each cell, and `positions` places the rows on the axis.
+    """
 
     def __init__(self, schema: Schema, column: int, encoded: np.ndarray, resolution: int) -> None:
         self.kind, self.letter, self.unit = schema.kind(column), schema.kinds[column], ("microseconds", 1.0)
         self.is_discrete = self.kind in ("category", "boolean")
         encoded, is_missing = encoded.astype(np.float64), np.isnan(encoded)
-        jitter = np.random.default_rng(column).uniform(-0.3, 0.3, len(encoded))  # or equal rows would hide each other
+        # Rows of one level are spread across its cell, so that they do not hide each other.
+        jitter = np.random.default_rng(column).uniform(-0.3, 0.3, len(encoded))
+        subject = describe_column(schema.names, column)
         if is_missing.all():
-            raise ValueError(f"{schema._describe(column)} has only missing values, so it has no range to draw.")
+            raise ValueError(f"{subject} has only missing values, so it has no range to draw.")
         if self.is_discrete:
             levels = schema.categories.get(column, (False, True))
             if len(levels) > MOST_LEVELS:
-                raise ValueError(
-                    f"{schema._describe(column)} has more than the {MOST_LEVELS:,} levels that can be drawn."
-                )
+                raise ValueError(f"{subject} has more than the {MOST_LEVELS:,} levels that can be drawn.")
             self.names = [shorten(printable(level), 24) for level in schema.levels(column) or levels]
             self.edges, self.positions, cells = np.arange(len(levels) + 1) - 0.5, encoded + jitter, list(levels)
         else:
@@ -62,11 +66,11 @@ class Scale:
         if self.letter in (DATETIME, DURATION):
             ticks = [None if cell is None else round(cell) for cell in cells]
             return np.array(ticks, "datetime64[us]" if self.letter == DATETIME else "timedelta64[us]")
-        has_floats = self.letter == NUMBER and float in map(type, cells)  # Polars refuses them among integers
+        has_floats = self.letter == NUMBER and float in map(type, cells)  # Polars refuses floats among integers.
         return np.array(cells, object if self.kind == "category" and not has_floats else np.float64)
 
     def label(self, axis: "Axis", name: str) -> None:
-        """Call this once the limits are set."""
+        """Write the axis' name and ticks. The limits must be set first."""
         from matplotlib import dates, ticker
 
         unit = f" ({self.unit[0]})" if self.kind == "duration" else ""
@@ -82,9 +86,8 @@ class Scale:
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator))
         if self.has_missing:
-            first = self.start + 0.5 * (self.start - self.edges[0]) * (
-                not self.is_discrete
-            )  # clear of the band's label
+            # A tick right beside the band of missing values would run into that band's label.
+            first = self.start if self.is_discrete else self.start + (self.start - self.edges[0]) / 2
             axis.set_ticks([tick for tick in axis.get_majorticklocs() if first <= tick <= self.edges[-1]])
             axis.set_minor_locator(ticker.FixedLocator([self.edges[:2].mean()]))
             axis.set_minor_formatter(ticker.FixedFormatter(["missing"]))

@@ -4,20 +4,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastforest.analysis.printing import fill_docstring
 from fastforest.plot.axes import axes_size, get_axes, require_matplotlib
 from fastforest.plot.boxes import Box, Boxes
 from fastforest.plot.colours import LINE_COLOUR
 from fastforest.plot.layout import place
+from fastforest.plot.options import TREE_OPTIONS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PADDING, GAP, STEM, SPACING = 6, 10, 9, 3  # inside a box; between boxes; the ends of an edge; around lines of text
-SLACK = 1.03  # other renderers measure text a little differently
+PADDING = 6  # inside a box
+GAP = 10  # between boxes
+STEM = 9  # the length of an edge above its fork, and on each side of its label
+SPACING = 3  # around a block of text
+SLACK = 1.03  # Text gets this much more width, since other renderers measure it a little differently.
 LEGIBLE_SCALE, LARGEST_SCALE = 0.6, 1.3
 USUAL_ROOM, LARGEST_FIGURE = np.array([20, 14]) * 72, 60 * 72
+SYMBOLS = {"<=": "≤", ">=": "≥"}
 
 
+@fill_docstring(tree_options=TREE_OPTIONS)
 def plot_tree(
     model: Any,
     *,
@@ -26,29 +33,58 @@ def plot_tree(
     feature_names: Any = None,
     class_names: Any = None,
     digits: int | None = None,
-    show_missing: bool = True,
+    show_missing: bool | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw one tree, on `ax` or on a new figure of the size that it needs.
+    """Draw one tree with matplotlib. A box with a dashed border stands for the nodes that are left out.
 
-    The options are those of `export_text`, but a forest needs `tree_index`, and `max_depth` defaults to the most that
-    stays legible. A box with a dashed border stands for the nodes that are left out.
+    Parameters
+    ----------
+    model : estimator
+        A fitted fastforest tree or forest.
+    tree_index : int, optional
+        Which tree of a forest to draw. A forest needs it.
+    max_depth : int, optional
+        The picture stops after this many tests. By default it has as many as stay legible.
+    {tree_options}
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure of the size that the tree needs.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1], [2]], ["low", "high"])
+    >>> ax = plot_tree(tree, feature_names=["size"])
+    >>> ax.texts[0].get_text()
+    'size'
     """
-    boxes = Boxes(model, tree_index, feature_names, class_names, digits, show_missing, at_most="≤")
+    boxes = Boxes(
+        model,
+        tree_index,
+        SYMBOLS,
+        feature_names=feature_names,
+        class_names=class_names,
+        digits=digits,
+        show_missing=show_missing,
+    )
     require_matplotlib()
     room = USUAL_ROOM if ax is None else axes_size(get_axes(ax)) / LEGIBLE_SCALE
     drawing = Drawing(list(boxes.walk(1 if max_depth is None else max_depth)))
-    while max_depth is None and any(box.is_cut for box in drawing.boxes):
+    while max_depth is None and any(box.hides_nodes for box in drawing.boxes):
         deeper = list(boxes.walk(len(drawing.tops)))
         if np.bincount([box.depth for box in deeper]).max() * (GAP + 2 * PADDING) > room[0]:
-            break  # too many to be worth measuring
+            break  # Even empty boxes would not fit, so their text need not be measured.
         if ((attempt := Drawing(deeper)).size > room).any():
             break
         drawing = attempt
     if ax is None:
         inches = np.maximum(drawing.size * min(1, LARGEST_FIGURE / drawing.size.max()), 72) / 72 + 0.1
         ax = get_axes(None, tuple(inches))
-        ax.set_axis_off()  # before the layout, which would leave room for ticks
+        ax.set_axis_off()  # Otherwise the layout would leave room for ticks.
         ax.figure.get_layout_engine().execute(ax.figure)  # type: ignore[union-attr, arg-type]
     drawing.draw(ax)
     return ax
@@ -62,7 +98,7 @@ class Drawing:
 
         self.boxes = boxes
         self.bold, self.plain = Lettering(color="black", fontweight="bold"), Lettering(color="#1f2328")
-        self.edge_text = Lettering()  # on the figure's own background, so in its text colour
+        self.edge_text = Lettering()  # Edge labels lie on the figure's background, so they keep its text colour.
         self.edges = np.array([self.edge_text.measure(box.edge) for box in boxes])
         self.headings = np.array([self.bold.measure(box.heading) for box in boxes])
         details = np.array([self.plain.measure(box.details) for box in boxes])
@@ -99,7 +135,7 @@ class Drawing:
             x, top, width = self.centres[number], self.tops[box.depth], self.widths[number]
             frame = FancyBboxPatch((x - width / 2, top), width, self.heights[number], "round,pad=0,rounding_size=5")
             frame.set(
-                facecolor=box.fill, edgecolor=LINE_COLOUR, linewidth=stroke, linestyle="--" if box.is_cut else "-"
+                facecolor=box.fill, edgecolor=LINE_COLOUR, linewidth=stroke, linestyle="--" if box.hides_nodes else "-"
             )
             ax.add_artist(frame).set_in_layout(False)
             self.bold.write(ax, x, top + PADDING, box.heading)

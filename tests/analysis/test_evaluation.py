@@ -1,3 +1,6 @@
+import datetime as dt
+import enum
+from decimal import Decimal
 from xml.etree import ElementTree
 
 import numpy as np
@@ -55,6 +58,33 @@ def test_the_matrix_is_read_by_labels_of_any_type(labels):
     assert matrix.to_pandas().loc[new, second] == 1
     assert (report.recall[first], report.recall[new], report.precision[second]) == (0.5, 0, 1 / 3)
     assert np.isnan(report.precision[new])
+
+
+LABELS = {
+    "bytes": np.array([b"a", b"\xff", b"c"]),
+    "bytes as objects": pd.Series([b"a", b"b", b"c"]),
+    "booleans": pl.Series([True, False, False]),
+    "nullable": pd.Series([3, 1, 2], dtype="Int64"),
+    "large integers": np.array([2**63 + 1, 2**63 + 2, 0], np.uint64),
+    "days": pa.chunked_array([[dt.date(2020, 1, day) for day in (1, 2, 3)]]),
+    "nanoseconds": pd.Series(np.arange(3).astype("datetime64[ns]")),
+    "zoned": pd.Series(pd.date_range("2020", periods=3, tz="UTC")),
+    "durations": np.arange(3).astype("timedelta64[ns]"),
+    "intervals": pd.cut(pd.Series([1, 5, 9]), 3),
+    "enum": list(enum.Enum("Grade", "A B C")),
+    "decimals": [Decimal("1.5"), Decimal(2), Decimal(3)],
+    "tuples": pd.Series([(1, 2), (1, 3), (2, 2)]),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "is_one_of_two"),
+    [*((name, False) for name in LABELS), *((name, True) for name in ("bytes", "days", "zoned", "intervals", "enum"))],
+)
+def test_whatever_labels_fit_takes_are_evaluated(name, is_one_of_two):
+    y = pd.DataFrame({"own": pd.Series(LABELS[name]), "other": [0, 1, 2]}) if is_one_of_two else LABELS[name]
+    report = ff.evaluate(ff.DecisionTreeClassifier().fit([[0], [1], [2]], y), [[1], [1], [2]], y)
+    assert report.accuracy == pytest.approx(2 / 3) and "0.667" in str(report)
 
 
 def test_the_printed_tables_line_up_also_in_chinese():

@@ -1,4 +1,5 @@
 import pickle
+import re
 from functools import cache
 
 import numpy as np
@@ -8,8 +9,11 @@ import sklearn.ensemble
 import sklearn.tree
 from sklearn.base import clone, is_classifier
 from sklearn.inspection import partial_dependence
+from sklearn.tree._tree import NODE_DTYPE
 
 import fastforest as ff
+from fastforest.io.scikit_learn import _fill_nodes
+from tests.drawn_models import ordered_model
 from tests.saved_models import fitted, rows
 
 KINDS = [
@@ -70,6 +74,47 @@ def test_other_shapes(name):
     np.testing.assert_equal(ff.to_sklearn(fitted(name)).predict(X), fitted(name).predict(X))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["DecisionTreeRegressor", "RandomForestRegressor"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("decimals", "offset"), [(0, 0), (1, 0), (2, -3), (3, 500), (2, 9000), (8, 0)])
+def test_new_rows_of_decimals_reach_the_same_leaves(kind, dtype, decimals, offset):
+    rng = np.random.default_rng(decimals)
+    old, new = (rng.integers(-150, 150, (2, 600, 3)) / 10**decimals + offset).round(decimals).astype(dtype)
+    model = getattr(ff, kind)(random_state=0, **{} if "Decision" in kind else {"n_estimators": 3})
+    model.fit(old, rng.normal(size=600))
+    assert np.array_equal(ff.to_sklearn(model).apply(new), model.apply(new))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["RandomForestRegressor", "ExtraTreesRegressor"])
+def test_cuts_of_continuous_numbers_stay(kind):
+    model = getattr(ff, kind)(3, random_state=0).fit(np.random.default_rng(0).normal(size=(200, 3)), AMOUNT)
+    for ours, theirs in zip(model, ff.to_sklearn(model), strict=True):
+        assert np.array_equal(ours.tree_.threshold, theirs.tree_.threshold)
+
+
+@pytest.mark.parametrize("values", [(1_700_000_009.0, 1_700_000_010.0), (37.774928, 37.774929)])
+def test_a_cut_that_float32_cannot_make_is_named(values):
+    rows = pd.DataFrame({"other": 0, "fine": values})
+    message = re.escape(f"'fine' of X is cut between {values[0]} and {values[1]}")
+    with pytest.warns(UserWarning, match=message):
+        assert len(set(ff.to_sklearn(ff.DecisionTreeClassifier().fit(rows, [0, 1])).predict(rows))) == 1
+
+
+def test_the_node_fields_of_other_versions_are_filled_or_refused():
+    arrays = model_of("DecisionTreeRegressor").tree_.arrays()
+    fields = {name: NODE_DTYPE[name] for name in NODE_DTYPE.names}
+    fields |= {"left_cat_bitset": np.dtype((np.uint32, 8)), "split_kind": np.int8}
+    nodes = _fill_nodes(arrays, np.dtype(list(fields.items())))
+    assert np.array_equal(nodes["split_kind"], np.where(nodes["left_child"] == -1, -1, 0))
+    assert np.array_equal(nodes["left_child"], arrays["left"]) and not nodes["left_cat_bitset"].any()
+    with pytest.raises(RuntimeError, match=re.escape(f"{sklearn.__version__} have the unknown field 'margin'")):
+        _fill_nodes(arrays, np.dtype([*fields.items(), ("margin", float)]))
+    with pytest.raises(RuntimeError, match="no field 'left_child'"):
+        _fill_nodes(arrays, np.dtype(list(fields.items())[1:]))
+
+
 def test_a_criterion_of_ours_becomes_the_nearest():
     model = ff.DecisionTreeClassifier(criterion="gain_ratio", ccp_alpha=0.01).fit(X, AMOUNT > 0)
     converted = ff.to_sklearn(model)
@@ -95,6 +140,8 @@ def test_what_scikit_learn_cannot_hold_is_refused(name, message):
 def test_dates_and_strangers_are_refused():
     with pytest.raises(ValueError, match="'day' of X is a datetime"):
         ff.to_sklearn(ff.DecisionTreeRegressor().fit(rows("forest")[["day"]], np.arange(48)))
+    with pytest.raises(ValueError, match="'size' of X is a category"):
+        ff.to_sklearn(ordered_model()[0])
     with pytest.raises(TypeError, match="must be a fastforest"):
         ff.to_sklearn(sklearn.tree.DecisionTreeRegressor())
     with pytest.raises(ValueError, match="not fitted"):

@@ -1,16 +1,22 @@
 """The rules are read back by a small interpreter, and must predict what the model does."""
 
+import math
+import operator
 import re
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from sklearn.exceptions import NotFittedError
 
 import fastforest as ff
-from tests.drawn_models import KINDS, ODD_NAMES, chain, fitted, odd_model, with_tree
+from tests.drawn_models import KINDS, ODD_NAMES, SIZES, chain, fitted, odd_model, ordered_model, random_tree, with_tree
 
-RULE = re.compile(r"((?:\|   )*)if (.+?) (<=|>|=|not in|in|is) (.+?)( or missing)?(?::| then (.+?)(?: \(.*\))?)")
+RULE = re.compile(r"((?:\|   )*)if (.+?) (<=|>=|<|>|=|not in|in|is) (.+?)( or missing)?(?::| then (.+?)(?: \(.*\))?)")
+
+CUTS = {"<=": operator.le, ">": operator.gt, "<": operator.lt, ">=": operator.ge}
 
 
 def look_up(subject, row):
@@ -19,7 +25,9 @@ def look_up(subject, row):
     total = 0.0
     for term in subject.replace(" - ", " + -").split(" + "):
         weight, name = term.split(" * ")
-        value = row[name.removeprefix("microseconds(").removesuffix(")")]
+        value = row[name.split("(")[-1].removesuffix(")")]
+        if name.startswith("position("):
+            value = SIZES.index(value) if value in SIZES else np.nan
         if name.startswith("microseconds("):
             value = np.nan if pd.isna(value) else value.value / 1000
         total += float(weight) * float(value)
@@ -31,9 +39,11 @@ def holds(value, relation, operand, or_missing):
         return pd.isna(value) == (operand == "missing")
     if pd.isna(value):
         return bool(or_missing)
-    if relation in ("<=", ">"):
+    if relation in CUTS and operand in SIZES:
+        return CUTS[relation](SIZES.index(value), SIZES.index(operand))
+    if relation in CUTS:
         threshold = type(value)(operand) if isinstance(value, pd.Timestamp | pd.Timedelta) else float(operand)
-        return (value <= threshold) == (relation == "<=")
+        return CUTS[relation](value, threshold)
     return (str(value) in operand.strip("{}").split(", ")) != (relation == "not in")
 
 
@@ -68,33 +78,12 @@ def test_each_row_meets_one_rule_which_predicts_as_the_model(kind):
         assert "every branch" in ff.export_text(model).splitlines()[-1]
     assert tree.get_depth() > 2
     assert ("*" in ff.export_text(model)) == ("oblique" in kind)
-    assert list(follow(ff.export_text(model, tree_index=index), rows)) == expected
+    assert list(follow(ff.export_text(model, tree_index=index, show_missing=True), rows)) == expected
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_rules_agree_with_random_trees_of_every_two_way_split(seed):
-    rng, n_splits = np.random.default_rng(seed), 31
-    rows = pd.DataFrame(
-        {"a": rng.normal(size=200), "b": rng.normal(size=200), "c": rng.choice(list("ABCDEFGHIJKLMNOP"), 200)}
-    )
-    rows = rows.mask(rng.random(rows.shape) < 0.2)
-    model = ff.DecisionTreeRegressor(max_depth=1).fit(rows, np.zeros(200))
-    nodes = np.arange(2 * n_splits + 1)
-    feature = np.where(nodes < n_splits, rng.integers(0, 3, len(nodes)), -2)
-    threshold = np.where(feature == 2, rng.integers(0, 15, len(nodes)) + 0.5, rng.normal(size=len(nodes)))
-    n_terms = 2 * (feature == 1)
-    with_tree(
-        model,
-        left=np.where(nodes < n_splits, 2 * nodes + 1, -1),
-        feature=feature,
-        threshold=np.where(rng.random(len(nodes)) < 0.2, rng.choice([np.inf, -np.inf], len(nodes)), threshold),
-        missing_left=rng.random(len(nodes)) < 0.5,
-        level_start=np.where((feature == 2) & (nodes % 4 > 0), 16 * nodes, -1),
-        level_position=rng.integers(-1, 16, 16 * len(nodes)),
-        oblique_start=np.append(0, np.cumsum(n_terms)),
-        oblique_feature=np.arange(n_terms.sum()) % 2,
-        oblique_weight=rng.normal(size=n_terms.sum()),
-    )
+    model, rows = random_tree(seed)
     assert list(follow(ff.export_text(model), rows)) == [[as_printed(leaf)] for leaf in model.predict(rows)]
 
 
@@ -114,6 +103,65 @@ def test_thresholds_part_neighbouring_values(x, first):
     rows, y = pd.DataFrame({"x": x}), np.arange(20) >= first
     text = ff.export_text(ff.DecisionTreeClassifier().fit(rows, y))
     assert list(follow(text, rows)) == [[str(label)] for label in y]
+
+
+@pytest.mark.parametrize("oblique", [False, True])
+def test_an_ordered_column_is_cut_at_its_levels(oblique):
+    model, rows = ordered_model(oblique)
+    text = ff.export_text(model)
+    assert ("* position(size)" if oblique else "if size <= S") in text
+    assert list(follow(text, rows)) == [[as_printed(leaf)] for leaf in model.predict(rows)]
+    assert oblique or '" <= S ' in ff.export_graphviz(model)
+
+
+def test_a_cut_prints_as_the_shortest_number_that_parts_the_same_floats():
+    model = ff.DecisionTreeRegressor().fit([[0], [1]], [0, 1])
+    ends = np.random.default_rng(0).integers(-999, 999, (300, 2)) / 10
+    relations = set()
+    for cut in [*(ends / 2).sum(axis=1).tolist(), 0.0, -5e-324, 1e23, sys.float_info.max]:
+        with_tree(model, left=[1, -1, -1], feature=[0, -2, -2], threshold=[cut, 0, 0])
+        text, following = ff.export_text(model), math.nextafter(cut, math.inf)
+        assert list(follow(text, pd.DataFrame({"x0": [cut, following]}))) == [["1"], ["2"]]
+        _, _, relation, number, *_ = text.split()
+        assert len(number) <= min(len(repr(x)) for x in (cut, following) if math.isfinite(x))
+        relations.add(relation)
+    assert relations == {"<", "<="}
+
+
+def test_the_short_cut_is_the_same_in_every_form(tmp_path):
+    model = ff.DecisionTreeClassifier().fit([[1.9], [3.3]], [0, 1])
+    ff.save(model, tmp_path / "tree.csv")
+    assert pd.read_csv(tmp_path / "tree.csv")["branch"][1].startswith("x0 < 2.6")
+    assert "if x0 >= 2.6" in ff.export_text(model) and "if x0 < 2.6" in ff.export_text(model, digits=3)
+    assert "if x0 <= 3" in ff.export_text(model, digits=1)
+    assert '" < 2.6 ' in ff.export_graphviz(model)
+    assert any(text.get_text().startswith("≥ 2.6") for text in ff.plot_tree(model, ax=Figure().subplots()).texts)
+
+
+def test_a_cut_of_dates_is_as_short():
+    rows = pd.DataFrame({"day": pd.to_datetime(["2021-01-01T23:59:59.999999", "2021-01-02T00:00:00.000000"])})
+    model, midnight = ff.DecisionTreeRegressor().fit(rows, [0, 1]), rows["day"][1].value / 1000
+    with_tree(model, left=[1, -1, -1], feature=[0, -2, -2], threshold=[math.nextafter(midnight, 0), 0, 0])
+    assert ff.export_text(model).startswith("if day < 2021-01-02 then 1")
+    assert model.predict(rows).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "ID3Classifier", "C45Classifier"])
+def test_by_default_only_columns_with_gaps_speak_of_missing_values(name):
+    X = pd.DataFrame({"whole": list("aaaaaaaabbbbbbbb"), "gappy": [*"cccddd", None, None] * 2})
+    y = [0, 0, 0, 1, 1, 1, 1, 1] + [2] * 8
+    model = getattr(ff, name)().fit(X, y)
+    lines, all_lines = (ff.export_text(model, show_missing=shown).splitlines() for shown in (None, True))
+    if name == "C45Classifier":
+        assert "every branch" in lines[-1]
+    else:
+        assert {line.split("if ")[1].split()[0] for line in lines if "missing" in line} == {"gappy"}
+        assert {line.split("if ")[1].split()[0] for line in all_lines if "missing" in line} == {"gappy", "whole"}
+    model.fit(X.fillna("d"), y)
+    assert (
+        ff.export_text(model) == ff.export_text(model, show_missing=False) != ff.export_text(model, show_missing=True)
+    )
+    assert "missing" not in ff.export_graphviz(model)
 
 
 def test_the_wording():
@@ -161,7 +209,7 @@ def test_levels_that_could_be_misread_are_quoted():
 
 
 def test_depth_is_no_limit():
-    lines = ff.export_text(chain(5000)).splitlines()
+    lines = ff.export_text(chain(5000), show_missing=True).splitlines()
     assert len(lines) == 10_000 and max(map(len, lines)) < 250
     assert lines[-1].endswith("[depth 5000] if x0 > 4999 or missing then 10000 (1 row)")
 

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fastforest as ff
-from tests.drawn_models import make_table
+from tests.drawn_models import SIZES, make_table, ordered_model
 
 X = np.random.default_rng(0).integers(0, 8, (60, 2)).astype(float)
 y = np.where(X[:, 0] > X[:, 1], "$\\frac$", "_under")
@@ -89,6 +89,13 @@ def test_numbers_as_levels(codes):
     model = ff.DecisionTreeClassifier(categorical_features=["code"]).fit(table, [0, 1, 2])
     ax = ff.plot_decision_regions(model, table, [0, 1, 2], test_idx=range(3), resolution=2)
     assert region_under(ax, drawn_rows(ax)).tolist() == [0, 1, 2]
+
+
+def test_an_ordered_column_keeps_its_order_although_x_declares_none():
+    model, rows = ordered_model()
+    ax = ff.plot_decision_regions(model, rows.assign(x=rows["x"].round()), rows["x"], test_idx=slice(None))
+    assert [label.get_text() for label in ax.get_xticklabels()] == [*SIZES, "elsewhere"]
+    np.testing.assert_array_equal(region_under(ax, drawn_rows(ax)), model.predict(rows.assign(x=rows["x"].round())))
 
 
 def test_one_output_of_a_regressor_on_sparse_rows():
