@@ -6,6 +6,7 @@ reader inferred from the other rows. The paths for whole arrays are shortcuts to
 
 import math
 import re
+import uuid
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 from itertools import repeat
@@ -200,6 +201,8 @@ class LevelEncoder(_Encoder):
         is_comparable = kind == self.kind or kind not in TIMES
         if is_comparable and not is_rounded and (code := self._codes.get(plain)) is not None:
             return code
+        if kind == TEXT and (code := self._codes.get(_other_uuid_form(value) or plain)) is not None:
+            return code
         if kind == TEXT:
             spelled = None if _HEXADECIMAL.fullmatch(plain) else parse(plain)
             if spelled is None:
@@ -223,7 +226,7 @@ class LevelEncoder(_Encoder):
 
     def encode(self, column: Column | Cells) -> tuple[np.ndarray, Unseen | None]:
         if isinstance(column, Column):
-            distinct, codes = factorize_present(column.values, column)
+            distinct, codes = factorize_present(column.values, column.is_present())
             column = Cells(list(distinct) if column.kind in TIMES else distinct.tolist(), codes)
         values = column.values
         try:
@@ -239,6 +242,15 @@ class LevelEncoder(_Encoder):
             unseen = self._count_unseen(values, table[:-1], counts)
             table[table < 0] = np.nan
         return table[:-1] if column.codes is None else table.take(column.codes), unseen
+
+    def find_level(self, level: Level) -> int:
+        """The code that a level of another schema gets as a cell, or -1 if it is unseen or refused."""
+        try:
+            code = self._codes.get(level, UNSEEN if self.kind in TIMES else None)
+            code = self.convert(level) if code is None else code
+        except BadCell:
+            return -1
+        return int(code) if code >= 0 else -1
 
     def show_level(self, level: Level) -> str:
         return format_number(self.kind, float(level)) if self.kind in TIMES else show(level)
@@ -324,6 +336,13 @@ def _key(kind: str, value: Any) -> Hashable:
     if not number.is_integer() and abs(number) < 2**24 and float(narrow := np.float32(number)) == number:
         return float(str(narrow))
     return number
+
+
+def _other_uuid_form(value: Any) -> str | None:
+    """Polars holds a UUID as its 16 bytes. This is the level that the one form gives, for a cell in the other."""
+    if isinstance(value, uuid.UUID):
+        return plain_value(value.bytes, TEXT, "")
+    return str(uuid.UUID(bytes=value)) if isinstance(value, bytes) and len(value) == 16 else None
 
 
 def _is_large(value: Any) -> bool:

@@ -166,7 +166,8 @@ def categorize(column: Column, subject: str) -> Column:
     """The column as codes and levels, whatever it holds."""
     codes, levels = column.values, column.levels
     if levels is None:
-        distinct, codes = factorize_present(column.to_floats() if column.kind in TIMES else column.values, column)
+        values = column.to_floats() if column.kind in TIMES else column.values
+        distinct, codes = factorize_present(values, column.is_present())
         check_limit(len(distinct), MAX_LEVELS, subject, "levels")
         levels = tuple(map(bool if column.kind == BOOLEAN else plain_number, distinct.tolist()))
     check_limit(len(levels), MAX_LEVELS, subject, "levels")
@@ -175,9 +176,8 @@ def categorize(column: Column, subject: str) -> Column:
     return Column(column.kind, codes, levels=levels)
 
 
-def factorize_present(values: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarray]:
-    """As `factorize`, with the code -1 for the rows in which the column is missing."""
-    present = column.is_present()
+def factorize_present(values: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `factorize`, with the code -1 for the rows that are not present."""
     if present.all():
         return factorize(values)
     codes = np.full(len(values), -1, dtype=np.int32)

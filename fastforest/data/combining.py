@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastforest.data.cells import BOOLEAN, KIND_WORDS, MISSING, MIXED, NUMBER, TIMES, Level, show
+from fastforest.data.cells import BOOLEAN, KIND_WORDS, MISSING, MIXED, NUMBER, TEXT, TIMES, Level, show
+from fastforest.data.column_encoders import LevelEncoder
 from fastforest.data.columns import sort_levels
 from fastforest.data.limits import MAX_LEVELS, check_limit
 
 
-def combine_fields(parts: Sequence[Any]) -> dict[str, Any]:
+def combine_fields(parts: Sequence[Any], *, same_table: bool) -> dict[str, Any]:
     """The arguments of the Schema that holds the levels of all these schemas."""
     first = parts[0]
     if any(part.n_features != first.n_features or part._names != first._names for part in parts):
@@ -20,6 +21,9 @@ def combine_fields(parts: Sequence[Any]) -> dict[str, Any]:
         kinds.append(_common_kind(filled, j))
         if j in filled[0].categories:
             categories[j] = _unite_levels(filled, j)
+            if same_table and kinds[j] == MIXED and all(part.kinds[j] != MIXED for part in filled):
+                categories[j] = _without_spelled_numbers(categories[j], first._describe(j))
+                kinds[j] = TEXT if all(isinstance(level, str) for level in categories[j]) else MIXED
     return {
         "kinds": "".join(kinds),
         "names": first._names,
@@ -57,3 +61,9 @@ def _unite_levels(parts: list[Any], j: int) -> tuple[Level, ...]:
     check_limit(len(united), MAX_LEVELS, subject, "levels")
     is_declared = any(levels != sort_levels(levels) for levels in level_lists)
     return united if is_declared else sort_levels(united)
+
+
+def _without_spelled_numbers(levels: tuple[Level, ...], subject: str) -> tuple[Level, ...]:
+    """A reader makes numbers of a partition's text if all of it spells numbers. Encoding finds the text again."""
+    text = LevelEncoder(TEXT, tuple(level for level in levels if isinstance(level, str)), subject)
+    return tuple(level for level in levels if isinstance(level, str) or text.find_level(level) < 0)

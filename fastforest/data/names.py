@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+from narwhals import dependencies as libraries
+
 from fastforest.exceptions import warn_at_caller
 
 Names = tuple[str, ...] | None
@@ -53,9 +56,9 @@ def report_other_names(fitted: Names, given: Names, X: Any, owner: str) -> None:
         if names:
             lines += [heading, *(f"- {name}" for name in names[:_MOST_LISTED])]
             lines += ["- ..."] if len(names) > _MOST_LISTED else []
-    # The class is asked, because a pandas frame has an attribute for each of its columns.
-    selection = (
-        ".select(list(model.feature_names_in_))" if hasattr(type(X), "select") else "[list(model.feature_names_in_)]"
-    )
+    if libraries.is_pandas_dataframe(X):
+        selection = "[model.feature_names_in_]"
+    else:
+        selection = ("[{}]" if isinstance(X, np.ndarray) else ".select({})").format("list(model.feature_names_in_)")
     lines.append(f"{'Add or rename the missing columns, and pass' if absent else 'Pass'} X{selection}.")
     raise ValueError("\n".join(lines) + "\n")

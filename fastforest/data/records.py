@@ -7,7 +7,7 @@ from typing import Any
 
 from scipy import sparse
 
-from fastforest.data.cells import show
+from fastforest.data.cells import kind_of_type, show
 
 
 def as_records(X: Any) -> Sequence[Mapping] | None:
@@ -52,7 +52,7 @@ def _as_dicts(records: Sequence[Mapping]) -> Sequence[Mapping]:
 
 
 def _is_sequence(cell: Any) -> bool:
-    return hasattr(cell, "__len__") and not isinstance(cell, str | bytes | Mapping)
+    return hasattr(cell, "__len__") and not isinstance(cell, Mapping) and not kind_of_type(cell.__class__)
 
 
 def _missing_key_error(records: Sequence[Mapping], keys: tuple[str, ...]) -> ValueError:

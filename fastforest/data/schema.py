@@ -21,6 +21,7 @@ from fastforest.data.cells import (
     format_number,
     infinity_error,
 )
+from fastforest.data.column_encoders import LevelEncoder
 from fastforest.data.combining import combine_fields
 from fastforest.data.compressed import refuse_non_finite
 from fastforest.data.encoding import TableEncoder
@@ -217,6 +218,11 @@ class Schema:
         """
         return self._encoder.encode(X, owner or "the model", warn)
 
+    def _find_codes(self, j: int, levels: Iterable[Level]) -> np.ndarray:
+        """The code that each level of another schema's column j gets here, or -1. So 4 finds "4", as in `encode`."""
+        encoder = LevelEncoder(self.kinds[j], self.categories[j], self._describe(j))
+        return np.fromiter(map(encoder.find_level, levels), np.intp)
+
     def refuse_infinity(self, matrix: Matrix) -> None:
         """Raise a ValueError that names the first column with an infinity, if there is one."""
         if sparse.issparse(matrix):
@@ -257,8 +263,11 @@ def learn_schema(
     return Schema(**fields), matrix
 
 
-def combine_schemas(schemas: Iterable[Schema]) -> Schema:
-    """The schema of a whole table from those of its partitions, or of a merged forest from those of its parts."""
+def combine_schemas(schemas: Iterable[Schema], *, same_table: bool = False) -> Schema:
+    """The schema of a whole table from those of its partitions, or of a merged forest from those of its parts.
+
+    With `same_table`, a level that one partition read as the number 4, and another as the text "4", is that text.
+    """
     schemas = list(schemas)
     if not schemas:
         raise ValueError("There are no schemas to combine.")
@@ -267,7 +276,7 @@ def combine_schemas(schemas: Iterable[Schema]) -> Schema:
     incomplete = frozenset().union(*known) if len(known) == len(schemas) else None
     if len(parts) == 1 and incomplete == parts[0].incomplete:
         return parts[0]
-    return Schema(**combine_fields(parts), incomplete=incomplete)
+    return Schema(**combine_fields(parts, same_table=same_table), incomplete=incomplete)
 
 
 def _check_fields(

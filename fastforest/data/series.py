@@ -83,7 +83,7 @@ def _open_pandas(series: Any, reading: Reading) -> Column | Cells:
     if isinstance(dtype, pandas.CategoricalDtype):
         levels, codes = dtype.categories, series.array.codes
         if reading.used_levels_only and len(levels) > 2 * len(codes) + 100:
-            used, codes = factorize_present(codes, Column("", codes, levels=()))
+            used, codes = _used_codes(codes)
             levels = levels.take(used)
         return Cells(_pandas_levels(levels), codes, is_category=True, is_declared=True, is_ordered=bool(dtype.ordered))
     if isinstance(dtype, pandas.ArrowDtype) or _is_arrow_text(dtype):
@@ -115,20 +115,35 @@ def _open_polars(series: Any, reading: Reading) -> Column | Cells:
         if not series.null_count():
             return open_array(series.to_numpy())
         return open_array(np.ma.array(series.fill_null(strategy="zero").to_numpy(), mask=series.is_null().to_numpy()))
-    if dtype in (polars.String, polars.Categorical, polars.Enum):
-        # An Enum compares by the order of its levels. A Categorical only shares a pool of strings with other columns.
-        is_enum = dtype == polars.Enum
-        if not is_enum:
-            series = series.cast(polars.String)
-            series = series.cast(polars.Enum(series.drop_nulls().unique()))
-        codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-        levels = series.dtype.categories.to_list()
-        return Cells(levels, codes, is_category=dtype != polars.String, is_declared=is_enum, is_ordered=is_enum)
+    if dtype == polars.String:
+        levels = [level for level in series.unique().to_list() if level is not None]
+        return Cells(levels, _polars_codes(series.cast(polars.Enum(levels))))
+    if dtype == polars.Enum:  # Polars compares and sorts an Enum by the order of its levels.
+        return Cells(
+            dtype.categories.to_list(), _polars_codes(series), is_category=True, is_declared=True, is_ordered=True
+        )
+    if dtype == polars.Categorical:
+        # Its codes point into a pool of strings that other columns share, so each level is read from a row that has it.
+        used, codes = _used_codes(_polars_codes(series))
+        rows = np.zeros(len(used) + 1, np.intp)  # The last entry is for the code -1.
+        rows[codes] = np.arange(len(codes))
+        return Cells(series[rows[:-1]].to_list(), codes, is_category=True)
     if dtype in (polars.Date, polars.Datetime, polars.Duration):
         return open_array(series.to_numpy())
     if _is_polars_extension(dtype):
         return _open_arrow(series.to_arrow(), reading)
     return Cells(series.to_list())
+
+
+def _polars_codes(series: Any) -> np.ndarray:
+    """The codes of an Enum or a Categorical as int32, with -1 for null."""
+    codes = series.to_physical().to_numpy()
+    return (np.fmax(codes, -1) if codes.dtype.kind == "f" else codes).astype(np.int32)  # Nulls come as NaN.
+
+
+def _used_codes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes that occur, and each row's position among them, or -1."""
+    return factorize_present(codes, codes >= 0)
 
 
 def _open_arrow(series: Any, reading: Reading) -> Column | Cells:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils import check_array
 
+from fastforest.data.cells import is_missing
 from fastforest.data.columns import find_levels
-from fastforest.data.series import decode_series
+from fastforest.data.series import as_array, decode_series
 
 if TYPE_CHECKING:
     from fastforest.data.targets import Targets
@@ -24,6 +25,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError("Input sample_weight contains masked values.")
     weights = decode_series(sample_weight)
     if type(weights) is not np.ndarray or weights.dtype.kind not in "biuf" or weights.ndim != 1:
+        if (objects := as_array(weights, "sample_weight")).dtype == object and objects.ndim == 1:
+            weights = [np.nan if is_missing(weight) else weight for weight in objects]  # NumPy cannot convert pd.NA.
         try:
             weights = check_array(weights, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
         except (TypeError, ValueError) as error:

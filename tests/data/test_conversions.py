@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -14,7 +15,7 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
-from fastforest.data.schema import Schema, learn_schema
+from fastforest.data.schema import Schema, combine_schemas, learn_schema
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -122,6 +123,21 @@ def test_an_error_names_the_column_the_cell_and_the_remedy(fitted, good, bad, re
 
 def test_a_declared_level_that_no_row_has_is_not_refused():
     assert learn([1.5]).encode(one(pd.Categorical(["2"] * 12, ["x", "2"]))).tolist() == [[2]] * 12
+
+
+def test_a_uuid_is_the_same_as_its_bytes():
+    X = one([uuid.UUID(int=1), uuid.UUID(int=2**127)])
+    for fitted, given in [(X, pl.from_pandas(X)), (pl.from_pandas(X), X)]:
+        assert learn_schema(fitted)[0].encode(given).tolist() == [[0], [1]]
+
+
+def test_partitions_that_a_reader_typed_apart_share_their_levels():
+    numbers, text = learn([2, 4], categorical_features="c"), learn(["2", "4", "5more"])
+    assert combine_schemas([numbers, text], same_table=True) == text
+    merged = combine_schemas([numbers, text]).categories[0]
+    assert merged == (2, 4, "2", "4", "5more")
+    assert numbers._find_codes(0, merged).tolist() == [0, 1, 0, 1, -1]
+    assert text._find_codes(0, merged).tolist() == [0, 1, 0, 1, 2]
 
 
 MONTHS = pd.period_range("2020-01", periods=2, freq="M")

@@ -66,7 +66,7 @@ def test_a_fit_takes_records():
         learn_schema([{0: 1}])
 
 
-@pytest.mark.parametrize("build", [pd.DataFrame, pl.from_pandas, pa.table])
+@pytest.mark.parametrize("build", [pd.DataFrame, pl.from_pandas, pa.table, lambda frame: frame.to_records(False)])
 @pytest.mark.parametrize("frame", [FRAME[["city", "age", "day"]], FRAME.assign(select=1)])
 def test_the_remedy_for_other_columns_works(build, frame):
     X, model = build(frame), collections.namedtuple("Model", "feature_names_in_")(SCHEMA.names)

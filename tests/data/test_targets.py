@@ -198,6 +198,7 @@ HIDDEN_NULLS = [
     pd.Series(pd.arrays.ArrowExtensionArray(NULL_IN_DICTIONARY)),
     pd.Series([1, None], dtype="category"),
     pd.Series([1, None], dtype="Int64"),
+    pd.Series([1, pd.NA], dtype=object),
     pl.Series([1, None]),
     pl.Series([1, None], dtype=pl.Int128),
     pl.Series([Decimal(1), None]),
