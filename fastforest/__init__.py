@@ -17,6 +17,14 @@ from fastforest.estimators.forests import (
     RandomForestRegressor,
 )
 from fastforest.estimators.id3 import ID3Classifier
+from fastforest.exceptions import (
+    IdColumnWarning,
+    OutOfBagWarning,
+    PrecisionWarning,
+    ReadAsTextWarning,
+    TableWarning,
+    UnseenLevelsWarning,
+)
 from fastforest.io.files import load, save
 from fastforest.io.scikit_learn import to_sklearn
 from fastforest.old_paths import keep_old_paths
@@ -34,9 +42,15 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "ID3Classifier",
+    "IdColumnWarning",
+    "OutOfBagWarning",
+    "PrecisionWarning",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "ReadAsTextWarning",
+    "TableWarning",
     "Tree",
+    "UnseenLevelsWarning",
     "entropy",
     "evaluate",
     "export_graphviz",

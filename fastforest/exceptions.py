@@ -21,7 +21,7 @@ class TableWarning(UserWarning):
     Examples
     --------
     >>> import warnings
-    >>> from fastforest.exceptions import TableWarning
+    >>> from fastforest import TableWarning
     >>> with warnings.catch_warnings(action="error", category=TableWarning):
     ...     pass  # A fit or a prediction in here raises where it would warn.
     """

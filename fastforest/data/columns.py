@@ -1,8 +1,10 @@
 """One column of values, whichever library it came from: its kind, and its numbers or its levels."""
 
 import math
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from itertools import repeat
+from itertools import count, repeat
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,10 +66,15 @@ class Column(NamedTuple):
         present = self.values == self.values
         return present if self.missing is None else present & ~self.missing
 
+    def count_missing(self) -> int:
+        if self.levels is not None:
+            return int(np.count_nonzero(self.values < 0))
+        if self.missing is None and self.values.dtype.kind in "biu":
+            return 0
+        return len(self.values) - int(np.count_nonzero(self.is_present()))
+
     def is_all_missing(self) -> bool:
-        # The first row nearly always settles it.
-        first = self._replace(values=self.values[:1], missing=None if self.missing is None else self.missing[:1])
-        return not (first.is_present().any() or self.is_present().any())
+        return self.count_missing() == len(self.values)
 
     def loses_values(self) -> bool:
         """Whether float64 would make two different values equal."""
@@ -115,9 +122,9 @@ def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def factorize_objects(items: list) -> tuple[list, np.ndarray]:
     """The distinct items in order of appearance, and each item's position among them."""
-    distinct = list(dict.fromkeys(items))
-    position = dict(zip(distinct, range(len(distinct)), strict=True))
-    return distinct, np.fromiter(map(position.__getitem__, items), dtype=np.int32, count=len(items))
+    position: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(position.__getitem__, items), dtype=np.int32, count=len(items))
+    return list(position), codes
 
 
 def find_levels(wanted: Iterable[Hashable], levels: Iterable[Hashable]) -> np.ndarray:
@@ -156,7 +163,7 @@ def infer_kind(column: Column | Cells, subject: str) -> Column:
 
 
 def read_objects(items: list, subject: str) -> Column:
-    if check_cell_types(items, subject) <= {float, np.float64, type(None)}:
+    if check_cell_types(items, subject) <= {float, np.float64, NoneType}:
         return Column(NUMBER, np.array(items, dtype=np.float64))
     distinct, codes = factorize_objects(items)
     return _read_codes(codes, distinct, subject, is_declared=False)
@@ -190,7 +197,7 @@ def _read_codes(codes: np.ndarray, distinct: list, subject: str, *, is_declared:
     check_limit(len(distinct) if is_declared else 0, MAX_LEVELS, subject, "levels")
     values: list[Any] = distinct
     kind = TEXT
-    if set(map(type, distinct)) != {str}:
+    if set(map(type, distinct)) - {NoneType} != {str}:
         kinds = [TEXT if type(value) is str else kind_of(value) for value in distinct]
         kind = _common_kind(dict(zip(kinds, distinct, strict=True)), subject)
         values = list(map(plain_value, distinct, kinds, repeat(subject)))

@@ -13,6 +13,8 @@ from fastforest.data.misreads import Warn, doubt_levels, doubt_precision, report
 from fastforest.data.records import all_keys, as_records
 from fastforest.data.tables import Table, open_records, open_table, stack_columns
 
+_PLAIN_DTYPE = Cells([])  # It declares no levels and no order.
+
 
 def learn_fields(
     X: Any, *, categorical_features: Any, all_categorical: bool, keep_order: bool, owner: str, warn: Warn
@@ -45,12 +47,13 @@ def _learn_columns(
     fields: dict[str, Any] = {"names": table.names, "categories": {}, "forced": [], "ordered": [], "incomplete": []}
     kinds, encoded, doubts = [], [], []
     for j, given in enumerate(table.columns()):
-        subject, dtype_says = table.describe(j), given if isinstance(given, Cells) else Cells([])
+        subject, dtype_says = table.describe(j), given if isinstance(given, Cells) else _PLAIN_DTYPE
         column = infer_kind(given, subject)
-        if not column.levels and column.is_all_missing():
-            column = Column(MISSING, np.full(table.shape[0], np.nan, dtype=np.float32))
+        n_missing = column.count_missing()
+        if not column.levels and n_missing == table.shape[0]:
+            column = Column(MISSING, np.full(n_missing, np.nan, dtype=np.float32))
         kinds.append(column.kind)
-        if not column.is_present().all():
+        if n_missing:
             fields["incomplete"].append(j)
         if j not in marked:
             if column.levels is None:
@@ -63,15 +66,22 @@ def _learn_columns(
                 doubts.append(doubt_levels(column, dtype_says.is_category, subject))
         if all_categorical or j in marked or column.levels is not None:
             column = categorize(column, subject)
-            levels = fields["categories"][j] = column.levels or ()
-            # The last entry is for the code -1.
-            encoded.append(np.append(np.arange(len(levels), dtype=np.float32), np.float32("nan")).take(column.values))
+            fields["categories"][j] = column.levels or ()
+            encoded.append(_float_codes(column.values, has_missing=n_missing > 0))
         else:
             encoded.append(column.to_floats())
             if warn and column.loses_values():
                 doubts.append(doubt_precision(subject))
     report(filter(None, doubts), warn)
     return fields | {"kinds": "".join(kinds)}, stack_columns(encoded)
+
+
+def _float_codes(codes: np.ndarray, *, has_missing: bool) -> np.ndarray:
+    """The codes of levels as float32, which holds every code, with NaN for -1."""
+    floats = codes.astype(np.float32)
+    if has_missing:
+        np.putmask(floats, codes < 0, np.nan)
+    return floats
 
 
 def _kinds_with_missing(table: Table) -> str:

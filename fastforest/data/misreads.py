@@ -68,10 +68,17 @@ def doubt_levels(column: Column, is_category: bool, subject: str) -> Warning | N
     """What looks wrong with a categorical column at fit. `is_category` says that its dtype is categorical."""
     levels = column.levels or ()
     doubt = None
-    if column.kind in (TEXT, MIXED) and len(levels) >= _FEWEST_BESIDE_MARKERS:
-        sample = [str(level) for level in levels[:: len(levels) // _SAMPLE + 1]]
+    if column.kind in (TEXT, MIXED) and len(levels) >= (_FEWEST_DATES if is_category else _FEWEST_BESIDE_MARKERS):
+        sample: Sequence[Any] = levels[:: len(levels) // _SAMPLE + 1]
+        sample = sample if column.kind == TEXT else list(map(str, sample))
+        # Every number and date has a digit, so this settles most columns.
         if _DIGIT.search("".join(sample)):
-            doubt = _doubt_dates(levels, sample, subject) or _doubt_numbers(column, sample, is_category, subject)
+            # A few levels settle the rest, markers of missing values aside.
+            few = [text for text in sample[:: len(sample) // 8 + 1] if _fold(text) not in _MARKERS]
+            if not all(map(str.isdigit, few)) and _mostly(_DATE_LIKE, few):
+                doubt = _doubt_dates(levels, sample, subject)
+            if not doubt and (len(levels) >= _FEWEST_ON_PURPOSE or not is_category) and _mostly(_NUMBER_LIKE, few):
+                doubt = _doubt_numbers(column, sample, is_category, subject)
     return doubt or _doubt_ids(column, subject)
 
 
@@ -118,9 +125,7 @@ def _doubt_ids(column: Column, subject: str) -> Warning | None:
     )
 
 
-def _doubt_dates(levels: Sequence, sample: list[str], subject: str) -> Warning | None:
-    if "".join(sample).isdigit() or not _mostly(_DATE_LIKE, sample):
-        return None
+def _doubt_dates(levels: Sequence, sample: Sequence[str], subject: str) -> Warning | None:
     dates = list(filter(_DATE_LIKE.fullmatch, sample))
     if len(dates) < _FEWEST_DATES:
         return None
@@ -132,9 +137,7 @@ def _doubt_dates(levels: Sequence, sample: list[str], subject: str) -> Warning |
     )
 
 
-def _doubt_numbers(column: Column, sample: list[str], is_category: bool, subject: str) -> Warning | None:
-    if not _mostly(_NUMBER_LIKE, sample):
-        return None
+def _doubt_numbers(column: Column, sample: Sequence[str], is_category: bool, subject: str) -> Warning | None:
     levels: Sequence[Any] = column.levels or ()
     texts = list(map(str, levels)) if column.kind == MIXED else levels
     # Quick tests set aside the plain integers, which are all the levels of a column of codes.
@@ -148,7 +151,7 @@ def _doubt_numbers(column: Column, sample: list[str], is_category: bool, subject
         return None
     if formatted := next((text for text in numbers if parse_number(text) is None), None):
         cause = f"such as {show(formatted)}" + (f", and also {show(strays[0])}" if strays else "")
-        remedy = "Give read_csv the file's decimal= and thousands=, or remove the signs and use pd.to_numeric."
+        remedy = "Give read_csv the file's decimal= and thousands=, or remove signs and units for pd.to_numeric."
     elif strays:
         cause = f"because of {'the cell' if len(strays) == 1 else 'cells such as'} "
         cause += " and ".join(map(show, strays[:2]))
@@ -170,13 +173,14 @@ def _fewest_numbers(strays: list[str], *, is_on_purpose: bool) -> int:
     return _FEWEST_BESIDE_MARKERS if strays and not n_words else max(_FEWEST_NUMBERS, _NUMBERS_PER_WORD * n_words)
 
 
-def _mostly(pattern: re.Pattern, sample: list[str]) -> bool:
-    """Whether at least half the sample matches, markers of missing values aside. A few levels of it settle that."""
-    few = [text for text in sample[:: len(sample) // 8 + 1] if _fold(text) not in _MARKERS]
-    return bool(few) and 2 * sum(pattern.fullmatch(text) is not None for text in few) >= len(few)
+def _mostly(pattern: re.Pattern, texts: list[str]) -> bool:
+    """Whether at least half the texts match. Only those with a digit can, and that is far quicker to see."""
+    with_digits = list(filter(_DIGIT.search, texts))
+    half = max(len(texts), 1) / 2
+    return len(with_digits) >= half and len(list(filter(pattern.fullmatch, with_digits))) >= half
 
 
-def _are_codes(sample: list[str], column: Column, *, has_strays: bool) -> bool:
+def _are_codes(sample: Sequence[str], column: Column, *, has_strays: bool) -> bool:
     """Whether integers look like postcodes or keys: padded with zeros, or long, often repeated and purposely text."""
     digits = list(filter(str.isdigit, sample))
     if any(len(text) > 1 and text[0] == "0" for text in digits):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from narwhals import dependencies as libraries
 
+from fastforest.data.cells import BOOLEAN, NUMBER
 from fastforest.data.columns import Cells, Column, factorize_present, infer_kind, open_array
 
 _PANDAS_EXTENSIONS = ("pandas.interval", "pandas.period")  # the names of these dtypes in Arrow and Polars
@@ -77,34 +78,40 @@ def decode_series(series: Any) -> Any:
 
 
 def _open_pandas(series: Any, reading: Reading) -> Column | Cells:
-    pandas, dtype = libraries.get_pandas(), series.dtype
+    return open_pandas_array(series.values if isinstance(series.dtype, np.dtype) else series.array, reading)
+
+
+def open_pandas_array(array: Any, reading: Reading) -> Column | Cells:
+    """The NumPy array or the extension array that holds a pandas column."""
+    dtype = array.dtype
     if isinstance(dtype, np.dtype):
-        return open_array(np.asarray(series.values))
+        return open_array(np.asarray(array))
+    pandas = libraries.get_pandas()
     if isinstance(dtype, pandas.CategoricalDtype):
-        levels, codes = dtype.categories, series.array.codes
+        levels, codes = dtype.categories, array.codes
         if reading.used_levels_only and len(levels) > 2 * len(codes) + 100:
             used, codes = _used_codes(codes)
             levels = levels.take(used)
-        return Cells(_pandas_levels(levels), codes, is_category=True, is_declared=True, is_ordered=bool(dtype.ordered))
-    if isinstance(dtype, pandas.ArrowDtype) or _is_arrow_text(dtype):
-        return _open_arrow(series.array.__arrow_array__(), reading)
+        return Cells(list_index(levels), codes, is_category=True, is_declared=True, is_ordered=bool(dtype.ordered))
+    if _is_arrow_text(dtype) or isinstance(dtype, pandas.ArrowDtype):
+        return _open_arrow(array.__arrow_array__(), reading)
     if isinstance(dtype, pandas.DatetimeTZDtype):
-        return open_array(series.dt.tz_convert(None).to_numpy())
+        return open_array(array.tz_convert(None).to_numpy())
     if isinstance(dtype, pandas.PeriodDtype) and not reading.periods_as_text:
-        return open_array(series.dt.to_timestamp().to_numpy())
+        return open_array(array.to_timestamp().to_numpy())
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
-        filled = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
-        return open_array(np.ma.array(filled, mask=series.array.isna()))
-    return open_array(np.asarray(series))
+        filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+        return Column(BOOLEAN if dtype.kind == "b" else NUMBER, filled, array.isna())
+    return open_array(np.asarray(array))
 
 
-def _pandas_levels(index: Any) -> list:
+def list_index(index: Any) -> list:
     """Arrow lists its own strings several times as quickly as pandas does it."""
     return index.array.__arrow_array__().to_pylist() if _is_arrow_text(index.dtype) else index.tolist()
 
 
 def _is_arrow_text(dtype: Any) -> bool:
-    return isinstance(dtype, libraries.get_pandas().StringDtype) and dtype.storage != "python"
+    return dtype.type is str and getattr(dtype, "storage", "python") != "python"
 
 
 def _open_polars(series: Any, reading: Reading) -> Column | Cells:
@@ -149,8 +156,9 @@ def _used_codes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _open_arrow(series: Any, reading: Reading) -> Column | Cells:
     chunks, dtype, types = _chunked(series), series.type, libraries.get_pyarrow().types
     if types.is_string(dtype) or types.is_large_string(dtype):
-        encoded = chunks.dictionary_encode().combine_chunks()
-        return Cells(encoded.dictionary.to_pylist(), _arrow_codes(encoded.indices))
+        encoded = chunks.dictionary_encode(null_encoding="encode")  # The value None is quicker than filling in -1.
+        encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
+        return Cells(encoded.dictionary.to_pylist(), encoded.indices.to_numpy())
     if types.is_dictionary(dtype):
         return _open_dictionary(chunks, reading)
     if types.is_boolean(dtype) or types.is_integer(dtype):

@@ -1,6 +1,7 @@
 """Whatever a user passes as X, opened as one kind of table."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -14,9 +15,13 @@ from fastforest.data.compressed import read_sparse
 from fastforest.data.limits import check_shape
 from fastforest.data.names import Names, describe_column, feature_names
 from fastforest.data.records import record_columns
-from fastforest.data.series import AT_FIT, Reading, as_array, open_series
+from fastforest.data.series import AT_FIT, Reading, as_array, list_index, open_pandas_array, open_series
 
 _BLOCK_CELLS = 1 << 16  # Columns are written into rows a block at a time, so that the block stays in the cache.
+
+
+def _open_any(series: Any, reading: Reading) -> Column | Cells:
+    return series if isinstance(series, Cells) else open_series(series, "A column of X", reading)
 
 
 class Table(NamedTuple):
@@ -28,14 +33,13 @@ class Table(NamedTuple):
     numbers: Any = None  # a float matrix, dense or sparse
     kinds: str = ""  # the kind of each column of `numbers`
     has_wide_integers: bool = False  # Whether 64-bit integers were converted for `numbers`, which may round them.
+    open_column: Callable[[Any, Reading], Column | Cells] = _open_any  # It reads one item of `series`.
 
     def describe(self, j: int) -> str:
         return describe_column(self.names, j)
 
     def columns(self, readings: Sequence[Reading] | None = None) -> Iterator[Column | Cells]:
-        for j, series in enumerate(self.series()):
-            reading = AT_FIT if readings is None else readings[j]
-            yield series if isinstance(series, Cells) else open_series(series, "A column of X", reading)
+        return map(self.open_column, self.series(), repeat(AT_FIT) if readings is None else readings)
 
 
 def as_frame(data: Any) -> Any:
@@ -116,8 +120,10 @@ def _open_frame(frame: Any, owner: str) -> Table:
         return Table(frame.shape, feature_names(frame.columns), frame.get_columns)
     if not libraries.is_pandas_dataframe(frame):
         return Table(frame.shape, feature_names(frame.column_names), frame.itercolumns)
-    table = Table(frame.shape, feature_names(frame.columns.tolist()), lambda: (series for _, series in frame.items()))
-    dtypes = frame.dtypes.tolist()
+    # Every public way to a column builds a Series, which takes longer than to encode a few thousand rows of it.
+    arrays = list(frame._iter_column_arrays())
+    table = Table(frame.shape, feature_names(list_index(frame.columns)), arrays.copy, open_column=open_pandas_array)
+    dtypes = [array.dtype for array in arrays]
     if not all(isinstance(dtype, np.dtype) for dtype in dtypes) or not all(map(_is_plain, set(dtypes))):
         return table
     dtype = np.result_type(*map(float_dtype, set(dtypes)))

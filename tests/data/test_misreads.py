@@ -9,9 +9,8 @@ import pyarrow as pa
 import pytest
 from sklearn.pipeline import make_pipeline
 
-from fastforest import ID3Classifier
+from fastforest import ID3Classifier, IdColumnWarning, ReadAsTextWarning, TableWarning, UnseenLevelsWarning
 from fastforest.data.schema import learn_schema
-from fastforest.exceptions import IdColumnWarning, ReadAsTextWarning, TableWarning, UnseenLevelsWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 
