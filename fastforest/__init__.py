@@ -26,7 +26,9 @@ from fastforest.exceptions import (
     UnseenLevelsWarning,
 )
 from fastforest.io.files import load, save
+from fastforest.io.onnx import to_onnx
 from fastforest.io.scikit_learn import to_sklearn
+from fastforest.io.sql import export_sql
 from fastforest.old_paths import keep_old_paths
 from fastforest.plot.dot import export_graphviz
 from fastforest.plot.regions import plot_decision_regions
@@ -54,6 +56,7 @@ __all__ = [
     "entropy",
     "evaluate",
     "export_graphviz",
+    "export_sql",
     "export_text",
     "gain_ratio",
     "gini",
@@ -68,6 +71,7 @@ __all__ = [
     "proximity",
     "save",
     "shap_values",
+    "to_onnx",
     "to_sklearn",
 ]
 

@@ -1,0 +1,54 @@
+"""The graph's inputs, and their encoding as one float64 matrix, in which a level is its code and NaN is missing."""
+
+import numpy as np
+
+from fastforest.data.columns import BOOLEAN, DATETIME, DURATION
+from fastforest.data.schema import Schema
+from fastforest.io.onnx.graph import ML_DOMAIN, Graph
+from fastforest.io.portable import column_name, is_text, level_texts
+
+TEXT_DESCRIPTION = "Text. Any text that is not one of the model's levels counts as missing."
+NUMBER_WORDS = {BOOLEAN: "0 or 1", DATETIME: "Microseconds since 1970-01-01 UTC", DURATION: "Microseconds"}
+
+
+def add_inputs(graph: Graph, schema: Schema, columns: np.ndarray) -> str:
+    """Declare an input for every column of the model, and return the encoded matrix of the given ones."""
+    text_columns = {column for column in schema.categories if _comes_as_text(schema, column)}
+    if schema.names is None:
+        description = "Text, with numbers written out and 'nan' for missing." if text_columns else "NaN is missing."
+        X = graph.add_input("X", object if text_columns else np.float64, schema.n_features, description=description)
+        if not schema.categories:
+            return X if len(columns) == schema.n_features else graph.add("Gather", X, columns, axis=1)
+        inputs = {column: graph.add("Gather", X, column, axis=1) for column in columns.tolist()}
+        for column in sorted(inputs.keys() - text_columns) if text_columns else ():
+            inputs[column] = graph.cast(inputs[column], np.float64)
+    else:
+        inputs = {j: _add_column(graph, schema, j, j in text_columns) for j in range(schema.n_features)}
+    encoded = [_encode(graph, schema, column, inputs[column], column in text_columns) for column in columns.tolist()]
+    return graph.add("Transpose", graph.add("Reshape", graph.add("Concat", *encoded, axis=0), [len(encoded), -1]))
+
+
+def _comes_as_text(schema: Schema, column: int) -> bool:
+    """Integer levels that float64 cannot hold, such as long ids, come as text too."""
+    return is_text(schema, column) or any(float(level) != level for level in schema.categories[column])
+
+
+def _add_column(graph: Graph, schema: Schema, column: int, comes_as_text: bool) -> str:
+    name = column_name(schema, column, "ONNX")
+    if comes_as_text:
+        return graph.add_input(name, object, description=TEXT_DESCRIPTION)
+    meaning = NUMBER_WORDS.get(schema.kinds[column], "A number")
+    return graph.add_input(name, np.float64, description=f"{meaning}. NaN is missing.")
+
+
+def _encode(graph: Graph, schema: Schema, column: int, values: str, comes_as_text: bool) -> str:
+    if not schema.categories.get(column):
+        return values
+    if comes_as_text:
+        levels = np.array(level_texts(schema, column, "ONNX"), object)
+    else:
+        levels = np.array(schema.categories[column], np.float64)
+    codes, missing = np.arange(len(levels), dtype=np.float64), np.array([np.nan])
+    return graph.add(
+        "LabelEncoder", values, domain=ML_DOMAIN, keys_tensor=levels, values_tensor=codes, default_tensor=missing
+    )

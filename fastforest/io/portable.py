@@ -1,0 +1,81 @@
+"""What the exports to ONNX and SQL both need to know of a model: how it votes, its labels, and its leaves' values."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastforest.data.columns import MIXED, TEXT
+from fastforest.data.schema import Schema
+from fastforest.tree.tree import Tree
+
+
+def votes_by_majority(model: Any) -> bool:
+    """Whether the trees' votes choose the class, so that their shares only break a tie."""
+    voting = getattr(model, "voting", "soft")
+    if voting not in ("hard", "soft"):
+        raise ValueError(f"voting must be 'hard' or 'soft', not {voting!r}.")
+    return voting == "hard"
+
+
+def end_values(tree: Tree, output: int) -> sparse.csr_array:
+    """One output's values, with a row for each node. The rows of nodes where no path can end are empty."""
+    arrays = tree.arrays()
+    can_end = (arrays["left"] < 0) | (tree.missing == "stop")
+    return sparse.csr_array(arrays["value"][:, output, : tree.n_classes[output]] * can_end[:, None])
+
+
+def heaviest_classes(shares: sparse.csr_array) -> np.ndarray:
+    """The column of each row's highest share; of equals the first, and 0 for an empty row."""
+    entries = shares.tocoo()
+    order = np.lexsort((entries.col, -entries.data, entries.row))
+    is_filled, heaviest = np.diff(shares.indptr) > 0, np.zeros(shares.shape[0], np.int64)
+    heaviest[is_filled] = entries.col[order[shares.indptr[:-1][is_filled]]]
+    return heaviest
+
+
+def plain_labels(classes: np.ndarray, target: str) -> list:
+    """The labels as Python's own booleans, integers, floats or strings, all of one type."""
+    labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()
+    for plain_type in (bool, int, float, str):
+        if all(type(label.item() if isinstance(label, np.str_) else label) is plain_type for label in labels):
+            if plain_type is int and not -(2**63) <= min(labels) <= max(labels) < 2**63:
+                break
+            return [check_text(str(label), "The class", target) for label in labels] if plain_type is str else labels
+    types = " and ".join(sorted({type(label).__name__ for label in labels}))
+    raise ValueError(
+        f"An export to {target} needs class labels that are all text, all booleans or all 64-bit numbers, but these "
+        f"are of type {types}. Fit on y.astype(str)."
+    )
+
+
+def is_text(schema: Schema, column: int) -> bool:
+    return schema.kinds[column] in (TEXT, MIXED)
+
+
+def level_texts(schema: Schema, column: int, target: str) -> list[str]:
+    """The levels of a column as text, in the order of their codes."""
+    subject = f"In column {schema.name(column)!r}, the level"
+    levels: dict[str, Any] = {}
+    for level in schema.categories[column]:
+        if (earlier := levels.setdefault(check_text(str(level), subject, target), level)) is not level:
+            raise ValueError(
+                f"{subject}s {earlier!r} and {level!r} are the same as text, so {target} cannot tell them apart. "
+                "Give the column one type, and fit again."
+            )
+    return list(levels)
+
+
+def column_name(schema: Schema, column: int, target: str) -> str:
+    if not schema.name(column):
+        raise ValueError(f"Column {column} has an empty name, which {target} does not allow. Rename it, and fit again.")
+    return check_text(schema.name(column), "The column name", target)
+
+
+def check_text(text: str, subject: str, target: str) -> str:
+    if "\0" in text or text.encode(errors="replace").decode() != text:
+        raise ValueError(
+            f"{subject} {text!r} has a NUL or a lone surrogate, which an export to {target} cannot hold. Remove it, "
+            "and fit again."
+        )
+    return text

@@ -1,0 +1,126 @@
+"""The splits of a tree as SQL conditions."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.data.columns import BOOLEAN, DATETIME, DURATION
+from fastforest.data.schema import Schema
+from fastforest.io.portable import column_name, is_text, level_texts
+from fastforest.io.sql.dialects import Dialect, is_among
+from fastforest.plot.conditions import Reachable, level_sides, oblique_terms, shortest_cut
+from fastforest.tree.tree import Tree
+
+
+class Choice(NamedTuple):
+    """How a split chooses among its children. At most one of the conditions is true for any row."""
+
+    conditions: dict[int, str]  # by child
+    if_missing: int | None  # the child for a row that meets no condition; None in ID3 and C4.5
+    is_known: str  # In C4.5, a condition that is true if any of the others is.
+
+
+class Columns:
+    """Writes the model's columns and their levels. Only those that a split tests must be fit for the database."""
+
+    def __init__(self, schema: Schema, dialect: Dialect) -> None:
+        self.schema, self.dialect = schema, dialect
+        self.value, self._levels = cache(self._write_value), cache(self._write_levels)
+        self._name_of_key: dict[bytes, str] = {}
+
+    def number(self, column: int) -> str:
+        """The column as the trees read it: of a categorical one, the code of its level."""
+        if column not in self.schema.categories:
+            return self.value(column)
+        levels = self._levels(column)
+        literals = map(self.dialect.text, levels) if is_text(self.schema, column) else levels
+        codes = " ".join(f"WHEN {literal} THEN {code}" for code, literal in enumerate(literals))
+        return f"CASE {self.value(column)} {codes} END"
+
+    def is_among(self, column: int, codes: list[int]) -> str:
+        if not codes:
+            return self.dialect.false
+        levels, write = self._levels(column), self.dialect.is_among_texts if is_text(self.schema, column) else is_among
+        return write(self.value(column), [levels[code] for code in codes])
+
+    def _write_value(self, column: int) -> str:
+        dialect, kind = self.dialect, self.schema.kinds[column]
+        name = column_name(self.schema, column, dialect.name)
+        if (other := self._name_of_key.setdefault(dialect.name_key(name), name)) != name:
+            raise ValueError(
+                f"The columns {other!r} and {name!r} have the same name to {dialect.name}. Rename one, and fit again."
+            )
+        quoted = dialect.quote_name(name)
+        if is_text(self.schema, column):
+            return f"CAST({quoted} AS TEXT)"
+        if kind in (DATETIME, DURATION):
+            return dialect.microseconds(quoted, kind)
+        number = quoted if column in self.schema.categories else dialect.as_number(quoted)
+        return f"CAST({number} AS INTEGER)" if kind == BOOLEAN else number
+
+    def _write_levels(self, column: int) -> list[str]:
+        """Text levels as they are, and the others as literals."""
+        if is_text(self.schema, column):
+            return level_texts(self.schema, column, self.dialect.name)
+        levels = self.schema.categories[column]
+        return [self.dialect.literal(int(level) if isinstance(level, bool) else level) for level in levels]
+
+
+def write_choices(tree: Tree, columns: Columns) -> dict[int, Choice]:
+    """The choice at each split. A list of levels leaves out those that a split above has sent elsewhere."""
+    arrays, routes_missing, choices = tree._structure(), tree.missing == "learned", {}
+    pending: list[tuple[int, Reachable]] = [(0, {})]
+    while pending:
+        node, reach = pending.pop()
+        left, column = int(arrays["left"][node]), int(arrays["feature"][node])
+        if left < 0:
+            continue
+        children = range(left, int(arrays["right"][node]) + 1)
+        if_missing = left + (not arrays["missing_left"][node]) if routes_missing else None
+        levels, terms = columns.schema.categories.get(column), oblique_terms(arrays, node)
+        reaches = [reach] * len(children)
+        if arrays["many_way"][node]:
+            conditions = {child: columns.is_among(column, [child - left]) for child in children}
+        elif levels and not terms:
+            sides = level_sides(arrays, node, len(levels), routes_missing)
+            if routes_missing:
+                sides &= reach.get(column, True)
+                reaches = [reach | {column: side} for side in sides]
+                if not sides[:, -1].any():  # No missing value gets here, so the longer list need not be written.
+                    if_missing = left + int(sides.sum(axis=1).argmax())
+            conditions = {
+                child: columns.is_among(column, np.flatnonzero(side[:-1]).tolist())
+                for child, side in zip(children, sides, strict=True)
+                if child != if_missing
+            }
+        else:
+            value = _write_sum(terms, columns) if terms else columns.number(column)
+            threshold = float(arrays["threshold"][node])
+            conditions = {
+                child: _write_cut(value, threshold, child == left, columns.dialect)
+                for child in children
+                if child != if_missing
+            }
+        is_known = ""
+        if tree.missing == "share":
+            is_many_way = arrays["many_way"][node]
+            is_known = (
+                columns.is_among(column, list(range(len(children))))
+                if is_many_way
+                else " OR ".join(conditions.values())
+            )
+        choices[node] = Choice(conditions, if_missing, is_known)
+        pending += zip(children, reaches, strict=True)
+    return choices
+
+
+def _write_sum(terms: list[tuple[int, float]], columns: Columns) -> str:
+    return f"({' + '.join(f'{columns.dialect.number(weight)} * {columns.number(j)}' for j, weight in terms)})"
+
+
+def _write_cut(value: str, threshold: float, is_left: bool, dialect: Dialect) -> str:
+    (below, above), bound = shortest_cut(threshold)
+    if is_left:
+        return f"{value} {below} {dialect.number(bound)}"
+    return dialect.is_above(value, above, dialect.number(bound))

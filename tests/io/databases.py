@@ -1,0 +1,80 @@
+"""Real databases behind one function: load a frame as the table t, and evaluate an expression for each row."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import pytest
+
+
+def quoted(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+def run_sqlite(expression, rows):
+    def cells(column):
+        if column.dtype.kind == "m":
+            column = column / pd.Timedelta(1, "us")
+        values = column.astype(object).where(column.notna(), None).tolist()
+        return [value.isoformat() if isinstance(value, pd.Timestamp) else value for value in values]
+
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f"CREATE TABLE t ({', '.join(map(quoted, rows))})")
+        records = zip(*(cells(rows[name]) for name in rows), strict=True)
+        database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * rows.shape[1])})", records)
+        return [row[0] for row in database.execute(f"SELECT {expression} FROM t ORDER BY rowid")]
+
+
+def run_duckdb(expression, rows):
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.from_df(rows).create("t")
+        return [row[0] for row in database.execute(f"SELECT {expression} AS answer FROM t").fetchall()]
+
+
+POSTGRESQL_TYPES = {"f": "float8", "i": "bigint", "b": "boolean", "M": "timestamp", "m": "interval", "O": "text"}
+
+
+@contextmanager
+def postgresql_server():
+    """Start a server that listens only on a socket in a temporary folder. Yields a function like the two above."""
+    found = [*map(Path, filter(None, [shutil.which("initdb")])), *Path("/usr/lib/postgresql").glob("*/bin/initdb")]
+    if not found:
+        pytest.skip("no PostgreSQL server is installed (Debian's postgresql)")
+    programs = found[0].resolve().parent
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short, which pytest's folders are not.
+
+        def call(program, *arguments, script=None):
+            environment = {"PGHOST": folder, "PGUSER": "test", "PGDATA": f"{folder}/data", "PGCLIENTENCODING": "UTF8"}
+            options = {"user": user, "cwd": folder, "env": environment, "capture_output": True, "encoding": "utf-8"}
+            result = subprocess.run([programs / program, *arguments], input=script, **options)
+            assert result.returncode == 0, result.stderr[:2000]
+            return result.stdout
+
+        def run(expression, rows):
+            kinds = {name: rows[name].dtype.kind for name in rows}
+            columns = ", ".join(f"{quoted(name)} {POSTGRESQL_TYPES[kind]}" for name, kind in kinds.items())
+            rows = rows.astype({name: float for name, kind in kinds.items() if kind == "f"})
+            script = (
+                f"CREATE TEMPORARY TABLE t ({columns}); COPY t FROM STDIN (FORMAT csv, NULL 'NULL');\n"
+                f"{rows.to_csv(header=False, index=False, na_rep='NULL')}\\.\nSELECT to_json({expression}) FROM t;"
+            )
+            output = call("psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "postgres", script=script)
+            return [json.loads(line) for line in output.splitlines()]
+
+        if user:
+            shutil.chown(folder, user)
+        call("initdb", "--no-sync", "--no-locale", "--encoding=UTF8", "--auth=trust", "--username=test")
+        settings = f"-k {folder} -c listen_addresses= -c fsync=off -c jit=off"
+        call("pg_ctl", "start", "--wait", "--log=log", "-o", settings)
+        try:
+            yield run
+        finally:
+            call("pg_ctl", "stop", "--mode=immediate")

@@ -1,0 +1,162 @@
+"""The exported graph passes the checker, and ONNX Runtime gives the model's answers."""
+
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from sklearn.base import is_classifier
+
+import fastforest as ff
+from fastforest import to_onnx
+from fastforest.io.onnx import graph
+from tests.drawn_models import chain, with_tree
+from tests.io.exported_models import CASES, RAW_TABLES, assert_same, case, mixed_rows, on_thresholds, raw_case
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:fastforest", "ignore::UserWarning:tests")
+
+
+def as_input(column, is_text):
+    if is_text:
+        return column.astype(object).fillna("").astype(str).to_numpy(object)
+    if column.dtype.kind == "M":
+        column = column - pd.Timestamp(0)
+    if column.dtype.kind == "m":
+        column = column / pd.Timedelta(1, "us")
+    return column.astype("Float64").to_numpy(float, na_value=np.nan)
+
+
+def run(model, rows):
+    """The graph's outputs by name."""
+    exported = to_onnx(model)
+    onnx.checker.check_model(exported, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(exported.SerializeToString(), options)
+    feed = {"X": rows}
+    if isinstance(rows, pd.DataFrame):
+        assert [each.name for each in session.get_inputs()] == list(rows)
+        feed = {each.name: as_input(rows[each.name], "string" in each.type) for each in session.get_inputs()}
+    outputs = session.run(None, feed)
+    for n_rows in (0, 1):
+        for whole, part in zip(outputs, session.run(None, {name: feed[name][:n_rows] for name in feed}), strict=True):
+            assert part.shape == whole[:n_rows].shape and (not n_rows or assert_same(part, whole[:n_rows]) is None)
+    return dict(zip((each.name for each in session.get_outputs()), outputs, strict=True))
+
+
+def assert_agrees(model, rows):
+    prediction, *shares = run(model, rows).values()
+    assert_same(prediction, model.predict(rows))
+    if is_classifier(model):
+        expected = model.predict_proba(rows)
+        for found, own in zip(shares, expected if model.n_outputs_ > 1 else [expected], strict=True):
+            np.testing.assert_array_equal(found, own)  # The last bit can settle a tie.
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_graph_predicts_as_the_model(name):
+    assert_agrees(*case(name))
+
+
+@pytest.mark.parametrize("name", ["hard votes", "binary hard votes"])
+def test_the_cases_have_ties_that_the_shares_break(name):
+    model, rows = case(name)
+    assert (model.predict(rows) != model.classes_[model.predict_votes(rows).argmax(axis=1)]).any()
+    assert (model.predict(rows) != model.classes_[model.predict_proba(rows).argmax(axis=1)]).any()
+
+
+@pytest.mark.parametrize("name", RAW_TABLES)
+def test_held_out_rows_of_the_public_tables(shared_data, name):
+    assert_agrees(*raw_case(shared_data, name, n_estimators=10))
+
+
+@pytest.mark.parametrize("options", [{}, {"max_depth": 3}, {"max_depth": 3, "voting": "soft"}, {"oblique": True}])
+def test_several_outputs(options):
+    X, labels, score = mixed_rows(0)
+    model = ff.RandomForestClassifier(4, random_state=0, **options).fit(X, np.c_[labels, X["size"] > 0])
+    rows = on_thresholds(model, mixed_rows(1)[0])
+    assert_agrees(model, rows)
+    options = {name: value for name, value in options.items() if name != "voting"}
+    assert_agrees(ff.RandomForestRegressor(3, random_state=0, **options).fit(X, np.c_[score, score**2]), rows)
+
+
+def test_outputs_with_labels_of_different_types_come_apart():
+    X = np.arange(3.0)[:, None]
+    found = run(ff.DecisionTreeClassifier().fit(X, pd.DataFrame({"a": list("xyz"), "b": [5, 5, 7]})), X)
+    assert list(found) == ["label_0", "label_1", "probabilities_0", "probabilities_1"]
+    assert (found["label_0"].tolist(), found["label_1"].tolist()) == (list("xyz"), [5, 5, 7])
+
+
+def test_many_levels_in_an_order_that_splits_share():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"many": rng.integers(0, 400, 1500).astype(str), "few": rng.integers(0, 45, 1500).astype(str)})
+    y = X.astype(int).sum(axis=1) % 7 + rng.normal(size=1500)
+    for model in (ff.ExtraTreesRegressor(3, random_state=0), ff.DecisionTreeRegressor(random_state=0)):
+        assert_agrees(model.fit(X, y), on_thresholds(model, X))
+
+
+def test_neighbouring_sets_whose_subtrees_differ_only_for_missing_values():
+    X = pd.DataFrame({"level": list("abcde") * 2, "x": [0.0] * 5 + [np.nan] * 5})
+    model = with_tree(
+        ff.DecisionTreeRegressor().fit(X, np.arange(10)),
+        left=[1, 3, 5, -1, -1, 7, -1, -1, -1],
+        feature=[0, 1, 0, -2, -2, 1, -2, -2, -2],
+        threshold=[0.5, 0.5, 1.5, 0, 0, 0.5, 0, 0, 0],
+        missing_left=[False, True] + [False] * 7,
+    )
+    arrays = model.tree_.arrays() | {"value": np.reshape([0, 0, 0, 1, 2, 0, 3, 1, 2], (-1, 1, 1))}
+    model.tree_ = ff.Tree(n_levels=model.schema_.n_levels, **arrays)
+    assert_agrees(model, X)
+
+
+def test_a_model_without_names_takes_one_matrix():
+    X = np.random.default_rng(0).integers(0, 6, (80, 4)).astype(float) * [1, 0, 1, 1]
+    y, rows = X.sum(axis=1), np.where(X > 4, np.nan, X + (X > 3) * 9)
+    assert_agrees(ff.DecisionTreeRegressor().fit(X, y), rows)
+    assert_agrees(ff.DecisionTreeRegressor(categorical_features=[2]).fit(X, y), rows)
+    assert_agrees(chain(2000), np.arange(-1, 2001, 0.5)[:, None])
+    X, rows = (np.c_[each.astype(object), np.where(y % 2, "odd", "even")] for each in (X / 3, rows / 3))
+    model = ff.DecisionTreeRegressor().fit(X, y % 2 + y / 9)
+    assert_same(run(model, rows.astype(str).astype(object))["prediction"], model.predict(rows))
+
+
+@pytest.mark.parametrize("cells", [[None, None], ["a", "a"], pd.Categorical([None, None], pd.Index([], dtype=str))])
+def test_a_tree_without_splits_on_any_first_column(cells):
+    X = pd.DataFrame({"first": cells})
+    assert_agrees(ff.DecisionTreeClassifier().fit(X, [0, 1]), X)
+
+
+@pytest.mark.parametrize("levels", [[2**60, 2**60 + 1, 5], [1, "x", 2.5], [True, False, True], [0.1, 0.2, 3]])
+def test_levels_of_any_type(levels):
+    X = pd.DataFrame({"code": pd.Series(levels)})
+    assert_agrees(ff.DecisionTreeRegressor(categorical_features=["code"]).fit(X, [0, 1, 2]), X)
+
+
+def test_outputs_keep_out_of_the_way_of_columns():
+    assert list(run(*case("odd names"))) == ["label_", "probabilities"]
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ({"": [0, 1]}, [0, 1], "empty name"),
+        ({"a": [9, "9"]}, [0, 1], "column 'a', the levels 9 and '9'"),
+        ({"a": ["x\0y", "z"]}, [0, 1], "column 'a', the level 'x.x00y' has a NUL"),
+        ({"a": [0, 1]}, np.array([1, "b"], object), "type int and str"),
+        ({"a": [0, 1]}, np.arange(2).astype("M8[ns]"), "type datetime64"),
+    ],
+)
+def test_what_onnx_cannot_hold_is_named(X, y, message):
+    with pytest.raises(ValueError, match=message):
+        to_onnx(ff.DecisionTreeClassifier().fit(pd.DataFrame(X), y))
+
+
+def test_the_size_limit_and_the_extra_are_named(monkeypatch):
+    monkeypatch.setattr(graph, "MAX_BYTES", 20_000)
+    with pytest.raises(ValueError, match="limit of 20,000 bytes. Use fewer trees"):
+        to_onnx(chain(2000))
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match=r"fastforest-numba\[onnx\]"):
+        to_onnx(chain(1))
