@@ -12,6 +12,7 @@ PRINTS = {
     "from_csv.py": "The loaded forest predicts the same: True",
     "iris.py": "then setosa (35 rows, 100%)",
     "pruning.py": "after: cost complexity",
+    "serve.py": '{"predictions": ["cherry"]}',
     "watermelon.py": "if 纹理 = 模糊 then 否 (3 rows, 100%)",
 }
 WRITES = {
