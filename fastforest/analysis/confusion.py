@@ -9,6 +9,7 @@ from scipy import sparse
 from fastforest.analysis.printing import Grid, Printed, fill_docstring, printable
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 MOST_PRINTED = 30  # With more classes than this, only the commonest mistakes are printed.
@@ -68,12 +69,19 @@ class ConfusionMatrix(Printed):
             raise TypeError("Index a confusion matrix by two labels, [true, predicted], or its `counts` by position.")
         return self._cells[self._codes[pair[0]], self._codes[pair[1]]].item()
 
-    def to_pandas(self) -> Any:
-        """The counts as a pandas DataFrame, with the true classes as its index."""
+    def to_frame(self) -> "pd.DataFrame":
+        """The counts, with the true classes as the index. `to_pandas` is another name for this method.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         import pandas as pd
 
         rows, columns = (pd.Index(self.labels, name=name, tupleize_cols=False) for name in ("true", "predicted"))
         return pd.DataFrame(self.counts, rows, columns)
+
+    to_pandas = to_frame
 
     @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":

@@ -14,6 +14,7 @@ from fastforest.analysis.reports import (
     MultiRegressionReport,
     RegressionReport,
 )
+from fastforest.analysis.share_scores import ShareBlocks, score_shares
 from fastforest.data.tables import as_frame
 from fastforest.data.targets import check_weights, encode_numbers, match_classes, read_labels, split_outputs
 
@@ -35,8 +36,9 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
     Returns
     -------
     ClassificationReport, RegressionReport, MultiClassificationReport or MultiRegressionReport
-        A report that prints as tables and has a `plot` method. A classifier's has `accuracy`, `confusion_matrix`,
-        and `precision`, `recall`, `f1` and `support` by class. A regressor's has `r2`, `rmse` and `mae`. With several
+        A report that prints as tables, and has the methods `plot` and `to_frame`. A classifier's has `accuracy`,
+        `confusion_matrix`, and `precision`, `recall`, `f1` and `support` by class. If the model has `predict_proba`,
+        it also has `roc_auc`, `log_loss` and `brier_score`. A regressor's has `r2`, `rmse` and `mae`. With several
         outputs, `outputs` holds a report for each.
 
     Examples
@@ -48,6 +50,8 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
          precision  recall     f1  support
     no       1.000   0.667  0.800        3
     yes      0.500   1.000  0.667        1
+    <BLANKLINE>
+    ROC AUC 0.833, log loss 9.011, Brier score 0.25
     <BLANKLINE>
     Confusion matrix (rows: true, columns: predicted)
          no  yes
@@ -70,11 +74,13 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
 
     reports, all_right = [], np.ones(n_rows, bool)
     class_lists = [model.classes_] if len(columns) == 1 else model.classes_
-    for classes, column, answers in zip(class_lists, columns, predicted, strict=True):
+    shares = _read_shares(model, X, n_rows, class_lists)
+    for output, (classes, column, answers) in enumerate(zip(class_lists, columns, predicted, strict=True)):
         labels, places, true = unite_classes(classes, column)
         answers = places[match_classes(answers, classes, n_rows)]
         all_right &= true == answers
-        reports.append(ClassificationReport(ConfusionMatrix(labels, true, answers, weights), n_rows))
+        scores = None if shares is None else score_shares(shares, output, places=places, true=true, weights=weights)
+        reports.append(ClassificationReport(ConfusionMatrix(labels, true, answers, weights), n_rows, scores))
     if len(reports) == 1:
         return reports[0]
     return MultiClassificationReport(reports, names, float(np.average(all_right, weights=weights)))
@@ -97,6 +103,14 @@ def unite_classes(classes: np.ndarray, column: Any) -> tuple[list, np.ndarray, n
     labels = _plain(classes) + _plain(found[is_new])
     places = read_labels(np.fromiter(labels, object))[1]
     return [labels[code] for code in np.argsort(places)], places[: len(classes)], places[known][codes]
+
+
+def _read_shares(model: Any, X: Any, n_rows: int, class_lists: list) -> ShareBlocks | None:
+    """The model's shares, if it has a table of them for each output. A classifier chain has only one for all."""
+    if not hasattr(model, "predict_proba"):
+        return None
+    shares = ShareBlocks(model.predict_proba, X, n_rows, max(map(len, class_lists)))
+    return shares if len(class_lists) == 1 or isinstance(shares.first, list) else None
 
 
 def _output_names(y: Any, n_outputs: int) -> list:

@@ -68,9 +68,9 @@ class Grid(NamedTuple):
     def html(self) -> str:
         rows = [_cells("th", self.header)] * bool(self.header)
         rows += [_cells("th", row[:1]) + _cells("td", row[1:]) for row in self.rows]
-        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        table = f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>" if rows else ""
         # The classes keep a notebook from reading dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.title)}</p><table>{body}</table></div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.title)}</p>{table}</div>'
 
 
 class Printed:

@@ -8,8 +8,10 @@ from sklearn import metrics
 
 from fastforest.analysis.confusion import AX_AND_RETURNS, MOST_PRINTED, ConfusionMatrix, format_count
 from fastforest.analysis.printing import Grid, Printed, count, fill_docstring, printable
+from fastforest.analysis.share_scores import ShareScores
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 
@@ -27,7 +29,16 @@ class ClassificationReport(Printed):
     support : dict
         The rows of each class in y, or their weight.
     confusion_matrix : ConfusionMatrix
+        How often each true class was predicted as each class.
+    roc_auc : float or None
+        The area under the ROC curve. With more than two classes, it is the mean over y's classes of each against the
+        rest. It is NaN if y has one class. This and the next two are None if the model has no `predict_proba`.
+    log_loss : float or None
+        The mean of -ln(the share of the true class). A share of 0 counts as 2.2e-16, as in scikit-learn.
+    brier_score : float or None
+        The mean squared error of the shares, summed over the classes. With two classes it is that of one class.
     n_rows : int
+        The number of rows that were evaluated.
 
     Examples
     --------
@@ -37,7 +48,13 @@ class ClassificationReport(Printed):
     {'no': 0.5, 'yes': 1.0}
     """
 
-    def __init__(self, matrix: ConfusionMatrix, n_rows: int) -> None:
+    roc_auc: float | None = None
+    log_loss: float | None = None
+    brier_score: float | None = None
+
+    def __init__(self, matrix: ConfusionMatrix, n_rows: int, scores: ShareScores | None = None) -> None:
+        if scores is not None:
+            self.roc_auc, self.log_loss, self.brier_score = scores
         cells = matrix._cells
         right, true, predicted = cells.diagonal(), cells.sum(axis=1), cells.sum(axis=0)
         self.confusion_matrix, self.classes, self.n_rows = matrix, matrix.labels, n_rows
@@ -47,6 +64,18 @@ class ClassificationReport(Printed):
         self.precision, self.recall, self.f1, self.support = (
             dict(zip(self.classes, column.tolist(), strict=True)) for column in columns
         )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each class, with its precision, recall, f1 and support.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        import pandas as pd
+
+        columns = {name: list(getattr(self, name).values()) for name in ("precision", "recall", "f1", "support")}
+        return pd.DataFrame(columns, pd.Index(self.classes, name="class", tupleize_cols=False))
 
     @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
@@ -70,7 +99,11 @@ class ClassificationReport(Printed):
         rows = [
             [name, *(_ratio(by[label]) for by in ratios), format_count(self.support[label])] for name, label in named
         ]
-        return [Grid(title, ["", "precision", "recall", "f1", "support"], rows), *self.confusion_matrix._grids()]
+        grids = [Grid(title, ["", "precision", "recall", "f1", "support"], rows)]
+        if self.roc_auc is not None:
+            line = f"ROC AUC {_ratio(self.roc_auc)}, log loss {self.log_loss:.4g}, Brier score {self.brier_score:.4g}"
+            grids.append(Grid(line, [], []))
+        return grids + self.confusion_matrix._grids()
 
 
 class RegressionReport(Printed):
@@ -83,6 +116,7 @@ class RegressionReport(Printed):
     rmse, mae : float
         The root mean squared error, and the mean absolute error.
     n_rows : int
+        The number of rows that were evaluated.
 
     Examples
     --------
@@ -99,6 +133,17 @@ class RegressionReport(Printed):
         self.r2 = float(metrics.r2_score(true, predicted, sample_weight=weights))
         self.rmse = float(metrics.root_mean_squared_error(true, predicted, sample_weight=weights))
         self.mae = float(metrics.mean_absolute_error(true, predicted, sample_weight=weights))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row, with the columns r2, rmse and mae.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        import pandas as pd
+
+        return pd.DataFrame({"r2": [self.r2], "rmse": [self.rmse], "mae": [self.mae]})
 
     @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
@@ -124,6 +169,18 @@ class MultiOutputReport(Printed):
 
     def __init__(self, outputs: list[Any], names: list[str]) -> None:
         self.outputs, self.n_rows, self._names = outputs, outputs[0].n_rows, list(map(printable, names))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The frames of the outputs, one below the other. The first level of the index names the output.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        import pandas as pd
+
+        frame = pd.concat([report.to_frame() for report in self.outputs], keys=self._names, names=["output"])
+        return frame if "class" in frame.index.names else frame.droplevel(1)
 
     @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, output: int = 0, ax: "Axes | None" = None) -> "Axes":
@@ -159,11 +216,15 @@ class MultiClassificationReport(MultiOutputReport):
     Attributes
     ----------
     outputs : list of ClassificationReport
+        The report of each output.
     accuracy : float
         The share of rows that are right in every output.
     classes, precision, recall, f1, support, confusion_matrix : list
         That attribute of each output's report.
+    roc_auc, log_loss, brier_score : float or None
+        The means over the outputs, or None if the model has no shares.
     n_rows : int
+        The number of rows that were evaluated.
 
     Examples
     --------
@@ -181,6 +242,9 @@ class MultiClassificationReport(MultiOutputReport):
             [getattr(report, name) for report in outputs]
             for name in ("confusion_matrix", "classes", "precision", "recall", "f1", "support")
         )
+        scores = [(report.roc_auc, report.log_loss, report.brier_score) for report in outputs]
+        means: list = [None] * 3 if outputs[0].roc_auc is None else np.array(scores).mean(axis=0).tolist()
+        self.roc_auc, self.log_loss, self.brier_score = means
 
     def _summary(self) -> list[list[str]]:
         return [["right in every output", _ratio(self.accuracy)]]
@@ -192,9 +256,11 @@ class MultiRegressionReport(MultiOutputReport):
     Attributes
     ----------
     outputs : list of RegressionReport
+        The report of each output.
     r2, rmse, mae : float
         The means over the outputs, as in scikit-learn.
     n_rows : int
+        The number of rows that were evaluated.
 
     Examples
     --------

@@ -95,6 +95,8 @@ def test_the_printed_tables_line_up_also_in_chinese():
         "new           -   0.000  0.000        1",
         "好瓜      1.000   0.500  0.667        2",
         "",
+        "ROC AUC 0.639, log loss 18.02, Brier score 1",
+        "",
         "Confusion matrix (rows: true, columns: predicted)",
         "      bad  new  好瓜",
         "bad     1    0     0",

@@ -1,0 +1,105 @@
+"""ROC AUC, log loss and the Brier score of a classifier's class shares.
+
+With thousands of classes, a table of all the shares would be far larger than X. So it is read in blocks of rows, twice:
+first for each row's share of its true class, and then to rank the other shares among those.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+FEW_CLASSES = 16  # The shares of so few classes are read in one block.
+CELLS_IN_A_BLOCK = 500_000
+SMALLEST_SHARE = np.finfo(np.float64).eps  # As in scikit-learn, the log loss counts a share of 0 as this.
+
+
+class ShareScores(NamedTuple):
+    roc_auc: float
+    log_loss: float
+    brier_score: float
+
+
+class ShareBlocks:
+    """A model's shares for X, block by block. The first block is kept, since it is usually the only one."""
+
+    def __init__(self, predict_proba: Callable[[Any], Any], X: Any, n_rows: int, n_classes: int) -> None:
+        self.predict_proba, self.n_rows = predict_proba, n_rows
+        self.block_size = n_rows if n_classes <= FEW_CLASSES else max(CELLS_IN_A_BLOCK // n_classes, 1)
+        if self.block_size >= n_rows:
+            self.first = predict_proba(X)
+        else:
+            self.rows = X.tocsr() if sparse.issparse(X) else getattr(X, "iloc", X)
+            self.first = predict_proba(self.rows[: self.block_size])
+
+    def of_output(self, output: int) -> Iterator[tuple[slice, np.ndarray]]:
+        for start in range(0, self.n_rows, self.block_size):
+            block = slice(start, start + self.block_size)
+            shares = self.predict_proba(self.rows[block]) if start else self.first
+            yield block, np.asarray(shares[output] if isinstance(shares, list) else shares, np.float64)
+
+
+def score_shares(
+    blocks: ShareBlocks, output: int, *, places: np.ndarray, true: np.ndarray, weights: np.ndarray | None
+) -> ShareScores:
+    """Score one output. `places` has the class code of each column of shares, and `true` that of each row."""
+    n_classes = max(places.max(), true.max()) + 1
+    weights = np.ones(len(true)) if weights is None else weights / weights.max()
+    column_of_class = np.full(n_classes, -1)  # A class that the model does not know has the share 0.
+    column_of_class[places] = np.arange(len(places))
+    true_shares, squares = np.empty((2, len(true)))
+    for block, shares in blocks.of_output(output):
+        columns = column_of_class[true[block]]
+        true_shares[block] = np.where(columns < 0, 0, shares[np.arange(len(shares)), columns])
+        squares[block] = np.einsum("ij,ij->i", shares, shares)
+
+    log_loss = np.average(-np.log(true_shares.clip(SMALLEST_SHARE, 1)), weights=weights)
+    squared_error = np.average(squares - true_shares**2 + (1 - true_shares) ** 2, weights=weights)
+    ranker = _Ranker(true, true_shares, weights, n_classes)
+    for block, shares in blocks.of_output(output):
+        rows, columns = np.nonzero(shares)
+        is_negative = places[columns] != true[block][rows]
+        rows, columns = rows[is_negative], columns[is_negative]
+        ranker.add_negatives(places[columns], shares[rows, columns], weights[block][rows])
+    areas = ranker.areas()[1:] if n_classes == 2 else ranker.areas()  # Two classes have one curve between them.
+    areas = areas[~np.isnan(areas)]
+    return ShareScores(
+        roc_auc=float(areas.mean()) if len(areas) else np.nan,
+        log_loss=float(log_loss) + 0.0,
+        brier_score=float(squared_error / 2 if n_classes <= 2 else squared_error),
+    )
+
+
+class _Ranker:
+    """The area under each class's ROC curve: the chance that one of its rows has a higher share of it than another row.
+
+    The rows of a class are its positives, and all others its negatives. A tie counts as half.
+    """
+
+    def __init__(self, true: np.ndarray, true_shares: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
+        self.positive_weights = np.bincount(true, weights, n_classes)
+        keys = true + 1j * true_shares  # Complex numbers sort by their real part first, which here is the class.
+        order = np.argsort(keys)
+        parts = np.divide(weights, self.positive_weights[true], out=np.zeros(len(true)), where=weights > 0)
+        self.keys, self.cumulative = keys[order], np.append(0, np.cumsum(parts[order]))
+        # Every negative is first taken to have the share 0, so that only the other shares need to be looked up.
+        classes = np.arange(n_classes)
+        self.rank_of_zero = self._rank(classes + 0j)
+        self.beaten_by_zero = self.rank_of_zero - self._rank(classes - 1j)
+        self.beaten_weights = np.zeros(n_classes)
+
+    def add_negatives(self, classes: np.ndarray, shares: np.ndarray, weights: np.ndarray) -> None:
+        beaten = self._rank(classes + 1j * shares) - self.rank_of_zero[classes]
+        self.beaten_weights += np.bincount(classes, weights * beaten, len(self.beaten_weights))
+
+    def areas(self) -> np.ndarray:
+        """The area is NaN for a class that lacks positives or negatives."""
+        negative_weights = self.positive_weights.sum() - self.positive_weights
+        divisors = np.where((self.positive_weights > 0) & (negative_weights > 0), negative_weights, np.nan)
+        return (1 - self.beaten_by_zero - self.beaten_weights / divisors).clip(0, 1)
+
+    def _rank(self, keys: np.ndarray) -> np.ndarray:
+        """The weight of the positives below each key, and half that of its equals. Each class weighs 1 in all."""
+        first, end = np.searchsorted(self.keys, keys), np.searchsorted(self.keys, keys, side="right")
+        return (self.cumulative[first] + self.cumulative[end]) / 2
