@@ -62,9 +62,11 @@ def postgresql_server():
             kinds = {name: rows[name].dtype.kind for name in rows}
             columns = ", ".join(f"{quoted(name)} {POSTGRESQL_TYPES[kind]}" for name, kind in kinds.items())
             rows = rows.astype({name: float for name, kind in kinds.items() if kind == "f"})
+            # PostgreSQL fills gaps in earlier pages, so the rows need numbers to come back in their order.
             script = (
-                f"CREATE TEMPORARY TABLE t ({columns}); COPY t FROM STDIN (FORMAT csv, NULL 'NULL');\n"
-                f"{rows.to_csv(header=False, index=False, na_rep='NULL')}\\.\nSELECT to_json({expression}) FROM t;"
+                f"CREATE TEMPORARY TABLE t (place bigint, {columns}); COPY t FROM STDIN (FORMAT csv, NULL 'NULL');\n"
+                f"{rows.reset_index(drop=True).to_csv(header=False, na_rep='NULL')}\\.\n"
+                f"SELECT to_json({expression}) FROM t ORDER BY place;"
             )
             output = call("psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "postgres", script=script)
             return [json.loads(line) for line in output.splitlines()]
