@@ -8,6 +8,7 @@ from fastforest.analysis.measures import entropy, gain_ratio, gini, gini_index, 
 from fastforest.analysis.merging import merge
 from fastforest.analysis.neighbours import proximity
 from fastforest.analysis.shapley import shap_values
+from fastforest.data.schema import Schema
 from fastforest.estimators.c45 import C45Classifier
 from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.estimators.forests import (
@@ -50,6 +51,7 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "ReadAsTextWarning",
+    "Schema",
     "TableWarning",
     "Tree",
     "UnseenLevelsWarning",

@@ -2,17 +2,30 @@
 
 import importlib
 import sys
-from types import ModuleType
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 
-# Each released path of a class, and the module that holds the class now.
+# Each released path of a class, and where that class is now. Paths start below `fastforest`.
 MOVED = {
-    "fastforest.tree.Tree": "fastforest.tree.tree",
+    "tree.Tree": "tree.tree.Tree",
+    "compact.Compact": "tree.compact.Compact",
+    "kernels.records.Leaves": "tree.fields.Leaves",
+    "kernels.records.Tests": "tree.fields.Tests",
+    "estimators.base.PredictorCache": "estimators.base.EnsembleCache",
+    "estimators.quantiles.LeafTargets": "predict.quantiles.LeafTargets",
 }
 
 
 def keep_old_paths() -> None:
-    """Make every path in `MOVED` importable."""
-    for path, home in MOVED.items():
-        module_name, _, name = path.rpartition(".")
-        module = sys.modules.setdefault(module_name, ModuleType(module_name))
-        setattr(module, name, getattr(importlib.import_module(home), name))
+    """Make every path in `MOVED` importable. Importing any of them imports `fastforest` first, which calls this."""
+    for old, new in MOVED.items():
+        holder = sys.modules["fastforest"]
+        *modules, name = old.split(".")
+        for part in modules:
+            path = f"{holder.__name__}.{part}"
+            if path not in sys.modules:  # The module is gone, so an empty one stands in for it.
+                sys.modules[path] = module_from_spec(ModuleSpec(path, loader=None, is_package=True))
+                setattr(holder, part, sys.modules[path])
+            holder = sys.modules[path]
+        home, _, new_name = new.rpartition(".")
+        setattr(holder, name, getattr(importlib.import_module(f"fastforest.{home}"), new_name))

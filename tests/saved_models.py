@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import fastforest as ff
-from fastforest.io.storage.container import VERSION
+from fastforest.io.model_file.container import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 N_ROWS = 48
@@ -48,6 +48,7 @@ def rows(name, seed=1):
     """By default, rows that the model has not seen."""
     frame = table(seed)
     views = {"table": frame, "numbers": frame.iloc[:, :3].to_numpy(float), "levels": frame.iloc[:, 2:4]}
+    views["ordered"] = frame.assign(length=pd.cut(frame["length"], 5, labels=["XS", "S", "M", "L", "XL"]))
     return views[RECIPES[name][0]]
 
 
@@ -57,6 +58,7 @@ RECIPES = {
     "gini_tree": ("table", "label", "DecisionTreeClassifier", {"class_weight": {"low": 1.7, "@mid": 1, "高": 0.3}}, {}),
     "regression_tree": ("table", "amount", "DecisionTreeRegressor", {"max_depth": 4}, {"sample_weight": WEIGHTS}),
     "pruned_tree": ("table", "label", "DecisionTreeClassifier", {"ccp_alpha": 0.03}, {}),
+    "ordered_tree": ("ordered", "amount", "DecisionTreeRegressor", {"max_depth": 3}, {}),
     "oblique_tree": ("numbers", "amount", "DecisionTreeRegressor", {"oblique": True, "max_depth": 3}, {}),
     "multi_output_tree": ("numbers", "labels", "DecisionTreeClassifier", {"max_depth": 3}, {}),
     "single_leaf": ("numbers", "label", "DecisionTreeClassifier", {"min_samples_split": 100}, {}),
@@ -89,7 +91,8 @@ def fitted(name):
     if name != "merged_forest":
         return model
     known = X["色泽"] != "007"  # other levels, other parameters, pruned trees, and no targets
-    return ff.merge([model, ff.RandomForestRegressor(2, ccp_alpha=0.005, random_state=1).fit(X[known], y[known])])
+    other = ff.RandomForestRegressor(2, ccp_alpha=0.005, max_leaf_nodes=12, random_state=1)
+    return ff.merge([model, other.fit(X[known], y[known])])
 
 
 def answers(model, name):

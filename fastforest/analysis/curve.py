@@ -7,28 +7,50 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastforest.analysis.ballots import Ballot, add_means, cast_votes
-from fastforest.analysis.inputs import read_training_data
-from fastforest.analysis.leaf_tables import LeafTable
+from fastforest.analysis.inputs import forest_ensemble, read_training_data
+from fastforest.analysis.printing import printable
 from fastforest.data.schema import Matrix
-from fastforest.estimators.out_of_bag import left_out_by, score_seen_rows, warn_of_unseen_rows
+from fastforest.estimators.out_of_bag import LeftOut, score_seen_rows, warn_of_unseen_rows
+from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import count_threads, map_threads
-from fastforest.plot.axes import get_axes, printable, text_style
-from fastforest.predict.predictor import Predictor
-from fastforest.predict.walk import LEAVES
+from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.forest_table import ForestTable
+from fastforest.predict.pack import leaf_choices, prepare
+from fastforest.tree.batches import table_chunks
+from fastforest.tree.fields import Leaves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TREES_PER_THREAD = 8  # whose leaves are held at a time
+_TREES_PER_THREAD = 8  # The leaves that the rows reach are held for this many trees at a time.
 
 
 @dataclass(frozen=True, eq=False)
 class OobCurve:
-    """`scores[i]` is the out-of-bag score of the first `n_trees[i]` trees, on the `n_rows[i]` rows they left out.
+    """The out-of-bag score of a forest's first 1, 2, ... trees, as `oob_curve` returns it.
 
-    metric : "accuracy", "R²", or the name of the function that the forest has as its `oob_score`.
-    strength : the mean margin of the true class's share of the votes over that of its best rival.
-    correlation : the mean correlation between two trees' margins. Both are None but for a classifier of one output.
+    Attributes
+    ----------
+    scores : ndarray of shape (trees,)
+        The score of the first `n_trees[i]` trees.
+    n_trees : ndarray of shape (trees,)
+        1, 2, and so on.
+    n_rows : ndarray of shape (trees,)
+        The rows behind each score: those that at least one of its trees left out.
+    metric : str
+        "accuracy", "R²", or the name of the function that the forest has as its `oob_score`.
+    strength : float or None
+        The mean margin of the true class's share of the votes over that of its best rival.
+    correlation : float or None
+        The mean correlation between two trees' margins. It and `strength` need a classifier of one output.
+
+    Examples
+    --------
+    >>> from fastforest import RandomForestRegressor, oob_curve
+    >>> X, y = [[x] for x in range(50)], list(range(50))
+    >>> curve = oob_curve(RandomForestRegressor(30, random_state=0).fit(X, y), X, y)
+    >>> curve.metric, int(curve.n_rows[-1]), curve.strength
+    ('R²', 50, None)
     """
 
     scores: np.ndarray
@@ -39,7 +61,21 @@ class OobCurve:
     correlation: float | None
 
     def plot(self, *, ax: "Axes | None" = None, **line_options: Any) -> "Axes":
-        """The score against the number of trees. Options such as `label` go to `Axes.plot`."""
+        """Draw the score against the number of trees.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+        **line_options
+            Options for `Axes.plot`, such as `label`.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        from fastforest.plot.axes import get_axes, text_style
+
         ax = get_axes(ax)
         ax.plot(self.n_trees, self.scores, **line_options)
         if ax.get_xscale() == "linear":
@@ -50,58 +86,98 @@ class OobCurve:
 
 
 def oob_curve(forest: Any, X: Any, y: Any) -> OobCurve:
-    """The out-of-bag score after each tree of a forest that was fitted on this X and y with `bootstrap=True`."""
-    matrix, targets = read_training_data(forest, X, y, "oob_curve")
-    tally = _Means(targets) if forest._class_lists() is None else _Votes(targets, forest)
-    is_custom = callable(forest.oob_score)
+    """The out-of-bag score after each tree of a forest, with the strength and correlation of its trees.
+
+    Parameters
+    ----------
+    forest : a fitted forest
+        It needs `bootstrap=True`. Its `voting` and a function given as its `oob_score` are followed.
+    X, y
+        The training data, in the same order. Anything else raises a ValueError.
+
+    Returns
+    -------
+    OobCurve
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastforest import RandomForestClassifier, oob_curve
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(50, oob_score=True, random_state=0).fit(X, y)
+    >>> bool(oob_curve(forest, X, y).scores[-1] == forest.oob_score_)
+    True
+    """
+    ensemble, n_jobs = forest_ensemble(forest, "oob_curve"), forest.n_jobs
+    matrix, targets = read_training_data(ensemble, X, y, n_jobs, "oob_curve")
+    walker = _Walker(ensemble, LeftOut(ensemble, n_jobs), matrix, n_jobs)
+    tally = _Means(walker, targets) if ensemble.classes is None else _Votes(walker, targets, forest.voting == "hard")
+    score, metric = tally.score, tally.metric
+    if callable(forest.oob_score):
+        score, metric = forest.oob_score, getattr(forest.oob_score, "__name__", "score")
+
     is_seen, scores, n_rows = np.zeros(len(targets), bool), [], []
-    for walk in _walks(forest, matrix):
-        tally.add(walk)
-        is_seen |= walk.is_left_out
+    for rows, predicted in tally.stages():
+        is_seen[rows] = True
         n_rows.append(np.count_nonzero(is_seen))
-        scores.append(
-            score_seen_rows(forest.oob_score if is_custom else tally.score, targets, tally.predicted, is_seen)
+        scores.append(score_seen_rows(score, targets, predicted, is_seen))
+    warn_of_unseen_rows(is_seen)
+    strength, correlation = tally.strength_and_correlation()
+    return OobCurve(
+        scores=np.array(scores, float),
+        n_trees=np.arange(1, len(scores) + 1),
+        n_rows=np.array(n_rows),
+        metric=metric,
+        strength=strength,
+        correlation=correlation,
+    )
+
+
+class _Walker(NamedTuple):
+    """Walks each tree with the training rows that it left out."""
+
+    ensemble: Ensemble
+    left_out: LeftOut
+    matrix: Matrix
+    n_jobs: int | None
+
+    def rows_of(self, number: int) -> np.ndarray:
+        return np.flatnonzero(
+            self.left_out.table(0, slice(0, self.matrix.shape[0]), slice(number, number + 1)).view(bool)
         )
-    warn_of_unseen_rows(is_seen, stacklevel=3)
-    metric = getattr(forest.oob_score, "__name__", "score") if is_custom else tally.metric
-    numbers = np.arange(1, len(scores) + 1)
-    return OobCurve(np.array(scores, float), numbers, np.array(n_rows), metric, *tally.strength_and_correlation())
 
+    def walks(self, chunk: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each tree: its left-out rows among those of a chunk, counted from the chunk's start, and their leaves."""
+        block, trees = self.matrix[chunk], self.ensemble.trees
 
-class _Walk(NamedTuple):
-    """The rows that one tree left out, and the leaves that they reach in it."""
+        def walk(number: int) -> tuple[np.ndarray, np.ndarray]:
+            mask = self.left_out.table(0, chunk, slice(number, number + 1))
+            nodes = ForestTable([trees[number]]).leaves(block, 1, lambda rows: mask[:, rows])
+            rows = np.flatnonzero(mask.view(bool))
+            return rows, ~prepare(trees[number]).compact.child[nodes[rows, 0]]
 
-    table: LeafTable
-    is_left_out: np.ndarray
-    rows: np.ndarray
-    reached: np.ndarray
-
-
-def _walks(forest: Any, matrix: Matrix) -> Iterator[_Walk]:
-    def walk(member: Any) -> _Walk:
-        table, is_left_out, nodes = LeafTable.of(member.tree_), left_out_by(member), np.zeros((matrix.shape[0], 1))
-        Predictor([member.tree_._walk()], matrix.shape[1], 1).add_where(matrix, [is_left_out], {LEAVES: nodes}, 1)
-        rows = np.flatnonzero(is_left_out)
-        return _Walk(table, is_left_out, rows, ~table.compact.child[nodes[rows, 0].astype(np.intp)])
-
-    step = _TREES_PER_THREAD * count_threads(forest.n_jobs)
-    for start in range(0, len(forest), step):
-        yield from map_threads(walk, forest[start : start + step], forest.n_jobs)
+        step = _TREES_PER_THREAD * count_threads(self.n_jobs)
+        for start in range(0, len(trees), step):
+            yield from map_threads(walk, range(len(trees))[start : start + step], self.n_jobs)
 
 
 class _Means:
     metric = "R²"
 
-    def __init__(self, targets: np.ndarray) -> None:
-        self.sums, self.predicted = np.zeros((2, *targets.shape))
-        self.n_trees = np.zeros(len(targets))
+    def __init__(self, walker: _Walker, targets: np.ndarray) -> None:
+        self.walker, self.shape = walker, targets.shape
 
-    def add(self, walk: _Walk) -> None:
-        add_means(walk.table.choices, walk.rows, walk.reached, self.sums, self.n_trees, self.predicted)
+    def stages(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """After each tree: the rows that it left out, and the predictions for all rows so far."""
+        (sums, predicted), n_trees = np.zeros((2, *self.shape)), np.zeros(self.shape[0])
+        walks = self.walker.walks(slice(0, len(sums)))
+        for tree, (rows, reached) in zip(self.walker.ensemble.trees, walks, strict=True):
+            add_means(leaf_choices(tree), rows, reached, sums, n_trees, predicted)
+            yield rows, predicted
 
     @staticmethod
     def score(true: np.ndarray, predicted: np.ndarray) -> float:
-        """`r2_score`, whose checks of its input would take longer than all the rest."""
+        """The same as `r2_score`, whose checks of its input would take longer than all the rest."""
         errors, spreads = np.mean((true - predicted) ** 2, axis=0), true.var(axis=0)
         unexplained = np.divide(errors, spreads, out=np.array(errors > 0, float), where=spreads > 0)
         return 1 - unexplained.mean() if len(true) > 1 else np.nan
@@ -111,19 +187,44 @@ class _Means:
 
 
 class _Votes:
+    """Counts the votes for a chunk of rows at a time, so that no table of all rows by all classes is needed."""
+
     metric = "accuracy"
 
-    def __init__(self, targets: np.ndarray, forest: Any) -> None:
-        shape = *targets.shape, max(map(len, forest._class_lists()))
-        self.targets, self.predicted = targets, np.zeros(targets.shape, np.intp)
-        self.ballot = Ballot(np.zeros(shape, np.int32), np.zeros(shape), self.predicted, forest.voting == "hard")
-        self.cast: list[tuple[np.ndarray, np.ndarray]] = []  # by tree: a bit for each row left out, and their votes
+    def __init__(self, walker: _Walker, targets: np.ndarray, is_hard: bool) -> None:
+        trees = walker.ensemble.trees
+        self.walker, self.targets, self.n_classes = walker, targets, trees[0].max_n_classes
+        self.winners: list[list[np.ndarray]] = [[] for _ in trees]  # by tree and chunk: its rows' leaders after it
+        self.margins: list[np.ndarray] = []  # by chunk: the forest's margin for each row that has votes
+        self.counts = np.zeros((len(trees), 3))  # by tree: its votes, and those for the true class and the best rival
+        leaves = [Leaves(*map(frozen, prepare(tree).leaves)) for tree in trees]
+        choices, narrow = list(map(leaf_choices, trees)), np.min_scalar_type(self.n_classes)
+        for chunk in table_chunks(len(targets), walker.ensemble.width):
+            shape, cast = (*targets[chunk].shape, self.n_classes), []
+            ballot = Ballot(np.zeros(shape, np.int32), np.zeros(shape), np.zeros(shape[:2], np.intp), is_hard)
+            for number, (rows, reached) in enumerate(walker.walks(chunk)):
+                cast_votes(leaves[number], choices[number], rows, reached, ballot)
+                self.winners[number].append(ballot.winners.take(rows, axis=0).astype(narrow))
+                cast.append(choices[number][:, 0].take(reached).astype(narrow))
+            if targets.shape[1] == 1:
+                self._note_margins(chunk, ballot.votes[:, 0], cast)
 
-    def add(self, walk: _Walk) -> None:
-        cast_votes(walk.table.leaves, walk.table.choices, walk.rows, walk.reached, self.ballot)
-        if self.targets.shape[1] == 1 and len(walk.rows):
-            narrow = walk.table.choices[:, 0].astype(np.min_scalar_type(self.ballot.votes.shape[2]))
-            self.cast.append((np.packbits(walk.is_left_out), narrow[walk.reached]))
+    def _note_margins(self, chunk: slice, votes: np.ndarray, cast: list[np.ndarray]) -> None:
+        true, every, n_trees = self.targets[chunk, 0], np.arange(len(votes)), votes.sum(axis=1)
+        others = np.where(np.arange(self.n_classes) == true[:, None], -1, votes)
+        rival = others.argmax(axis=1)
+        self.margins.append((votes[every, true] - others[every, rival].clip(0))[n_trees > 0] / n_trees[n_trees > 0])
+        for number, chosen in enumerate(cast):
+            rows = np.flatnonzero(self.walker.left_out.table(0, chunk, slice(number, number + 1)).view(bool))
+            self.counts[number] += len(rows), *(np.count_nonzero(chosen == each[rows]) for each in (true, rival))
+
+    def stages(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """After each tree: the rows that it left out, and the predictions for all rows so far."""
+        predicted = np.zeros(self.targets.shape, np.intp)
+        for number, parts in enumerate(self.winners):
+            rows = self.walker.rows_of(number)
+            predicted[rows] = np.concatenate(parts)
+            yield rows, predicted
 
     @staticmethod
     def score(true: np.ndarray, predicted: np.ndarray) -> float:
@@ -137,16 +238,9 @@ class _Votes:
         """
         if self.targets.shape[1] > 1:
             return None, None
-        if not self.cast:
+        margins, counts = np.concatenate(self.margins), self.counts[self.counts[:, 0] > 0]
+        if not len(margins):
             return np.nan, np.nan
-        votes, true, every = self.ballot.votes[:, 0], self.targets[:, 0], np.arange(len(self.targets))
-        others = np.where(np.arange(votes.shape[1]) == true[:, None], -1, votes)
-        rival, n_trees = others.argmax(axis=1), votes.sum(axis=1)
-        margins = (votes[every, true] - others[every, rival].clip(0))[n_trees > 0] / n_trees[n_trees > 0]
-        deviations = []
-        for bits, chosen in self.cast:
-            rows = np.flatnonzero(np.unpackbits(bits).view(bool))
-            right, wrong = (np.count_nonzero(chosen == each[rows]) / len(rows) for each in (true, rival))
-            deviations.append(np.sqrt(max(right + wrong - (right - wrong) ** 2, 0)))
-        deviation = np.mean(deviations) if votes.shape[1] > 1 else 0
+        right, wrong = counts[:, 1:].T / counts[:, 0]
+        deviation = np.sqrt(np.maximum(right + wrong - (right - wrong) ** 2, 0)).mean() if self.n_classes > 1 else 0
         return float(margins.mean()), float(margins.var() / deviation**2) if deviation else np.nan

@@ -1,5 +1,6 @@
 """Breiman's permutation importance, measured for each tree on the rows that it never saw."""
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
@@ -7,32 +8,49 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastforest.analysis.inputs import read_training_data
-from fastforest.analysis.leaf_tables import LeafTable
+from fastforest.analysis.inputs import forest_ensemble, read_training_data
+from fastforest.analysis.printing import printable
 from fastforest.analysis.shuffling import Judge, Splits, add_shuffled_losses, new_tile
 from fastforest.data.schema import Matrix
-from fastforest.estimators.cart import draw_seeds
+from fastforest.estimators.origins import Origin
 from fastforest.estimators.out_of_bag import left_out_by
+from fastforest.estimators.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import map_threads
-from fastforest.plot.axes import get_axes, printable, text_style
-from fastforest.predict.predictor import dense_blocks
-from fastforest.tree.compact import TEST_TYPES
-from fastforest.tree.fields import Tests
+from fastforest.predict.pack import leaf_choices, prepare
+from fastforest.tree.batches import dense_blocks
+from fastforest.tree.fields import TEST_TYPES, Tests
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BLOCK_BYTES = 1 << 18  # of shuffled rows, which are still in the cache when the kernel reads them
+_BLOCK_BYTES = 1 << 18  # This many bytes of shuffled rows are still in the cache when the kernel reads them.
 
 
 @dataclass(frozen=True, eq=False)
 class Importances:
     """How much worse the trees predict their out-of-bag rows when one column is shuffled among those rows.
 
-    importances : (features, trees), for the trees that left out two rows or more.
-    importances_mean, importances_std : their mean and standard deviation over the trees.
-    measure : "decrease of accuracy" or "increase of mean squared error".
+    Attributes
+    ----------
+    importances : ndarray of shape (features, trees)
+        The change for each column and each tree that left out two rows or more.
+    importances_mean, importances_std : ndarray of shape (features,)
+        Their mean and standard deviation over the trees.
+    feature_names : list of str
+        The names of the columns.
+    measure : str
+        "decrease of accuracy" or "increase of mean squared error".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastforest import RandomForestClassifier, oob_permutation_importance
+    >>> X = np.random.RandomState(0).normal(size=(200, 3))
+    >>> forest = RandomForestClassifier(random_state=0).fit(X, X[:, 1] > 0)
+    >>> result = oob_permutation_importance(forest, X, X[:, 1] > 0, random_state=0)
+    >>> result.importances.shape, result.measure
+    ((3, 100), 'decrease of accuracy')
     """
 
     importances: np.ndarray
@@ -42,7 +60,21 @@ class Importances:
     measure: str
 
     def plot(self, *, max_features: int | None = 20, ax: "Axes | None" = None) -> "Axes":
-        """Bars for the most important columns, or with None for all, and the standard deviation as whiskers."""
+        """Draw a bar for each of the most important columns, with the standard deviation as whiskers.
+
+        Parameters
+        ----------
+        max_features : int or None, default=20
+            How many columns to show; None for all.
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        from fastforest.plot.axes import get_axes, text_style
+
         if max_features is not None and (not isinstance(max_features, Integral) or max_features < 1):
             raise ValueError(f"max_features must be a positive integer or None, not {max_features!r}.")
         shown = np.argsort(-self.importances_mean, kind="stable")[:max_features]
@@ -56,36 +88,73 @@ class Importances:
 
 
 def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any = None) -> Importances:
-    """Each column's importance to a forest that was fitted on this X and y with `bootstrap=True`."""
-    matrix, targets = read_training_data(forest, X, y, "oob_permutation_importance")
-    targets = frozen(targets, np.float64)
-    tasks = zip(forest, draw_seeds(random_state, len(forest)), strict=True)
-    results = map_threads(lambda task: _rises(*task, matrix, targets), tasks, forest.n_jobs)
+    """Each column's importance: how much worse each tree predicts its out-of-bag rows when the column is shuffled.
+
+    Parameters
+    ----------
+    forest : a fitted forest
+        It needs `bootstrap=True`.
+    X, y
+        The training data, in the same order. Anything else raises a ValueError.
+    random_state : int, RandomState or None, default=None
+        The seed of the shuffles.
+
+    Returns
+    -------
+    Importances
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastforest import RandomForestClassifier, oob_permutation_importance
+    >>> X = np.random.RandomState(0).normal(size=(200, 3))
+    >>> forest = RandomForestClassifier(random_state=0).fit(X, X[:, 1] > 0)
+    >>> result = oob_permutation_importance(forest, X, X[:, 1] > 0, random_state=0)
+    >>> result.feature_names[result.importances_mean.argmax()]
+    'x1'
+    """
+    ensemble = forest_ensemble(forest, "oob_permutation_importance")
+    matrix, targets = read_training_data(ensemble, X, y, forest.n_jobs, "oob_permutation_importance")
+    targets, is_over = frozen(targets, np.float64), threading.Event()
+    tasks = zip(ensemble.origins, draw_seeds(random_state, len(ensemble.trees)), strict=True)
+    try:
+        results = map_threads(lambda task: _rises(task[0], task[1], matrix, targets, is_over), tasks, forest.n_jobs)
+    finally:
+        is_over.set()  # After Ctrl-C, this stops the other threads in the middle of their trees.
     by_tree = [rises for rises in results if rises is not None]
     if not by_tree:
         raise ValueError("No tree of this forest left two rows out of bag, so there is nothing to shuffle.")
-    importances, names = np.column_stack(by_tree), list(map(forest.schema_.name, range(matrix.shape[1])))
-    measure = "increase of mean squared error" if forest._class_lists() is None else "decrease of accuracy"
-    return Importances(importances, importances.mean(axis=1), importances.std(axis=1), names, measure)
+    importances = np.column_stack(by_tree)
+    return Importances(
+        importances=importances,
+        importances_mean=importances.mean(axis=1),
+        importances_std=importances.std(axis=1),
+        feature_names=list(map(ensemble.schema.name, range(matrix.shape[1]))),
+        measure="increase of mean squared error" if ensemble.classes is None else "decrease of accuracy",
+    )
 
 
-def _rises(member: Any, seed: int, matrix: Matrix, targets: np.ndarray) -> np.ndarray | None:
+def _rises(
+    origin: Origin, seed: int, matrix: Matrix, targets: np.ndarray, is_over: threading.Event
+) -> np.ndarray | None:
     """The rise of one tree's mean loss for each column; None if it left out too few rows."""
-    order, rises = np.flatnonzero(left_out_by(member)), np.zeros(matrix.shape[1])
+    tree, order, rises = origin.tree, np.flatnonzero(left_out_by(origin)), np.zeros(matrix.shape[1])
     if len(order) < 2:
         return None
-    if member.tree_.node_count == 1:
+    if tree.node_count == 1:
         return rises
-    compact, _, choices = LeafTable.of(member.tree_)
+    compact = prepare(tree).compact
     tests = Tests(*map(frozen, compact.tests, TEST_TYPES))
-    tree = Splits(frozen(compact.child), tests, len(tests.level_start) > 0, len(tests.oblique_start) > 0)
+    splits = Splits(frozen(compact.child), tests, len(tests.level_start) > 0, len(tests.oblique_start) > 0)
 
-    # The rows stand in a random circle, and each takes its values from the next: so none keeps its own.
+    # The rows stand in a random circle, and each takes its values from the next, so that none keeps its own.
     np.random.default_rng(seed).shuffle(order)
-    judge = Judge(choices.ravel(), targets[order].ravel(), choices.shape[1], member.tree_.is_classifier)
+    judge = Judge(leaf_choices(tree).ravel(), targets[order].ravel(), tree.n_outputs, tree.is_classifier)
     tile = new_tile(len(rises), matrix.dtype)
     for first, block in _overlapping_blocks(matrix, np.append(order, order[0])):
-        add_shuffled_losses(tree, judge, block, first, tile, rises)
+        if is_over.is_set():
+            return None
+        add_shuffled_losses(splits, judge, block, first, tile, rises)
     return rises / len(judge.targets)
 
 

@@ -5,52 +5,72 @@ import functools
 import reprlib
 import zlib
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from fastforest.analysis.inputs import check_forest
+from fastforest.analysis.inputs import forest_ensemble
 from fastforest.data.schema import Schema, combine_schemas
-from fastforest.estimators.base import Model, PredictorCache, describe_fit
+from fastforest.estimators.base import Model, describe_fit, ensemble_of, snapshot
 from fastforest.estimators.sampling import Sampling
-from fastforest.tree.compact import compress
+from fastforest.exceptions import warn_at_caller
+from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.tree import Tree
 
 
 def merge(forests: Iterable[Any]) -> Any:
-    """A forest with the trees of all, in order, and with the class and the parameters of the first.
+    """One forest with the trees of several, in order. The given forests are left as they are.
 
-    They must have the same columns and classes, but a categorical column may have met different levels in each. The
-    forests are left as they are. The new one has no `oob_score_`: `oob_curve` gives it, if all saw the same data.
+    Parameters
+    ----------
+    forests : list of fitted forests
+        They need the same columns and classes, but a categorical column may have met different levels in each. Parts
+        that grew the same trees, from the same seed and data, get a warning.
+
+    Returns
+    -------
+    forest
+        It has the class and the parameters of the first. It has no `oob_score_`, but `oob_curve` gives that if all the
+        parts saw the same data.
+
+    Examples
+    --------
+    >>> from fastforest import RandomForestRegressor, merge
+    >>> parts = [RandomForestRegressor(5, random_state=seed).fit([[0], [1], [2]], [0, 1, 4]) for seed in (1, 2)]
+    >>> len(merge(parts))
+    10
     """
     if isinstance(forests, Model) or not isinstance(forests, Iterable):
         raise TypeError(f"merge takes a list of forests, not one {type(forests).__name__}.")
     forests = list(forests)
     if not forests:
         raise ValueError("merge needs at least one forest.")
-    first = forests[0]
-    for number, forest in enumerate(forests):
-        check_forest(forest, "merge")
-        if difference := _target_difference(first, forest) or _column_difference(first.schema_, forest.schema_):
+    for forest in forests:
+        forest_ensemble(forest, "merge")
+    forests = list(map(snapshot, forests))
+    first, *_ = ensembles = list(map(ensemble_of, forests))
+    for number, other in enumerate(ensembles):
+        if difference := _target_difference(first, other) or _column_difference(first.schema, other.schema):
             raise ValueError(f"Forests 0 and {number} cannot be merged: {difference}.")
+    _warn_of_repeated_trees(ensembles)
 
-    schema = combine_schemas(forest.schema_ for forest in forests)
-    description = describe_fit(schema, copy.deepcopy(first._class_lists()), first.n_outputs_)
+    schema = unite_schemas([ensemble.schema for ensemble in ensembles])
+    description = describe_fit(schema, copy.deepcopy(first.classes), first.n_outputs)
     members = [member for forest in forests for member in _adopt(forest, description)]
-    merged = clone(first).set_params(n_estimators=len(members), oob_score=False)
+    merged = clone(forests[0]).set_params(n_estimators=len(members), oob_score=False)
     if hasattr(merged, "keep_targets"):
-        merged.keep_targets = all(getattr(member, "_leaf_targets", None) is not None for member in members)
+        merged.keep_targets = all(origin and origin.targets for each in ensembles for origin in each.origins)
     return merged._become_fitted(description | {"estimators_": members, "estimator_": merged.estimator})
 
 
-def _target_difference(first: Any, other: Any) -> str | None:
-    ours, theirs = first._class_lists(), other._class_lists()
-    if (ours is None) != (theirs is None):
+def _target_difference(first: Ensemble, other: Ensemble) -> str | None:
+    if (first.classes is None) != (other.classes is None):
         return "one is a classifier and the other a regressor"
-    if first.n_outputs_ != other.n_outputs_:
-        return f"they have {first.n_outputs_} and {other.n_outputs_} outputs"
-    for a, b in zip(ours or (), theirs or (), strict=True):
+    if first.n_outputs != other.n_outputs:
+        return f"they have {first.n_outputs} and {other.n_outputs} outputs"
+    for a, b in zip(first.classes or (), other.classes or (), strict=True):
         if not np.array_equal(a, b):
             return f"they have different classes, {reprlib.repr(a.tolist())} and {reprlib.repr(b.tolist())}"
     return None
@@ -69,47 +89,72 @@ def _column_difference(first: Schema, other: Schema) -> str | None:
     return None
 
 
+def _warn_of_repeated_trees(ensembles: list[Ensemble]) -> None:
+    first_part: dict[tuple, int] = {}
+    n_repeated = 0
+    for number, ensemble in enumerate(ensembles):
+        for origin in ensemble.origins:
+            if origin and origin.sampling:
+                cuts = zlib.crc32(origin.tree._two_way().tests.threshold.tobytes())
+                n_repeated += first_part.setdefault((origin.seed, origin.sampling.fingerprint, cuts), number) != number
+    if n_repeated:
+        message = f"{n_repeated} trees repeat those of an earlier forest. Give each part its own random_state."
+        warn_at_caller(UserWarning(message))
+
+
+def unite_schemas(schemas: list[Schema]) -> Schema:
+    """One schema for several parts. A column keeps its declared order only if all of them declare the same one."""
+    first = schemas[0]
+    agreed = [
+        j for j in first.ordered if all(s.is_ordered(j) and s.categories[j] == first.categories[j] for s in schemas)
+    ]
+    order: dict[str, Any] = {"ordered": agreed}
+    return combine_schemas(s if len(s.ordered) == len(agreed) else Schema(**s.fields() | order) for s in schemas)
+
+
 def _adopt(forest: Any, description: dict[str, Any]) -> list[Any]:
-    """Copies of a forest's members that read rows by the merged schema. They share its arrays, which never change."""
-    members = list(map(copy.copy, forest))
-    for member in members:
-        vars(member).update(description, _cache=PredictorCache())
-    old, new = forest.schema_, description["schema_"]
-    if old.categories == new.categories:
-        return members
-
-    old_codes = {}
-    for j, levels in old.categories.items():
-        codes = {level: code for code, level in enumerate(levels)}
-        old_codes[j] = np.array([codes.get(level, -1) for level in new.categories[j]], np.intp)
-
-    # The fingerprint was of the old codes, which other data may have under the new ones.
-    salt = zlib.crc32(repr(dict(old.categories)).encode())
+    """The members of a snapshot, changed to read rows by the merged schema. Trees never change, so they are shared."""
+    ensemble, new = ensemble_of(forest), description["schema_"]
+    old, old_codes = ensemble.schema, {}
+    if old.categories != new.categories or old.ordered != new.ordered:
+        for j in old.categories.keys() - new.ordered:
+            codes = {level: code for code, level in enumerate(old.categories[j])}
+            old_codes[j] = np.array([codes.get(level, -1) for level in new.categories[j]], np.int32)
 
     @functools.cache
     def salted(sampling: Sampling) -> Sampling:
-        same = copy.copy(sampling)
-        same.fingerprint = sampling.fingerprint and sampling.fingerprint ^ salt
-        return same
+        """The fingerprint was of the old codes, which other data may have under the new ones."""
+        salt = zlib.crc32(repr(dict(old.categories)).encode()) if old.categories != new.categories else 0
+        changed: dict[str, Any] = {"fingerprint": sampling.fingerprint and sampling.fingerprint ^ salt}
+        return Sampling(**sampling.fields | changed)
 
-    for member in members:
-        member.tree_ = _recode(member.tree_, old_codes, new.n_levels)
-        if hasattr(member, "_sampling"):
-            member._sampling = salted(member._sampling)
-    return members
+    for member, tree, origin in zip(forest.estimators_, ensemble.trees, ensemble.origins, strict=True):
+        if old_codes:
+            tree = _recode(tree, old_codes, new)
+            origin = origin and replace(origin, tree=tree, sampling=origin.sampling and salted(origin.sampling))
+        vars(member).pop("_origin", None)
+        vars(member).update(description | ({"_origin": origin} if origin else {}), tree_=tree)
+    return forest.estimators_
 
 
-def _recode(tree: Tree, old_codes: dict[int, np.ndarray], n_levels: np.ndarray) -> Tree:
+def _recode(tree: Tree, old_codes: dict[int, np.ndarray], schema: Schema) -> Tree:
     """The same tree for new level codes. A level that it never met still counts as missing."""
-    compact = tree._compact or compress(tree.arrays())
+    compact = tree._two_way()
     tests = compact.tests
-    if len(tests.level_start):
-        starts, runs, size = tests.level_start.copy(), [tests.level_position[:0]], 0
-        for j, codes in old_codes.items():
-            splits = np.flatnonzero((tests.feature == j) & (tests.level_start >= 0))
-            old_starts, run_of = np.unique(tests.level_start[splits], return_inverse=True)  # splits may share a run
-            runs.append(np.where(codes < 0, -1, tests.level_position[old_starts[:, None] + codes.clip(0)]).ravel())
-            starts[splits] = size + run_of * len(codes)
-            size += len(runs[-1])
+    starts = tests.level_start.copy() if len(tests.level_start) else np.full(len(tests.feature), -1, np.int64)
+    is_plain = np.diff(tests.oblique_start) == 0 if len(tests.oblique_start) else True
+    runs, size = [tests.level_position[:0]], 0
+    for j, codes in old_codes.items():
+        if j in tests.oblique_feature:
+            raise ValueError(
+                f"The forests cannot be merged: oblique splits read {schema.name(j)!r} in different orders."
+            )
+        splits = np.flatnonzero((tests.feature == j) & is_plain)
+        old_starts, run_of = np.unique(starts[splits], return_inverse=True)  # Several splits may share a run.
+        for start in old_starts.tolist():  # Without a run, as in a declared order, the old code itself was cut.
+            runs.append(codes if start < 0 else np.where(codes < 0, -1, tests.level_position[start + codes.clip(0)]))
+        starts[splits] = size + run_of * len(codes)
+        size += len(old_starts) * len(codes)
+    if size:
         tests = tests._replace(level_start=starts, level_position=np.concatenate(runs))
-    return Tree._from_compact(compact._replace(tests=tests), n_levels, tree._n_classes)
+    return Tree._from_compact(compact._replace(tests=tests), schema.n_levels, tree._n_classes)

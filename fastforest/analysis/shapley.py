@@ -1,6 +1,7 @@
-"""Exact path-dependent TreeSHAP. The method is derived in kernels/shapley.py."""
+"""Exact path-dependent TreeSHAP. The method is derived in shapley_kernels.py."""
 
 import functools
+import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,27 +11,45 @@ from scipy.special import roots_legendre
 
 from fastforest.analysis.shapley_kernels import Game, Rule, explain_rows, mark_needed, new_path, survey
 from fastforest.data.schema import Schema
-from fastforest.estimators.base import Model
-from fastforest.estimators.forest import Forest
+from fastforest.estimators.base import Model, ensemble_of
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
-from fastforest.jit.threads import count_threads, map_threads, row_blocks
-from fastforest.tree.structure import trace_parents
+from fastforest.jit.threads import count_threads, map_threads
+from fastforest.tree.batches import CALL_STEPS, short_blocks
+from fastforest.tree.compact import leaf_nodes
 from fastforest.tree.tree import Tree
 
-_POINTS = 32  # of a rule are taken in one pass over the tree, which bounds the memory for a deep one
+Column = tuple[int, int]  # an output and one of its classes; the class is 0 in regression
+_POINTS = 32  # One pass over a tree takes at most this many quadrature points, which bounds the memory for a deep tree.
 _BLOCK_TILES = 64
-_TREES_PER_THREAD = 2  # are held in expanded form at a time
+_TREES_PER_THREAD = 2  # This many trees are held in expanded form at a time.
 
 
 @dataclass(frozen=True, eq=False)
 class ShapValues:
-    """`values.sum(axis=1) + base_values` is the model's `predict_proba`, or a regressor's `predict`.
+    """Each column's part in each prediction, as `shap_values` returns it.
 
-    values : (rows, features, classes or outputs), without the last axis for a regressor of one output.
-    base_values : (rows, classes or outputs) or (rows,): the mean prediction over the weight that the trees grew on.
-    data : X as the trees read it, with a category as its level's code.
-    output_names : the classes, as text; None for a regressor.
+    `values.sum(axis=1) + base_values` is the model's `predict_proba`, or a regressor's `predict`.
+
+    Attributes
+    ----------
+    values : ndarray of shape (rows, features, classes or outputs)
+        A regressor of one output has no last axis.
+    base_values : ndarray of shape (rows, classes or outputs) or (rows,)
+        The mean prediction over the weight that the trees grew on.
+    data : ndarray of shape (rows, features)
+        X as the trees read it, with a category as its level's code.
+    feature_names : list of str
+        The names of the columns.
+    output_names : list of str or None
+        The classes, as text; None for a regressor.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier, shap_values
+    >>> result = shap_values(DecisionTreeClassifier().fit([[0], [1]], ["a", "b"]), [[1]])
+    >>> result.output_names, result.values.sum(axis=1) + result.base_values
+    (['a', 'b'], array([[0., 1.]]))
     """
 
     values: np.ndarray
@@ -41,7 +60,13 @@ class ShapValues:
     _schema: Schema = field(repr=False)
 
     def to_shap(self) -> Any:
-        """The same as a `shap.Explanation`, for the plots of the shap package, which must be installed."""
+        """The same as a `shap.Explanation`, for the plots of the shap package, which must be installed.
+
+        Returns
+        -------
+        shap.Explanation
+            It shows categories and dates by their names.
+        """
         import shap
 
         shown = self.data.astype(object)
@@ -59,32 +84,49 @@ class ShapValues:
 
 
 def shap_values(model: Any, X: Any) -> ShapValues:
-    """Each column's Shapley value for each row, under a fitted tree or forest, on the forest's `n_jobs` threads.
+    """Each column's Shapley value for each row, by exact path-dependent TreeSHAP.
 
-    A classifier of several outputs is explained for the classes of all, side by side. Oblique splits are refused.
+    Parameters
+    ----------
+    model : a fitted tree or forest
+        A forest's `n_jobs` threads do the work. A classifier of several outputs is explained for the classes of all,
+        side by side. Oblique splits are refused.
+    X : array, frame or sparse matrix
+        Any rows with the columns of the fit.
+
+    Returns
+    -------
+    ShapValues
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeRegressor, shap_values
+    >>> model = DecisionTreeRegressor().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 2, 10, 12])
+    >>> result = shap_values(model, [[1, 0]])
+    >>> result.values.round(9), result.base_values
+    (array([[ 5., -1.]]), array([6.]))
     """
-    trees = _check_model(model)
-    matrix, classes, n_jobs = model._encode_finite(X), model._class_lists(), getattr(model, "n_jobs", 1)
+    if not isinstance(model, Model):
+        kind = type(model)
+        raise TypeError(f"shap_values needs a tree or a forest of fastforest, not a {kind.__module__}.{kind.__name__}.")
+    ensemble, n_jobs = ensemble_of(model), getattr(model, "n_jobs", 1)
+    trees, classes, schema, matrix = ensemble.trees, ensemble.classes, ensemble.schema, ensemble.encode_finite(X)
     n_rows, n_features = matrix.shape
     padded = np.zeros((-(-n_rows // LANES) * LANES, n_features))
     padded[:n_rows] = matrix.toarray() if sparse.issparse(matrix) else matrix
     tiles = frozen(padded.reshape(-1, LANES, n_features))
 
-    widths = [1] * model.n_outputs_ if classes is None else list(map(len, classes))
+    widths = [1] * ensemble.n_outputs if classes is None else list(map(len, classes))
     columns = [(output, k) for output, width in enumerate(widths) for k in range(width)]
     # Shares add up to 1, so one class of each output follows from the others. The heaviest would take the longest.
-    implied = [] if classes is None else list(enumerate(trees[0]._statistics()["value"][0].argmax(axis=1).tolist()))
+    implied = [] if classes is None else list(enumerate(trees[0]._node_choices()[0].tolist()))
     credits, base = np.zeros((len(columns), len(tiles), n_features, LANES)), np.zeros(len(columns))
     wanted = {column: credits[place] for place, column in enumerate(columns) if column not in implied}
 
-    def explain_block(batch: list[_Explainer], block: slice) -> None:
-        for explainer in batch:
-            explainer.add_credits(tiles, block, wanted)
-
-    blocks, step = row_blocks(len(tiles), n_jobs, least=1, most=_BLOCK_TILES), _TREES_PER_THREAD * count_threads(n_jobs)
+    step = _TREES_PER_THREAD * count_threads(n_jobs)
     for start in range(0, len(trees), step):
         batch = map_threads(_Explainer, trees[start : start + step], n_jobs)
-        map_threads(functools.partial(explain_block, batch), blocks, n_jobs)
+        _explain(batch, tiles, wanted, n_jobs)
         for explainer in batch:
             base += explainer.base[tuple(np.transpose(columns))]
     for output, k in implied:
@@ -94,24 +136,33 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     values = np.ascontiguousarray(credits.transpose(1, 3, 2, 0)).reshape(len(padded), n_features, -1)[:n_rows]
     values /= len(trees)
     bases = np.tile(base / len(trees), (n_rows, 1))
-    if classes is None and model.n_outputs_ == 1:
+    if classes is None and ensemble.n_outputs == 1:
         values, bases = values[:, :, 0], bases[:, 0]
     names = classes and [f"{output}: " * (len(classes) > 1) + str(classes[output][k]) for output, k in columns]
-    schema = model.schema_
-    return ShapValues(values, bases, padded[:n_rows], list(map(schema.name, range(n_features))), names, schema)
+    return ShapValues(
+        values=values,
+        base_values=bases,
+        data=padded[:n_rows],
+        feature_names=list(map(schema.name, range(n_features))),
+        output_names=names,
+        _schema=schema,
+    )
 
 
-def _check_model(model: Any) -> list[Tree]:
-    if not isinstance(model, Model):
-        kind = type(model)
-        raise TypeError(f"shap_values needs a tree or a forest of fastforest, not a {kind.__module__}.{kind.__name__}.")
-    model._check_fitted()
-    trees = model._trees()
-    if isinstance(model, Forest):
-        model._predictor()  # which refuses trees that do not belong together
-    elif not np.array_equal(trees[0].n_levels, model.schema_.n_levels):
-        raise ValueError(f"This {type(model).__name__} holds a tree that was fitted on other columns.")
-    return trees
+def _explain(
+    batch: list["_Explainer"], tiles: np.ndarray, credits: dict[Column, np.ndarray], n_jobs: int | None
+) -> None:
+    """Add the values of some trees. Each task has its own rows and columns, and is short enough for Ctrl-C."""
+    tile_steps, columns = sum(explainer.tile_steps for explainer in batch), list(credits)
+    blocks = short_blocks(len(tiles), n_jobs, tile_steps, least=1, most=_BLOCK_TILES)
+    size = max(CALL_STEPS // (tile_steps * (blocks[0].stop + 1)), 1)
+    groups = [{column: credits[column] for column in columns[at : at + size]} for at in range(0, len(columns), size)]
+
+    def explain(task: tuple[slice, dict[Column, np.ndarray]]) -> None:
+        for explainer in batch:
+            explainer.add_credits(tiles, *task)
+
+    map_threads(explain, itertools.product(blocks, groups), n_jobs)
 
 
 @functools.cache
@@ -132,23 +183,38 @@ class _Explainer:
                 "shap_values cannot explain oblique splits, since one test reads several columns: fit with "
                 "oblique=False, or use oob_permutation_importance."
             )
-        statistics, (parent, depth) = tree._statistics(), np.empty((2, tree.node_count), np.intp)
-        trace_parents(self.nodes.left, self.nodes.right, parent, depth)
-        self.max_depth = int(depth.max())
-        self.share, reach = np.empty((2, tree.node_count))
-        n_distinct = survey(self.nodes, statistics["weight"], parent, self.share, reach)
-        self.rules = _rules((n_distinct + 1) // 2) if n_distinct else []
+        (parent, depth), (self.share, reach) = tree.ancestry(), np.empty((2, tree.node_count))
+        n_distinct = survey(self.nodes, tree._read("weight"), parent, self.share, reach)
+        self.max_depth, self.rules = int(depth.max()), _rules((n_distinct + 1) // 2) if n_distinct else []
+        self.tile_steps = tree.node_count * (20 + 3 * n_distinct)  # an upper bound for one tile and one column
+        self.leaf_shares: Any = None
+        if tree._pools_classes():  # Only the leaves' values count, and a leaf has few of the classes.
+            child, _, leaves = tree._two_way()[:3]
+            leaf = np.repeat(np.arange(tree.n_leaves), np.diff(leaves.start))
+            entries = leaves.value / leaves.weight[leaf], (leaves.column, leaf_nodes(child)[leaf])
+            self.leaf_shares = sparse.csr_array(entries, shape=(tree.max_n_classes, tree.node_count))
+            self.base = (self.leaf_shares @ reach)[None]
+            return
         # A shift changes no Shapley value. Numbers keep their digits when centred, and class shares keep their zeros.
-        centre = 0.0 if tree.is_classifier else statistics["value"][0]
-        self.value = frozen((statistics["value"] - centre).transpose(1, 2, 0))
+        value = tree._read("value")
+        centre = 0.0 if tree.is_classifier else value[0]
+        self.value = frozen((value - centre).transpose(1, 2, 0))
         self.base = centre + np.einsum("okn,n->ok", self.value, reach * (self.nodes.left < 0))
 
-    def add_credits(self, tiles: np.ndarray, block: slice, credits: dict[tuple[int, int], np.ndarray]) -> None:
-        """Add the values of a block of tiles, for each pair of an output and a class."""
+    def add_credits(self, tiles: np.ndarray, block: slice, credits: dict[Column, np.ndarray]) -> None:
+        """Add the values of a block of tiles, for each of these columns."""
         is_needed = np.empty(len(self.share), bool)
         for rule in self.rules:
             path = new_path(tiles.shape[2], self.max_depth, rule.n_points)
             for column, out in credits.items():
-                mark_needed(self.nodes, self.value[column], self.stops, is_needed)
-                game = Game(self.share, self.value[column], is_needed, self.stops)
+                value = self._node_values(column)
+                mark_needed(self.nodes, value, self.stops, is_needed)
+                game = Game(share=self.share, value=value, is_needed=is_needed, stops=self.stops)
                 explain_rows(self.nodes, game, rule, path, tiles[block], out[block])
+
+    def _node_values(self, column: Column) -> np.ndarray:
+        if (shares := self.leaf_shares) is None:
+            return self.value[column]
+        values, run = np.zeros(len(self.share)), slice(*shares.indptr[column[1] : column[1] + 2])
+        values[shares.indices[run]] = shares.data[run]
+        return frozen(values)

@@ -22,16 +22,16 @@ from fastforest.jit.lanes import LANES, floats, load, maximum, store, where
 from fastforest.jit.pointers import Pointer, ahead, bare
 from fastforest.tree.route import Nodes, next_node
 
-_TINY = 1e-300  # stands in for an f of 0, under which G is 0 too
+_TINY = 1e-300  # This stands in for an f of 0, under which G is 0 too.
 
 
 class Game(NamedTuple):
     """One of the numbers that a tree predicts."""
 
-    share: Pointer  # of each node in its parent's weight
+    share: Pointer  # each node's share of its parent's weight
     value: Pointer
     is_needed: Pointer  # whether a path through the node can end in a value other than 0
-    stops: bool  # a missing value ends the path, as if in one more branch of no weight
+    stops: bool  # If True, a missing value ends the path, as if it took one more branch of no weight.
 
 
 class Rule(NamedTuple):

@@ -31,9 +31,9 @@ class Judge(NamedTuple):
 
 
 class Walks(NamedTuple):
-    child: Pointer  # of the node where a walk stands: the first child, or ~leaf
+    child: Pointer  # the `child` entry of the node where a walk stands: the first child, or ~leaf
     row: Pointer
-    column: Pointer  # that it takes from the next row
+    column: Pointer  # the column that the walk takes from the next row
 
 
 class Tile(NamedTuple):

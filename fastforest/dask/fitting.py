@@ -6,6 +6,7 @@ Every task is a pure function of the user's graph and a seed, so Dask can run it
 import math
 import operator
 import warnings
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,9 +21,9 @@ from fastforest.dask.survey import Encoding, Survey, survey
 from fastforest.data.limits import MAX_ROWS, check_limit
 from fastforest.data.targets import Targets
 from fastforest.data.training import Training
-from fastforest.estimators.base import describe_fit
-from fastforest.estimators.cart import draw_seeds
-from fastforest.estimators.forest import Forest
+from fastforest.estimators.bagging import Forest
+from fastforest.estimators.base import describe_fit, ensemble_of
+from fastforest.estimators.origins import Origin
 from fastforest.estimators.sampling import Sampling
 from fastforest.grow.recipe import make_recipe
 
@@ -45,35 +46,54 @@ def fit(
     Each tree grows on one worker, on `forest.max_samples` rows drawn across all partitions. Where that is None, it
     draws as many rows as the table has, or with a warning as many as fit a worker.
 
-    y, sample_weight : Dask collections or data in memory, matched with the rows of X by position.
-    memory_limit : the memory to plan for on each worker, such as "4 GB". By default, the limit that it reports.
+    Parameters
+    ----------
+    forest : one of the four forests
+        It is fitted in place. `oob_score` is not available.
+    X : Dask array or DataFrame
+    y, sample_weight : Dask collections, or data in memory
+        They are matched with the rows of X by position.
+    memory_limit : int or str, optional
+        The memory to plan for on each worker, such as "4 GB". By default, it is the limit that the worker reports.
+
+    Returns
+    -------
+    forest
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import fastforest
+    >>> X = da.arange(100.0, chunks=25)[:, None]
+    >>> forest = fastforest.dask.fit(fastforest.RandomForestClassifier(5, random_state=0), X, X[:, 0] > 50)
+    >>> forest.predict([[10.0], [90.0]])
+    array([False,  True])
     """
     earlier = _check_forest(forest)
     if len(earlier) == forest.n_estimators:
         warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=2)
         return forest
     limit, partitions = read_limit(memory_limit), Partitions(X, y, sample_weight)
-    found = survey(forest, partitions, bool(earlier), sample_weight is not None)
+    found = survey(forest, partitions, ensemble_of(forest) if earlier else None, sample_weight is not None)
     template = _make_template(forest, found)
     cluster, costs = measure_cluster(limit), Costs.of(forest, found)
     plan = _Plan(template, found, _count_draws(forest, found, cluster, costs))
 
-    seeds = draw_seeds(forest.random_state, forest.n_estimators)[len(earlier) :]
+    seeds = forest._new_seeds(earlier)
     per_round = cluster.n_threads * costs.trees_at_a_time(cluster, min(plan.n_draws, found.n_rows))
-    members: list[Any] = []
+    origins: list[Origin] = []
     with tqdm(total=len(seeds), unit="tree", disable=not forest.verbose) as bar:
         for start in range(0, len(seeds), per_round):
             batches = _cut(seeds[start : start + per_round], _BATCHES_PER_THREAD * cluster.n_threads)
-            members += _grow_round(partitions, plan, batches)
-            bar.update(len(members) - start)
+            origins += _grow_round(partitions, plan, batches)
+            bar.update(len(origins) - start)
 
-    description = _describe(found.encoding, found.extremes.shape[1])
     # This tells the size of a sample and not its rows, so it has no fingerprint, and out-of-bag tools refuse it.
-    sampling = Sampling(min(plan.n_draws, found.n_rows), plan.n_draws if forest.bootstrap else None, None, None, None)
-    own = forest._make_members(description, [member.tree_ for member in members], seeds, [sampling] * len(seeds))
-    for member, model in zip(members, own, strict=True):  # one schema for all, beside what the workers gave each
-        vars(member).update(vars(model))
-    return forest._become_fitted(description | {"estimators_": earlier + members, "estimator_": forest.estimator})
+    n_draws = plan.n_draws if forest.bootstrap else None
+    sampling = Sampling(min(plan.n_draws, found.n_rows), n_draws, weights=None, groups=None, fingerprint=None)
+    origins = [replace(origin, sampling=sampling) for origin in origins]
+    description = describe_fit(found.encoding.schema, found.encoding.classes, found.extremes.shape[1])
+    return forest._become_fitted(forest._fitted_attributes(description, earlier, origins))
 
 
 def _check_forest(forest: Any) -> list[Any]:
@@ -87,14 +107,7 @@ def _check_forest(forest: Any) -> list[Any]:
             "oob_score is not available on Dask, since it keeps a prediction for every row in one place. Set "
             "oob_score=False, and score held-out rows by fastforest.dask.predict."
         )
-    earlier = list(forest.estimators_) if forest.warm_start and forest.__sklearn_is_fitted__() else []
-    if len(earlier) > forest.n_estimators:
-        raise ValueError(f"With warm_start, n_estimators cannot be below the {len(earlier)} trees that the forest has.")
-    return earlier
-
-
-def _describe(encoding: Encoding, n_outputs: int) -> dict[str, Any]:
-    return describe_fit(encoding.schema, encoding.classes, n_outputs)
+    return forest._earlier_members()
 
 
 def _make_template(forest: Any, found: Survey) -> Any:
@@ -124,7 +137,8 @@ def _count_draws(forest: Any, found: Survey, cluster: Cluster, costs: Costs) -> 
     total = sum(size.weight for size in found.sizes)
     n_draws = int(wanted) if isinstance(wanted, Integral) else max(int(min(wanted * total, 2.0**62)), 1)
     check_limit(n_draws, MAX_ROWS, "A bootstrap sample of this max_samples", "draws")
-    if -found.n_rows * math.expm1(-n_draws / found.n_rows) > costs.most_rows(cluster):  # the distinct rows to expect
+    n_distinct = -found.n_rows * math.expm1(-n_draws / found.n_rows)  # on average
+    if n_distinct > costs.most_rows(cluster):
         raise ValueError(
             f"max_samples={wanted} draws {n_draws:,} rows for each tree, but a worker's thread has room for about "
             f"{costs.most_rows(cluster):,} at most. Lower it, set it to None, or give each thread more memory."
@@ -136,7 +150,7 @@ def _cut(seeds: list[int], n_batches: int) -> list[list[int]]:
     return [batch.tolist() for batch in np.array_split(seeds, min(n_batches, len(seeds)))]
 
 
-def _grow_round(partitions: Partitions, plan: _Plan, batches: list[list[int]]) -> list[Any]:
+def _grow_round(partitions: Partitions, plan: _Plan, batches: list[list[int]]) -> list[Origin]:
     """One pass over the partitions: each hands every batch its part of that batch's samples."""
     sizes, bootstrap, graph = plan.survey.sizes, bool(plan.template.bootstrap), dict(partitions.graph)
     encoding = add_constant(graph, "encoding", plan.survey.encoding)
@@ -153,21 +167,20 @@ def _grow_round(partitions: Partitions, plan: _Plan, batches: list[list[int]]) -
         add_task(graph, (growing, batch), _grow_batch, template, encoding, seeds, *parts[batch])
         for batch, seeds in enumerate(batches)
     ]
-    return [member for members in compute(graph, tasks) for member in members]
+    return [origin for origins in compute(graph, tasks) for origin in origins]
 
 
-def _grow_batch(template: Any, encoding: Encoding, seeds: list[int], *parts: list[Sample | None]) -> list[Any]:
+def _grow_batch(template: Any, encoding: Encoding, seeds: list[int], *parts: list[Sample | None]) -> list[Origin]:
     by_tree = zip(seeds, zip(*parts, strict=True), strict=True)
     return [_grow_tree(template, encoding, seed, join([s for s in own if s is not None])) for seed, own in by_tree]
 
 
-def _grow_tree(template: Any, encoding: Encoding, seed: int, sample: Sample) -> Any:
+def _grow_tree(template: Any, encoding: Encoding, seed: int, sample: Sample) -> Origin:
     """Ranked by itself, a sample gives the same tree whichever others share its batch."""
     targets, sampling = Targets(sample.targets, encoding.classes), sample.sampling()
     if template.criterion == "poisson" and not sample.targets.any():
-        template = clone(template).set_params(criterion="squared_error")  # the same single leaf, and no complaint
-    trees = template._grow(Training(encoding.schema, sample.matrix, targets, 1), sampling, [seed])
-    members = template._make_members(_describe(encoding, sample.targets.shape[1]), trees, [seed], [sampling])
-    template._equip(members, sample.matrix, targets)
-    members[0]._sampling = None  # its counts are of no use without the rows
-    return members[0]
+        # Squared error grows the same single leaf, and does not refuse targets that are all 0.
+        template = clone(template).set_params(criterion="squared_error")
+    training = Training(encoding.schema, sample.matrix, targets, 1)
+    (origin,) = template._grow(training, sample.matrix, targets, sampling, [seed])
+    return replace(origin, sampling=None)  # Its counts are of no use without the rows.

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 from fastforest.dask.survey import Survey
 
-_USABLE_SHARE = 0.7  # of a worker's limit: from here on Dask spills to disk, and at 0.8 it pauses
+_USABLE_SHARE = 0.7  # Past this share of a worker's limit Dask spills to disk, and at 0.8 it pauses.
 _LIBRARY_BYTES = 400e6  # Python with Numba, scikit-learn, pandas and PyArrow loaded
-_GROWING_SHARE = 1 / 3  # of a thread's room, by default; the rest holds the samples that wait for it
+_GROWING_SHARE = 1 / 3  # By default a growing tree gets this share of a thread's room, and waiting samples the rest.
 
 
 class Cluster(NamedTuple):
     """The threads of all workers, and the bytes for each on the worker that has the least."""
 
     n_threads: int
-    room: float  # that it can use in comfort
-    limit: float  # that it cannot pass
+    room: float  # the bytes that a thread can use in comfort
+    limit: float  # the bytes that a thread cannot pass
 
 
 class Costs(NamedTuple):
@@ -40,7 +40,7 @@ class Costs(NamedTuple):
         return int(cluster.limit / (self.growing + self.waiting))
 
     def trees_at_a_time(self, cluster: Cluster, n_rows: int) -> int:
-        """For each thread."""
+        """How many samples of this size each thread can hold at once."""
         return max(int((cluster.room / n_rows - self.growing) / self.waiting), 1)
 
 
@@ -66,7 +66,7 @@ def measure_cluster(memory_limit: float | None) -> Cluster:
     workers: list[Any] = [{"nthreads": dask.config.get("num_workers", None) or CPU_COUNT, "memory_limit": None}]
     if isinstance(client, Client):
         while not (workers := list(client.scheduler_info(n_workers=-1)["workers"].values())):
-            client.submit(int, pure=False).result()  # waits for a worker, and makes an adaptive cluster start one
+            client.submit(int, pure=False).result()  # This waits for a worker, and makes an adaptive cluster start one.
     limits = [(memory_limit or w["memory_limit"] or MEMORY_LIMIT / len(workers), w["nthreads"]) for w in workers]
     return Cluster(
         n_threads=sum(n_threads for _, n_threads in limits),

@@ -1,6 +1,5 @@
 """Lazy predictions, a partition at a time."""
 
-import copy
 import operator
 from typing import Any
 
@@ -8,16 +7,57 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from fastforest.dask.partitions import Blocks, add_constant, add_task, new_name, open_features, refer_to
-from fastforest.estimators.base import Model
+from fastforest.estimators.base import Model, snapshot
 
 
 def predict(forest: Any, X: Any) -> Any:
-    """`forest.predict(X)` as a lazy Dask array, with a chunk for each partition of a Dask array or DataFrame."""
+    """`forest.predict(X)` as a lazy Dask array.
+
+    Parameters
+    ----------
+    forest : a fitted tree or forest
+        A later fit or edit of it does not change the result.
+    X : Dask array or DataFrame
+
+    Returns
+    -------
+    Dask array
+        It has a chunk for each partition of X.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import fastforest
+    >>> forest = fastforest.ExtraTreesClassifier(5).fit([[0], [1]], [10, 20])
+    >>> fastforest.dask.predict(forest, da.arange(2.0, chunks=1)[:, None]).compute()
+    array([10, 20])
+    """
     return _map_method(forest, "predict", X)
 
 
 def predict_proba(forest: Any, X: Any) -> Any:
-    """`forest.predict_proba(X)` as a lazy Dask array; with several outputs, a list of them."""
+    """`forest.predict_proba(X)` as a lazy Dask array.
+
+    Parameters
+    ----------
+    forest : a fitted classifier
+        A later fit or edit of it does not change the result.
+    X : Dask array or DataFrame
+
+    Returns
+    -------
+    Dask array, or with several outputs a list of them
+        It has a chunk for each partition of X.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import fastforest
+    >>> forest = fastforest.ExtraTreesClassifier(5).fit([[0], [1]], [10, 20])
+    >>> fastforest.dask.predict_proba(forest, da.arange(2.0, chunks=1)[:, None]).compute()
+    array([[1., 0.],
+           [0., 1.]])
+    """
     if isinstance(forest, Model) and not is_classifier(forest):
         raise TypeError(f"predict_proba needs a classifier, not a {type(forest).__name__}.")
     return _map_method(forest, "predict_proba", X)
@@ -28,8 +68,9 @@ def _map_method(forest: Any, method: str, X: Any) -> Any:
         raise TypeError(
             f"The model must be one of fastforest's, not a {type(forest).__module__}.{type(forest).__name__}."
         )
-    forest._check_fitted()
-    blocks, model = open_features(X), _snapshot(forest)
+    model, blocks = snapshot(forest), open_features(X)  # A later fit must not change a lazy result.
+    if hasattr(model, "estimators_"):
+        model.n_jobs = 1  # Dask has its own threads.
     # One row of missing values shows wrong columns now, and gives the result's dtype and width.
     example = getattr(model, method)(_blank_row(X))
     empty = [output[:0] for output in example] if isinstance(example, list) else example[:0]
@@ -42,14 +83,6 @@ def _map_method(forest: Any, method: str, X: Any) -> Any:
     if isinstance(empty, list):
         return [_as_array(blocks, results, operator.itemgetter(output), meta) for output, meta in enumerate(empty)]
     return _as_array(blocks, results, np.asarray, empty)
-
-
-def _snapshot(forest: Any) -> Any:
-    """A later fit must not change what was promised, and the threads are Dask's to give."""
-    model = copy.copy(forest)
-    if hasattr(model, "estimators_"):
-        model.estimators_, model.n_jobs = [copy.copy(member) for member in model.estimators_], 1
-    return model
 
 
 def _blank_row(X: Any) -> Any:

@@ -9,7 +9,7 @@ from fastforest.dask.partitions import Rows
 from fastforest.dask.survey import Encoding, Size, changed_error
 from fastforest.data.schema import Matrix
 from fastforest.estimators.sampling import Sampling
-from fastforest.predict.predictor import by_rows
+from fastforest.tree.batches import by_rows
 
 
 class Order(NamedTuple):
@@ -50,10 +50,10 @@ def share_out(tree_seeds: list[int], n_draws: int, sizes: list[Size], bootstrap:
     """
     _, weights, n_weighted = np.array(sizes).T
     filled = np.flatnonzero(n_weighted)
-    edges = np.cumsum([0, *n_weighted[filled].astype(int).tolist()], dtype=object)  # products may pass 64 bits
+    edges = np.cumsum([0, *n_weighted[filled].astype(int).tolist()], dtype=object)  # Products may pass 64 bits.
     amounts, seeds = np.zeros((2, len(sizes), len(tree_seeds)), np.int64)
     for tree, seed in enumerate(tree_seeds):
-        random = np.random.RandomState(seed)  # whose stream, unlike a Generator's, is the same in every NumPy
+        random = np.random.RandomState(seed)  # Unlike a Generator's, its stream is the same in every NumPy.
         if bootstrap:
             amounts[filled, tree] = random.multinomial(n_draws, weights[filled] / weights.sum())
         else:
@@ -67,14 +67,13 @@ def draw(rows: Rows, encoding: Encoding, size: Size, bootstrap: bool, orders: li
     """One partition's part of the sample of each tree of each batch."""
     if rows.X.shape[0] != size.n_rows:
         raise changed_error()
-    matrix, targets = by_rows(encoding.schema.encode(rows.X)), encoding.targets(rows)
+    matrix, targets = by_rows(encoding.schema.encode(rows.X, warn=None)), encoding.targets(rows)
     weights = encoding.weights(rows, targets)
     candidates = np.arange(size.n_rows) if weights is None else np.flatnonzero(weights)
     if len(candidates) != size.n_weighted:
         raise changed_error()
-    sampling = Sampling(
-        size.n_rows, None, weights, None, None
-    )  # one for all trees, since it keeps its table of chances
+    # All trees share one sampling, since it keeps its table of chances.
+    sampling = Sampling(size.n_rows, n_draws=None, weights=weights, groups=None, fingerprint=None)
 
     def draw_one(amount: int, seed: int) -> Sample | None:
         if not amount:

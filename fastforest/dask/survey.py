@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
+from fastforest.analysis.merging import unite_schemas
 from fastforest.dask.partitions import Partitions, Rows
 from fastforest.data.limits import MAX_CLASSES, check_limit
-from fastforest.data.schema import Matrix, Schema, combine_schemas, learn_schema
+from fastforest.data.schema import Matrix, Schema, learn_schema
 from fastforest.data.targets import (
     Targets,
     check_weights,
@@ -19,6 +20,9 @@ from fastforest.data.targets import (
     read_labels,
     split_outputs,
 )
+from fastforest.estimators.base import note_missing
+from fastforest.exceptions import warn_at_caller
+from fastforest.predict.ensemble import Ensemble
 
 
 class Encoding(NamedTuple):
@@ -86,6 +90,7 @@ class _Findings(NamedTuple):
     row_bytes: float
     values: list[np.ndarray]  # of each output: its labels, or its lowest and highest number
     label_weights: list[np.ndarray]
+    doubts: list[Warning]  # The client issues those of the largest partition, since nobody sees a worker's warnings.
 
 
 def changed_error() -> ValueError:
@@ -95,22 +100,26 @@ def changed_error() -> ValueError:
     )
 
 
-def survey(forest: Any, partitions: Partitions, is_warm: bool, has_weights: bool) -> Survey:
-    known = forest.schema_ if is_warm else None
+def survey(forest: Any, partitions: Partitions, earlier: Ensemble | None, has_weights: bool) -> Survey:
+    """Learn the columns, classes and sizes of the table. A warm start must agree with the `earlier` trees."""
+    known = earlier.schema if earlier else None
     question = _Question(type(forest).__name__, is_classifier(forest), forest.categorical_features, known)
     answers = partitions.map("survey", _inspect, question)
     found = [findings for findings in answers if findings is not None]
     if not found:
         raise ValueError(f"X has no rows, while a minimum of 1 is required by {question.owner}.")
     outputs = list(zip(*(findings.values for findings in found), strict=True))
-    if is_warm and len(outputs) != forest.n_outputs_:
-        raise ValueError(f"With warm_start, y needs {forest.n_outputs_} outputs, like the earlier trees.")
+    if earlier and len(outputs) != earlier.n_outputs:
+        raise ValueError(f"With warm_start, y needs {earlier.n_outputs} outputs, like the earlier trees.")
     sizes = [Size() if findings is None else findings.size for findings in answers]
     _check_total_weight(sizes, "sample_weight")
 
-    encoding = Encoding(combine_schemas(findings.schema for findings in found), None, None)
+    for doubt in max(found, key=lambda findings: findings.size.n_rows).doubts:
+        warn_at_caller(doubt)
+
+    encoding = Encoding(unite_schemas([findings.schema for findings in found]), None, None)
     if question.is_classifier:
-        classes = forest._class_lists() if is_warm else _unite_classes(outputs)
+        classes = earlier.classes if earlier and earlier.classes else _unite_classes(outputs)
         totals = [_class_totals(found, output, labels) for output, labels in enumerate(classes)]
         encoding = Encoding(encoding.schema, classes, _class_factors(forest, classes, totals))
         extremes = np.array([[0, len(labels) - 1] for labels in classes], np.int32).T
@@ -127,11 +136,15 @@ def _inspect(rows: Rows, question: _Question) -> _Findings | None:
     n_rows, owner = rows.X.shape[0], question.owner
     if not n_rows:
         return None
+    doubts: list[Warning] = []
     if question.schema is None:
-        schema, matrix = learn_schema(rows.X, categorical_features=question.categorical_features, owner=owner)
+        schema, matrix = learn_schema(
+            rows.X, categorical_features=question.categorical_features, keep_order=True, owner=owner, warn=doubts.append
+        )
     else:
-        schema, matrix = question.schema, question.schema.encode(rows.X, owner)
+        schema, matrix = question.schema, question.schema.encode(rows.X, owner, warn=doubts.append)
     schema.refuse_infinity(matrix)
+    schema = note_missing(schema, matrix, is_new=question.schema is None)
     weights = _read_weights(rows)
     if question.is_classifier:
         outputs = [read_labels(column) for column in split_outputs(rows.y, n_rows, owner)]
@@ -139,7 +152,7 @@ def _inspect(rows: Rows, question: _Question) -> _Findings | None:
     else:
         columns = encode_numbers(rows.y, n_rows, owner).values.T
         values, totals = [np.array([column.min(), column.max()]) for column in columns], []
-    return _Findings(schema, Size.of(n_rows, weights), _count_bytes(matrix) / n_rows, values, totals)
+    return _Findings(schema, Size.of(n_rows, weights), _count_bytes(matrix) / n_rows, values, totals, doubts)
 
 
 def _weigh(rows: Rows, encoding: Encoding) -> Size:

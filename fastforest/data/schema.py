@@ -79,6 +79,8 @@ class Schema:
     [[41.0, 1.0], [7.0, nan]]
     """
 
+    __module__ = "fastforest"  # Pickles then name the public path.
+
     n_features: int
     kinds: str
     names: np.ndarray | None

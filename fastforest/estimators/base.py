@@ -1,48 +1,57 @@
-"""What all estimators share: the fitted state, the encoding of input, and the shapes of predictions."""
+"""What all estimators share: the fitted state, its ensemble, its pickles, and the shapes of predictions."""
 
 import functools
+import inspect
 import warnings
-from typing import Any, ClassVar, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from fastforest.data.limits import MAX_ROWS
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets, encode_classes, encode_numbers
+from fastforest.estimators.docs import with_shared_docs
+from fastforest.estimators.origins import Origin, gather_first_release, origin_in
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.predictor import InfiniteInput, Predictor
-from fastforest.predict.walk import MEANS, SHARES
-from fastforest.tree.tree import Tree
+from fastforest.predict.votes import predict_labels
+from fastforest.tree.tree import STATE_VERSION, check_state_version
 
-_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+# An ensemble is made from these attributes, and from the members of `estimators_`.
+_WATCHED = frozenset({"tree_", "classes_", "schema_", "n_outputs_"})
+# Fitted state has a name that ends in an underscore, or one of these.
+_PRIVATE_STATE = frozenset({"_cache", "_origin", "_former_classes", "_scored_trees"})
 
 
-class TreeEdits:
-    """`latest` is a new object whenever any fitted estimator's `tree_` has been replaced.
+class _Edits:
+    """`latest` is a new object whenever a watched attribute of any estimator has been replaced.
 
-    While it stays, a forest with the same members has the same trees, which spares a prediction a look into each.
+    While it stays, a forest with the same members has the same trees, so a prediction need not look into each member.
     """
 
     latest = object()
 
-    def note(self) -> None:
-        self.latest = object()
+
+_edits = _Edits()
 
 
-tree_edits = TreeEdits()
+class _Entry(NamedTuple):
+    """An ensemble, and what it was made from."""
+
+    edit: object
+    members: list[Any] | None  # a copy of `estimators_`; None for a single tree
+    sources: list[Any]
+    ensemble: Ensemble
 
 
-class PredictorCache:
-    """The predictor for the trees that an estimator last held. It is full of addresses, so it pickles as empty."""
+class EnsembleCache:
+    """Holds a model's last ensemble. The entry is replaced whole, and is checked against the model before each use."""
 
-    entry: tuple[list[Tree], Predictor] | None = None
-    shortcut: tuple[object, list[Any], Predictor] | None = None  # a forest's: the latest edit, and the members then
+    entry: _Entry | None = None
 
     def __reduce__(self) -> tuple:
-        return PredictorCache, ()
+        return EnsembleCache, ()  # An ensemble is full of addresses, which mean nothing in another process.
 
 
 def describe_fit(schema: Schema, classes: list[np.ndarray] | None, n_outputs: int) -> dict[str, Any]:
@@ -57,18 +66,25 @@ def describe_fit(schema: Schema, classes: list[np.ndarray] | None, n_outputs: in
     return attributes
 
 
+def note_missing(schema: Schema, matrix: Matrix, *, is_new: bool = True) -> Schema:
+    """The schema, told which columns have missing values. Unless it `is_new`, it also keeps those of earlier fits."""
+    if not isinstance(matrix, np.ndarray) or (not is_new and schema.incomplete is None):
+        return schema  # A sparse matrix cannot have missing values.
+    is_incomplete = np.isnan(matrix.min(axis=0))
+    is_incomplete[[] if is_new else list(schema.incomplete or ())] = True
+    return schema.with_missing(is_incomplete)
+
+
 class Model(BaseEstimator):
     """A tree or a forest."""
 
     schema_: Schema
     n_features_in_: int
     n_outputs_: int
-    _cache: PredictorCache
-    # Fitted state has a name that ends in an underscore, or one of these.
-    _PRIVATE_STATE: ClassVar = ("_cache", "_sampling", "_seed", "_leaf_targets")
+    _missing = "learned"  # what its trees do with a missing value
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        """For `__init__`, with its `locals()`."""
+        """Store the parameters, from the `locals()` of `__init__`."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
         if isinstance(self, RegressorMixin) and isinstance(self.criterion, str) and self.criterion == "friedman_mse":
             self.criterion: str = "squared_error"
@@ -76,20 +92,51 @@ class Model(BaseEstimator):
             warnings.warn(message, FutureWarning, stacklevel=3)
 
     def _become_fitted(self, attributes: dict[str, Any]) -> Self:
-        """Replace the whole fitted state at once. A fit calls this last, so that a failed one changes nothing."""
-        state = self.__dict__
-        had_tree = "tree_" in state
-        for name in [name for name in state if name.endswith("_") and name[0] != "_" or name in self._PRIVATE_STATE]:
-            del state[name]
-        state.update(attributes, _cache=PredictorCache())
-        if had_tree:
-            tree_edits.note()
+        """Replace the whole fitted state. A fit calls this last, so that a failed one changes nothing."""
+        return self._swap_state(
+            {name: value for name, value in vars(self).copy().items() if not _is_fitted(name)} | attributes
+        )
+
+    def _swap_state(self, state: dict[str, Any]) -> Self:
+        """Replace all attributes in one step, so that another thread sees either the old ones or the new ones."""
+        had_tree = "tree_" in vars(self)
+        self.__dict__ = state | {"_cache": EnsembleCache()}
+        if had_tree:  # A forest may hold this estimator.
+            _edits.latest = object()
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
+        state = vars(self)
+        if name == "classes_" and name in state and "estimators_" in state:
+            # Renaming a forest's classes leaves its members with the former names, which must still count as its own.
+            state["_former_classes"] = [*state.get("_former_classes", ()), _class_lists(state)]
         super().__setattr__(name, value)
-        if name == "tree_":
-            tree_edits.note()
+        if name in _WATCHED:
+            _edits.latest = object()
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        if "_cache" in vars(twin):
+            twin._cache = EnsembleCache()
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The attributes, in a form that names none of the package's private classes."""
+        state = dict(super().__getstate__(), _state_version=STATE_VERSION)
+        origin = origin_in(state)
+        state.pop("_cache", None)
+        state.pop("_origin", None)
+        return state if origin is None else state | {"_origin": origin.plain()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = _defaults(type(self)) | state  # A parameter that is newer than the pickle gets its default.
+        check_state_version(version := state.pop("_state_version", 0))
+        if version == 0:
+            gather_first_release(state)
+        elif "_origin" in state:
+            state["_origin"] = Origin.from_plain(state["_origin"], state["tree_"])
+        super().__setstate__(state | {"_cache": EnsembleCache()} if "schema_" in state else state)
 
     @classmethod
     @functools.cache
@@ -105,78 +152,93 @@ class Model(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.multi_output = True
         return tags
 
-    def _check_fitted(self) -> None:
-        if "schema_" not in vars(self):
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with appropriate arguments before "
-                "using this estimator."
-            )
-
-    def _trees(self) -> list[Tree]:
-        raise NotImplementedError
-
     def _encode_targets(self, y: Any, n_rows: int) -> Targets:
         encode = encode_classes if isinstance(self, ClassifierMixin) else encode_numbers
         return encode(y, n_rows, type(self).__name__)
 
-    def _class_lists(self) -> list[np.ndarray] | None:
-        """The labels of each output; None for regression."""
-        if not isinstance(self, ClassifierMixin):
-            return None
-        return [self.classes_] if self.n_outputs_ == 1 else self.classes_
 
-    def _encode(self, X: Any) -> Matrix:
-        """X as the trees read it, not yet checked for infinity."""
-        schema = self.__dict__.get("schema_")
-        if type(X) is np.ndarray and schema and schema.is_plain and X.dtype in _FLOATS and X.ndim == 2:
-            n_rows, n_columns = X.shape
-            if 0 < n_rows <= MAX_ROWS and n_columns == schema.n_features:
-                return X
-        self._check_fitted()
-        return self.schema_.encode(X, type(self).__name__)
+def _is_fitted(name: str) -> bool:
+    return name.endswith("_") and name[0] != "_" or name in _PRIVATE_STATE
 
-    def _encode_finite(self, X: Any) -> Matrix:
-        matrix = self._encode(X)
-        self.schema_.refuse_infinity(matrix)
-        return matrix
 
-    def _predictor(self) -> Predictor:
-        """Made again whenever the trees have changed, as after pruning or an edit of `estimators_`."""
-        trees, entry = self._trees(), self._cache.entry
-        if entry is None or entry[0] != trees:
-            entry = self._cache.entry = trees, self._new_predictor(trees)
-        return entry[1]
+@functools.cache
+def _defaults(cls: type) -> dict[str, Any]:
+    """The default parameters of the public estimator that a class is, or derives from."""
+    public = next((base for base in cls.__mro__ if base.__module__ == "fastforest"), object)
+    return {name: parameter.default for name, parameter in inspect.signature(public).parameters.items()}
 
-    def _new_predictor(self, trees: list[Tree]) -> Predictor:
-        classes, n_levels = self._class_lists(), self.schema_.n_levels
-        n_classes = None if classes is None else max(map(len, classes))
-        for tree in trees:
-            same_columns = tree.n_levels is n_levels or np.array_equal(tree.n_levels, n_levels)
-            same_targets = (tree.n_outputs, tree.max_n_classes if tree.is_classifier else None) == (
-                self.n_outputs_,
-                n_classes,
-            )
-            if not (same_columns and same_targets and tree.missing == "learned"):
-                raise ValueError(
-                    f"This {type(self).__name__} holds a tree that was fitted on other columns or classes."
-                )
-        if not trees:
-            raise ValueError(f"This {type(self).__name__} holds no trees.")
-        return Predictor([tree._walk() for tree in trees], len(n_levels), self.n_outputs_ * (n_classes or 1))
 
-    def _sums(self, matrix: Matrix, mode: int) -> np.ndarray:
-        """The trees' predictions added up, with the outputs side by side; `mode` is one of `predict.walk`."""
-        try:
-            return self._predictor().sums(matrix, mode, getattr(self, "n_jobs", 1))
-        except InfiniteInput:
-            pass
-        self.schema_.refuse_infinity(matrix)  # which names the column
-        raise InfiniteInput
+def ensemble_of(model: Any) -> Ensemble:
+    """The current ensemble of a fitted tree or forest. A call should read it once, and take everything from it."""
+    if not isinstance(model, Model):
+        kind = f"{type(model).__module__}.{type(model).__name__}"
+        raise TypeError(f"The model must be a fastforest tree or forest estimator, not {kind}.")
+    edit, state = _edits.latest, model.__dict__
+    cache, members = state.get("_cache"), state.get("estimators_")
+    entry = cache and cache.entry
+    if entry and entry.edit is edit and (members is None or type(members) is list) and entry.members == members:
+        return entry.ensemble
 
-    def _means(self, matrix: Matrix, mode: int) -> np.ndarray:
-        sums = self._sums(matrix, mode)
-        sums /= float(len(self._cache.entry[0]))  # type: ignore[index]
-        return sums
+    if "schema_" not in state:
+        raise NotFittedError(
+            f"This {type(model).__name__} instance is not fitted yet. Call 'fit' with appropriate arguments before "
+            "using this estimator."
+        )
+    cache, state = state.setdefault("_cache", EnsembleCache()), state.copy()
+    members = list(state["estimators_"]) if isinstance(model, MetaEstimatorMixin) and "tree_" not in state else None
+    holders = None if members is None else [getattr(member, "__dict__", {}) for member in members]
+    sources = [
+        *map(state.get, sorted(_WATCHED)),
+        *(each.get(name) for each in holders or () for name in ("tree_", "_origin")),
+    ]
+    is_same = entry and entry.members == members and list(map(id, entry.sources)) == list(map(id, sources))
+    ensemble = entry.ensemble if entry and is_same else assemble(model, state, holders)
+    cache.entry = _Entry(edit, members, sources, ensemble)
+    return ensemble
+
+
+def assemble(model: Model, state: dict[str, Any], holders: list[dict[str, Any]] | None) -> Ensemble:
+    """A checked ensemble from the fitted attributes of a model and, for a forest, from those of its members."""
+    owner, classes = type(model).__name__, _class_lists(state) if isinstance(model, ClassifierMixin) else None
+    if holders is not None:
+        holders = [holder.copy() for holder in holders]  # Each tree is then read together with its own origin.
+        _check_members(owner, state["schema_"], [classes, *state.get("_former_classes", ())], holders)
+    return Ensemble(
+        owner=owner,
+        schema=state["schema_"],
+        classes=classes,
+        n_outputs=state["n_outputs_"],
+        trees=tuple(holder.get("tree_") for holder in ([state] if holders is None else holders)),  # type: ignore[misc]
+        origins=tuple(map(origin_in, holders or ())),
+        is_cart=model._missing == "learned",
+    )
+
+
+def _class_lists(state: dict[str, Any]) -> list[np.ndarray] | None:
+    if (classes := state.get("classes_")) is None:
+        return None
+    return [np.asarray(classes)] if state["n_outputs_"] == 1 else classes
+
+
+def _check_members(owner: str, schema: Schema, namings: list[Any], holders: list[dict[str, Any]]) -> None:
+    """A member from elsewhere may have as many levels and classes as the forest, and yet mean others by them."""
+    for holder in {(id(each.get("schema_")), id(each.get("classes_"))): each for each in holders}.values():
+        if not isinstance(own := holder.get("schema_"), Schema):
+            raise TypeError(f"estimators_ of this {owner} can hold fastforest's trees only, and they must be fitted.")
+        labels = _class_lists(holder) or ()
+        has_classes = any(all(map(np.array_equal, labels, naming or ())) for naming in namings)
+        has_names = own.names is None or schema.names is None or np.array_equal(own.names, schema.names)
+        if not (has_classes and has_names and own.categories == schema.categories):
+            raise ValueError(f"This {owner} holds a tree that was fitted on other columns, levels or classes.")
+
+
+def snapshot(model: Any) -> Any:
+    """A checked copy of a fitted model that no later fit or edit reaches, for readers that need its parameters too."""
+    twin = model.__copy__() if isinstance(model, Model) else model
+    if isinstance(twin, Model) and "estimators_" in vars(twin):
+        twin.estimators_ = [each.__copy__() if isinstance(each, Model) else each for each in list(twin.estimators_)]
+    ensemble_of(twin)
+    return twin
 
 
 class Classifier(ClassifierMixin):
@@ -184,30 +246,53 @@ class Classifier(ClassifierMixin):
 
     classes_: Any
 
+    @with_shared_docs
     def predict_proba(self, X: Any) -> Any:
-        """The class shares of each row's leaf, averaged over the trees; with several outputs, a list of them."""
-        return self._by_output(self._means(self._encode(X), SHARES))
+        """The class shares of each row's leaf, averaged over the trees.
 
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (rows, classes), or with several outputs a list of them
+            The columns are in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from fastforest import ExtraTreesClassifier
+        >>> ExtraTreesClassifier().fit([[0], [0], [1]], ["a", "b", "b"]).predict_proba([[0]])
+        array([[0.5, 0.5]])
+        """
+        ensemble = ensemble_of(self)
+        return ensemble.by_output(ensemble.means(ensemble.encode(X), getattr(self, "n_jobs", 1)))
+
+    @with_shared_docs
     def predict_log_proba(self, X: Any) -> Any:
+        """The natural logarithm of `predict_proba`, which is -inf for a share of 0.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (rows, classes), or with several outputs a list of them
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeClassifier
+        >>> DecisionTreeClassifier().fit([[0], [1]], ["a", "b"]).predict_log_proba([[0]])
+        array([[  0., -inf]])
+        """
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return np.log(shares) if self.n_outputs_ == 1 else [np.log(output) for output in shares]
+            return [np.log(output) for output in shares] if isinstance(shares, list) else np.log(shares)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The class with the highest share, and of equals the first."""
-        return self._winners(self._means(self._encode(X), SHARES))
-
-    def _by_output(self, table: np.ndarray) -> Any:
-        if self.n_outputs_ == 1:
-            return table
-        table = table.reshape(len(table), self.n_outputs_, -1)
-        return [table[:, output, : len(labels)].copy() for output, labels in enumerate(self.classes_)]
-
-    def _winners(self, table: np.ndarray) -> np.ndarray:
-        if self.n_outputs_ == 1:
-            return self.classes_.take(table.argmax(axis=1))
-        outputs = zip(self.classes_, self._by_output(table), strict=True)
-        return np.stack([labels.take(output.argmax(axis=1)) for labels, output in outputs], axis=1)
+    def _predict_labels(self, X: Any, is_hard: bool, n_jobs: int | None) -> np.ndarray:
+        ensemble = ensemble_of(self)
+        return predict_labels(ensemble, ensemble.encode(X), is_hard, n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -218,19 +303,24 @@ class Classifier(ClassifierMixin):
 class Regressor(RegressorMixin):
     """Prediction for a `Model` of numbers."""
 
+    @with_shared_docs
     def predict(self, X: Any) -> np.ndarray:
-        """The value of each row's leaf, averaged over the trees."""
-        means = self._means(self._encode(X), MEANS)
-        return means.ravel() if self.n_outputs_ == 1 else means
+        """The value of each row's leaf, averaged over the trees.
 
+        Parameters
+        ----------
+        {X}
 
-def ensemble_of(model: Any) -> Ensemble:
-    """The current ensemble of a fitted tree or forest. A call should read it once, and take everything from it."""
-    if not isinstance(model, Model):
-        raise TypeError(f"The model must be a fastforest tree or forest estimator, not {type(model).__name__}.")
-    model._check_fitted()
-    trees = tuple(model._trees())
-    packed = model._predictor() if hasattr(model, "estimators_") or trees[0].missing == "learned" else None
-    if not np.array_equal(trees[0].n_levels, model.schema_.n_levels):
-        raise ValueError(f"This {type(model).__name__} holds a tree that was fitted on other columns or classes.")
-    return Ensemble(model.schema_, model._class_lists(), model.n_outputs_, trees, packed)
+        Returns
+        -------
+        ndarray of shape (rows,), or with several outputs (rows, outputs)
+
+        Examples
+        --------
+        >>> from fastforest import ExtraTreesRegressor
+        >>> ExtraTreesRegressor().fit([[0], [1]], [10, 20]).predict([[1]])
+        array([20.])
+        """
+        ensemble = ensemble_of(self)
+        means = ensemble.means(ensemble.encode(X), getattr(self, "n_jobs", 1))
+        return means.ravel() if ensemble.n_outputs == 1 else means

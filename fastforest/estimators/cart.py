@@ -1,56 +1,90 @@
 """CART: binary trees for classes and for numbers."""
 
+import copy
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
-from sklearn.utils import check_random_state
+from sklearn.utils import metadata_routing
 from sklearn.utils._param_validation import StrOptions
 
-from fastforest.data.schema import Matrix, Schema
+from fastforest.data.schema import learn_schema
 from fastforest.data.targets import Targets, encode_numbers
 from fastforest.data.training import Training
+from fastforest.estimators.constraints import CART_CONSTRAINTS, CLASS_CRITERIA, NUMBER_CRITERIA
+from fastforest.estimators.docs import public_estimator, with_shared_docs
 from fastforest.estimators.parallel import grow_trees
-from fastforest.estimators.sampling import Sampling
-from fastforest.estimators.single import SingleTree, SingleTreeClassifier, SingleTreeRegressor
-from fastforest.grow.recipe import (
-    CART_CONSTRAINTS,
-    CLASS_CRITERIA,
-    NUMBER_CRITERIA,
-    check_poisson_targets,
-    make_recipe,
-)
+from fastforest.estimators.sampling import Sampling, draw_seeds
+from fastforest.estimators.single import FIT_DOC, SingleTree, SingleTreeClassifier, SingleTreeRegressor
+from fastforest.grow.recipe import check_poisson_targets, make_recipe
+from fastforest.tree.pruning import cost_complexity_prune, keep_best_leaves, stop_early
 
 _CONSTRAINTS = CART_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})]}
 
 
-def draw_seeds(random_state: Any, count: int) -> list[int]:
-    return check_random_state(random_state).randint(2**32, size=count, dtype=np.int64).tolist()
-
-
 class CartTree(SingleTree):
-    def _grow(self, schema: Schema, matrix: Matrix, targets: Targets, weights: np.ndarray | None) -> dict[str, Any]:
-        training = Training(schema, matrix, targets, n_jobs=1)
-        recipe = make_recipe(self, training)
+    """The fit of a CART tree, for classes or for numbers."""
+
+    __metadata_request__fit = {"check_input": metadata_routing.UNUSED}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        check_input: bool = True,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        self._validate_params()
+        schema, matrix = learn_schema(
+            X, categorical_features=self.categorical_features, keep_order=True, owner=type(self).__name__
+        )
+        rows = self._read_rows(schema, matrix, y, sample_weight, (X_val, y_val, sample_weight_val))
+        training = Training(schema, matrix, rows.targets, n_jobs=1)
+        # A node's best split depends on its own rows alone, so validation rows can judge the splits after the tree has
+        # grown. The limits that weigh one part of the tree against another must wait until then.
+        settings = self if rows.held_out is None else copy.copy(self).set_params(ccp_alpha=0.0, max_leaf_nodes=None)
+        recipe = make_recipe(settings, training)
+        sampling = Sampling(training.n_rows, n_draws=None, weights=rows.weights, groups=None, fingerprint=None)
         seeds = (
             [int(self.random_state)] if isinstance(self.random_state, Integral) else draw_seeds(self.random_state, 1)
         )
-        (tree,) = grow_trees(training, recipe, Sampling(training.n_rows, None, weights, None, None), seeds, n_jobs=1)
-        return {"tree_": tree, "max_features_": recipe.max_features}
+        (tree,) = grow_trees(training, recipe, sampling, seeds, n_jobs=1)
+        if rows.held_out is not None:
+            tree = stop_early(tree, rows.held_out)
+            if self.max_leaf_nodes is not None:
+                tree = keep_best_leaves(tree, int(self.max_leaf_nodes))
+            tree = cost_complexity_prune(tree, self.ccp_alpha)
+        fitted = {"tree_": tree, "max_features_": recipe.max_features}
+        return self._become_fitted(rows.describe(schema, matrix) | fitted)
+
+    fit.__doc__ = FIT_DOC
+    with_shared_docs(fit)
 
 
+@public_estimator
 class DecisionTreeClassifier(CartTree, SingleTreeClassifier):
     """A CART tree for classes, with exact splits.
 
-    The parameters that scikit-learn's tree has mean the same here. Beyond them:
+    Parameters
+    ----------
+    {parameters}
 
-    criterion : also "gain_ratio" and "misclassification".
-    categorical_features : names, indices or a mask of the columns whose numbers are level codes. Text and category
-        columns need no mention.
-    reuse_features : if False, a column is tested at most once on a path.
-    oblique : if True, a split may also test `w @ x <= t`, with `w` learned from the node's rows.
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeClassifier
+    >>> X = [[1.5, "red"], [2.0, "blue"], [0.5, "red"], [1.0, "blue"]]
+    >>> DecisionTreeClassifier().fit(X, ["yes", "no", "yes", "no"]).predict([[3.0, "red"]]).tolist()
+    ['yes']
     """
 
+    _documented_attributes = ("tree_", "max_features_", "classes_", "n_classes_")
     _parameter_constraints = _CONSTRAINTS | {
         "criterion": [CLASS_CRITERIA],
         "class_weight": [dict, list, StrOptions({"balanced"}), None],
@@ -79,12 +113,26 @@ class DecisionTreeClassifier(CartTree, SingleTreeClassifier):
         self._keep_parameters(locals())
 
 
+@public_estimator
 class DecisionTreeRegressor(CartTree, SingleTreeRegressor):
     """A CART tree for numbers, with exact splits.
 
-    The parameters that scikit-learn's tree has mean the same here. For the others, see `DecisionTreeClassifier`.
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeRegressor
+    >>> DecisionTreeRegressor(max_depth=1).fit([[0], [1], [2], [3]], [1, 3, 10, 12]).predict([[0], [9]])
+    array([ 2., 11.])
     """
 
+    _documented_attributes = ("tree_", "max_features_")
     _parameter_constraints = _CONSTRAINTS | {"criterion": [NUMBER_CRITERIA]}
 
     def __init__(
@@ -109,6 +157,6 @@ class DecisionTreeRegressor(CartTree, SingleTreeRegressor):
         self._keep_parameters(locals())
 
     def _encode_targets(self, y: Any, n_rows: int) -> Targets:
-        if self.criterion == "poisson":  # scikit-learn reports wrong values before a wrong length
+        if self.criterion == "poisson":  # scikit-learn reports wrong values before a wrong length.
             check_poisson_targets(encode_numbers(y, None, type(self).__name__).values)
         return super()._encode_targets(y, n_rows)

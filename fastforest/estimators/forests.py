@@ -1,18 +1,139 @@
-"""The four public forests, which differ in their parameters only."""
+"""The four public forests, and what those for classes and those for numbers can predict. `fit` is in bagging.py."""
 
 from typing import Any
 
-from fastforest.estimators.voting import ForestClassifier, ForestRegressor
+import numpy as np
+from sklearn.utils._param_validation import StrOptions
+
+from fastforest.estimators.bagging import Forest
+from fastforest.estimators.base import Classifier, Regressor, ensemble_of
+from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest.estimators.constraints import CLASS_CRITERIA, FOREST_CONSTRAINTS, NUMBER_CRITERIA
+from fastforest.estimators.docs import public_estimator, with_shared_docs
+from fastforest.estimators.origins import kept_targets
+from fastforest.estimators.out_of_bag import OutOfBagFigure
+from fastforest.predict.quantiles import predict_quantiles, read_quantiles
+from fastforest.predict.votes import count_votes
+
+_ATTRIBUTES = ("estimators_", "estimator_", "estimators_samples_", "oob_score_")
 
 
+class ForestClassifier(Classifier, Forest):
+    """A forest whose trees vote."""
+
+    oob_decision_function_ = OutOfBagFigure()
+    _tree_class = DecisionTreeClassifier
+    _documented_attributes = (*_ATTRIBUTES, "oob_decision_function_", "classes_", "n_classes_")
+    _parameter_constraints = FOREST_CONSTRAINTS | {
+        "criterion": [CLASS_CRITERIA],
+        "class_weight": [StrOptions({"balanced_subsample", "balanced"}), dict, list, None],
+        "voting": [StrOptions({"hard", "soft"})],
+    }
+
+    @with_shared_docs
+    def predict(self, X: Any) -> np.ndarray:
+        """The class that most trees vote for. A tie goes to the higher mean share, and then to the first class.
+
+        With `voting="soft"`, it is the class with the highest mean share.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (rows,), or with several outputs (rows, outputs)
+
+        Examples
+        --------
+        >>> from fastforest import ExtraTreesClassifier
+        >>> ExtraTreesClassifier().fit([[0], [1]], ["a", "b"]).predict([[5]]).tolist()
+        ['b']
+        """
+        voting = self.voting
+        if voting != "hard" and voting != "soft":
+            self._validate_params()
+        return self._predict_labels(X, voting == "hard", self.n_jobs)
+
+    @with_shared_docs
+    def predict_votes(self, X: Any) -> Any:
+        """How many trees vote for each class.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (rows, classes), or with several outputs a list of them
+
+        Examples
+        --------
+        >>> from fastforest import ExtraTreesClassifier
+        >>> ExtraTreesClassifier(7).fit([[0], [1]], ["a", "b"]).predict_votes([[5]])
+        array([[0, 7]])
+        """
+        ensemble = ensemble_of(self)
+        return ensemble.by_output(count_votes(ensemble, ensemble.encode(X), self.n_jobs).astype(np.intp))
+
+
+class ForestRegressor(Regressor, Forest):
+    """A forest that predicts the mean of its trees."""
+
+    oob_prediction_ = OutOfBagFigure()
+    _tree_class = DecisionTreeRegressor
+    _documented_attributes = (*_ATTRIBUTES, "oob_prediction_")
+    _parameter_constraints = FOREST_CONSTRAINTS | {"criterion": [NUMBER_CRITERIA], "keep_targets": ["boolean"]}
+
+    @with_shared_docs
+    def predict_quantiles(self, X: Any, quantiles: Any) -> np.ndarray:
+        """Quantiles of the training targets in each row's leaves, for a forest fitted with `keep_targets=True`.
+
+        Parameters
+        ----------
+        {X}
+        quantiles : float or list of float
+            The levels, from 0 to 1.
+
+        Returns
+        -------
+        ndarray of shape (rows, outputs, quantiles)
+            It lacks the axis of a single output, and that of a level given as a plain number.
+
+        Examples
+        --------
+        >>> from fastforest import ExtraTreesRegressor
+        >>> forest = ExtraTreesRegressor(keep_targets=True).fit([[0]] * 5, [1, 2, 3, 4, 50])
+        >>> forest.predict_quantiles([[0]], [0.1, 0.5, 0.9])
+        array([[ 1.,  3., 50.]])
+        """
+        ensemble = ensemble_of(self)
+        levels, kept = read_quantiles(quantiles), kept_targets(ensemble.origins)
+        return predict_quantiles(ensemble, kept, ensemble.encode_finite(X), levels, self.n_jobs)
+
+
+@public_estimator
 class RandomForestClassifier(ForestClassifier):
     """Breiman's random forest for classes, with exact splits.
 
-    The parameters that scikit-learn's forest has mean the same here. Beyond them:
+    Parameters
+    ----------
+    {parameters}
 
-    voting : "hard" predicts the majority of the trees' votes, "soft" the highest mean share, as scikit-learn does.
-    oblique : if True, each candidate split tests a random combination of numeric columns (Breiman's Forest-RC).
-    criterion, categorical_features, reuse_features : see `DecisionTreeClassifier`.
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from fastforest import RandomForestClassifier
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(oob_score=True, random_state=0).fit(X, y)
+    >>> forest.predict(X[[0, 50, 100]])
+    array([0, 1, 2])
+    >>> bool(forest.oob_score_ > 0.9)
+    True
     """
 
     def __init__(
@@ -45,13 +166,24 @@ class RandomForestClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
+@public_estimator
 class RandomForestRegressor(ForestRegressor):
     """Breiman's random forest for numbers, with exact splits.
 
-    The parameters that scikit-learn's forest has mean the same here. Beyond them:
+    Parameters
+    ----------
+    {parameters}
 
-    keep_targets : if True, the leaves remember their rows' targets, for `predict_quantiles`.
-    oblique, categorical_features, reuse_features : see `RandomForestClassifier`.
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from fastforest import RandomForestRegressor
+    >>> X, y = [[x] for x in range(100)], [2 * x for x in range(100)]
+    >>> RandomForestRegressor(random_state=0).fit(X, y).predict([[50]]).round(-1)
+    array([100.])
     """
 
     def __init__(
@@ -83,10 +215,26 @@ class RandomForestRegressor(ForestRegressor):
         self._keep_parameters(locals())
 
 
+@public_estimator
 class ExtraTreesClassifier(ForestClassifier):
-    """Extremely randomised trees for classes: each drawn feature offers one random cut, and there is no bootstrap.
+    """Extremely randomised trees for classes: each drawn column offers one random cut, and all rows are used.
 
-    For the parameters, see `RandomForestClassifier`.
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from fastforest import ExtraTreesClassifier
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = ExtraTreesClassifier(random_state=0).fit(X, y)
+    >>> forest.predict(X[[0, 50, 100]])
+    array([0, 1, 2])
     """
 
     _splitter = "random"
@@ -120,10 +268,24 @@ class ExtraTreesClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
+@public_estimator
 class ExtraTreesRegressor(ForestRegressor):
-    """Extremely randomised trees for numbers: each drawn feature offers one random cut, and there is no bootstrap.
+    """Extremely randomised trees for numbers: each drawn column offers one random cut, and all rows are used.
 
-    For the parameters, see `RandomForestRegressor`.
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from fastforest import ExtraTreesRegressor
+    >>> X, y = [[x] for x in range(100)], [2 * x for x in range(100)]
+    >>> ExtraTreesRegressor(random_state=0).fit(X, y).predict([[50]]).round(-1)
+    array([100.])
     """
 
     _splitter = "random"

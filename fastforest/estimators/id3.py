@@ -3,30 +3,35 @@
 import warnings
 from typing import Any
 
-import numpy as np
-
 from fastforest.data.columns import DATETIME, DURATION
 from fastforest.data.schema import Matrix, Schema, learn_schema
+from fastforest.estimators.docs import public_estimator
 from fastforest.estimators.quinlan import QuinlanTree
 
-_MOST_CODES = 10  # a column with more different whole numbers than this is taken to be a measurement
+_MOST_CODES = 10  # A column with more different whole numbers than this is taken to be a measurement.
 
 
+@public_estimator
 class ID3Classifier(QuinlanTree):
     """Quinlan's ID3 tree. Every column is categorical, and is tested at most once on a path.
 
-    A branch that no training row took predicts as its parent. So does a row whose value is missing or unseen.
+    A branch that no training row took predicts as its parent, and so does a row whose value is missing or unseen.
+    `categorical_features` only silences the warning about continuous columns.
 
     Parameters
     ----------
-    min_gain : a node is a leaf if no column gains this many bits.
-    max_depth : the most tests on a path.
-    min_samples_split : a node with fewer rows is a leaf. Here and below, a row counts as its weight.
-    min_samples_leaf : a split needs two branches with this many rows.
-    class_weight : a dict from class to weight, or "balanced".
-    ccp_alpha : the price of a leaf in cost-complexity pruning; 0 for none.
-    categorical_features : names, indices or a mask of the columns whose numbers are meant as levels. It only silences
-        the warning about continuous columns.
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from fastforest import ID3Classifier
+    >>> model = ID3Classifier().fit([["sun"], ["cloud"], ["rain"]], ["play", "play", "stay"])
+    >>> model.get_n_leaves(), model.predict([["rain"], ["snow"]]).tolist()
+    (3, ['stay', 'play'])
     """
 
     _missing = "stop"
@@ -51,7 +56,7 @@ class ID3Classifier(QuinlanTree):
         )
         forced = set(schema.forced)
         if times := [j for j, kind in enumerate(schema.kinds) if kind in (DATETIME, DURATION)]:
-            as_given = super()._learn_schema(X)[0]  # `forced` lists plain numbers only
+            as_given = super()._learn_schema(X)[0]  # `forced` lists only plain numbers, so dates need a second look.
             forced |= {j for j in times if j not in as_given.categories}
         if names := [repr(schema.name(j)) for j in sorted(forced) if _looks_continuous(schema.categories[j])]:
             listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
@@ -61,9 +66,6 @@ class ID3Classifier(QuinlanTree):
                 stacklevel=3,
             )
         return schema, matrix
-
-    def _means(self, matrix: Matrix, mode: int) -> np.ndarray:
-        return self.tree_.value[self.tree_._ends(matrix), 0]
 
 
 def _looks_continuous(levels: tuple) -> bool:

@@ -1,65 +1,153 @@
-"""Predictions for the training rows by the trees that never saw them."""
+"""Predictions for the training rows by the trees that never saw them, and the attributes that hold them."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
 
 from fastforest.data.schema import Matrix
+from fastforest.exceptions import OutOfBagWarning, warn_at_caller
 from fastforest.jit.threads import map_threads
-from fastforest.predict.predictor import Predictor, by_rows
+from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.votes import break_ties, count_votes
+from fastforest.predict.walk import MEANS, SHARES
+from fastforest.tree.batches import by_rows, table_chunks
 
-_BATCH = 16  # trees whose masks are held at a time
-
-
-def left_out_by(member: Any) -> np.ndarray:
-    """Which training rows a forest's member did not draw."""
-    return member._sampling.counts(member._seed) == 0
+FIGURES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 
 
-def out_of_bag_masks(forest: Any, fingerprint: int) -> Iterator[np.ndarray]:
-    """For each tree, which rows of the training data with this fingerprint it did not draw."""
-    if any(
-        getattr(member, "_sampling", None) is None or member._sampling.fingerprint != fingerprint for member in forest
-    ):
+class OutOfBagFigure:
+    """An attribute that holds only while the forest has the trees that were scored, which `_scored_trees` lists."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, forest: Any, owner: type | None = None) -> Any:
+        if forest is None:
+            return self
+        state = vars(forest)
+        if self.name not in state or is_stale(state):
+            raise AttributeError(
+                f"This {type(forest).__name__} has no attribute {self.name!r}. It comes from a fit with "
+                "oob_score=True, and holds only until the trees change. oob_curve(forest, X, y) scores the trees as "
+                "they are now."
+            )
+        return state[self.name]
+
+    def __set__(self, forest: Any, value: Any) -> None:
+        state = vars(forest)
+        drop_stale_figures(state)
+        state[self.name] = value
+        if "estimators_" in state:
+            state["_scored_trees"] = trees_in(state)
+
+    def __delete__(self, forest: Any) -> None:
+        if self.name not in vars(forest):
+            raise AttributeError(self.name)
+        del vars(forest)[self.name]
+
+
+def trees_in(state: dict[str, Any]) -> list[Any]:
+    return [getattr(member, "tree_", None) for member in state.get("estimators_", ())]
+
+
+def is_stale(state: dict[str, Any]) -> bool:
+    """Whether a forest with these attributes has other trees than were scored. Their order does not count."""
+    return "_scored_trees" in state and sorted(map(id, state["_scored_trees"])) != sorted(map(id, trees_in(state)))
+
+
+def drop_stale_figures(state: dict[str, Any]) -> None:
+    if is_stale(state):
+        for name in (*FIGURES, "_scored_trees"):
+            state.pop(name, None)
+
+
+def note_scored_trees(state: dict[str, Any]) -> dict[str, Any]:
+    """Tie any figures among these attributes to the trees that are there now."""
+    return state | {"_scored_trees": trees_in(state)} if state.keys() & FIGURES else state
+
+
+class LeftOut:
+    """Which training rows each tree did not draw, in one bit for each tree and row."""
+
+    def __init__(self, ensemble: Ensemble, n_jobs: int | None) -> None:
+        self.bits = np.array(map_threads(lambda origin: np.packbits(left_out_by(origin)), ensemble.origins, n_jobs))
+
+    def table(self, offset: int, rows: slice, trees: slice = slice(None)) -> np.ndarray:
+        """Zeros and ones of shape (trees, rows), for rows that are counted from `offset`."""
+        start, stop = offset + rows.start, offset + rows.stop
+        return np.unpackbits(self.bits[trees, start >> 3 : (stop + 7) >> 3], axis=1)[:, start & 7 :][:, : stop - start]
+
+    def count(self, rows: slice) -> np.ndarray:
+        """How many trees left each row out."""
+        batches = (slice(start, start + 16) for start in range(0, len(self.bits), 16))
+        counts = (self.table(0, rows, batch).sum(axis=0, dtype=np.uint8) for batch in batches)
+        return sum(counts, np.zeros(rows.stop - rows.start))
+
+
+def left_out_by(origin: Any) -> np.ndarray:
+    """Which training rows the tree with this origin did not draw."""
+    return origin.sampling.counts(origin.seed) == 0
+
+
+def score_out_of_bag(
+    ensemble: Ensemble,
+    matrix: Matrix,
+    targets: np.ndarray,
+    fingerprint: int,
+    *,
+    metric: Any,
+    is_hard: bool,
+    n_jobs: int | None,
+) -> dict[str, Any]:
+    """The out-of-bag attributes of a forest. `metric` is a function, or else accuracy or R² is used."""
+    n_rows, n_outputs = targets.shape
+    if n_outputs > 1 and ensemble.trees[0].max_n_classes > 2:
+        raise ValueError(
+            "The type of target cannot be used to compute OOB estimates. Got multiclass-multioutput while only the "
+            "following are supported: continuous, continuous-multioutput, binary, multiclass, multilabel-indicator."
+        )
+    if not all(each and each.sampling and each.sampling.fingerprint == fingerprint for each in ensemble.origins):
         raise ValueError(
             "Out-of-bag figures need trees that all grew on this very X and y. With warm_start on other data, set "
             "oob_score=False."
         )
-    for start in range(0, len(forest), _BATCH):
-        batch = forest[start : start + _BATCH]
-        yield from map_threads(left_out_by, batch, forest.n_jobs)
+    matrix, left_out, is_regression = by_rows(matrix), LeftOut(ensemble, n_jobs), ensemble.classes is None
+    n_trees = left_out.count(slice(0, n_rows))
+    means, winners = np.empty((n_rows, ensemble.width)), np.empty(targets.shape, np.intp)
+    for rows in table_chunks(n_rows, ensemble.width):
+        block, masks = matrix[rows], functools.partial(left_out.table, rows.start)
+        sums = ensemble.sums(block, MEANS if is_regression else SHARES, n_jobs, masks)
+        np.divide(sums, np.where(n_trees[rows] > 0, n_trees[rows], np.nan)[:, None], out=means[rows])
+        if is_hard:
+            winners[rows] = break_ties(count_votes(ensemble, block, n_jobs, masks), sums, n_outputs)
+        elif not is_regression:
+            winners[rows] = sums.reshape(len(sums), n_outputs, -1).argmax(axis=2)
+    warn_of_unseen_rows(n_trees > 0)
+
+    metric = metric if callable(metric) else r2_score if is_regression else accuracy_score
+    score = score_seen_rows(metric, targets, means if is_regression else winners, n_trees > 0)
+    if is_regression:
+        return {"oob_score_": score, "oob_prediction_": means[:, 0] if n_outputs == 1 else means}
+    shares = means if n_outputs == 1 else means.reshape(n_rows, n_outputs, -1).transpose(0, 2, 1)
+    return {"oob_score_": score, "oob_decision_function_": shares}
 
 
-def out_of_bag_sums(
-    forest: Any, matrix: Matrix, fingerprint: int, modes: Sequence[int]
-) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """A column of how many trees left each row out, NaN for none, and the sums of their predictions by mode."""
-    whole, masks, matrix = forest._predictor(), out_of_bag_masks(forest, fingerprint), by_rows(matrix)
-    n_trees = np.zeros(matrix.shape[0])
-    sums = {mode: np.zeros((matrix.shape[0], whole.width)) for mode in modes}
-    for start in range(0, len(whole.trees), _BATCH):
-        trees = whole.trees[start : start + _BATCH]
-        batch = [next(masks) for _ in trees]
-        Predictor(trees, matrix.shape[1], whole.width).add_where(matrix, batch, sums, forest.n_jobs)
-        n_trees += np.sum(batch, axis=0, dtype=np.uint8)
-    warn_of_unseen_rows(n_trees > 0, stacklevel=5)
-    return np.where(n_trees > 0, n_trees, np.nan)[:, None], sums
-
-
-def warn_of_unseen_rows(is_seen: np.ndarray, stacklevel: int) -> None:
+def warn_of_unseen_rows(is_seen: np.ndarray) -> None:
     if not is_seen.all():
-        warnings.warn(
+        message = (
             f"Some inputs do not have OOB scores: {np.count_nonzero(~is_seen)} of {len(is_seen)} rows were in every "
-            "tree's sample. They get NaN and are left out of the score; more trees would cover them.",
-            stacklevel=stacklevel,
+            "tree's sample. They get NaN and are left out of the score; more trees would cover them."
         )
+        warn_at_caller(OutOfBagWarning(message))
 
 
 def score_seen_rows(
     metric: Callable[..., float], true: np.ndarray, predicted: np.ndarray, is_seen: np.ndarray
 ) -> float:
+    """The metric on the rows that some tree left out. It gets copies, since a user's function may write to them."""
     if not is_seen.any():
         return np.nan
     pair = (true[:, 0], predicted[:, 0]) if true.shape[1] == 1 else (true, predicted)

@@ -2,26 +2,31 @@
 
 import warnings
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-import numpy as np
+from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, metadata_routing
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fastforest.data.held_out import HeldOut
-from fastforest.data.schema import Matrix, Schema
+from fastforest.data.schema import Matrix, Schema, learn_schema
 from fastforest.data.targets import Targets
-from fastforest.estimators.single import SingleTreeClassifier
+from fastforest.estimators.docs import with_shared_docs
+from fastforest.estimators.single import FIT_DOC, SingleTreeClassifier
 from fastforest.grow.quinlan.grower import QuinlanGrower
-from fastforest.grow.quinlan.search import Rules
-from fastforest.jit.decorators import frozen
 from fastforest.tree.pruning import cost_complexity_prune, stop_early
-from fastforest.tree.tree import Tree
 
 
 class QuinlanTree(SingleTreeClassifier):
-    _missing: ClassVar[str]  # of its `Tree`
+    """The fit of ID3 and C4.5. ID3 is the one that lacks `confidence` and `cut_penalty`, and chooses by plain gain."""
+
+    __metadata_request__fit = {"check_input": metadata_routing.UNUSED}
+    _documented_attributes = ("tree_", "classes_", "n_classes_")
+    _own_docs: ClassVar = {
+        "min_samples_split": ("int", "A node with fewer rows is a leaf. A row counts as its weight."),
+        "min_samples_leaf": ("int", "A split needs two branches with this many rows. A row counts as its weight."),
+        "class_weight": ('dict, "balanced" or None', "Factors for `sample_weight`, by class."),
+    }
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "max_depth": [Interval(Integral, 1, None, closed="left"), None],
         "min_samples_split": [Interval(Integral, 2, None, closed="left")],
@@ -35,6 +40,45 @@ class QuinlanTree(SingleTreeClassifier):
     min_samples_split: int
     min_samples_leaf: int
     min_gain: float
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        check_input: bool = True,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        self._validate_params()
+        schema, matrix = self._learn_schema(X)
+        rows = self._read_rows(schema, matrix, y, sample_weight, (X_val, y_val, sample_weight_val))
+        schema.refuse_infinity(matrix)
+        grower = QuinlanGrower(schema, matrix, rows.targets, rows.weights, self._missing)
+        tree = grower.grow(
+            by_ratio=self._missing == "share",
+            cut_penalty=bool(getattr(self, "cut_penalty", False)),
+            max_depth=self.max_depth,
+            min_samples_split=self.min_samples_split,
+            min_samples_leaf=self.min_samples_leaf,
+            min_gain=self.min_gain,
+        )
+        if rows.held_out is not None:
+            tree = stop_early(tree, rows.held_out)
+        if (confidence := getattr(self, "confidence", None)) is not None:
+            tree = grower.prune(tree, float(confidence), bool(self.subtree_raising))
+        tree = cost_complexity_prune(tree, self.ccp_alpha)
+        return self._become_fitted(rows.describe(schema, matrix) | {"tree_": tree})
+
+    fit.__doc__ = FIT_DOC
+    with_shared_docs(fit)
+
+    def _learn_schema(self, X: Any) -> tuple[Schema, Matrix]:
+        if sparse.issparse(X):
+            raise TypeError(f"{type(self).__name__} cannot be fitted on a sparse X: pass it dense, by X.toarray().")
+        return learn_schema(X, categorical_features=self.categorical_features, owner=type(self).__name__)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -50,36 +94,5 @@ class QuinlanTree(SingleTreeClassifier):
             )
         if len(getattr(y, "shape", ())) == 2:
             message = "A column-vector y was passed when a 1d array was expected. Please change its shape by y.ravel()."
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
+            warnings.warn(message, DataConversionWarning, stacklevel=4)
         return targets
-
-    def _grow(self, schema: Schema, matrix: Matrix, targets: Targets, weights: np.ndarray | None) -> dict[str, Any]:
-        return self._grow_while_better(schema, matrix, targets, weights, None)
-
-    def _grow_while_better(
-        self, schema: Schema, matrix: Matrix, targets: Targets, weights: np.ndarray | None, held_out: HeldOut | None
-    ) -> dict[str, Any]:
-        schema.refuse_infinity(matrix)
-        grower = QuinlanGrower(schema, matrix, targets, weights, self._missing)
-        tree = grower.grow(self._rules(grower))
-        if held_out is not None:
-            tree = stop_early(tree, held_out)
-        return {"tree_": cost_complexity_prune(self._simplify(grower, tree), self.ccp_alpha)}
-
-    def _rules(self, grower: QuinlanGrower) -> Rules:
-        """The stop rules, and a choice by gain. A row counts as its weight, but any whole row counts as one."""
-        lightest = min(float(grower.weights.min()), 1.0)
-        return Rules(
-            by_ratio=False,
-            cut_penalty=False,
-            max_depth=min(int(self.max_depth or grower.table.n_rows), grower.table.n_rows),
-            min_split_weight=float(self.min_samples_split) if self.min_samples_split > 2 else 0.0,
-            min_branch_weight=float(self.min_samples_leaf) if self.min_samples_leaf > 1 else lightest,
-            min_gain=float(self.min_gain),
-            side_share=0.0,
-            is_averaged=frozen(np.ones(grower.table.n_features, bool)),
-        )
-
-    def _simplify(self, grower: QuinlanGrower, tree: Tree) -> Tree:
-        """The algorithm's own pruning."""
-        return tree

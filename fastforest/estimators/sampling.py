@@ -2,10 +2,13 @@
 
 import functools
 import warnings
+import weakref
+from collections.abc import Collection
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from fastforest.data.limits import check_limit
 from fastforest.data.targets import only_output, read_labels
@@ -14,6 +17,19 @@ from fastforest.jit.random import below, uniform
 
 MAX_DRAWS = 2**31 - 1
 NO_WEIGHTS, _NO_GUIDE = frozen([], np.float64), frozen([], np.intp)
+_BY_FIELDS: "weakref.WeakValueDictionary[int, Sampling]" = weakref.WeakValueDictionary()
+
+
+def draw_seeds(random_state: Any, count: int, *, skip: int = 0, used: Collection[int] = ()) -> list[int]:
+    """`count` different seeds, from those after the first `skip` that the random state gives, and none that is `used`.
+
+    Skipping lets a warm start end where one fit would, and no seed comes twice because it would grow the same tree.
+    """
+    random, drawn = check_random_state(random_state), dict[int, None]()
+    while len(seeds := [seed for seed in list(drawn)[skip:] if seed not in used]) < count:
+        n_more = max(skip - len(drawn), 0) + count - len(seeds)
+        drawn |= dict.fromkeys(random.randint(2**32, size=max(n_more, len(drawn) // 8), dtype=np.int64).tolist())
+    return seeds[:count]
 
 
 class Sampling:
@@ -32,13 +48,21 @@ class Sampling:
         groups: np.ndarray | None,
         fingerprint: int | None,
     ) -> None:
-        self.n_rows, self.n_draws, self.weights, self.groups, self.fingerprint = (
-            n_rows,
-            n_draws,
-            weights,
-            groups,
-            fingerprint,
-        )
+        self.n_rows, self.n_draws, self.fingerprint = n_rows, n_draws, fingerprint
+        self.weights, self.groups = weights, groups
+
+    @functools.cached_property
+    def fields(self) -> dict[str, Any]:
+        """The constructor's arguments. It is always the same dict, so that a pickle holds it once for all trees."""
+        return {name: getattr(self, name) for name in ("n_rows", "n_draws", "weights", "groups", "fingerprint")}
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> "Sampling":
+        """Undo `fields`. The trees that shared a dict share a sampling again, and with it its table of chances."""
+        if (sampling := _BY_FIELDS.get(id(fields))) is None:
+            sampling = _BY_FIELDS[id(fields)] = cls(**fields)
+            vars(sampling)["fields"] = fields  # This keeps the id from being used again.
+        return sampling
 
     def __reduce__(self) -> tuple:
         return Sampling, (self.n_rows, self.n_draws, self.weights, self.groups, self.fingerprint)
@@ -54,6 +78,10 @@ class Sampling:
         counts = np.empty(n_units, np.int32)
         draw_counts(np.array([seed << 32], np.uint64), self.n_draws, edges, guide, counts)
         return counts if self.groups is None else counts[self.groups]
+
+    def row_weights(self, seed: int) -> np.ndarray:
+        """The weight of each row in the tree with this seed."""
+        return self.counts(seed) if self.factors is None else self.counts(seed) * self.factors
 
     @functools.cached_property
     def factors(self) -> np.ndarray | None:
@@ -72,7 +100,7 @@ class Sampling:
             return n_units, NO_WEIGHTS, _NO_GUIDE
         edges = np.cumsum(_unit_weights(self.weights, self.groups))
         edges /= edges[-1]
-        n_steps = 1 << n_units.bit_length()  # a power of two, so that the kernel finds its step without rounding
+        n_steps = 1 << n_units.bit_length()  # With a power of two, the kernel finds its step without rounding.
         return n_units, frozen(edges), frozen(np.searchsorted(edges, np.arange(n_steps) / n_steps, side="right"))
 
 

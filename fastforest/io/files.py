@@ -4,32 +4,61 @@ import os
 from pathlib import Path
 from typing import Any
 
+from fastforest.io.model_file.sections import read_model_file, write_model_file
+from fastforest.io.node_table.reader import read_node_table
+from fastforest.io.node_table.writer import write_node_table
 from fastforest.io.storage.atomic import replacing
-from fastforest.io.storage.description import check_savable
+from fastforest.io.storage.description import savable_copy
 from fastforest.io.storage.faults import naming_faults
-from fastforest.io.storage.model_file import read_model_file, write_model_file
-from fastforest.io.storage.table_reader import read_node_table
-from fastforest.io.storage.table_writer import write_node_table
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted tree or forest to one file. If this fails or is killed, a file already there stays whole.
 
-    A path that ends in ".csv" gets a single tree as a readable table, one row a node.
+    Parameters
+    ----------
+    model : a fitted tree or forest
+        A parameter that a file cannot hold, such as a callable `oob_score`, is replaced with a warning. Class labels
+        that it cannot hold raise a TypeError. For a subclass or a pipeline, use pickle.
+    path : str or path
+        A name that ends in ".csv" gets a single tree as a readable table, with one row for each node.
 
-    A parameter that a file cannot hold, such as a callable `oob_score`, is replaced with a warning. Class labels that
-    it cannot hold raise a TypeError. docs/files.md lists the types.
+    Examples
+    --------
+    >>> import os, tempfile
+    >>> from fastforest import DecisionTreeRegressor, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(DecisionTreeRegressor().fit([[0], [1]], [10, 20]), f"{folder}/tree.ff")
+    ...     os.listdir(folder)
+    ['tree.ff']
     """
-    check_savable(model)
+    model = savable_copy(model)
     write = write_node_table if _is_table(path) else write_model_file
     with replacing(Path(path)) as file:
         write(model, file)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The model that `save` wrote, whose predictions are the same bit for bit.
+    """Read a model that `save` wrote. No code in the file is run.
 
-    A file that is cut short, damaged, or in a newer format raises a ValueError that says which.
+    Parameters
+    ----------
+    path : str or path
+        A file that is cut short, damaged, or in a newer format raises a ValueError that says which.
+
+    Returns
+    -------
+    estimator
+        Its predictions are those of the saved model, bit for bit.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from fastforest import DecisionTreeRegressor, load, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(DecisionTreeRegressor().fit([[0], [1]], [10, 20]), f"{folder}/tree.csv")
+    ...     load(f"{folder}/tree.csv").predict([[1]])
+    array([20.])
     """
     read = read_node_table if _is_table(path) else read_model_file
     with Path(path).open("rb") as file, naming_faults(os.fspath(path)):

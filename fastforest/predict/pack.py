@@ -8,42 +8,106 @@ the threshold's key. A leaf links to itself and tests the row's first key, so a 
 a threshold it has `ZERO_KEY` plus a mark: ~class where it holds one class only, and else its number.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from fastforest.jit.decorators import helper, lean_kernel, wide_helper
+from fastforest.jit.decorators import address_of, frozen, helper, lean_kernel, wide_helper
 from fastforest.jit.pointers import Pointer, ahead, bare, choose, pointer_at, single_bits
-from fastforest.tree.fields import Leaves, Tests
+from fastforest.tree.compact import NO_LEAVES, Compact, leaf_nodes
+from fastforest.tree.fields import LEAF_TYPES, TEST_TYPES, Leaves, Tests
+from fastforest.tree.tree import Tree
 
-# A forest is a table with one row of addresses a tree, 0 for an empty array, so that no tree is ever copied.
+# A forest is a table with one row of addresses for each tree, so that no tree is ever copied. An empty array has 0.
 # The columns are the packed nodes, `child`, the fields of `Tests` and those of `Leaves`.
-PACKED, CHILD, TESTS, LEAVES, N_ADDRESSES = 0, 1, 2, 10, 16
-THRESHOLD, LEVEL_START, OBLIQUE_START, LEAF_START = TESTS + 1, TESTS + 3, TESTS + 5, LEAVES + 3
+_COLUMNS = ("packed", "child", *Tests._fields, *Leaves._fields)
+N_ADDRESSES = len(_COLUMNS)
+PACKED, CHILD, THRESHOLD, LEVEL_START, OBLIQUE_START, LEAF_START = map(
+    _COLUMNS.index, ("packed", "child", "threshold", "level_start", "oblique_start", "start")
+)
+_TEST_COLUMN = Tests(*map(_COLUMNS.index, Tests._fields))
+_LEAF_COLUMN = Leaves(*map(_COLUMNS.index, Leaves._fields))
+_TEST_TYPE = TEST_TYPES._replace(missing_left=np.uint8)  # Numba has no pointer to booleans.
 LOWEST_KEY, ZERO_KEY, TOP_KEY = 0, 2**31, 2**32 - 1
+
+
+class PackedTree(NamedTuple):
+    """One tree's row of the address table, and the arrays that it points into."""
+
+    addresses: list[int]
+    words: np.ndarray  # the packed nodes; empty if the tree has other splits than numeric cuts, or is too large
+    compact: Compact
+    leaves: Leaves  # as the walk reads them
+    row_steps: int  # an upper bound on the work of walking one row
+
+
+def prepare(tree: Tree) -> PackedTree:
+    """The packed form of a CART tree. It is made once, and then kept with the tree."""
+    if tree._packed is None:
+        compact, column_bits = tree._two_way(), tree.n_features.bit_length()
+        child, tests, leaves = compact.child, compact.tests, _predicting_leaves(compact, tree.is_classifier)
+        can_pack = len(child) << column_bits < 1 << 31 and not len(tests.level_start) and not len(tests.oblique_start)
+        words = np.empty(2 * len(child) * can_pack, np.uint32)
+        addresses = [address_of(array) if len(array) else 0 for array in (words, child, *tests, *leaves)]
+        depth = pack(np.array(addresses), len(child), column_bits, np.empty(len(child) // 2 + 1, np.int32))
+        n_terms = int(np.diff(tests.oblique_start).max(initial=0)) if len(tests.oblique_start) else 0
+        tree._packed = PackedTree(addresses, words, compact, leaves, depth * (1 if can_pack else 3 + n_terms))
+    return tree._packed
+
+
+def leaf_choices(tree: Tree) -> np.ndarray:
+    """What each leaf predicts, as floats of shape (leaves, outputs): a number, or the class that it votes for."""
+    _, _, compact, leaves, _ = prepare(tree)
+    if not tree.is_classifier:
+        choices = leaves.value
+    elif tree.n_outputs == 1:
+        choices = leaves.column[leaves.start[:-1]]
+    else:
+        choices = compact.value[leaf_nodes(compact.child)].argmax(axis=2)
+    return frozen(choices.reshape(-1, tree.n_outputs), np.float64)
+
+
+def _predicting_leaves(compact: Compact, is_classifier: bool) -> Leaves:
+    """The leaves as the walk reads them. Where values are stored, a class entry is its share over a weight of 1."""
+    if compact.measure != "stored":
+        return compact.leaves
+    values = compact.value[leaf_nodes(compact.child)].reshape(len(compact.leaves.weight), -1)
+    if not is_classifier:
+        return NO_LEAVES._replace(value=values.ravel())
+    is_first = np.arange(values.shape[1]) == values.argmax(axis=1)[:, None]
+    leaf, column = np.nonzero((values != 0) | is_first)
+    column = column[np.lexsort((~is_first[leaf, column], leaf))]
+    return NO_LEAVES._replace(
+        weight=np.ones(len(values)),
+        start=np.searchsorted(leaf, np.arange(len(values) + 1)).astype(np.int32),
+        column=column.astype(np.int32),
+        value=values[leaf, column],
+    )
 
 
 @helper
 def tests_at(tree: Pointer) -> Tests:
     return Tests(
-        pointer_at(tree[TESTS], np.int32),
-        pointer_at(tree[TESTS + 1], np.float64),
-        pointer_at(tree[TESTS + 2], np.uint8),
-        pointer_at(tree[TESTS + 3], np.int64),
-        pointer_at(tree[TESTS + 4], np.int32),
-        pointer_at(tree[TESTS + 5], np.int64),
-        pointer_at(tree[TESTS + 6], np.int32),
-        pointer_at(tree[TESTS + 7], np.float64),
+        pointer_at(tree[_TEST_COLUMN.feature], _TEST_TYPE.feature),
+        pointer_at(tree[_TEST_COLUMN.threshold], _TEST_TYPE.threshold),
+        pointer_at(tree[_TEST_COLUMN.missing_left], _TEST_TYPE.missing_left),
+        pointer_at(tree[_TEST_COLUMN.level_start], _TEST_TYPE.level_start),
+        pointer_at(tree[_TEST_COLUMN.level_position], _TEST_TYPE.level_position),
+        pointer_at(tree[_TEST_COLUMN.oblique_start], _TEST_TYPE.oblique_start),
+        pointer_at(tree[_TEST_COLUMN.oblique_feature], _TEST_TYPE.oblique_feature),
+        pointer_at(tree[_TEST_COLUMN.oblique_weight], _TEST_TYPE.oblique_weight),
     )
 
 
 @helper
 def leaves_at(tree: Pointer) -> Leaves:
     return Leaves(
-        pointer_at(tree[LEAVES], np.int32),
-        pointer_at(tree[LEAVES + 1], np.float64),
-        pointer_at(tree[LEAVES + 2], np.float64),
-        pointer_at(tree[LEAVES + 3], np.int32),
-        pointer_at(tree[LEAVES + 4], np.int32),
-        pointer_at(tree[LEAVES + 5], np.float64),
+        pointer_at(tree[_LEAF_COLUMN.n_samples], LEAF_TYPES.n_samples),
+        pointer_at(tree[_LEAF_COLUMN.weight], LEAF_TYPES.weight),
+        pointer_at(tree[_LEAF_COLUMN.impurity], LEAF_TYPES.impurity),
+        pointer_at(tree[_LEAF_COLUMN.start], LEAF_TYPES.start),
+        pointer_at(tree[_LEAF_COLUMN.column], LEAF_TYPES.column),
+        pointer_at(tree[_LEAF_COLUMN.value], LEAF_TYPES.value),
     )
 
 
@@ -63,9 +127,21 @@ def _key(value: float) -> np.uint32:
 
 
 @lean_kernel
-def pack(addresses: np.ndarray, n_nodes: int, column_bits: int) -> None:
-    """Fill the packed nodes of the tree with this row of addresses."""
-    _pack(bare(addresses), n_nodes, column_bits)
+def pack(addresses: np.ndarray, n_nodes: int, column_bits: int, split_depth: np.ndarray) -> int:
+    """Fill the packed nodes of the tree with this row of addresses, if it has room for them, and return its depth.
+
+    `split_depth` is scratch space with one entry for each split, and a last one that all leaves write to.
+    """
+    tree = bare(addresses)
+    if tree[PACKED]:
+        _pack(tree, n_nodes, column_bits)
+    child, depth_of, deepest = pointer_at(tree[CHILD], np.int32), bare(split_depth), 0
+    depth_of[0] = 0
+    for node in range(1, n_nodes):
+        depth = depth_of[(node - 1) >> 1] + 1
+        depth_of[choose(child[node] >= 0, child[node] >> 1, n_nodes >> 1)] = depth
+        deepest = max(deepest, depth)
+    return deepest
 
 
 @helper

@@ -8,6 +8,8 @@ from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import first_lane as lowest_bit
 from fastforest.jit.pointers import Pointer
 
+ADD_STEPS = 5  # the nanoseconds that `add` may take, with its part of `drain`
+
 
 class SparseSums(NamedTuple):
     """A bit marks each place that has a sum, and a second level of bits marks each word of those that has one set."""

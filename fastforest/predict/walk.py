@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest.jit.decorators import helper, lean_kernel, piece, wide_helper
-from fastforest.jit.pointers import Pointer, ahead, bare, choose, is_float64, pointer_at, prefetch
+from fastforest.jit.pointers import Pointer, ahead, bare, is_float64, pointer_at, prefetch
 from fastforest.predict.pack import (
     CHILD,
     LEVEL_START,
@@ -22,9 +22,10 @@ from fastforest.predict.pack import (
 from fastforest.tree.route import goes_right, tested_value
 
 TILE = 256
-STEPS = 4  # between two sweeps for rows that have arrived
+STEPS = 4  # Rows take this many steps between two sweeps for those that have arrived.
 
-# What a walk adds up. MAJORITY is votes, until the trees left cannot change the winner; LEAVES has a column a tree.
+# What a walk adds up. MAJORITY counts votes only until the remaining trees cannot change the winner. LEAVES notes the
+# node that a row reaches, in one column for each tree.
 MEANS, SHARES, VOTES, MAJORITY, LEAVES = range(5)
 
 
@@ -36,7 +37,7 @@ class Packed(NamedTuple):
 
 
 class Unpacked(NamedTuple):
-    """Any two-way trees."""
+    """Any two-way trees, read from their compact form. Category splits and oblique splits need this."""
 
     unused: int = 0
 
@@ -44,8 +45,8 @@ class Unpacked(NamedTuple):
 class Rows(NamedTuple):
     values: Pointer
     n_features: int
-    length: int  # of a row as the walk reads it; 0 if a value is infinite
-    mask: int
+    length: int  # the length of a row as the walk reads it; 0 if a value is infinite
+    mask: int  # the bits of a link that say which key of the row to test
 
 
 class Tile(NamedTuple):
@@ -77,7 +78,7 @@ def _read_unpacked_rows(form: Unpacked, X: np.ndarray) -> Rows:
 def _step(form: Packed, tree: Pointer, words: Pointer, rows: Rows, start: int, node: int) -> int:
     link, threshold = np.int64(words[2 * node]), words[2 * node + 1]
     child, key = link >> (form.column_bits + 1 & 31), form.keys[start + (link & rows.mask)]
-    if is_float64(rows.values) and key == threshold:  # only the values themselves can tell
+    if is_float64(rows.values) and key == threshold:  # The keys are rounded, so the exact values must decide.
         value = rows.values[start // rows.length * rows.n_features + (link & (1 << form.column_bits) - 1) - 1]
         return child + (value > pointer_at(tree[THRESHOLD], np.float64)[child >> 1])
     return child + (key > threshold)
@@ -98,7 +99,7 @@ def _walk_tile(form: Any, tree: Pointer, rows: Rows, tile: Tile, n: int) -> None
     nodes, starts, places, ends = tile
     words = pointer_at(tree[PACKED], np.uint32)
     while n:
-        for i in range(3):  # rows step four at a time, so those past the end must stay in bounds
+        for i in range(3):  # Rows step four at a time, so those past the end must stay in bounds.
             nodes[n + i] = starts[n + i] = 0
         for _ in range(STEPS):
             _step_all(form, tree, rows, tile, n)
@@ -116,7 +117,7 @@ def _walk_unpacked_tile(form: Unpacked, tree: Pointer, rows: Rows, tile: Tile, n
     child, values = pointer_at(tree[CHILD], np.int32), rows.values
     tests = tests_at(tree)
     for i in range(n):
-        nodes[i], ends[i] = child[0], 0  # `nodes` holds the first child here, which also names the split
+        nodes[i], ends[i] = child[0], 0  # Here `nodes` holds the first child, which also names the split.
     while n and child[0] >= 0:
         under_way = 0
         for i in range(n):
@@ -157,6 +158,7 @@ def _add_leaf(tree: Pointer, mark: int, mode: int, sums: Pointer, width: int) ->
 
 @helper
 def _drop_decided(rows: Pointer, n: int, votes: Pointer, width: int, trees_left: int) -> int:
+    """Keep in `rows` only those whose winner the remaining trees could change, and return their number."""
     undecided = 0
     for i in range(n):
         first = second = 0.0
@@ -257,16 +259,3 @@ def walk_one_row(
         tree = ahead(table, number * N_ADDRESSES)
         _add_leaf(tree, _mark(form, tree, nodes[number]), mode, bare(out), out.size)
     return True
-
-
-@lean_kernel
-def find_winners(votes: np.ndarray, winners: np.ndarray) -> bool:
-    """Note the column with the most votes in each row, or -1 for a tie. Returns whether there was one."""
-    any_tie = False
-    for i in range(len(votes)):
-        most = -1.0
-        for column in range(votes.shape[1]):
-            winners[i] = choose(votes[i, column] > most, column, choose(votes[i, column] == most, -1, winners[i]))
-            most = max(most, votes[i, column])
-        any_tie |= winners[i] < 0
-    return any_tie

@@ -1,18 +1,23 @@
-"""Checks that arrays from outside form a tree that no kernel can read past."""
+"""The one validator: it checks that arrays from outside form a tree that no kernel can read past."""
 
 from typing import Any
 
 import numpy as np
 
-from fastforest.jit.decorators import frozen
-from fastforest.tree.compact import LEAF, Arrays
+from fastforest.jit.decorators import frozen, lean_kernel
+from fastforest.jit.pointers import choose
+from fastforest.tree.compact import CLASS_MEASURES, Compact
+from fastforest.tree.fields import FIELDS, LEAF, Arrays, Leaves, Tests, tests_in
 
-_BY_NODE = ("feature", "threshold", "right", "many_way", "missing_left", "n_samples", "weight", "impurity")
 
-
-def _require(condition: object, problem: str) -> None:
-    if not np.all(condition):  # type: ignore[call-overload]
+def _require(condition: Any, problem: str) -> None:
+    if not (condition.all() if isinstance(condition, np.ndarray) else condition):
         raise ValueError(f"These arrays are not a tree: {problem}.")
+
+
+def lies_in(array: np.ndarray, least: float, beyond: float) -> bool:
+    """Whether `least <= item < beyond` for every item. NaN fails the test."""
+    return not array.size or bool(array.min() >= least and array.max() < beyond)
 
 
 def own_array(name: str, given: Any, dtype: Any) -> np.ndarray:
@@ -26,55 +31,106 @@ def own_array(name: str, given: Any, dtype: Any) -> np.ndarray:
 
 
 def check_arrays(arrays: Arrays, n_levels: np.ndarray, n_classes: np.ndarray | None, missing: str) -> None:
-    left, right, value = arrays["left"], arrays["right"], arrays["value"]
+    """Check a tree that is given node by node."""
+    left, right = arrays["left"], arrays["right"]
     _require(missing in ("learned", "stop", "share"), f"missing={missing!r} is unknown")
     _require(n_levels.ndim == 1 and n_levels.size and n_levels.min() >= 0, "n_levels needs a count for each column")
     _require(left.ndim == 1 and left.size, "there is no root")
-    for name in _BY_NODE:
-        _require(arrays[name].shape == left.shape, f"{name} needs one entry a node")
-    _require(
-        value.ndim == 3 and len(value) == len(left) and value.size, "value needs the shape (nodes, outputs, classes)"
-    )
+    for name, field in FIELDS.items():
+        _require(arrays[name].shape == left.shape or not field.is_by_node, f"{name} needs one entry a node")
+    _check_values(arrays["value"], len(left), n_classes)
+    _require(lies_in(arrays["weight"], 0, np.inf), "a weight is negative or not finite")
+
+    splits = np.flatnonzero(left != LEAF)
+    first, last = left[splits].astype(np.int64), right[splits].astype(np.int64)
+    _require(right[left == LEAF] == LEAF, "a leaf has a right child")
+    _require((splits < first) & (first <= last), "children must follow their parent")
+    order = np.argsort(first)
+    _require(np.append(first[order], len(left)) == np.append(1, last[order] + 1), "a node has no parent, or two")
+    tests, many_way = tests_in(arrays), arrays["many_way"][splits]
+    _require(lies_in(tests.feature[splits], 0, len(n_levels)), "a split tests a column that does not exist")
+    n_children = np.where(many_way, n_levels[tests.feature[splits]], 2)
+    _require(last - first + 1 == n_children, "a split has the wrong number of children")
+    _require(missing != "learned" or not many_way.any(), "a many-way split has no side for missing values")
+
+    _check_tests(tests, splits[~many_way], n_levels)
+    if len(tests.level_start):
+        _require(tests.level_start[splits[many_way]] == -1, "a many-way split has no positions")
+    n_terms = np.diff(tests.oblique_start)[splits[~many_way]].sum() if len(tests.oblique_start) else 0
+    _require(n_terms == len(tests.oblique_feature), "only two-way splits have terms")
+
+
+def check_compact(compact: Compact, n_levels: np.ndarray, n_classes: np.ndarray | None, n_outputs: int) -> None:
+    """Check a compact tree whose arrays have the right types. All but `value` are flat."""
+    child, tests, leaves, measure, value, impurity = compact
+    n_leaves = len(child) // 2 + 1
+    _require(len(child) % 2 and len(child) < 2**31 - 2, "a two-way tree needs an odd number of nodes")
+    _require(is_linked(frozen(child), np.zeros(len(child), bool)), "a node has no parent or two, or precedes it")
+    lengths = {len(tests.feature), len(tests.threshold), len(tests.missing_left)}
+    _require(lengths == {n_leaves - 1}, "a tree needs a test for each split")
+    _check_tests(tests, slice(None), n_levels)
+    _require(len(leaves.n_samples) == len(leaves.weight) == n_leaves, "a tree needs a size for each leaf")
+    _require(leaves.n_samples.min() >= 0 and lies_in(leaves.weight, 0, np.inf), "a leaf's size is out of range")
+    if measure == "stored":
+        _require(len(impurity) == len(child), "a tree needs an impurity for each node")
+        return _check_values(value, len(child), n_classes)
+    known = ("squared_error",) if n_classes is None else CLASS_MEASURES
+    _require(measure in known and n_outputs == 1, "a tree's form does not suit its model")
+    _require(leaves.weight.min() > 0, "a leaf has no weight")
+    if n_classes is not None:
+        return _check_entries(leaves, n_classes[0])
+    _require(len(leaves.value) == len(leaves.impurity) == n_leaves, "a tree needs a value for each leaf")
+    _require(np.isfinite(leaves.value), "a value is not finite")
+
+
+def _check_values(value: np.ndarray, n_nodes: int, n_classes: np.ndarray | None) -> None:
+    _require(value.ndim == 3 and len(value) == n_nodes and value.size, "value needs (nodes, outputs, classes)")
     if n_classes is None:
         _require(value.shape[2] == 1, "value needs one number an output")
     else:
         _require(n_classes.shape == value.shape[1:2] and n_classes.min() > 0, "n_classes needs a count for each output")
         _require(value.shape[2] == n_classes.max(), "value needs one share a class")
-    _require(np.isfinite(value), "a value is not finite")
-    _require(np.isfinite(arrays["weight"]) & (arrays["weight"] >= 0), "a weight is negative or not finite")
-
-    nodes = np.flatnonzero(left != LEAF)
-    first, last, feature = left[nodes].astype(np.int64), right[nodes].astype(np.int64), arrays["feature"][nodes]
-    _require(right[left == LEAF] == LEAF, "a leaf has a right child")
-    _require((nodes < first) & (first <= last), "children must follow their parent")
-    order = np.argsort(first)
-    _require(np.append(first[order], len(left)) == np.append(1, last[order] + 1), "a node has no parent, or two")
-    _require((feature >= 0) & (feature < len(n_levels)), "a split tests a column that does not exist")
-    many_way = arrays["many_way"][nodes]
-    _require(last - first + 1 == np.where(many_way, n_levels[feature], 2), "a split has the wrong number of children")
-    _require(missing != "learned" or not many_way.any(), "a many-way split has no side for missing values")
-    _require(many_way | ~np.isnan(arrays["threshold"][nodes]), "a threshold is NaN")
-    _check_levels(arrays, nodes, n_levels[feature], many_way)
-    _check_terms(arrays, len(n_levels))
+    _require(np.isfinite(value.min()) and np.isfinite(value.max()), "a value is not finite")
 
 
-def _check_levels(arrays: Arrays, nodes: np.ndarray, n_levels: np.ndarray, many_way: np.ndarray) -> None:
-    start, position = arrays["level_start"], arrays["level_position"]
-    _require(start.shape in ((0,), arrays["left"].shape) and position.ndim == 1, "level_start needs one entry a node")
+def _check_tests(tests: Tests, two_way: np.ndarray | slice, n_levels: np.ndarray) -> None:
+    """`two_way` selects the entries of `tests` that belong to two-way splits."""
+    n_entries, feature = len(tests.feature), tests.feature[two_way]
+    _require(lies_in(feature, 0, len(n_levels)), "a split tests a column that does not exist")
+    _require(not np.isnan(tests.threshold[two_way]).any(), "a threshold is NaN")
+
+    start, position = tests.level_start, tests.level_position
+    _require(start.shape in ((0,), (n_entries,)) and position.ndim == 1, "level_start needs one entry for each test")
     if start.size:
-        fits = (n_levels > 0) & ~many_way & (start[nodes] <= len(position) - n_levels.astype(np.int64))
-        _require((start[nodes] == -1) | (start[nodes] >= 0) & fits, "a category split's positions are out of range")
+        start, counts = start[two_way], n_levels[feature].astype(np.int64)
+        fits = (start >= 0) & (counts > 0) & (start <= len(position) - counts)
+        _require(fits | (start == -1), "a category split's positions are out of range")
 
-
-def _check_terms(arrays: Arrays, n_features: int) -> None:
-    start, feature, weight = arrays["oblique_start"], arrays["oblique_feature"], arrays["oblique_weight"]
-    _require(
-        start.shape in ((0,), (len(arrays["left"]) + 1,)), "oblique_start needs one entry more than there are nodes"
-    )
-    _require(feature.shape == weight.shape == (start[-1] if start.size else 0,), "the oblique arrays differ in length")
+    start, column, factor = tests.oblique_start, tests.oblique_feature, tests.oblique_weight
+    _require(start.shape in ((0,), (n_entries + 1,)), "oblique_start needs one entry more than there are tests")
+    _require(column.shape == factor.shape == (start[-1] if start.size else 0,), "the oblique arrays differ in length")
     if start.size:
         _require(start[0] == 0 and (start[:-1] <= start[1:]).all(), "oblique_start must rise from 0")
-        _require(
-            (np.diff(start) == 0) | (arrays["left"] != LEAF) & ~arrays["many_way"], "only two-way splits have terms"
-        )
-        _require((feature >= 0) & (feature < n_features) & np.isfinite(weight), "an oblique term is out of range")
+        _require(lies_in(column, 0, len(n_levels)) and np.isfinite(factor).all(), "an oblique term is out of range")
+
+
+def _check_entries(leaves: Leaves, n_classes: int) -> None:
+    start = leaves.start
+    has_lengths = len(start) == len(leaves.weight) + 1 and start[-1] == len(leaves.column) == len(leaves.value)
+    _require(has_lengths and (start[:-1] < start[1:]).all(), "a tree needs one class or more for each leaf")
+    _require(lies_in(leaves.column, 0, n_classes), "a leaf holds a class that does not exist")
+    _require(lies_in(leaves.value, 0, np.inf), "a class's weight is out of range")
+
+
+@lean_kernel
+def is_linked(child: np.ndarray, is_named: np.ndarray) -> bool:
+    """Whether an odd number of links name each split and each leaf once, with children after their parent."""
+    n_splits = len(child) // 2
+    for node in range(len(child)):
+        link = np.int64(child[node])
+        is_sound = (link & 1 == 1) & (node < link) & (link < len(child)) | (link < 0) & (~link <= n_splits)
+        place = choose(link >= 0, link >> 1, n_splits + ~link)
+        if not is_sound or is_named[place]:
+            return False
+        is_named[place] = True
+    return True

@@ -1,13 +1,13 @@
-"""Makes a `Tree` smaller. Every function returns a compacted tree, and leaves the given one as it is."""
+"""Makes a `Tree` smaller. Every function leaves the given tree as it is."""
 
 import numpy as np
 
 from fastforest.data.held_out import HeldOut
 from fastforest.jit.decorators import frozen
-from fastforest.predict.fractions import new_walk
-from fastforest.tree.compact import LEAF
-from fastforest.tree.complexity import choose_best_first, cut_weakest_links, sum_leaves
-from fastforest.tree.fractions import Walk, predict_shares
+from fastforest.tree.batches import interruptible
+from fastforest.tree.complexity import choose_best_first, cut_weakest_links, mark_unprofitable, sum_leaves
+from fastforest.tree.fields import LEAF
+from fastforest.tree.fractions import Walk, new_walk, predict_shares
 from fastforest.tree.reduced_error import (
     Credit,
     Scoring,
@@ -17,6 +17,7 @@ from fastforest.tree.reduced_error import (
     dismiss_splits,
     list_visitors,
 )
+from fastforest.tree.statistics import pool_classes
 from fastforest.tree.tree import Tree
 
 
@@ -24,10 +25,17 @@ def cost_complexity_prune(tree: Tree, alpha: float) -> Tree:
     """The smallest subtree with the least weighted impurity plus `alpha` for each leaf; for 0, the tree itself."""
     if alpha == 0:
         return tree
-    nodes = _weakest_links(tree, alpha)[0]
-    becomes_leaf = np.zeros(tree.node_count, bool)
-    becomes_leaf[nodes] = True
-    return tree._collapse(becomes_leaf) if len(nodes) else tree
+    weight, becomes_leaf = tree._read("weight"), np.zeros(tree.node_count, bool)
+    if tree._pools_classes():
+        impurity = pool_classes(tree._two_way(), weight, tree.max_n_classes).impurity
+    else:
+        impurity = tree._read("impurity")
+    cost, below = weight / weight[0] * impurity, np.empty((len(weight), 2))
+    if not mark_unprofitable(*tree._links(), cost, float(alpha), below, becomes_leaf):
+        # An alpha from the pruning path ties with a split, and must then round exactly as the path did.
+        becomes_leaf[:] = False
+        becomes_leaf[_weakest_links(tree, alpha)[0]] = True
+    return tree._collapse(becomes_leaf) if becomes_leaf.any() else tree
 
 
 def cost_complexity_path(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
@@ -37,22 +45,33 @@ def cost_complexity_path(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
 
 def stop_early(tree: Tree, held_out: HeldOut) -> Tree:
     """The tree as it would have grown, had each split needed to improve the validation score."""
-    walk, parent = new_walk(tree), tree.ancestry()[0]
-    credit, shared = _weigh_splits(tree, walk, parent, held_out)
-    walk.is_split[:] = False
-    shared.predicted[:] = walk.value[0]
-    admit_splits(walk, parent, credit, shared)
-    return tree._collapse(~walk.is_split)
+    parent, ends = tree.ancestry()[0], tree._ends(held_out.matrix)
+
+    def choose_splits(cancelled: np.ndarray) -> np.ndarray:
+        walk = new_walk(tree, cancelled)
+        credit, shared = _weigh_splits(tree, walk, parent, ends, held_out)
+        walk.is_split[:] = False
+        if len(shared.X):
+            shared.predicted[:] = walk.value[0]
+        admit_splits(walk, parent, credit, shared)
+        return walk.is_split
+
+    return tree._collapse(~interruptible(choose_splits))
 
 
 def reduced_error_prune(tree: Tree, held_out: HeldOut, strict: bool) -> Tree:
     """Bottom up, make a leaf of each split where that raises the validation score, or unless `strict`, keeps it."""
-    walk, parent = new_walk(tree), tree.ancestry()[0]
-    credit, shared = _weigh_splits(tree, walk, parent, held_out)
-    if len(shared.X):
-        predict_shares(walk, shared.X, shared.predicted)
-    dismiss_splits(walk, parent, credit, shared, strict)
-    return tree._collapse(~walk.is_split)
+    parent, ends = tree.ancestry()[0], tree._ends(held_out.matrix)
+
+    def choose_splits(cancelled: np.ndarray) -> np.ndarray:
+        walk = new_walk(tree, cancelled)
+        credit, shared = _weigh_splits(tree, walk, parent, ends, held_out)
+        if len(shared.X):
+            predict_shares(walk, shared.X, shared.predicted)
+        dismiss_splits(walk, parent, credit, shared, strict)
+        return walk.is_split
+
+    return tree._collapse(~interruptible(choose_splits))
 
 
 def keep_best_leaves(tree: Tree, n_leaves: int) -> Tree:
@@ -69,29 +88,41 @@ def drop_idle_splits(tree: Tree, least_weight: float) -> Tree:
 
 
 def _weakest_links(tree: Tree, limit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    arrays, parent = tree.arrays(), tree.ancestry()[0]
-    left, cost = arrays["left"], arrays["weight"] / arrays["weight"][0] * arrays["impurity"]
+    """The nodes that become leaves on the pruning path up to `limit`, and the alphas and impurities along it."""
+    left, parent, weight = tree._links()[0], tree.ancestry()[0], tree._read("weight")
+    cost = weight / weight[0] * tree._read("impurity")
     n_extra = sum_leaves(parent, left, np.ones(len(left))) - 1
     saving = cost - sum_leaves(parent, left, cost)
-    nodes, alphas, rises = cut_weakest_links(parent, saving, n_extra, float(limit))
+    nodes, alphas, rises = interruptible(lambda flag: cut_weakest_links(parent, saving, n_extra, float(limit), flag))
     return nodes, np.append(0.0, alphas), np.cumsum(np.append(cost[left == LEAF].sum(), rises))
 
 
-def _weigh_splits(tree: Tree, walk: Walk, parent: np.ndarray, held_out: HeldOut) -> tuple[Credit, SharedRows]:
+def _weigh_splits(
+    tree: Tree, walk: Walk, parent: np.ndarray, ends: np.ndarray, held_out: HeldOut
+) -> tuple[Credit, SharedRows]:
     """What each split does for the rows that take one path, and the other rows, whose predictions are still zero."""
     matrix, targets, weights = held_out
-    ends = tree._ends(matrix)
     is_shared = walk.is_split[ends] & (tree.missing == "share")
-    predicted = tree.value.argmax(axis=2) if tree.is_classifier else tree.value[:, :, 0]
-    scales = np.empty(0) if tree.is_classifier else _error_scales(targets, weights)
-    scoring = Scoring(*(frozen(array, np.float64) for array in (predicted, targets, weights * ~is_shared, scales)))
+    scoring = Scoring(
+        predicted=frozen(tree._node_choices(), np.float64),
+        targets=frozen(targets, np.float64),
+        weights=frozen(weights * ~is_shared, np.float64),
+        scales=frozen(np.empty(0) if tree.is_classifier else _error_scales(targets, weights)),
+    )
     credit = Credit(*np.zeros((2, tree.node_count)))
-    credit_splits(scoring, parent, frozen(ends), credit)
+    credit_splits(scoring, parent, frozen(ends), credit, walk.cancelled)
 
     X = frozen(matrix[is_shared] if is_shared.any() else np.empty((0, 0)), np.float64)
-    labels, width = targets[is_shared, 0].astype(np.intp), tree.max_n_classes
+    starts, visitors, shares = _visitors(walk, X)
     return credit, SharedRows(
-        X, labels, weights[is_shared], np.zeros((len(X), width)), *_visitors(walk, X), np.empty(width)
+        X=X,
+        labels=targets[is_shared, 0].astype(np.intp),
+        weights=weights[is_shared],
+        predicted=np.zeros((len(X), tree.max_n_classes)),
+        starts=starts,
+        visitors=visitors,
+        shares=shares,
+        trial=np.empty(tree.max_n_classes),
     )
 
 
@@ -108,7 +139,7 @@ def _visitors(walk: Walk, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
 
 def _error_scales(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each output's standard deviation, since R² averages the outputs' squared errors over their variances."""
-    shifted = targets - targets[weights.argmax()]  # so that a constant output has a variance of exactly 0
+    shifted = targets - targets[weights.argmax()]  # A constant output then has a variance of exactly 0.
     deviations = shifted - np.average(shifted, axis=0, weights=weights)
     scales = np.sqrt(np.average(deviations**2, axis=0, weights=weights))
     return np.where(scales > 0, scales, scales.max() or 1.0)

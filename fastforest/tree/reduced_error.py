@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.pointers import is_raised
 from fastforest.tree.fractions import Walk, add_shares, push_children
 
 ROUNDING = 1e-12
@@ -19,7 +20,7 @@ class Scoring(NamedTuple):
     predicted: np.ndarray  # (nodes, outputs): a class code or a number
     targets: np.ndarray  # (rows, outputs)
     weights: np.ndarray
-    scales: np.ndarray  # of each output's errors; empty for classes
+    scales: np.ndarray  # by output: what its errors are divided by; empty for classes
 
 
 class Credit(NamedTuple):
@@ -56,11 +57,14 @@ def _loss(scoring: Scoring, node: int, row: int) -> float:
 
 
 @lean_kernel
-def credit_splits(scoring: Scoring, parent: np.ndarray, ends: np.ndarray, credit: Credit) -> None:
+def credit_splits(
+    scoring: Scoring, parent: np.ndarray, ends: np.ndarray, credit: Credit, cancelled: np.ndarray
+) -> None:
+    """Credit each split on a row's path with the loss that its child saves on that row."""
     for row in range(len(ends)):
         node = ends[row]
         below = _loss(scoring, node, row)
-        while node:
+        while node and not is_raised(cancelled):
             node = parent[node]
             here = _loss(scoring, node, row)
             saved = scoring.weights[row] * (here - below)
@@ -74,7 +78,7 @@ def list_visitors(walk: Walk, X: np.ndarray, places: np.ndarray, visitors: np.nd
     """Write each visit to a split at that split's place, and move the place on. Without room, only count."""
     for row in range(len(X)):
         walk.pending[0], walk.shares[0], n_pending = 0, 1.0, 1
-        while n_pending:
+        while n_pending and not is_raised(walk.cancelled):
             n_pending -= 1
             node, share = walk.pending[n_pending], walk.shares[n_pending]
             if walk.is_split[node]:
@@ -99,6 +103,8 @@ def _switch(walk: Walk, shared: SharedRows, node: int, sign: float, commits: boo
     (`sign` 1) or taken away (-1)."""
     won = lost = 0.0
     for visit in range(shared.starts[node], shared.starts[node + 1]):
+        if is_raised(walk.cancelled):
+            break
         row, share = shared.visitors[visit], sign * shared.shares[visit]
         was_right = _winner(shared.predicted[row]) == shared.labels[row]
         changed = shared.predicted[row] if commits else shared.trial

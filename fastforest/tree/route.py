@@ -1,11 +1,12 @@
 """Which way a row goes at a split, for every kind of split."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastforest.jit.decorators import helper, lean_kernel
 from fastforest.jit.pointers import Pointer
+from fastforest.tree.batches import by_rows, dense_blocks, short_blocks
 from fastforest.tree.fields import Tests
 
 
@@ -16,7 +17,7 @@ class Nodes(NamedTuple):
     left: Pointer
     right: Pointer
     many_way: Pointer
-    routes_missing: bool  # as in CART; otherwise a missing value has no one child
+    routes_missing: bool  # False in ID3 and C4.5, where no single child takes a missing value
 
 
 @helper
@@ -49,9 +50,17 @@ def next_node(nodes: Nodes, node: int, row: Pointer) -> int:
     return nodes.left[node] + (int(value) if nodes.many_way[node] else goes_right(tests, node, value))
 
 
-@lean_kernel
-def find_ends(nodes: Nodes, X: np.ndarray, ends: np.ndarray) -> None:
+def ends_by_node(nodes: Nodes, matrix: Any, max_depth: int) -> np.ndarray:
     """The node where each row's one path ends: a leaf, or a split that cannot route its missing value."""
+    matrix, ends = by_rows(matrix), np.empty(matrix.shape[0], np.intp)
+    for part in short_blocks(len(ends), 1, 10 * max_depth, least=64):
+        for rows, block in dense_blocks(matrix, part):
+            _find_ends(nodes, block, ends[rows])
+    return ends
+
+
+@lean_kernel
+def _find_ends(nodes: Nodes, X: np.ndarray, ends: np.ndarray) -> None:
     for i in range(len(X)):
         node = 0
         while node >= 0:

@@ -1,27 +1,27 @@
-"""Passes over a finished tree. Children come after their parents, so a loop does the work of a recursion."""
+"""Passes over a tree's links. Children come after their parents, so a loop does the work of a recursion."""
 
 import numpy as np
 
-from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.decorators import frozen, lean_kernel
+
+
+def subtree_order(child: np.ndarray, root: int = 0) -> np.ndarray:
+    """The nodes of a compact tree from `root` down. Read backwards, they come left child, right child, parent."""
+    order, stack = np.empty(len(child), np.int32), np.empty(len(child), np.int32)
+    return order[: _list_subtree(frozen(child), int(root), order, stack)]
 
 
 @lean_kernel
-def add_up(left: np.ndarray, rows: np.ndarray) -> None:
-    """Make the row of every two-way split the sum of its children's rows."""
-    for node in range(len(left) - 1, -1, -1):
-        for column in range(rows.shape[1] if left[node] >= 0 else 0):
-            rows[node, column] = rows[left[node], column] + rows[left[node] + 1, column]
-
-
-@lean_kernel
-def pool_moments(left: np.ndarray, weight: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> None:
-    """Give every two-way split the mean and variance of its children together."""
-    for node in range(len(left) - 1, -1, -1):
-        a, b = left[node], left[node] + 1
-        if a >= 0:
-            share_a, share_b, gap = weight[a] / weight[node], weight[b] / weight[node], mean[b] - mean[a]
-            mean[node] = mean[a] + share_b * gap if share_b < share_a else mean[b] - share_a * gap
-            variance[node] = share_a * variance[a] + share_b * variance[b] + share_a * gap * share_b * gap
+def _list_subtree(child: np.ndarray, root: int, order: np.ndarray, stack: np.ndarray) -> int:
+    stack[0], n_pending, n_listed = root, 1, 0
+    while n_pending:
+        n_pending -= 1
+        order[n_listed] = node = stack[n_pending]
+        n_listed += 1
+        if child[node] >= 0:
+            stack[n_pending], stack[n_pending + 1] = child[node], child[node] + 1
+            n_pending += 2
+    return n_listed
 
 
 @lean_kernel

@@ -7,119 +7,162 @@ from scipy import sparse
 
 from fastforest.data.schema import learn_schema
 from fastforest.jit.decorators import frozen
-from fastforest.predict.predictor import Predictor, Walkable, by_rows, dense_blocks, make_walkable
+from fastforest.tree import statistics
 from fastforest.tree.checks import check_arrays, own_array
-from fastforest.tree.compact import (
-    LEAF,
-    NO_FEATURE,
-    NO_TESTS,
-    TEST_TYPES,
-    Arrays,
-    Compact,
-    compress,
-    expand_statistics,
-    expand_structure,
-    select_terms,
-)
-from fastforest.tree.fields import Tests
-from fastforest.tree.route import Nodes, find_ends
+from fastforest.tree.collapse import collapse_arrays, collapse_compact
+from fastforest.tree.compact import CLASS_MEASURES, Compact, compress, expand_links, expand_structure
+from fastforest.tree.fields import FIELDS, LEAF, STATISTICS, STRUCTURE, Arrays, Leaves, Tests, tests_in
+from fastforest.tree.route import Nodes, ends_by_node
 from fastforest.tree.structure import list_paths, trace_parents
 
-STRUCTURE = {"left": np.int32, "right": np.int32, "many_way": np.bool_, **TEST_TYPES._asdict()}
-STATISTICS = {"n_samples": np.int64, "weight": np.float64, "value": np.float64, "impurity": np.float64}
+STATE_VERSION = 1  # of the pickles of trees and estimators; the first release's have none
 
 
-def _array(name: str, doc: str) -> Any:
-    return property(lambda tree: tree._cached(name), doc=doc)
+def check_state_version(version: int) -> None:
+    if version > STATE_VERSION:
+        raise ValueError(
+            f"This pickle is newer than this fastforest: its state has version {version}, and this release reads up "
+            f"to {STATE_VERSION}. Upgrade to open it."
+        )
+
+
+def _array(name: str) -> Any:
+    return property(lambda tree: tree._kept(name), doc=FIELDS[name].doc)
 
 
 class Tree:
-    """A fitted tree. The root is node 0, children follow their parent, and no array can be written to.
+    """A fitted tree. The root is node 0, children follow their parent, and nothing in it can be changed.
 
-    A grown tree is kept compactly, and expands an array when it is first asked for.
+    An estimator holds one as `tree_`. A grown tree is kept compactly, and expands an array when it is first read.
 
     Parameters
     ----------
-    n_levels : the number of levels of each column, 0 for a numeric one.
-    n_classes : the number of classes of each output; None for regression.
-    missing : what a missing value does at a split. "learned" follows `missing_left` (CART), "stop" ends the path at
-        that node (ID3), and "share" goes down every branch in proportion to its weight (C4.5).
-    **arrays : the arrays by name. `missing_left`, `many_way` and those for levels and oblique splits are optional.
+    n_levels : array of int
+        The number of levels of each column; 0 for a column that is cut as a number.
+    n_classes : array of int, optional
+        The number of classes of each output; None for regression.
+    missing : {"learned", "stop", "share"}, default="learned"
+        What a missing value does at a split. It follows `missing_left` (CART), ends its path at that node (ID3), or
+        goes down every branch in proportion to its weight (C4.5).
+    **arrays : arrays
+        The arrays below, by name. `missing_left`, `many_way` and those for levels and oblique splits are optional.
+
+    Attributes
+    ----------
+    left, right, feature, threshold, missing_left, many_way : ndarray of shape (nodes,)
+        The children and the test of each node.
+    n_samples, weight, impurity : ndarray of shape (nodes,)
+        The training rows at each node.
+    value : ndarray of shape (nodes, outputs, classes or 1)
+        Class shares, or the prediction.
+    level_start, level_position, oblique_start, oblique_feature, oblique_weight : ndarray
+        The tests of category splits and oblique splits; empty in a tree that has none.
+
+    Examples
+    --------
+    >>> from fastforest import DecisionTreeRegressor, Tree
+    >>> model = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99])
+    >>> model.tree_.threshold.tolist()
+    [1.5, 0.5, -2.0, -2.0, -2.0]
+    >>> arrays = model.tree_.arrays()
+    >>> model.tree_ = Tree(n_levels=[0], **arrays | {"value": arrays["value"].clip(max=50)})
+    >>> model.predict([[2]])
+    array([50.])
     """
 
-    feature = _array("feature", "The column tested; -2 at a leaf. Of an oblique split, one of its columns.")
-    threshold = _array("threshold", "`x <= threshold` goes to `left`.")
-    left = children_left = _array("left", "The first child; -1 at a leaf.")
-    right = children_right = _array("right", "The last child; -1 at a leaf.")
-    value = _array("value", "Class shares or the prediction, of shape (nodes, outputs, classes or 1).")
-    n_samples = n_node_samples = _array("n_samples", "The distinct training rows that reach the node.")
-    weight = weighted_n_node_samples = _array("weight", "Their weight, which includes bootstrap counts.")
-    impurity = _array("impurity", "Their impurity under the tree's criterion.")
-    missing_left = missing_go_to_left = _array("missing_left", "Whether a missing value goes to `left`.")
-    many_way = _array("many_way", "Whether the node has a child a level: level code c goes to `left + c`.")
-    level_start = _array("level_start", "Where a category split's positions start, else -1; empty if there is none.")
-    level_position = _array(
-        "level_position",
-        "Level code c goes left if `level_position[level_start[node] + c] <= threshold[node]`. -1 counts as missing.",
-    )
-    oblique_start = _array("oblique_start", "A node's terms run from here to the next node's; empty if there is none.")
-    oblique_feature = _array("oblique_feature", "The column of each term.")
-    oblique_weight = _array("oblique_weight", "The factor of each term. Their sum takes the place of x.")
+    __module__ = "fastforest"  # Pickles then name the public path.
+
+    feature = _array("feature")
+    threshold = _array("threshold")
+    left = children_left = _array("left")
+    right = children_right = _array("right")
+    value = _array("value")
+    n_samples = n_node_samples = _array("n_samples")
+    weight = weighted_n_node_samples = _array("weight")
+    impurity = _array("impurity")
+    missing_left = missing_go_to_left = _array("missing_left")
+    many_way = _array("many_way")
+    level_start = _array("level_start")
+    level_position = _array("level_position")
+    oblique_start = _array("oblique_start")
+    oblique_feature = _array("oblique_feature")
+    oblique_weight = _array("oblique_weight")
 
     _compact: Compact | None
-    _arrays: Arrays
-    _walkable: Walkable | None = None
+    _arrays: Arrays  # all of them if there is no compact form, and else those that have been read
+    _packed: Any = None  # what `predict.pack.prepare` made of the tree
 
     def __init__(self, *, n_levels: Any, n_classes: Any = None, missing: str = "learned", **arrays: Any) -> None:
-        n_classes = None if n_classes is None else own_array("n_classes", n_classes, np.intp)
-        self._describe(own_array("n_levels", n_levels, np.int32), n_classes, missing)
-        flags = np.zeros(np.shape(arrays.get("left", ())), bool)
-        optional = {name: getattr(NO_TESTS, name) for name in Tests._fields[3:]} | {
-            "missing_left": flags,
-            "many_way": flags,
-        }
-        dtypes = STRUCTURE | STATISTICS
-        if unknown := arrays.keys() - dtypes.keys():
+        if unknown := arrays.keys() - FIELDS.keys():
             raise TypeError(f"A Tree has no array called {min(unknown)!r}.")
-        if absent := dtypes.keys() - arrays.keys() - optional.keys():
-            raise TypeError(f"A Tree needs the array {min(absent)!r}.")
-        self._compact = None
-        self._arrays = {name: own_array(name, (optional | arrays)[name], dtype) for name, dtype in dtypes.items()}
-        check_arrays(self._arrays, self.n_levels, self._n_classes, missing)
+        owned = {}
+        for name, field in FIELDS.items():
+            if name not in arrays and not field.is_optional:
+                raise TypeError(f"A Tree needs the array {name!r}.")
+            default = np.zeros(np.shape(arrays["left"]) if field.is_by_node else 0, field.dtype)
+            owned[name] = own_array(name, arrays.get(name, default), field.dtype)
+        n_levels = own_array("n_levels", n_levels, np.int32)
+        n_classes = None if n_classes is None else own_array("n_classes", n_classes, np.intp)
+        check_arrays(owned, n_levels, n_classes, missing)
+        self._n_levels, self._n_classes, self._missing = n_levels, n_classes, missing
+        self._compact, self._arrays = None, owned
 
     @classmethod
     def _from_compact(cls, compact: Compact, n_levels: np.ndarray, n_classes: np.ndarray | None) -> "Tree":
-        """Unchecked: for the grower's trees, and for those that a loader has checked."""
+        """Nothing is checked, so this is for the grower's trees and for those that a loader has checked."""
         tree = object.__new__(cls)
-        tree._describe(n_levels, n_classes, "learned")
+        tree._n_levels, tree._n_classes, tree._missing = n_levels, n_classes, "learned"
         tree._compact, tree._arrays = compact, {}
         return tree
 
-    def _describe(self, n_levels: np.ndarray, n_classes: np.ndarray | None, missing: str) -> None:
-        self.n_levels, self._n_classes, self.missing = n_levels, n_classes, missing
-
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_walkable": None, "_arrays": {} if self._compact else self._arrays}
+        """Plain dicts and arrays, which name none of the package's private classes."""
+        state = {name: value for name, value in vars(self).items() if name not in _PRIVATE_STATE}
+        state |= {"_version": STATE_VERSION, "n_levels": self._n_levels, "missing": self._missing}
+        if (compact := self._compact) is None:
+            return state | {"_compact": None, "_arrays": self._arrays}
+        parts = compact._asdict() | {"tests": compact.tests._asdict(), "leaves": compact.leaves._asdict()}
+        return state | {"_compact": parts, "_arrays": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _arrays={name: frozen(array) for name, array in state["_arrays"].items()})
-        for counts in (self.n_levels, self._n_classes):
+        state = dict(state)
+        check_state_version(state.pop("_version", 0))
+        state.pop("_walkable", None)  # The first release stored this as None.
+        self._n_levels, self._missing = state.pop("n_levels"), state.pop("missing")
+        if isinstance(parts := state["_compact"], dict):
+            nested: dict[str, Any] = {"tests": Tests(**parts["tests"]), "leaves": Leaves(**parts["leaves"])}
+            state["_compact"] = Compact(**parts | nested)
+        vars(self).update(state, _arrays={name: frozen(array) for name, array in state["_arrays"].items()})
+        for counts in (self._n_levels, self._n_classes):
             if counts is not None:
-                counts.flags.writeable = False  # in place, since the trees of a forest share them
+                counts.flags.writeable = False  # This is done in place, since the trees of a forest share them.
 
     def __repr__(self) -> str:
         return f"<Tree of {self.node_count} nodes>"
 
     @property
+    def n_levels(self) -> np.ndarray:
+        """The number of levels of each column; 0 for a column that is cut as a number."""
+        return self._n_levels
+
+    @property
+    def missing(self) -> str:
+        """What a missing value does at a split: "learned", "stop" or "share"."""
+        return self._missing
+
+    @property
     def is_classifier(self) -> bool:
+        """Whether `value` holds class shares."""
         return self._n_classes is not None
 
     @property
     def n_features(self) -> int:
-        return len(self.n_levels)
+        """The number of columns."""
+        return len(self._n_levels)
 
     @property
     def n_outputs(self) -> int:
+        """The number of outputs."""
         if self._n_classes is not None:
             return len(self._n_classes)
         value = self._compact.value if self._compact else self._arrays["value"]
@@ -127,31 +170,35 @@ class Tree:
 
     @property
     def n_classes(self) -> np.ndarray:
-        """Of each output; 1 for regression, as in scikit-learn."""
+        """The number of classes of each output; 1 for regression, as in scikit-learn."""
         return frozen(np.ones(self.n_outputs, np.intp)) if self._n_classes is None else self._n_classes
 
     @property
     def max_n_classes(self) -> int:
+        """The length of the last axis of `value`."""
         return 1 if self._n_classes is None else max(self._n_classes.tolist())
 
     @property
     def node_count(self) -> int:
+        """The number of nodes."""
         return len(self._compact.child if self._compact else self._arrays["left"])
 
     capacity = node_count
 
     @property
     def n_leaves(self) -> int:
+        """The number of leaves."""
         return len(self._compact.leaves.weight) if self._compact else int(np.count_nonzero(self.left == LEAF))
 
     @property
     def max_depth(self) -> int:
+        """The most splits on a path."""
         return int(self.ancestry()[1].max())
 
     @property
     def nbytes(self) -> int:
         """The memory that the tree's arrays take now."""
-        held = {id(array): array.nbytes for array in _arrays_in(self._compact, self._walkable, *self._arrays.values())}
+        held = {id(array): array.nbytes for array in _arrays_in(self._compact, self._packed, *self._arrays.values())}
         return sum(held.values())
 
     def arrays(self) -> Arrays:
@@ -159,52 +206,76 @@ class Tree:
         return self._structure() | self._statistics()
 
     def ancestry(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each node's parent, -1 for the root, and its depth, 0 for the root."""
-        structure = self._structure()
+        """Each node's parent, which is -1 for the root, and each node's depth, which is 0 for the root."""
         parent, depth = np.empty((2, self.node_count), np.intp)
-        trace_parents(structure["left"], structure["right"], parent, depth)
+        trace_parents(*self._links(), parent, depth)
         return parent, depth
 
     def compute_node_depths(self) -> np.ndarray:
-        """1 for the root, as in scikit-learn."""
+        """Each node's depth, counted from 1 for the root, as in scikit-learn."""
         return self.ancestry()[1] + 1
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
-        """Each column's decrease of weight times impurity. An oblique split's is shared equally by its columns."""
-        arrays, parent = self.arrays(), self.ancestry()[0]
-        cost, is_split = arrays["weight"] * arrays["impurity"], arrays["left"] != LEAF
+        """Each column's decrease of weight times impurity. The columns of an oblique split share its decrease equally.
+
+        Parameters
+        ----------
+        normalize : bool, default=True
+            Whether to scale the importances to a sum of 1.
+
+        Returns
+        -------
+        ndarray of shape (features,)
+        """
+        arrays, parent, weight = self._structure(), self.ancestry()[0], self._read("weight")
+        cost, is_split = weight * self._read("impurity"), arrays["left"] != LEAF
         gain = np.maximum(cost - np.bincount(parent[1:], cost[1:], len(cost)), 0)
         n_terms = np.diff(arrays["oblique_start"]) if len(arrays["oblique_start"]) else np.zeros(len(cost), np.intp)
         is_plain = is_split & (n_terms == 0)
         columns = np.concatenate([arrays["feature"][is_plain], arrays["oblique_feature"]])
         gains = np.concatenate([gain[is_plain], np.repeat(gain / np.maximum(n_terms, 1), n_terms)])
-        importances = np.bincount(columns, gains, self.n_features) / arrays["weight"][0]
+        importances = np.bincount(columns, gains, self.n_features) / weight[0]
         total = importances.sum()
         return importances / total if normalize and total > 0 else importances
 
     def apply(self, X: Any) -> np.ndarray:
-        """The node where each encoded row ends: a leaf, or in ID3 and C4.5 the split whose value it lacks."""
+        """The node where each row ends: a leaf, or in ID3 and C4.5 the split whose value the row lacks.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (rows, features)
+            Encoded rows: numbers, level codes and NaN.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         return self._ends(self._check_encoded(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """The `value` of the node where each encoded row ends, without the outputs' axis if there is one output."""
-        values = self.value[self.apply(X)]
-        return values[:, 0] if self.n_outputs == 1 else values
+        """The `value` of the node where each row ends. X is as for `apply`.
+
+        Returns
+        -------
+        ndarray of shape (rows, outputs, classes or 1), without the second axis if there is one output
+        """
+        ends = self.apply(X)
+        if self._pools_classes():  # Rows end in leaves, so the table of all nodes is not needed.
+            compact = self._two_way()
+            leaves, reached = compact.leaves, ~compact.child[ends]
+            table = sparse.csr_array((leaves.value, leaves.column, leaves.start), (self.n_leaves, self.max_n_classes))
+            shares = table[reached].toarray()
+            return np.divide(shares, leaves.weight[reached, None], out=shares)
+        return self.value[ends, 0] if self.n_outputs == 1 else self.value[ends]
 
     def decision_path(self, X: Any) -> sparse.csr_matrix:
-        """A row of ones for the nodes that each encoded row passes."""
+        """The nodes that each row passes. X is as for `apply`.
+
+        Returns
+        -------
+        CSR matrix of shape (rows, nodes), with ones along each path
+        """
         return self._paths(self.apply(X))
-
-    def _node_value(self, node: int) -> np.ndarray:
-        """`value[node]`, of shape (outputs, classes or 1), for callers that show a few nodes."""
-        return self.value[node]
-
-    def _paths(self, ends: np.ndarray) -> sparse.csr_matrix:
-        parent, depth = self.ancestry()
-        starts = np.concatenate([[0], np.cumsum(depth[ends] + 1)])
-        paths = np.empty(starts[-1], np.intp)
-        list_paths(parent, frozen(ends), starts, paths)
-        return sparse.csr_matrix((np.ones(len(paths), np.intp), paths, starts), shape=(len(ends), self.node_count))
 
     def _check_encoded(self, X: Any) -> Any:
         schema, matrix = learn_schema(X)
@@ -222,80 +293,88 @@ class Tree:
         return matrix
 
     def _ends(self, matrix: Any) -> np.ndarray:
-        if self.missing == "learned":
-            return Predictor([self._walk()], self.n_features, 1).leaves(matrix)[:, 0]
-        ends, nodes = np.empty(matrix.shape[0], np.intp), self._nodes()
-        for rows, block in dense_blocks(by_rows(matrix), slice(0, len(ends))):
-            find_ends(nodes, block, ends[rows])
-        return ends
+        from fastforest.predict.forest_table import ForestTable
+
+        if self._missing == "learned":
+            return ForestTable([self]).leaves(matrix)[:, 0]
+        return ends_by_node(self._nodes(), matrix, self.max_depth)
+
+    def _walk(self) -> Any:
+        from fastforest.predict.pack import prepare
+
+        return prepare(self)
+
+    def _paths(self, ends: np.ndarray) -> sparse.csr_matrix:
+        parent, depth = self.ancestry()
+        starts = np.concatenate([[0], np.cumsum(depth[ends] + 1)])
+        paths = np.empty(starts[-1], np.intp)
+        list_paths(parent, frozen(ends), starts, paths)
+        return sparse.csr_matrix((np.ones(len(paths), np.intp), paths, starts), shape=(len(ends), self.node_count))
+
+    def _collapse(self, becomes_leaf: np.ndarray) -> "Tree":
+        """A tree in which the marked nodes are leaves, without the nodes under them. A compact tree stays compact."""
+        if self._compact is not None:
+            smaller = collapse_compact(self._compact, becomes_leaf, self._n_levels, self.max_n_classes)
+            return Tree._from_compact(smaller, self._n_levels, self._n_classes)
+        arrays = collapse_arrays(self._arrays, becomes_leaf, self.ancestry()[0], self._n_levels)
+        return Tree(n_levels=self._n_levels, n_classes=self._n_classes, missing=self._missing, **arrays)
+
+    def _two_way(self) -> Compact:
+        """The compact form of a CART tree, also of one that was given node by node."""
+        return self._compact or compress(self._arrays)
 
     def _nodes(self) -> Nodes:
         """The structure, for kernels that call `next_node`."""
         arrays = self._structure()
-        tests = Tests(*(arrays[name] for name in Tests._fields))
-        return Nodes(tests, arrays["left"], arrays["right"], arrays["many_way"], self.missing == "learned")
+        return Nodes(tests_in(arrays), arrays["left"], arrays["right"], arrays["many_way"], self._missing == "learned")
 
-    def _walk(self) -> Walkable:
-        if self._walkable is None:
-            self._walkable = make_walkable(self._compact or compress(self._arrays), self.n_features, self.is_classifier)
-        return self._walkable
+    def _pools_classes(self) -> bool:
+        """Whether class shares are held for the leaves only, so that `value` could be far larger than the tree."""
+        return self._compact is not None and self._compact.measure in CLASS_MEASURES
 
-    def _collapse(self, becomes_leaf: np.ndarray) -> "Tree":
-        """A tree in which the marked nodes are leaves, without the nodes under them."""
-        arrays, (parent, depth) = self.arrays(), self.ancestry()
-        is_split = (arrays["left"] != LEAF) & ~becomes_leaf
-        is_kept = np.append(True, is_split[parent[1:]])
-        ancestor = np.maximum(parent, 0)
-        for _ in range(int(depth.max()).bit_length()):  # each round looks twice as far up
-            is_kept, ancestor = is_kept & is_kept[ancestor], ancestor[ancestor]
-        is_split, new_number = is_split[is_kept], np.cumsum(is_kept) - 1
+    def _node_value(self, node: int) -> np.ndarray:
+        """`value[node]`, of shape (outputs, classes or 1), without a table of nodes by classes."""
+        if self._pools_classes() and "value" not in self._arrays:
+            return statistics.class_shares(self._two_way(), self.weight, self.max_n_classes, node)[None]
+        return self.value[node]
 
-        kept = {name: arrays[name][is_kept] for name in STATISTICS}
-        at_leaves = {"feature": NO_FEATURE, "threshold": NO_FEATURE, "missing_left": False, "many_way": False}
-        kept |= {name: np.where(is_split, arrays[name][is_kept], fill) for name, fill in at_leaves.items()}
-        kept |= {name: np.where(is_split, new_number[arrays[name][is_kept]], LEAF) for name in ("left", "right")}
-        tests = Tests(*(arrays[name] for name in Tests._fields))
-        if len(tests.level_start):
-            kept |= _used_levels(
-                tests, np.where(is_split, tests.level_start[is_kept], -1), self.n_levels[kept["feature"].clip(0)]
-            )
-        if len(tests.oblique_start):
-            kept |= select_terms(
-                tests, tests.oblique_start[:-1][is_kept], np.diff(tests.oblique_start)[is_kept] * is_split
-            )
-        return Tree(n_levels=self.n_levels, n_classes=self._n_classes, missing=self.missing, **kept)
+    def _node_choices(self) -> np.ndarray:
+        """What each node predicts for each output: the code of a class, or a number."""
+        if self._pools_classes():
+            return statistics.pool_classes(self._two_way(), self._read("weight"), self.max_n_classes).winner[:, None]
+        return self._read("value").argmax(axis=2) if self.is_classifier else self._read("value")[:, :, 0]
 
-    def _cached(self, name: str) -> np.ndarray:
-        if name not in self._arrays:
-            self._arrays = self._arrays | (self._structure() if name in STRUCTURE else self._statistics())
-        return self._arrays[name]
+    def _links(self) -> tuple[np.ndarray, np.ndarray]:
+        left, right = expand_links(self._compact) if self._compact else (self._arrays["left"], self._arrays["right"])
+        return frozen(left), frozen(right)
 
     def _structure(self) -> Arrays:
         arrays = self._arrays
         if self._compact is not None and "left" not in arrays:
             arrays = expand_structure(self._compact)
-        return {name: frozen(arrays[name], dtype) for name, dtype in STRUCTURE.items()}
+        return {name: frozen(arrays[name], field.dtype) for name, field in STRUCTURE.items()}
 
     def _statistics(self) -> Arrays:
+        return {name: self._read(name) for name in STATISTICS}
+
+    def _read(self, name: str) -> np.ndarray:
+        """One of the statistics. Unlike the attribute, this does not keep it."""
+        if name in self._arrays or self._compact is None:
+            return self._arrays[name]
+        n_samples, weight = statistics.node_sizes(self._compact)
+        if name in ("n_samples", "weight"):
+            return frozen(weight if name == "weight" else n_samples)
+        expand = statistics.node_values if name == "value" else statistics.node_impurities
+        return frozen(expand(self._compact, weight, self.max_n_classes))
+
+    def _kept(self, name: str) -> np.ndarray:
         arrays = self._arrays
-        if self._compact is not None and "value" not in arrays:
-            arrays = expand_statistics(self._compact, self.max_n_classes)
-        return {name: frozen(arrays[name], dtype) for name, dtype in STATISTICS.items()}
+        if name not in arrays:  # The dict is replaced and never changed, since other threads may be reading it.
+            arrays = self._arrays = arrays | (self._structure() if name in STRUCTURE else {name: self._read(name)})
+        return arrays[name]
 
 
-def _used_levels(tests: Tests, starts: np.ndarray, lengths: np.ndarray) -> Arrays:
-    """The level arrays with only the positions that these starts refer to."""
-    is_category, size = starts >= 0, len(tests.level_position) + 1
-    if not is_category.any():
-        return {}
-    opened = np.bincount(starts[is_category], minlength=size) - np.bincount(
-        (starts + lengths)[is_category], minlength=size
-    )
-    is_used = np.cumsum(opened)[:-1] > 0
-    return {
-        "level_start": np.where(is_category, np.cumsum(is_used)[starts] - 1, -1),
-        "level_position": tests.level_position[is_used],
-    }
+_PRIVATE_STATE = ("_n_levels", "_missing", "_packed")
 
 
 def _arrays_in(*things: Any) -> list[np.ndarray]:

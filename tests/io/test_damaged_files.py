@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 
 import fastforest as ff
-from fastforest.io.storage.container import VERSION
-from fastforest.io.storage.links import is_linked, link_shape, trace_shape
-from fastforest.io.storage.trees import _COMPACT_TYPES, _NODE_TYPES
+from fastforest.io.model_file.container import VERSION
+from fastforest.io.model_file.links import link_shape, trace_shape
+from fastforest.io.model_file.trees import _COMPACT_TYPES, _NODE_TYPES
 from fastforest.jit.decorators import frozen
+from fastforest.tree.checks import is_linked
 from tests.saved_models import RECIPES, TREES, kept, rows
 
 ODD_VALUES = [None, True, -1, 0, 1, 2, 3, 40, 2**31 - 1, 2**32, 2**63, 10**30, 0.5, "", "bit", "f8", "nodes", "stored"]
@@ -189,7 +190,7 @@ def mutate(file, chance):
 
 def assert_sound(model, name):
     """Whatever loads must pass the separate checks of a `Tree`, and must run."""
-    for tree in model._trees():
+    for tree in (member.tree_ for member in getattr(model, "estimators_", [model])):
         if np.isfinite((arrays := tree.arrays())["value"]).all() and np.isfinite(arrays["weight"]).all():
             ff.Tree(n_levels=tree.n_levels, n_classes=tree._n_classes, missing=tree.missing, **arrays)
     with contextlib.suppress(ValueError):  # the columns may be others now

@@ -14,8 +14,9 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 import fastforest as ff
-from fastforest.io.storage import ragged
-from fastforest.io.storage.container import VERSION, Reader, Writer
+from fastforest.estimators.origins import Origin
+from fastforest.io.model_file import ragged
+from fastforest.io.model_file.container import VERSION, Reader, Writer
 from tests.saved_models import FIXTURES, RECIPES, answers, fitted, kept, rows, training
 
 X = np.arange(12.0).reshape(-1, 1)
@@ -47,6 +48,10 @@ def assert_same(new, old):
             assert_same(*pair)
     elif hasattr(old, "get_params"):
         assert_same(vars(new) | {"_cache": None}, vars(old) | {"_cache": None})
+    elif isinstance(old, Origin):
+        assert_same(vars(new), vars(old))
+    elif isinstance(old, ff.Schema):
+        assert new.fields() == old.fields()
     elif hasattr(old, "fingerprint"):
         assert_same(new.__reduce__()[1], old.__reduce__()[1])
     else:
@@ -81,8 +86,9 @@ def test_the_current_version_has_its_files():
 
 def test_members_share_again_what_they_shared(again):
     members = again(fitted("merged_forest")).estimators_
-    assert [member._sampling is members[0]._sampling for member in members] == [True] * 3 + [False] * 2
-    assert members[0]._leaf_targets.values is members[2]._leaf_targets.values
+    origins = [member._origin for member in members]
+    assert [each.sampling is origins[0].sampling for each in origins] == [True] * 3 + [False] * 2
+    assert origins[0].targets.values is origins[2].targets.values
     assert [member.max_depth for member in members] == [3] * 3 + [None] * 2
 
 
@@ -234,7 +240,7 @@ def test_a_failed_save_leaves_the_old_file(name, tmp_path, monkeypatch):
 def test_a_killed_save_leaves_the_old_file(tmp_path):
     (path := tmp_path / "model.ff").write_bytes(b"old")
     script = (
-        "import os, sys, fastforest as ff; from fastforest.io.storage.container import Writer\n"
+        "import os, sys, fastforest as ff; from fastforest.io.model_file.container import Writer\n"
         "Writer.finish = lambda writer, index: (writer.file.flush(), os._exit(9))\n"
         "ff.save(ff.load(sys.argv[1]), sys.argv[2])"
     )

@@ -12,11 +12,11 @@ from fastforest.grow.quinlan.parcels import DIGIT_BITS, VISIT, Descent, Draft, P
 from fastforest.grow.quinlan.prune import Pessimism, mark_reachable, prune_on
 from fastforest.grow.quinlan.search import Rules, new_scratch
 from fastforest.jit.decorators import frozen
-from fastforest.tree.compact import LEAF, NO_FEATURE
+from fastforest.tree.fields import LEAF, NO_FEATURE
 from fastforest.tree.pruning import drop_idle_splits
 from fastforest.tree.tree import Tree
 
-MAX_TREE_BYTES = 1 << 29  # a tree may pass this only with at most two nodes a row, as a binary tree has
+MAX_TREE_BYTES = 1 << 29  # A tree may be larger only while it has at most two nodes for each row, as a binary one has.
 
 
 class QuinlanGrower:
@@ -37,8 +37,30 @@ class QuinlanGrower:
         self.weights = weights[rows]
         self.table = _make_table(schema, matrix, rows, targets.values[rows, 0], len(targets.classes[0]))
 
-    def grow(self, rules: Rules) -> Tree:
+    def grow(
+        self,
+        *,
+        by_ratio: bool,
+        cut_penalty: bool,
+        max_depth: int | None,
+        min_samples_split: int,
+        min_samples_leaf: int,
+        min_gain: float,
+    ) -> Tree:
+        """The unpruned tree. A row counts as its weight, but a limit at its least value lets any row through."""
         table = self.table
+        # The gain of a column with nearly a level for each row would lift the average gain past all the others.
+        has_few_levels = table.n_levels < (0.3 * self.weights.sum() if cut_penalty else math.inf)
+        rules = Rules(
+            by_ratio=by_ratio,
+            cut_penalty=cut_penalty,
+            max_depth=min(int(max_depth or table.n_rows), table.n_rows),
+            min_split_weight=float(min_samples_split) if min_samples_split > 2 else 0.0,
+            min_branch_weight=float(min_samples_leaf) if min_samples_leaf > 1 else min(float(self.weights.min()), 1.0),
+            min_gain=float(min_gain),
+            side_share=0.1 / int(np.count_nonzero(np.bincount(table.labels))) if cut_penalty else 0.0,
+            is_averaged=frozen(has_few_levels | ~has_few_levels.any()),
+        )
         scratch = new_scratch(table.n_rows, table.n_features, table.n_classes)
         widest, most = max(int(table.n_levels.max()), 2), self._most_nodes()
         descent, path = self._start(self._empty_draft(1))
@@ -126,7 +148,7 @@ class QuinlanGrower:
         weight = class_weights.sum(axis=1)
         splits = np.flatnonzero(is_split)[np.argsort(left[is_split])]
         parent = np.append(0, np.repeat(splits, (right - left + 1)[splits]))
-        source = np.where(weight > 0, np.arange(len(weight)), parent)  # an empty branch predicts as its parent
+        source = np.where(weight > 0, np.arange(len(weight)), parent)  # An empty branch predicts as its parent.
         shares = class_weights[source] / weight[source, None]
         impurity = np.zeros(len(weight))
         impurity[weight > 0] = entr(shares[weight > 0]).sum(axis=1) / math.log(2)
@@ -142,7 +164,7 @@ class QuinlanGrower:
             value=shares[:, None, :],
             n_samples=draft.n_samples[is_kept],
             weight=weight * self.unit,
-            impurity=impurity + 0.0,  # not -0.0
+            impurity=impurity + 0.0,  # This turns -0.0 into 0.0.
         )
 
 

@@ -1,1 +1,1 @@
-"""The parts of `save` and `load`. docs/format.md describes what they write."""
+"""What the model file and the node table share: the description of a model, its values, and safe writing."""

@@ -1,7 +1,8 @@
 """What a file says of a model beside its trees: the class, parameters, columns, labels and other fitted attributes."""
 
+import inspect
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -9,9 +10,13 @@ from sklearn.base import ClassifierMixin
 import fastforest
 from fastforest.data.limits import MAX_CLASSES
 from fastforest.data.schema import Schema
-from fastforest.estimators.base import describe_fit
+from fastforest.estimators.base import describe_fit, ensemble_of, snapshot
+from fastforest.estimators.out_of_bag import drop_stale_figures
 from fastforest.io.storage.faults import Unreadable, is_count, require
 from fastforest.io.storage.values import Sink, Source, Unsavable, decode, encode
+from fastforest.jit.decorators import frozen
+from fastforest.tree.fields import Arrays
+from fastforest.tree.tree import Tree
 
 CLASS_NAMES = (
     "DecisionTreeClassifier",
@@ -30,14 +35,44 @@ _REBUILT = {
 }
 
 
-def check_savable(model: Any) -> None:
+class Traits(NamedTuple):
+    """What all trees of a model that is being read have in common."""
+
+    n_levels: np.ndarray
+    n_classes: np.ndarray | None
+    n_outputs: int
+    missing: str
+
+    @classmethod
+    def of(cls, model: Any, fitted: dict[str, Any]) -> "Traits":
+        n_classes = frozen(np.atleast_1d(fitted["n_classes_"]), np.intp) if "n_classes_" in fitted else None
+        require(model._missing == "learned" or fitted["n_outputs_"] == 1, "ID3 and C4.5 have one output")
+        return cls(fitted["schema_"].n_levels, n_classes, fitted["n_outputs_"], model._missing)
+
+    def shape_values(self, value: np.ndarray, n_nodes: int) -> np.ndarray:
+        width = 1 if self.n_classes is None else int(self.n_classes.max())
+        require(value.size == n_nodes * self.n_outputs * width, "a tree needs a value for each node")
+        return value.reshape(n_nodes, self.n_outputs, width)
+
+    def tree(self, arrays: Arrays) -> Tree:
+        """A checked tree from arrays by node."""
+        arrays = arrays | {"value": self.shape_values(arrays["value"], len(arrays["left"]))}
+        return Tree(n_levels=self.n_levels, n_classes=self.n_classes, missing=self.missing, **arrays)
+
+
+def savable_copy(model: Any) -> Any:
+    """A checked copy of the model for a writer, which other threads cannot change while it is written."""
     name = type(model).__name__
     if name not in CLASS_NAMES or type(model) is not getattr(fastforest, name):
         raise TypeError(
             f"save takes one of fastforest's own estimators, not a {type(model).__module__}.{name}. "
             "For a subclass, a pipeline or anything else, use pickle or joblib."
         )
-    model._check_fitted()
+    model = snapshot(model)
+    if ensemble_of(model).trees[0].missing != model._missing:
+        raise ValueError(f"This {name} holds a tree that was fitted on other rules for missing values.")
+    drop_stale_figures(vars(model))
+    return model
 
 
 def own_attributes(model: Any) -> dict[str, Any]:
@@ -45,7 +80,6 @@ def own_attributes(model: Any) -> dict[str, Any]:
 
 
 def write_estimator(model: Any, sink: Sink) -> dict[str, Any]:
-    check_savable(model)
     parameters, attributes = {}, {}
     for name, value in model.get_params(deep=False).items():
         try:
@@ -75,15 +109,16 @@ def read_estimator(entry: dict[str, Any], source: Source) -> tuple[Any, dict[str
 
 
 def write_model(model: Any, sink: Sink) -> dict[str, Any]:
+    ensemble = ensemble_of(model)
     try:
-        classes = encode(model._class_lists(), sink)
+        classes = encode(ensemble.classes, sink)
     except Unsavable as error:
         raise TypeError(
             f"A file cannot hold class labels of type {error}. Fit on labels that are text, numbers, booleans or "
             "dates, such as y.astype(str), or use pickle."
         ) from None
-    columns = model.schema_.fields()
-    return write_estimator(model, sink) | {"columns": columns, "outputs": model.n_outputs_, "classes": classes}
+    columns = ensemble.schema.fields()
+    return write_estimator(model, sink) | {"columns": columns, "outputs": ensemble.n_outputs, "classes": classes}
 
 
 def read_model(entry: dict[str, Any], source: Source) -> tuple[Any, dict[str, Any]]:
@@ -97,8 +132,16 @@ def read_model(entry: dict[str, Any], source: Source) -> tuple[Any, dict[str, An
         for labels in classes:
             is_list = type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype == classes[0].dtype
             require(is_list and 0 < len(labels) <= MAX_CLASSES, "its classes are not lists of labels")
-    schema = Schema(*(entry["columns"][field] for field in ("kinds", "names", "categories", "forced")))
+    schema = _read_schema(entry["columns"])
     return model, attributes | describe_fit(schema, classes, n_outputs)
+
+
+def _read_schema(columns: dict[str, Any]) -> Schema:
+    """Fields that came after version 1 have defaults. One that is unknown here changes no prediction, and is left."""
+    required = {name: columns[name] for name in ("kinds", "names", "categories", "forced")}
+    return Schema(
+        **{name: columns[name] for name in inspect.signature(Schema).parameters if name in columns} | required
+    )
 
 
 def _is_own_attribute(name: str) -> bool:

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 
 class Unreadable(ValueError):
     """A fault whose message is complete but for the file's name, as in "is cut short"."""
@@ -18,11 +16,6 @@ def require(condition: object, problem: str) -> None:
 
 def is_count(number: Any, least: int = 0, most: int = 2**63 - 1) -> bool:
     return type(number) is int and least <= number <= most
-
-
-def lies_in(array: np.ndarray, least: float, beyond: float) -> bool:
-    """Whether `least <= item < beyond` for every item, which NaN fails."""
-    return not array.size or bool(array.min() >= least and array.max() < beyond)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastforest.io.storage.faults import is_count, lies_in, require
+from fastforest.io.storage.faults import is_count, require
+from fastforest.tree.checks import lies_in
 
 _DTYPE = re.compile(r"b1|[iu][1248]|f[248]|O|[US][1-9]\d{0,7}|[Mm]8\[([1-9]\d{0,8})?(Y|M|W|D|h|m|[munpfa]?s)\]")
 _UNITS = {"U": "u4", "S": "u1", "M": "i8", "m": "i8"}  # the numbers that such arrays are made of

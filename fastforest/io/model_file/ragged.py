@@ -8,9 +8,9 @@ import numpy as np
 
 from fastforest.io.storage.faults import is_count, require
 from fastforest.io.storage.values import Sink, Source
-from fastforest.tree.compact import Arrays
+from fastforest.tree.fields import Arrays
 
-BLOCK_ITEMS = 1 << 18  # bounds what saving copies at a time, and keeps a table's codes short
+BLOCK_ITEMS = 1 << 18  # This bounds what saving copies at a time, and keeps a table's codes short.
 
 
 def blocks(sizes: Sequence[int], kinds: Sequence[Any]) -> Iterator[slice]:

@@ -9,8 +9,8 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
+from fastforest.analysis.printing import printable
 from fastforest.io.storage.faults import require
-from fastforest.plot.axes import printable
 
 CUT, LEVELS, EACH_LEVEL, SUM = "cut", "levels", "each level", "sum"  # the kinds of split
 LONGEST_CELL = 16_000  # Excel cuts at 32,767 UTF-16 units, and a character may take two

@@ -10,13 +10,12 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from fastforest.io.storage.container import check_version
-from fastforest.io.storage.description import read_model
+from fastforest.io.model_file.container import check_version
+from fastforest.io.node_table.cells import CUT, EACH_LEVEL, LEVELS, SUM, Vocabulary, gather, key_of, read_number
+from fastforest.io.storage.description import Traits, read_model
 from fastforest.io.storage.faults import Unreadable, is_count, require
-from fastforest.io.storage.table_cells import CUT, EACH_LEVEL, LEVELS, SUM, Vocabulary, gather, key_of, read_number
-from fastforest.io.storage.trees import Traits
 from fastforest.io.storage.values import Inline
-from fastforest.tree.compact import LEAF, NO_FEATURE
+from fastforest.tree.fields import STRUCTURE
 from fastforest.tree.tree import Tree
 
 _HEADER_LINES = 50  # how far down the header may stand, below titles and notes
@@ -132,10 +131,7 @@ def _in_order(rows: list[Row], n_nodes: int) -> list[Row]:
 class _Nodes:
     """Collects a tree's arrays, row by row."""
 
-    _LEAF = {
-        **{"left": LEAF, "right": LEAF, "feature": NO_FEATURE, "threshold": NO_FEATURE},
-        **{"missing_left": False, "many_way": False, "level_start": -1},
-    }
+    _LEAF = {name: field.at_leaf for name, field in STRUCTURE.items() if field.at_leaf is not None}
 
     def __init__(self, traits: Traits, words: Vocabulary) -> None:
         self.traits, self.words = traits, words

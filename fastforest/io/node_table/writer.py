@@ -7,16 +7,16 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from fastforest.estimators.forest import Forest
-from fastforest.io.storage.container import VERSION
+from fastforest.analysis.printing import shorten
+from fastforest.estimators.bagging import Forest
+from fastforest.estimators.base import ensemble_of
+from fastforest.io.model_file.container import VERSION
+from fastforest.io.node_table.cells import CUT, EACH_LEVEL, LEVELS, SUM, Vocabulary, as_text, spread
 from fastforest.io.storage.description import write_model
 from fastforest.io.storage.faults import require
-from fastforest.io.storage.table_cells import CUT, EACH_LEVEL, LEVELS, SUM, Vocabulary, as_text, spread
-from fastforest.io.storage.trees import Traits
 from fastforest.io.storage.values import Inline
-from fastforest.plot.axes import shorten
 from fastforest.plot.outline import Entry, Outline
-from fastforest.tree.compact import Arrays
+from fastforest.tree.fields import Arrays
 
 _LONGEST_BRANCH = 200
 
@@ -27,8 +27,7 @@ def write_node_table(model: Any, file: BinaryIO) -> None:
             "A CSV table holds a single tree. Save one of the forest's trees, as in save(forest[0], path), or the "
             "whole forest under a name that does not end in .csv."
         )
-    tree, words = model.tree_, Vocabulary(vars(model))
-    Traits.of(model, vars(model)).check(tree)
+    tree, words = ensemble_of(model).trees[0], Vocabulary(vars(model))
     description = {"version": VERSION, "nodes": tree.node_count} | write_model(model, Inline())
     arrays, rows = tree.arrays(), {}
     for entry in Outline(model, tree, None, None, None).walk(None):
@@ -56,7 +55,7 @@ def write_node_table(model: Any, file: BinaryIO) -> None:
     table = csv.DictWriter(text, list(headings), quoting=csv.QUOTE_NONNUMERIC)
     table.writeheader()
     table.writerows(rows[node] for node in range(tree.node_count))
-    file.write(text.getvalue().encode("utf-8-sig"))  # without the mark, Excel reads a local encoding
+    file.write(text.getvalue().encode("utf-8-sig"))  # Without the byte order mark, Excel assumes a local encoding.
 
 
 def _place_cells(entry: Entry) -> dict[str, Any]:

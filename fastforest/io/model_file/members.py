@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastforest.data.limits import MAX_ROWS
-from fastforest.estimators.base import PredictorCache, describe_fit
-from fastforest.estimators.quantiles import LeafTargets, check_leaf_targets
+from fastforest.estimators.base import describe_fit
 from fastforest.estimators.sampling import MAX_DRAWS, Sampling
+from fastforest.io.model_file.ragged import blocks, read_ragged, write_ragged
 from fastforest.io.storage.description import own_attributes, read_estimator, write_estimator
-from fastforest.io.storage.faults import is_count, lies_in, require
-from fastforest.io.storage.ragged import blocks, read_ragged, write_ragged
+from fastforest.io.storage.faults import is_count, require
 from fastforest.io.storage.values import Sink, Source
+from fastforest.predict.quantiles import LeafTargets, check_leaf_targets
+from fastforest.tree.checks import lies_in
 from fastforest.tree.tree import Tree
 
 Item = TypeVar("Item")
@@ -49,22 +50,22 @@ def read_members(entry: dict[str, Any], forest: Any, fitted: dict[str, Any], tre
     for each in entry["templates"]:
         template, attributes = read_estimator(each, source)
         require(type(template) is forest._tree_class, "a member does not suit its forest")
-        require(len(attributes) <= 64, "a member has too many attributes")  # each member gets a copy
+        require(len(attributes) <= 64, "a member has too many attributes")  # Each member gets a copy of them.
         templates.append(vars(template) | attributes | description)
     members = []
     chosen, states = _choose(templates, entry["template"], len(trees)), entry["random_state"]
     require(len(states) == len(trees), "each tree needs its random_state")
     for tree, shared, state in zip(trees, chosen, states, strict=True):
         members.append(object.__new__(forest._tree_class))
-        vars(members[-1]).update(shared, tree_=tree, _cache=PredictorCache())
+        vars(members[-1]).update(shared, tree_=tree)
         if state is not None:
             members[-1].random_state = state
     return members
 
 
-def write_sampling(members: list, sink: Sink) -> dict[str, Any] | None:
-    samplings, numbers = _distinct([getattr(member, "_sampling", None) for member in members], id)
-    seeds = [None if number is None else int(member._seed) for member, number in zip(members, numbers, strict=True)]
+def write_sampling(origins: Sequence[Any], sink: Sink) -> dict[str, Any] | None:
+    samplings, numbers = _distinct([origin and origin.sampling for origin in origins], id)
+    seeds = [None if number is None else int(origin.seed) for origin, number in zip(origins, numbers, strict=True)]
     recipes = [
         {
             "rows": int(each.n_rows),
@@ -78,16 +79,16 @@ def write_sampling(members: list, sink: Sink) -> dict[str, Any] | None:
     return {"recipes": recipes, "recipe": numbers, "seed": seeds} if recipes else None
 
 
-def read_sampling(entry: dict[str, Any], members: list, source: Source) -> None:
+def read_sampling(entry: dict[str, Any], n_trees: int, source: Source) -> tuple[list, list]:
+    """Each tree's sampling or None, and its seed."""
     recipes = [_read_recipe(each, source) for each in entry["recipes"]]
     sizes = {(each.fingerprint, each.n_rows) for each in recipes if each.fingerprint is not None}
     require(len(sizes) == len(dict(sizes)), "two samples of the same data differ in their number of rows")
-    samplings = _choose(recipes, entry["recipe"], len(members))
-    require(len(entry["seed"]) == len(members), "each tree needs its seed")
-    for member, sampling, seed in zip(members, samplings, entry["seed"], strict=True):
-        if sampling is not None:
-            require(is_count(seed, 0, 2**32 - 1), "a seed is out of range")
-            member._sampling, member._seed = sampling, seed
+    samplings, seeds = _choose(recipes, entry["recipe"], n_trees), entry["seed"]
+    require(len(seeds) == n_trees, "each tree needs its seed")
+    for sampling, seed in zip(samplings, seeds, strict=True):
+        require(sampling is None or is_count(seed, 0, 2**32 - 1), "a seed is out of range")
+    return samplings, seeds
 
 
 def _read_recipe(entry: dict[str, Any], source: Source) -> Sampling:
@@ -104,34 +105,36 @@ def _read_recipe(entry: dict[str, Any], source: Source) -> Sampling:
     return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"])
 
 
-def write_targets(members: list, sink: Sink) -> dict[str, Any] | None:
-    everyone = [getattr(member, "_leaf_targets", None) for member in members]
+def write_targets(origins: Sequence[Any], sink: Sink) -> dict[str, Any] | None:
+    everyone = [origin and origin.targets for origin in origins]
     scales, numbers = _distinct([kept and kept.values for kept in everyone], id)
-    keepers = [member for member, kept in zip(members, everyone, strict=True) if kept]
-    entries = []
-    for block in blocks([member._leaf_targets.ranks.size for member in keepers], [None] * len(keepers)):
-        records = []
-        for member in keepers[block]:
-            check_leaf_targets(kept := member._leaf_targets, member.tree_)
-            records.append({"counts": np.diff(kept.starts), "ranks": kept.ranks, "shares": kept.shares})
+    keepers, entries = list(filter(None, everyone)), []
+    for block in blocks([kept.ranks.size for kept in keepers], [None] * len(keepers)):
+        records = [
+            {"counts": np.diff(kept.starts), "ranks": kept.ranks, "shares": kept.shares} for kept in keepers[block]
+        ]
         entries.append(write_ragged(records, _TARGET_TYPES, sink))
     return {"scales": list(map(sink.put, scales)), "scale": numbers, "blocks": entries} if scales else None
 
 
-def read_targets(entry: dict[str, Any], members: list, source: Source) -> None:
-    n_outputs = members[0].n_outputs_
+def read_targets(entry: dict[str, Any], trees: list[Tree], source: Source) -> list[LeafTargets | None]:
+    n_outputs = trees[0].n_outputs
     scales = [source.get(each, np.float64).reshape(n_outputs, -1) for each in entry["scales"]]
     for values in scales:
         require(np.isfinite(values).all() and (values[:, :-1] <= values[:, 1:]).all(), "its targets are not sorted")
-    chosen = _choose(scales, entry["scale"], len(members))
-    keepers = [(member, values) for member, values in zip(members, chosen, strict=True) if values is not None]
+    chosen = _choose(scales, entry["scale"], len(trees))
+    keepers = [number for number, values in enumerate(chosen) if values is not None]
     records = [record for block in entry["blocks"] for record in read_ragged(block, _TARGET_TYPES, source)]
     require(len(records) == len(keepers), "a tree lacks the targets that it kept")
-    for (member, values), record in zip(keepers, records, strict=True):
+    found: list[LeafTargets | None] = [None] * len(trees)
+    for number, record in zip(keepers, records, strict=True):
         starts = np.zeros(len(record["counts"]) + 1, np.int32)
         np.add.accumulate(record["counts"], out=starts[1:])
-        member._leaf_targets = LeafTargets(starts, record["ranks"].reshape(n_outputs, -1), record["shares"], values)
-        check_leaf_targets(member._leaf_targets, member.tree_)
+        kept = found[number] = LeafTargets(
+            starts, record["ranks"].reshape(n_outputs, -1), record["shares"], chosen[number]
+        )
+        check_leaf_targets(kept, trees[number])
+    return found
 
 
 def _distinct(items: Sequence[Item | None], key: Callable[[Item], Hashable]) -> tuple[list[Item], list[int | None]]:

@@ -33,21 +33,7 @@ def link_shape(is_split: np.ndarray, child: np.ndarray, stack: np.ndarray) -> bo
             return False
         left = 2 * n_splits + 1
         child[stack[top]] = choose(is_split[step], left, ~(step - n_splits))
-        stack[top], stack[top + 1] = left + 1, left  # after a leaf, these lie above the top
+        stack[top], stack[top + 1] = left + 1, left  # After a leaf, these lie above the top.
         top += choose(is_split[step], 1, -1)
         n_splits += is_split[step]
     return top < 0
-
-
-@lean_kernel
-def is_linked(child: np.ndarray, is_named: np.ndarray) -> bool:
-    """Whether an odd number of links name each split and leaf once, with children after their parent."""
-    n_splits = len(child) // 2
-    for node in range(len(child)):
-        link = np.int64(child[node])
-        is_sound = (link & 1 == 1) & (node < link) & (link < len(child)) | (link < 0) & (~link <= n_splits)
-        place = choose(link >= 0, link >> 1, n_splits + ~link)
-        if not is_sound or is_named[place]:
-            return False
-        is_named[place] = True
-    return True

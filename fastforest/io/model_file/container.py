@@ -8,14 +8,15 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from fastforest.io.storage.faults import Unreadable, is_count, lies_in, require
+from fastforest.io.storage.faults import Unreadable, is_count, require
+from fastforest.tree.checks import lies_in
 
 MAGIC = b"\x89FFOREST"
-VERSION = 1
+VERSION = 2
 _FIELDS = struct.Struct("<8sIQQI")  # magic, version, size of the file, start of the index, checksum of the body
-_PREFIX_SIZE = _FIELDS.size + 4  # with the fields' own checksum, which tells a newer file from a damaged one
+_PREFIX_SIZE = _FIELDS.size + 4  # The fields have their own checksum, which tells a newer file from a damaged one.
 _TYPES = {name: np.dtype("<" + name) for name in ("u1", "i1", "u2", "i2", "f2", "u4", "i4", "f4", "u8", "i8", "f8")}
-_LEAST_TABLED = 64  # fewer items do not repay a table's entry in the index
+_LEAST_TABLED = 64  # Fewer items do not repay a table's entry in the index.
 
 
 def check_version(version: int) -> None:
@@ -76,7 +77,7 @@ class Reader:
             return self._view(reference, dtype).astype(dtype)
         table, codes = self._view(reference["table"], dtype).astype(dtype), self._view(reference["codes"], np.int64)
         require(lies_in(codes, 0, len(table)), "a code lies outside its table")
-        return table.take(codes.astype(np.intp), mode="clip")  # the quickest mode
+        return table.take(codes.astype(np.intp), mode="clip")  # This is the quickest mode.
 
     def _view(self, reference: Any, dtype: Any) -> np.ndarray:
         name, count, start = reference
@@ -125,12 +126,12 @@ def _narrowest(array: np.ndarray) -> tuple[str, np.ndarray]:
             return np.array_equal(items.astype(dtype).astype(array.dtype).view(bits), items.view(bits))
 
     def holds(dtype: Any) -> bool:
-        return survives(array[:256], dtype) and survives(array, dtype)  # most types fail early
+        return survives(array[:256], dtype) and survives(array, dtype)  # Most types fail on the first items.
 
     if holds(bool):
         return "bit", np.packbits(array.astype(bool), bitorder="little")
     for name, dtype in _TYPES.items():
-        is_slow = name == "f2" and array.itemsize > 2  # to widen
+        is_slow = name == "f2" and array.itemsize > 2  # Half floats are slow to widen.
         if not is_slow and dtype.itemsize < array.itemsize and np.can_cast(dtype, array.dtype) and holds(dtype):
             return name, array.astype(dtype)
     name = f"{array.dtype.kind}{array.itemsize}"

@@ -1,0 +1,294 @@
+"""What all forests share: fitting many trees on samples of the rows, and asking them all."""
+
+import warnings
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import MetaEstimatorMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.validation import check_is_fitted
+
+from fastforest.data.schema import Matrix, Schema, learn_schema
+from fastforest.data.targets import Targets, check_weights, class_weights, match_classes
+from fastforest.data.training import Training
+from fastforest.estimators.base import Model, assemble, describe_fit, ensemble_of, note_missing
+from fastforest.estimators.cart import CartTree
+from fastforest.estimators.constraints import CART_CONSTRAINTS
+from fastforest.estimators.docs import with_shared_docs
+from fastforest.estimators.origins import Origin, origin_in
+from fastforest.estimators.out_of_bag import OutOfBagFigure, drop_stale_figures, note_scored_trees, score_out_of_bag
+from fastforest.estimators.parallel import grow_trees
+from fastforest.estimators.sampling import Sampling, count_draws, draw_seeds, encode_groups
+from fastforest.grow.recipe import count_features, make_recipe
+from fastforest.jit.threads import map_threads
+from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.quantiles import collect_leaf_targets
+from fastforest.tree.tree import Tree
+
+
+class Forest(MetaEstimatorMixin, Model):
+    """A forest of CART trees. Each member of `estimators_` is a tree estimator that also has an `_origin`."""
+
+    estimators_: list[Any]
+    oob_score_ = OutOfBagFigure()
+    _tree_class: ClassVar[type[CartTree]]
+    _splitter: ClassVar = "best"
+
+    @with_shared_docs
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Grow the trees. After an error or Ctrl-C, the forest is as it was before.
+
+        Parameters
+        ----------
+        {X}
+        {y}
+        {sample_weight}
+        groups : array-like of shape (rows,), optional
+            A label for each row. The bootstrap then draws whole groups, so that each is wholly in or out of bag.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestClassifier
+        >>> forest = RandomForestClassifier(10).fit([[0], [1], [2], [3]], [0, 0, 1, 1], groups=["a", "b", "a", "b"])
+        >>> len(forest.estimators_)
+        10
+        """
+        self._check_parameters()
+        earlier = self._earlier_members()
+        if len(earlier) == self.n_estimators:
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=2)
+            if not self.oob_score or hasattr(self, "oob_score_"):
+                return self
+        schema, matrix, targets = self._read_training(X, y, ensemble_of(self) if earlier else None)
+        weights = self._weigh_rows(targets, check_weights(sample_weight, len(targets.values)))
+        if groups is not None and not self.bootstrap:
+            raise ValueError("groups says what the bootstrap draws, so it needs bootstrap=True.")
+        groups = None if groups is None else encode_groups(groups, len(targets.values))
+        n_draws = count_draws(self.max_samples, len(targets.values), weights, groups) if self.bootstrap else None
+
+        training = Training(schema, matrix, targets, self.n_jobs, count_features(self.max_features, matrix.shape[1]))
+        sampling = Sampling(training.n_rows, n_draws, weights, groups, training.fingerprint)
+        seeds = self._new_seeds(earlier)
+        origins = self._grow(training, matrix, targets, sampling, seeds) if seeds else []
+        schema = note_missing(schema, matrix, is_new=not earlier)
+        description = describe_fit(schema, targets.classes, targets.values.shape[1])
+        attributes = self._fitted_attributes(description, earlier, origins)
+        if self.oob_score:
+            attributes |= score_out_of_bag(
+                assemble(self, attributes, list(map(vars, attributes["estimators_"]))),
+                matrix,
+                targets.values,
+                training.fingerprint,
+                metric=self.oob_score,
+                is_hard=getattr(self, "voting", None) == "hard",
+                n_jobs=self.n_jobs,
+            )
+        return self._become_fitted(attributes)
+
+    def _grow(
+        self, training: Training, matrix: Matrix, targets: Targets, sampling: Sampling, seeds: list[int]
+    ) -> list[Origin]:
+        """One tree for each seed, with what it remembers of its rows."""
+        recipe = make_recipe(self.estimator, training, in_forest=True, balances_classes=self._balances_each_sample())
+        trees = grow_trees(training, recipe, sampling, seeds, self.n_jobs, self.verbose)
+        kept: list[Any] = [None] * len(trees)
+        if getattr(self, "keep_targets", False):
+            kept = collect_leaf_targets(
+                trees, matrix, targets.values, lambda number: sampling.row_weights(seeds[number]), self.n_jobs
+            )
+        grown = zip(trees, seeds, kept, strict=True)
+        return [Origin(tree=tree, sampling=sampling, seed=seed, targets=own) for tree, seed, own in grown]
+
+    def _earlier_members(self) -> list[Any]:
+        """The members that a warm start keeps."""
+        earlier = list(self.estimators_) if self.warm_start and self.__sklearn_is_fitted__() else []
+        if len(earlier) > self.n_estimators:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to len(estimators_)={len(earlier)} "
+                "when warm_start==True"
+            )
+        return earlier
+
+    def _new_seeds(self, earlier: list[Any]) -> list[int]:
+        """Seeds for the trees that are still lacking. After an edit or a merge, the next ones may be in use."""
+        used = {int(member.random_state) for member in earlier if isinstance(member.random_state, Integral)}
+        used |= {member._origin.seed for member in earlier if hasattr(member, "_origin")}
+        return draw_seeds(self.random_state, self.n_estimators - len(earlier), skip=len(earlier), used=used)
+
+    def _fitted_attributes(self, description: dict[str, Any], earlier: list[Any], origins: list[Origin]) -> dict:
+        """The attributes of a forest with a new member for each origin. `description` is from `describe_fit`."""
+        shared = vars(self.estimator) | description
+        shared["max_features_"] = count_features(self.max_features, description["n_features_in_"])
+        members = [object.__new__(self._tree_class) for _ in origins]
+        for member, origin in zip(members, origins, strict=True):
+            member.__dict__.update(shared, tree_=origin.tree, random_state=origin.seed, _origin=origin)
+        attributes = description | {"estimators_": earlier + members, "estimator_": self.estimator}
+        if earlier and hasattr(self, "_former_classes"):
+            attributes["_former_classes"] = self._former_classes
+        return attributes
+
+    def _become_fitted(self, attributes: dict[str, Any]) -> Self:
+        return super()._become_fitted(note_scored_trees(attributes))
+
+    def __getstate__(self) -> dict[str, Any]:
+        drop_stale_figures(state := super().__getstate__())
+        state.pop("_scored_trees", None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(note_scored_trees(state))
+
+    def _check_parameters(self) -> None:
+        self._validate_params()
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` or set "
+                "`max_sample=None`."
+            )
+        if not self.bootstrap and self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+
+    def _read_training(self, X: Any, y: Any, earlier: Ensemble | None) -> tuple[Schema, Matrix, Targets]:
+        if earlier:  # The new trees must read rows as the earlier ones do.
+            schema, matrix = earlier.schema, earlier.encode(X)
+        else:
+            schema, matrix = learn_schema(
+                X, categorical_features=self.categorical_features, keep_order=True, owner=type(self).__name__
+            )
+        targets = self._encode_targets(y, matrix.shape[0])
+        if targets.values.shape[1] == 1 and len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2:
+            message = (
+                "A column-vector y was passed when a 1d array was expected. Please change the shape of y to "
+                "(n_samples,), for example using ravel()."
+            )
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        return schema, matrix, _with_known_classes(targets, earlier) if earlier else targets
+
+    def _weigh_rows(self, targets: Targets, sample_weight: np.ndarray | None) -> np.ndarray | None:
+        """The weights that the sampling uses, in an array of its own."""
+        class_weight = getattr(self, "class_weight", None)
+        if isinstance(class_weight, str):
+            if self.warm_start:
+                warnings.warn(
+                    'class_weight presets "balanced" or "balanced_subsample" are not recommended for warm_start if the '
+                    "fitted data differs from the full dataset: pass the weights of the classes as a dict.",
+                    stacklevel=3,
+                )
+            class_weight = None if self._balances_each_sample() else "balanced"
+        by_class = class_weights(class_weight, targets, sample_weight)
+        if sample_weight is None:
+            return by_class
+        return sample_weight * (1.0 if by_class is None else by_class)
+
+    def _balances_each_sample(self) -> bool:
+        return bool(self.bootstrap) and getattr(self, "class_weight", None) == "balanced_subsample"
+
+    @property
+    def estimator_params(self) -> tuple[str, ...]:
+        """The parameters that the forest hands to its trees."""
+        return tuple(name for name in ("criterion", *CART_CONSTRAINTS) if hasattr(self, name))
+
+    @property
+    def estimator(self) -> Any:
+        """An unfitted tree with the forest's parameters."""
+        shared = {name: getattr(self, name) for name in self.estimator_params}
+        return self._tree_class(**shared | {"splitter": self._splitter, "random_state": None})
+
+    @with_shared_docs
+    def apply(self, X: Any) -> np.ndarray:
+        """The leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (rows, trees)
+
+        Examples
+        --------
+        >>> from fastforest import ExtraTreesClassifier
+        >>> ExtraTreesClassifier(3).fit([[0], [1]], ["a", "b"]).apply([[1]])
+        array([[2, 2, 2]])
+        """
+        ensemble = ensemble_of(self)
+        return ensemble.ends(ensemble.encode(X), self.n_jobs)
+
+    @with_shared_docs
+    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """The nodes that each row passes, tree after tree.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        paths : CSR matrix of shape (rows, nodes of all trees)
+            It has ones along each path.
+        starts : ndarray of shape (trees + 1,)
+            The column where each tree starts, and last the number of columns.
+
+        Examples
+        --------
+        >>> from fastforest import ExtraTreesClassifier
+        >>> paths, starts = ExtraTreesClassifier(2).fit([[0], [1]], ["a", "b"]).decision_path([[1]])
+        >>> paths.toarray(), starts
+        (array([[1, 0, 1, 1, 0, 1]]), array([0, 3, 6]))
+        """
+        ensemble = ensemble_of(self)
+        ends, trees = ensemble.ends(ensemble.encode(X), self.n_jobs), ensemble.trees
+        paths = map_threads(lambda number: trees[number]._paths(ends[:, number]), range(len(trees)), self.n_jobs)
+        return sparse.hstack(paths, format="csr"), np.cumsum([0] + [tree.node_count for tree in trees])
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the decrease of impurity, averaged over the trees."""
+        total = np.sum(map_threads(Tree.compute_feature_importances, ensemble_of(self).trees, self.n_jobs), axis=0)
+        return total / (total.sum() or 1.0)
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows drawn for each tree, in order, each as often as it was drawn."""
+        check_is_fitted(self)
+        origins: list[Any] = [origin_in(vars(member)) for member in list(self.estimators_)]
+        if not all(origin and origin.sampling and origin.sampling.fingerprint is not None for origin in origins):
+            raise AttributeError(
+                "estimators_samples_ is unknown: a tree was replaced, was fitted on its own, or was fitted on "
+                "partitions by fastforest.dask."
+            )
+        counts = (origin.sampling.counts(origin.seed) for origin in origins)
+        return [np.repeat(np.arange(len(each), dtype=np.int32), each) for each in counts]
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+
+def _with_known_classes(targets: Targets, earlier: Ensemble) -> Targets:
+    """The same targets, with the class codes that the earlier trees use."""
+    if targets.values.shape[1] != earlier.n_outputs:
+        raise ValueError(f"With warm_start, y needs {earlier.n_outputs} outputs, like the earlier trees.")
+    known = earlier.classes
+    if known is None or targets.classes is None:
+        return targets
+    codes = [match_classes(labels, old, len(labels)) for labels, old in zip(targets.classes, known, strict=True)]
+    if min(map(np.min, codes)) < 0:
+        raise ValueError("With warm_start, y cannot have classes that the earlier trees have never seen.")
+    return Targets(np.column_stack([new[targets.values[:, output]] for output, new in enumerate(codes)]), known)

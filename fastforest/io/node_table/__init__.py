@@ -1,0 +1,1 @@
+"""One tree as a CSV table with a row for each node."""

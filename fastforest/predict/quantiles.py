@@ -1,0 +1,145 @@
+"""Quantile regression forests (Meinshausen 2006): what the trees keep of their targets, and the quantiles from it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastforest.data.schema import Matrix
+from fastforest.jit.decorators import address_of, frozen, lean_kernel
+from fastforest.jit.pointers import bare, pointer_at
+from fastforest.jit.threads import map_threads
+from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.forest_table import ForestTable
+from fastforest.predict.leaf_mates import group_by_node
+from fastforest.predict.sparse_sums import ADD_STEPS, SparseSums, add, drain, new_sums
+from fastforest.tree.batches import CALL_STEPS, by_rows, short_blocks
+from fastforest.tree.tree import Tree
+
+_BATCH = 16  # the trees whose leaves are held at a time, for all training rows
+_BLOCK_CELLS = 1 << 21  # the rows times trees whose leaves a thread holds at a time, when predicting
+_SLACK = 1 - 1e-12  # Shares that add up to a quantile exactly may round to just below it.
+
+
+class LeafTargets(NamedTuple):
+    """The rows that one tree grew on, as entries grouped by leaf."""
+
+    starts: np.ndarray  # int32 (nodes + 1,): a node's entries run from here to the next node's; a split has none
+    ranks: np.ndarray  # int32 (outputs, entries): where the entry's target stands in `values`
+    shares: np.ndarray  # float64 (entries,): the entry's share of its leaf's weight
+    values: np.ndarray  # float64 (outputs, rows): the sorted targets; one array for all the trees of a fit
+
+
+def collect_leaf_targets(
+    trees: Sequence[Tree], matrix: Matrix, targets: np.ndarray, weigh: Callable[[int], np.ndarray], n_jobs: int | None
+) -> list[LeafTargets]:
+    """What each tree keeps of the (rows, outputs) targets. `weigh(number)` gives the rows' weights in that tree."""
+    values, matrix = frozen(np.sort(targets.T, axis=1)), by_rows(matrix)
+    ranks = np.array([np.searchsorted(*pair) for pair in zip(values, targets.T, strict=True)], np.int32)
+
+    def collect(task: tuple[int, np.ndarray]) -> LeafTargets:
+        number, leaves = task
+        weights = weigh(number)
+        rows = np.flatnonzero(weights > 0)
+        starts, order = np.empty(trees[number].node_count + 1, np.int32), np.empty(len(rows), np.int32)
+        group_by_node(frozen(leaves[rows]), starts, order)
+        rows = rows[order]
+        nodes, weights = leaves[rows], weights[rows]
+        shares = weights / np.bincount(nodes, weights)[nodes]
+        return LeafTargets(frozen(starts), frozen(ranks.take(rows, axis=1)), frozen(shares), values)
+
+    kept: list[LeafTargets] = []
+    for start in range(0, len(trees), _BATCH):
+        leaves = ForestTable(trees[start : start + _BATCH]).leaves(matrix, n_jobs)
+        kept += map_threads(collect, enumerate(leaves.T, start), n_jobs)
+    return kept
+
+
+def check_leaf_targets(kept: LeafTargets, tree: Tree) -> None:
+    """Refuse arrays from outside that would lead the kernel astray. It does not pass over the shared `values`."""
+    starts, ranks, shares, values = kept
+    if not (
+        [(array.dtype, array.ndim) for array in kept] == [("i4", 1), ("i4", 2), ("f8", 1), ("f8", 2)]
+        and len(starts) == tree.node_count + 1
+        and ranks.shape == (tree.n_outputs, len(shares))
+        and len(values) == tree.n_outputs
+        and starts[0] == 0 < starts[-1] == len(shares)
+        and (starts[:-1] <= starts[1:]).all()
+        and 0 <= ranks.min() <= ranks.max() < values.shape[1]
+        and ((shares >= 0) & (shares <= 1)).all()
+    ):
+        raise ValueError("The targets that were kept for predict_quantiles do not fit their tree.")
+
+
+def read_quantiles(quantiles: Any) -> np.ndarray:
+    levels = np.asarray(quantiles)
+    if (
+        levels.dtype.kind not in "iuf"
+        or levels.ndim > 1
+        or not levels.size
+        or not np.all((levels >= 0) & (levels <= 1))
+    ):
+        raise ValueError(f"quantiles must be a number from 0 to 1, or a list of such numbers, not {quantiles!r}.")
+    return levels.astype(np.float64)
+
+
+def predict_quantiles(
+    ensemble: Ensemble, kept: list[LeafTargets], matrix: Matrix, levels: np.ndarray, n_jobs: int | None
+) -> np.ndarray:
+    """The quantiles as (rows, outputs, *levels.shape), without the axis of a single output."""
+    kept, matrix, order = _on_one_scale(kept), by_rows(matrix), np.argsort(levels, axis=None)
+    rising, values, n_rows = frozen(levels.ravel()[order]), kept[0].values, matrix.shape[0]
+    tables = [
+        frozen([list(map(address_of, (each.starts, each.ranks[output], each.shares))) for each in kept], np.intp)
+        for output in range(len(values))
+    ]
+    found = np.empty((len(values), n_rows, levels.size))
+
+    def predict_block(rows: slice) -> None:
+        leaves, scratch = frozen(ensemble.ends(matrix[rows], 1)), new_sums(values.shape[1])
+        for output, table in enumerate(tables):
+            _find_quantiles(table, leaves, values[output], rising, scratch, found[output, rows])
+
+    # A row meets at most all the entries of each tree. Only a large batch is worth the pass that finds a closer bound.
+    entry_steps, row_entries = ADD_STEPS * len(values), sum(len(each.shares) for each in kept)
+    if n_rows * row_entries * entry_steps > CALL_STEPS:
+        row_entries = sum(int(np.diff(each.starts).max()) for each in kept)
+    most = max(_BLOCK_CELLS // len(kept), 64)
+    map_threads(predict_block, short_blocks(n_rows, n_jobs, row_entries * entry_steps, least=64, most=most), n_jobs)
+    found = found.transpose(1, 0, 2).take(np.argsort(order).reshape(levels.shape), axis=2)
+    return found[:, 0] if len(values) == 1 else found
+
+
+def _on_one_scale(kept: list[LeafTargets]) -> list[LeafTargets]:
+    """The same, contiguous and with one `values`: the trees of a merged or warm-started forest bring several."""
+    scales = {id(each.values): each.values for each in kept}
+    values = frozen(kept[0].values if len(scales) == 1 else np.sort(np.hstack(list(scales.values())), axis=1))
+    if len(scales) > 1:
+        moves = {key: np.array(list(map(np.searchsorted, values, old)), np.int32) for key, old in scales.items()}
+        kept = [each._replace(ranks=np.take_along_axis(moves[id(each.values)], each.ranks, axis=1)) for each in kept]
+    return [LeafTargets(*map(np.ascontiguousarray, each[:3]), values) for each in kept]  # type: ignore[call-arg]
+
+
+@lean_kernel
+def _find_quantiles(
+    forest: np.ndarray, leaves: np.ndarray, values: np.ndarray, levels: np.ndarray, scratch: SparseSums, out: np.ndarray
+) -> None:
+    """For each row of `leaves`, the least of the `values` at which the cumulative share reaches each rising level.
+
+    `forest` has the addresses of each tree's starts, ranks and shares.
+    """
+    sums = bare(scratch)
+    for row in range(len(leaves)):
+        for tree in range(len(forest)):
+            starts, ranks = pointer_at(forest[tree, 0], np.int32), pointer_at(forest[tree, 1], np.int32)
+            for entry in range(starts[leaves[row, tree]], starts[leaves[row, tree] + 1]):
+                add(sums, ranks[entry], pointer_at(forest[tree, 2], np.float64)[entry])
+        n, cumulative = drain(sums), sums.amounts
+        for i in range(1, n):
+            cumulative[i] += cumulative[i - 1]
+        i = 0
+        for column in range(len(levels)):
+            # Level 1 is the highest value, however light that is.
+            while i < n - 1 and (levels[column] == 1 or cumulative[i] < levels[column] * cumulative[n - 1] * _SLACK):
+                i += 1
+            out[row, column] = values[sums.places[i]] if n else np.nan

@@ -1,0 +1,79 @@
+"""How the trees of a classifier agree on a class: by their votes, or by their mean shares."""
+
+import numpy as np
+
+from fastforest.data.schema import Matrix
+from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.pointers import choose
+from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.forest_table import Masks
+from fastforest.predict.walk import LEAVES, MAJORITY, SHARES, VOTES
+from fastforest.tree.batches import TABLE_CELLS, by_rows, table_chunks
+
+
+def predict_labels(ensemble: Ensemble, matrix: Matrix, is_hard: bool, n_jobs: int | None) -> np.ndarray:
+    """Each row's label; with several outputs, a column for each. No table of all rows by all classes is made."""
+    find_codes, classes = _majority if is_hard else _highest_share, ensemble.classes
+    n_rows = matrix.shape[0]
+    if n_rows == 1 or n_rows * ensemble.width <= TABLE_CELLS:
+        codes = find_codes(ensemble, matrix, n_jobs)
+    else:
+        matrix = by_rows(matrix)
+        codes = np.concatenate(
+            [find_codes(ensemble, matrix[rows], n_jobs) for rows in table_chunks(n_rows, ensemble.width)]
+        )
+    assert classes is not None
+    if ensemble.n_outputs == 1:
+        return classes[0].take(codes)
+    return np.stack([labels.take(column) for labels, column in zip(classes, codes.T, strict=True)], axis=1)
+
+
+def count_votes(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None, masks: Masks | None = None) -> np.ndarray:
+    """How many trees vote for each class, as floats of shape (rows, `ensemble.width`)."""
+    if ensemble.n_outputs == 1:
+        return ensemble.sums(matrix, VOTES, n_jobs, masks)
+    ends = ensemble.sums(matrix, LEAVES, n_jobs, masks).astype(np.intp)
+    counted = np.ones((len(ensemble.trees), 1)) if masks is None else masks(slice(0, len(ends)))
+    votes = np.zeros((len(ends), ensemble.n_outputs, ensemble.trees[0].max_n_classes))
+    rows, outputs = np.ogrid[: len(ends), : ensemble.n_outputs]
+    for number, tree in enumerate(ensemble.trees):
+        votes[rows, outputs, tree._node_choices()[ends[:, number]]] += counted[number][:, None]
+    return votes.reshape(len(ends), -1)
+
+
+def break_ties(votes: np.ndarray, shares: np.ndarray, n_outputs: int) -> np.ndarray:
+    """The class with the most votes, as (rows, outputs). A tie goes to the higher share, then to the first class."""
+    votes = votes.reshape(len(votes), n_outputs, -1)
+    return np.where(votes == votes.max(axis=2, keepdims=True), shares.reshape(votes.shape), -1).argmax(axis=2)
+
+
+def _highest_share(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+    shares = ensemble.means(matrix, n_jobs)
+    if ensemble.n_outputs == 1:
+        return shares.argmax(axis=1)
+    return np.column_stack([output.argmax(axis=1) for output in ensemble.by_output(shares)])
+
+
+def _majority(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+    if ensemble.n_outputs > 1:
+        votes = count_votes(ensemble, matrix, n_jobs)
+        return break_ties(votes, ensemble.sums(matrix, SHARES, n_jobs), ensemble.n_outputs)
+    votes = ensemble.sums(matrix, MAJORITY, n_jobs)
+    winners = np.empty(len(votes), np.intp)
+    if _find_winners(votes, winners):
+        tied = np.flatnonzero(winners < 0)
+        winners[tied] = break_ties(votes[tied], ensemble.sums(by_rows(matrix)[tied], SHARES, n_jobs), 1)[:, 0]
+    return winners
+
+
+@lean_kernel
+def _find_winners(votes: np.ndarray, winners: np.ndarray) -> bool:
+    """Note the column with the most votes in each row, or -1 for a tie. Returns whether there was one."""
+    any_tie = False
+    for i in range(len(votes)):
+        most = -1.0
+        for column in range(votes.shape[1]):
+            winners[i] = choose(votes[i, column] > most, column, choose(votes[i, column] == most, -1, winners[i]))
+            most = max(most, votes[i, column])
+        any_tie |= winners[i] < 0
+    return any_tie
