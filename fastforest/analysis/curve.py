@@ -1,5 +1,6 @@
 """The out-of-bag score as the forest grows, and the strength and correlation of its trees (Breiman 2001)."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,12 +11,15 @@ from fastforest.analysis.ballots import Ballot, add_means, cast_votes
 from fastforest.analysis.inputs import forest_ensemble, read_training_data
 from fastforest.analysis.printing import printable
 from fastforest.data.schema import Matrix
-from fastforest.estimators.out_of_bag import LeftOut, score_seen_rows, warn_of_unseen_rows
+from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
+from fastforest.estimators.metrics import score_rows, warn_if_meant_for_shares
+from fastforest.estimators.out_of_bag import LeftOut
 from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import count_threads, map_threads
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import ForestTable
 from fastforest.predict.pack import leaf_choices, prepare
+from fastforest.predict.walk import SHARES
 from fastforest.tree.batches import table_chunks
 from fastforest.tree.fields import Leaves
 
@@ -36,9 +40,9 @@ class OobCurve:
     n_trees : ndarray of shape (trees,)
         1, 2, and so on.
     n_rows : ndarray of shape (trees,)
-        The rows behind each score: those that at least one of its trees left out.
+        The rows behind each score: those with a weight above 0 that at least one of its trees left out.
     metric : str
-        "accuracy", "R²", or the name of the function that the forest has as its `oob_score`.
+        "accuracy", "R²", or the name of the scorer or function that the forest has as its `oob_score`.
     strength : float or None
         The mean margin of the true class's share of the votes over that of its best rival.
     correlation : float or None
@@ -91,7 +95,7 @@ def oob_curve(forest: Any, X: Any, y: Any) -> OobCurve:
     Parameters
     ----------
     forest : a fitted forest
-        It needs `bootstrap=True`. Its `voting` and a function given as its `oob_score` are followed.
+        It needs `bootstrap=True`. Its `voting` and a scorer or function given as its `oob_score` are followed.
     X, y
         The training data, in the same order. Anything else raises a ValueError.
 
@@ -110,18 +114,24 @@ def oob_curve(forest: Any, X: Any, y: Any) -> OobCurve:
     """
     ensemble, n_jobs = forest_ensemble(forest, "oob_curve"), forest.n_jobs
     matrix, targets = read_training_data(ensemble, X, y, n_jobs, "oob_curve")
-    walker = _Walker(ensemble, LeftOut(ensemble, n_jobs), matrix, n_jobs)
+    left_out = LeftOut(ensemble, n_jobs)
+    left_out.bits &= np.packbits(weighted_rows(ensemble))
+    walker = _Walker(ensemble, left_out, matrix, n_jobs)
     tally = _Means(walker, targets) if ensemble.classes is None else _Votes(walker, targets, forest.voting == "hard")
-    score, metric = tally.score, tally.metric
-    if callable(forest.oob_score):
-        score, metric = forest.oob_score, getattr(forest.oob_score, "__name__", "score")
+    score, metric, shares = forest.oob_score, forest.oob_score, _Shares(walker)
+    if callable(score):
+        metric = getattr(score, "__name__", "score")
+    elif not isinstance(score, str):
+        score, metric = tally.score, tally.metric
+    warn_if_meant_for_shares(score, ensemble.classes)
 
     is_seen, scores, n_rows = np.zeros(len(targets), bool), [], []
     for rows, predicted in tally.stages():
         is_seen[rows] = True
         n_rows.append(np.count_nonzero(is_seen))
-        scores.append(score_seen_rows(score, targets, predicted, is_seen))
-    warn_of_unseen_rows(is_seen)
+        get_shares = functools.partial(shares.after, len(n_rows))
+        scores.append(score_rows(score, targets, predicted, is_seen, classes=ensemble.classes, get_shares=get_shares))
+    warn_of_poor_coverage(ensemble, targets, is_seen)
     strength, correlation = tally.strength_and_correlation()
     return OobCurve(
         scores=np.array(scores, float),
@@ -159,6 +169,24 @@ class _Walker(NamedTuple):
         step = _TREES_PER_THREAD * count_threads(self.n_jobs)
         for start in range(0, len(trees), step):
             yield from map_threads(walk, range(len(trees))[start : start + step], self.n_jobs)
+
+
+class _Shares:
+    """The mean class shares of each row by the trees that left it out. Nothing is done until a scorer asks."""
+
+    def __init__(self, walker: _Walker) -> None:
+        self.walker, self.n_added = walker, 0
+        self.sums: Any = 0.0
+        self.n_votes = np.zeros((walker.matrix.shape[0], 1))
+
+    def after(self, n_trees: int) -> np.ndarray:
+        ensemble, left_out, matrix, n_jobs = self.walker
+        for number in range(self.n_added, n_trees):
+            masks = functools.partial(left_out.table, 0, trees=slice(number, number + 1))
+            self.sums += ForestTable([ensemble.trees[number]]).sums(matrix, SHARES, n_jobs, masks)
+            self.n_votes[self.walker.rows_of(number)] += 1
+        self.n_added = n_trees
+        return self.sums / np.maximum(self.n_votes, 1)
 
 
 class _Means:

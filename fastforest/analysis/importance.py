@@ -12,7 +12,7 @@ from fastforest.analysis.inputs import forest_ensemble, read_training_data
 from fastforest.analysis.printing import printable
 from fastforest.analysis.shuffling import Judge, Splits, add_shuffled_losses, new_tile
 from fastforest.data.schema import Matrix
-from fastforest.estimators.origins import Origin
+from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
 from fastforest.estimators.out_of_bag import left_out_by
 from fastforest.estimators.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
@@ -20,6 +20,7 @@ from fastforest.jit.threads import map_threads
 from fastforest.predict.pack import leaf_choices, prepare
 from fastforest.tree.batches import dense_blocks
 from fastforest.tree.fields import TEST_TYPES, Tests
+from fastforest.tree.tree import Tree
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -115,10 +116,16 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     """
     ensemble = forest_ensemble(forest, "oob_permutation_importance")
     matrix, targets = read_training_data(ensemble, X, y, forest.n_jobs, "oob_permutation_importance")
-    targets, is_over = frozen(targets, np.float64), threading.Event()
+    warn_of_poor_coverage(ensemble, targets)
+    targets, has_weight, is_over = frozen(targets, np.float64), weighted_rows(ensemble), threading.Event()
+
+    def measure(task: tuple[Any, int]) -> np.ndarray | None:
+        origin, seed = task
+        return _rises(origin.tree, np.flatnonzero(left_out_by(origin) & has_weight), seed, matrix, targets, is_over)
+
     tasks = zip(ensemble.origins, draw_seeds(random_state, len(ensemble.trees)), strict=True)
     try:
-        results = map_threads(lambda task: _rises(task[0], task[1], matrix, targets, is_over), tasks, forest.n_jobs)
+        results = map_threads(measure, tasks, forest.n_jobs)
     finally:
         is_over.set()  # After Ctrl-C, this stops the other threads in the middle of their trees.
     by_tree = [rises for rises in results if rises is not None]
@@ -135,10 +142,10 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
 
 
 def _rises(
-    origin: Origin, seed: int, matrix: Matrix, targets: np.ndarray, is_over: threading.Event
+    tree: Tree, order: np.ndarray, seed: int, matrix: Matrix, targets: np.ndarray, is_over: threading.Event
 ) -> np.ndarray | None:
-    """The rise of one tree's mean loss for each column; None if it left out too few rows."""
-    tree, order, rises = origin.tree, np.flatnonzero(left_out_by(origin)), np.zeros(matrix.shape[1])
+    """The rise of one tree's mean loss for each column, on the rows in `order`; None if they are too few."""
+    rises = np.zeros(matrix.shape[1])
     if len(order) < 2:
         return None
     if tree.node_count == 1:

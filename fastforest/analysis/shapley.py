@@ -22,7 +22,22 @@ from fastforest.tree.tree import Tree
 Column = tuple[int, int]  # an output and one of its classes; the class is 0 in regression
 _POINTS = 32  # One pass over a tree takes at most this many quadrature points, which bounds the memory for a deep tree.
 _BLOCK_TILES = 64
+_DAY = 86_400e6  # in microseconds
 _TREES_PER_THREAD = 2  # This many trees are held in expanded form at a time.
+
+
+class _Time(float):
+    """A number that prints as its date or duration. Given text itself, shap would draw a tick for each value."""
+
+    text: str
+
+    def __new__(cls, number: float, text: str = "") -> "_Time":
+        time = super().__new__(cls, number)
+        time.text = text
+        return time
+
+    def __str__(self) -> str:
+        return self.text
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,18 +80,23 @@ class ShapValues:
         Returns
         -------
         shap.Explanation
-            It shows categories and dates by their names.
+            It shows categories by their names. Dates count years, as in 2024.5, and durations count days, so that
+            they make a readable axis.
         """
         import shap
 
-        shown = self.data.astype(object)
+        data, shown = self.data.copy(), self.data.astype(object)
         for j in range(shown.shape[1]):
-            if self._schema.kind(j) not in ("number", "boolean"):
-                shown[:, j] = [self._schema.format_value(j, x) for x in self.data[:, j]]
+            if (kind := self._schema.kind(j)) in ("number", "boolean"):
+                continue
+            shown[:, j] = [self._schema.format_value(j, x) for x in self.data[:, j]]
+            if kind != "category":
+                data[:, j] = 1970 + data[:, j] / (365.2425 * _DAY) if kind == "datetime" else data[:, j] / _DAY
+                shown[:, j] = list(map(_Time, data[:, j], shown[:, j]))
         return shap.Explanation(
             self.values,
             self.base_values,
-            self.data,
+            data,
             display_data=shown,
             feature_names=self.feature_names,
             output_names=self.output_names,
@@ -138,7 +158,9 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     bases = np.tile(base / len(trees), (n_rows, 1))
     if classes is None and ensemble.n_outputs == 1:
         values, bases = values[:, :, 0], bases[:, 0]
-    names = classes and [f"{output}: " * (len(classes) > 1) + str(classes[output][k]) for output, k in columns]
+    names = None
+    if classes is not None:
+        names = [f"{output}: " * (len(classes) > 1) + str(classes[output][k]) for output, k in columns]
     return ShapValues(
         values=values,
         base_values=bases,

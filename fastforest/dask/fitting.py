@@ -24,7 +24,7 @@ from fastforest.data.training import Training
 from fastforest.estimators.bagging import Forest
 from fastforest.estimators.base import describe_fit, ensemble_of
 from fastforest.estimators.origins import Origin
-from fastforest.estimators.sampling import Sampling
+from fastforest.estimators.sampling import Sampling, warn_of_heavy_weights
 from fastforest.grow.recipe import make_recipe
 
 AnyForest = TypeVar("AnyForest", bound=Forest)
@@ -136,6 +136,8 @@ def _count_draws(forest: Any, found: Survey, cluster: Cluster, costs: Costs) -> 
         return n_draws
     total = sum(size.weight for size in found.sizes)
     n_draws = int(wanted) if isinstance(wanted, Integral) else max(int(min(wanted * total, 2.0**62)), 1)
+    if not isinstance(wanted, Integral):
+        warn_of_heavy_weights(wanted, total, found.n_rows)
     check_limit(n_draws, MAX_ROWS, "A bootstrap sample of this max_samples", "draws")
     n_distinct = -found.n_rows * math.expm1(-n_draws / found.n_rows)  # on average
     if n_distinct > costs.most_rows(cluster):

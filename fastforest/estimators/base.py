@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from fastforest.data.schema import Matrix, Schema
-from fastforest.data.targets import Targets, encode_classes, encode_numbers
+from fastforest.data.targets import Targets, accuracy, check_weights, encode_classes, encode_numbers, read_labels
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.origins import Origin, gather_first_release, origin_in
 from fastforest.predict.ensemble import Ensemble
@@ -106,7 +107,7 @@ class Model(BaseEstimator):
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
-        state = vars(self)
+        state = self.__dict__
         if name == "classes_" and name in state and "estimators_" in state:
             # Renaming a forest's classes leaves its members with the former names, which must still count as its own.
             state["_former_classes"] = [*state.get("_former_classes", ()), _class_lists(state)]
@@ -116,7 +117,7 @@ class Model(BaseEstimator):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(self.__dict__)
         if "_cache" in vars(twin):
             twin._cache = EnsembleCache()
         return twin
@@ -130,7 +131,8 @@ class Model(BaseEstimator):
         return state if origin is None else state | {"_origin": origin.plain()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = _defaults(type(self)) | state  # A parameter that is newer than the pickle gets its default.
+        kind: type = type(self)
+        state = _defaults(kind) | state  # A parameter that is newer than the pickle gets its default.
         check_state_version(version := state.pop("_state_version", 0))
         if version == 0:
             gather_first_release(state)
@@ -171,7 +173,7 @@ def _defaults(cls: type) -> dict[str, Any]:
 def ensemble_of(model: Any) -> Ensemble:
     """The current ensemble of a fitted tree or forest. A call should read it once, and take everything from it."""
     if not isinstance(model, Model):
-        kind = f"{type(model).__module__}.{type(model).__name__}"
+        kind = f"{type(model).__name__} of {type(model).__module__}"
         raise TypeError(f"The model must be a fastforest tree or forest estimator, not {kind}.")
     edit, state = _edits.latest, model.__dict__
     cache, members = state.get("_cache"), state.get("estimators_")
@@ -290,6 +292,31 @@ class Classifier(ClassifierMixin):
         with np.errstate(divide="ignore"):
             return [np.log(output) for output in shares] if isinstance(shares, list) else np.log(shares)
 
+    @with_shared_docs
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy: the share of the rows in which every output is predicted rightly.
+
+        Parameters
+        ----------
+        {X}
+        {y}
+        {sample_weight}
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeClassifier
+        >>> DecisionTreeClassifier().fit([[0], [1]], [b"no", b"yes"]).score([[0], [1]], [b"no", b"no"])
+        0.5
+        """
+        predicted = np.asarray(self.predict(X))
+        # The classes come from the predictions, since another thread may have refitted the model by now.
+        classes = [read_labels(output)[0] for output in predicted.reshape(len(predicted), -1).T]
+        return accuracy(y, predicted, classes, sample_weight)
+
     def _predict_labels(self, X: Any, is_hard: bool, n_jobs: int | None) -> np.ndarray:
         ensemble = ensemble_of(self)
         return predict_labels(ensemble, ensemble.encode(X), is_hard, n_jobs)
@@ -324,3 +351,27 @@ class Regressor(RegressorMixin):
         ensemble = ensemble_of(self)
         means = ensemble.means(ensemble.encode(X), getattr(self, "n_jobs", 1))
         return means.ravel() if ensemble.n_outputs == 1 else means
+
+    @with_shared_docs
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the outputs.
+
+        Parameters
+        ----------
+        {X}
+        {y}
+        {sample_weight}
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> DecisionTreeRegressor().fit([[0], [1]], [0, 3]).score([[0], [1]], [0, 4])
+        0.875
+        """
+        predicted = self.predict(X)
+        true, weights = encode_numbers(y, len(predicted)).values, check_weights(sample_weight, len(predicted))
+        return r2_score(true, predicted, sample_weight=weights)

@@ -3,6 +3,7 @@
 from numbers import Integral, Real
 from typing import Any
 
+from sklearn.metrics import get_scorer_names
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 CLASS_CRITERIA = StrOptions({"gini", "entropy", "log_loss", "gain_ratio", "misclassification"})
@@ -30,7 +31,7 @@ CART_CONSTRAINTS: dict[str, Any] = {
 FOREST_CONSTRAINTS = CART_CONSTRAINTS | {
     "n_estimators": [Interval(Integral, 1, None, closed="left")],
     "bootstrap": ["boolean"],
-    "oob_score": ["boolean", callable],
+    "oob_score": ["boolean", callable, StrOptions(set(get_scorer_names()))],
     "n_jobs": [Integral, None],
     "verbose": ["verbose"],
     "warm_start": ["boolean"],

@@ -39,9 +39,10 @@ _ENTRIES = {
         "Whether each tree draws its rows with replacement. Weights are then the chances of being drawn.",
     ),
     "oob_score": (
-        "bool or callable",
-        "Whether to score each row by the trees that did not draw it: by accuracy or R², or by a function of "
-        "`(y_true, y_pred)`, which gets classes as positions in `classes_`. It needs `bootstrap=True`.",
+        "bool, str or callable",
+        "Whether to score each row by the trees that did not draw it: by accuracy or R², by the scikit-learn scorer "
+        'of this name, such as "roc_auc", or by a function of `(y_true, y_pred)`, which gets classes as positions in '
+        "`classes_`. Rows of weight 0 are not scored. It needs `bootstrap=True`.",
     ),
     "n_jobs": ("int or None", "The threads for fitting and predicting; -1 for all cores. No result depends on it."),
     "random_state": ("int, RandomState or None", "The seed of every random choice, ties between columns included."),

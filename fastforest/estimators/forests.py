@@ -89,6 +89,8 @@ class ForestRegressor(Regressor, Forest):
     def predict_quantiles(self, X: Any, quantiles: Any) -> np.ndarray:
         """Quantiles of the training targets in each row's leaves, for a forest fitted with `keep_targets=True`.
 
+        A forest with a `monotonic_cst` is refused, since the constraint holds for its means only.
+
         Parameters
         ----------
         {X}
@@ -109,6 +111,11 @@ class ForestRegressor(Regressor, Forest):
         """
         ensemble = ensemble_of(self)
         levels, kept = read_quantiles(quantiles), kept_targets(ensemble.origins)
+        if any(member.monotonic_cst is not None and np.any(member.monotonic_cst) for member in self.estimators_):
+            raise ValueError(
+                "predict_quantiles cannot keep a monotonic_cst, which binds the leaves' means and not their targets. "
+                "Fit the forest for quantiles without it."
+            )
         return predict_quantiles(ensemble, kept, ensemble.encode_finite(X), levels, self.n_jobs)
 
 

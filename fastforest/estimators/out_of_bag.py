@@ -1,14 +1,14 @@
 """Predictions for the training rows by the trees that never saw them, and the attributes that hold them."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from fastforest.data.schema import Matrix
-from fastforest.exceptions import OutOfBagWarning, warn_at_caller
+from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
+from fastforest.estimators.metrics import score_rows, warn_if_meant_for_shares
 from fastforest.jit.threads import map_threads
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.votes import break_ties, count_votes
@@ -102,7 +102,7 @@ def score_out_of_bag(
     is_hard: bool,
     n_jobs: int | None,
 ) -> dict[str, Any]:
-    """The out-of-bag attributes of a forest. `metric` is a function, or else accuracy or R² is used."""
+    """The out-of-bag attributes of a forest. `metric` is a function, a scorer's name, or True for accuracy or R²."""
     n_rows, n_outputs = targets.shape
     if n_outputs > 1 and ensemble.trees[0].max_n_classes > 2:
         raise ValueError(
@@ -125,30 +125,14 @@ def score_out_of_bag(
             winners[rows] = break_ties(count_votes(ensemble, block, n_jobs, masks), sums, n_outputs)
         elif not is_regression:
             winners[rows] = sums.reshape(len(sums), n_outputs, -1).argmax(axis=2)
-    warn_of_unseen_rows(n_trees > 0)
+    warn_of_poor_coverage(ensemble, targets, n_trees > 0)
+    warn_if_meant_for_shares(metric, ensemble.classes)
 
-    metric = metric if callable(metric) else r2_score if is_regression else accuracy_score
-    score = score_seen_rows(metric, targets, means if is_regression else winners, n_trees > 0)
+    if not callable(metric) and not isinstance(metric, str):
+        metric = r2_score if is_regression else accuracy_score
+    predicted, is_scored = means if is_regression else winners, (n_trees > 0) & weighted_rows(ensemble)
+    score = score_rows(metric, targets, predicted, is_scored, classes=ensemble.classes, get_shares=lambda: means)
     if is_regression:
         return {"oob_score_": score, "oob_prediction_": means[:, 0] if n_outputs == 1 else means}
     shares = means if n_outputs == 1 else means.reshape(n_rows, n_outputs, -1).transpose(0, 2, 1)
     return {"oob_score_": score, "oob_decision_function_": shares}
-
-
-def warn_of_unseen_rows(is_seen: np.ndarray) -> None:
-    if not is_seen.all():
-        message = (
-            f"Some inputs do not have OOB scores: {np.count_nonzero(~is_seen)} of {len(is_seen)} rows were in every "
-            "tree's sample. They get NaN and are left out of the score; more trees would cover them."
-        )
-        warn_at_caller(OutOfBagWarning(message))
-
-
-def score_seen_rows(
-    metric: Callable[..., float], true: np.ndarray, predicted: np.ndarray, is_seen: np.ndarray
-) -> float:
-    """The metric on the rows that some tree left out. It gets copies, since a user's function may write to them."""
-    if not is_seen.any():
-        return np.nan
-    pair = (true[:, 0], predicted[:, 0]) if true.shape[1] == 1 else (true, predicted)
-    return metric(*(each.copy() if is_seen.all() else each.compress(is_seen, axis=0) for each in pair))

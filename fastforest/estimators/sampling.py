@@ -12,10 +12,12 @@ from sklearn.utils import check_random_state
 
 from fastforest.data.limits import check_limit
 from fastforest.data.targets import only_output, read_labels
+from fastforest.exceptions import warn_at_caller
 from fastforest.jit.decorators import frozen, lean_kernel
 from fastforest.jit.random import below, uniform
 
 MAX_DRAWS = 2**31 - 1
+_MANY_DRAWS = 3  # With this many draws for each row, a sample holds 95% of the rows.
 NO_WEIGHTS, _NO_GUIDE = frozen([], np.float64), frozen([], np.intp)
 _BY_FIELDS: "weakref.WeakValueDictionary[int, Sampling]" = weakref.WeakValueDictionary()
 
@@ -78,6 +80,16 @@ class Sampling:
         counts = np.empty(n_units, np.int32)
         draw_counts(np.array([seed << 32], np.uint64), self.n_draws, edges, guide, counts)
         return counts if self.groups is None else counts[self.groups]
+
+    def mean_counts(self) -> np.ndarray | float:
+        """How often a sample draws each row on average; one number if that is the same for all rows."""
+        if self.n_draws is None:
+            return np.inf  # No row is ever left out.
+        n_units, edges, _ = self._chances
+        if self.weights is None:
+            return self.n_draws / n_units
+        means = self.n_draws * np.diff(edges, prepend=0.0)
+        return means if self.groups is None else means[self.groups]
 
     def row_weights(self, seed: int) -> np.ndarray:
         """The weight of each row in the tree with this seed."""
@@ -142,8 +154,20 @@ def count_draws(max_samples: Any, n_rows: int, weights: np.ndarray | None, group
                 f"number ({n_draws}) of bootstrap samples. We recommend passing `max_samples` as an integer instead.",
                 stacklevel=4,
             )
+        warn_of_heavy_weights(max_samples, total, n_units)
     check_limit(n_draws, MAX_DRAWS, "A bootstrap sample of this max_samples", "draws")
     return n_draws
+
+
+def warn_of_heavy_weights(fraction: float, total_weight: float, n_units: int) -> None:
+    """A fraction is one of the total weight, so large weights make a sample that takes long and holds every row."""
+    if fraction * total_weight > _MANY_DRAWS * max(fraction, 1) * n_units:
+        message = (
+            f"max_samples={fraction!r} is a fraction of the total weight, so each tree draws "
+            f"{fraction * total_weight:,.0f} times from {n_units:,} rows or groups. For that fraction of them, set "
+            f"max_samples={max(int(fraction * n_units), 1)}, or divide sample_weight by its mean."
+        )
+        warn_at_caller(UserWarning(message))
 
 
 def encode_groups(groups: Any, n_rows: int) -> np.ndarray:

@@ -117,6 +117,8 @@ def _copy_estimator(model: Any, template: Any) -> Any:
     state = {name: value for name, value in vars(template).items() if name not in _SAMPLING_ATTRIBUTES}
     state |= {name: getattr(model, name) for name in (*copy.get_params(), *_FITTED_ATTRIBUTES) if hasattr(model, name)}
     state["criterion"] = _NEAREST_CRITERIA.get(model.criterion, model.criterion)
+    if isinstance(state.get("oob_score"), str):  # scikit-learn takes no scorer's name.
+        state["oob_score"] = True
     if isinstance(state.get("n_classes_"), int):
         state["n_classes_"] = np.intp(state["n_classes_"])
     vars(copy).update(deepcopy(state))

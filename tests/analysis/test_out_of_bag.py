@@ -35,7 +35,14 @@ FORESTS = {
 @pytest.fixture(scope="module", params=FORESTS)
 def fitted(request):
     kind, options, target, extras = FORESTS[request.param]
-    return kind(8, oob_score=True, random_state=0, **options).fit(X, TARGETS[target], **extras), TARGETS[target]
+    forest = kind(8, oob_score=True, random_state=0, **options).fit(X, TARGETS[target], **extras)
+    forest.weights = extras.get("sample_weight")
+    return forest, TARGETS[target]
+
+
+def is_scored(forest):
+    """Rows of weight 0 are not."""
+    return np.ones(N, bool) if forest.weights is None else forest.weights > 0
 
 
 def slow_scores(forest, y):
@@ -44,7 +51,7 @@ def slow_scores(forest, y):
     scores, sums, votes = [], 0, 0
     for k, member in enumerate(forest):
         n_trees = left_out[: k + 1].sum(axis=0)
-        seen = n_trees > 0
+        seen = (n_trees > 0) & is_scored(forest)
         if is_classifier(forest):
             shares = np.reshape(member.predict_proba(X), (y.shape[1], N, -1))
             sums = sums + shares * left_out[k, :, None]
@@ -55,7 +62,7 @@ def slow_scores(forest, y):
         else:
             sums = sums + member.predict(X).reshape(N, -1).T[:, :, None] * left_out[k, :, None]
             scores.append(r2_score(y[seen], sums[:, seen, 0].T / n_trees[seen, None]))
-    return scores, (sums / np.where(seen, n_trees, np.nan)[:, None]).transpose(1, 2, 0).squeeze()
+    return scores, (sums / np.where(n_trees > 0, n_trees, np.nan)[:, None]).transpose(1, 2, 0).squeeze()
 
 
 def test_score_and_curve_follow_the_samples(fitted):
@@ -64,7 +71,9 @@ def test_score_and_curve_follow_the_samples(fitted):
     curve = ff.oob_curve(forest, X, y)
     np.testing.assert_allclose(curve.scores, scores)
     assert curve.n_trees.tolist() == list(range(1, 9))
-    assert np.array_equal(curve.n_rows, np.logical_or.accumulate(is_left_out(forest, N)).sum(axis=1))
+    assert np.array_equal(
+        curve.n_rows, np.logical_or.accumulate(is_left_out(forest, N) & is_scored(forest)).sum(axis=1)
+    )
     assert forest.oob_score_ == pytest.approx(scores[-1])
     np.testing.assert_allclose(
         forest.oob_decision_function_ if is_classifier(forest) else forest.oob_prediction_, means
@@ -80,7 +89,7 @@ def test_importance_is_that_of_predicting_the_shuffled_table(fitted):
 
     expected = []
     for member, left_out, seed in zip(forest, is_left_out(forest, N), draw_seeds(5, 8), strict=True):
-        rows = np.random.default_rng(seed).permutation(np.flatnonzero(left_out))
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(left_out & is_scored(forest)))
         table, donors = (X.iloc[each].reset_index(drop=True) for each in (rows, np.roll(rows, -1)))
         losses = [loss(member, table.assign(**{name: donors[name]}), y[rows]) for name in X]
         expected.append(losses - loss(member, table, y[rows]))

@@ -4,6 +4,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
@@ -171,3 +172,20 @@ def test_what_cannot_be_explained_is_refused():
         ff.shap_values(X, X)
     with pytest.raises(ValueError, match="'q'"):
         ff.shap_values(ff.DecisionTreeRegressor().fit(X, y), X.assign(q=np.inf))
+
+
+def test_dates_and_durations_get_a_readable_axis_and_keep_their_text():
+    shap = pytest.importorskip("shap")
+    steps = np.arange(300) * np.timedelta64(1, "D")
+    X = pd.DataFrame({"day": np.datetime64("2024-01-01") + steps, "wait": steps[::-1] * 2})
+    X.loc[7, "day"] = None
+    explanation = ff.shap_values(ff.RandomForestRegressor(3, max_depth=3).fit(X, np.arange(300)), X).to_shap()
+    for name, (low, high) in {"day": (2023.5, 2025.5), "wait": (-100, 700)}.items():
+        ax = pyplot.subplots()[1]
+        shap.plots.scatter(explanation[:, name], ax=ax, show=False)
+        assert len(ax.get_xticks()) < 15 and low < ax.get_xlim()[0] < ax.get_xlim()[1] < high
+    pyplot.figure()
+    shap.plots.waterfall(explanation[31], show=False)
+    assert any("2024-02-01" in label.get_text() for label in pyplot.gcf().axes[0].get_yticklabels())
+    shap.plots.bar(explanation[31], show=False)
+    pyplot.close("all")

@@ -253,7 +253,7 @@ def test_a_warm_start_adds_the_trees_of_one_larger_fit():
     assert fit(forest.set_params(n_estimators=6), LAZY_X, y.clip(1))[5].tree_.value[0, 0, 0] == 0
     with pytest.raises(ValueError, match="never seen"):
         fit(forest.set_params(n_estimators=7), LAZY_X, y + 1)
-    with pytest.raises(ValueError, match="cannot be below the 6 trees"):
+    with pytest.raises(ValueError, match="larger or equal to len.estimators_.=6"):
         fit(forest.set_params(n_estimators=3), LAZY_X, y)
 
 

@@ -101,7 +101,7 @@ BAD_PARAMETERS = {
     "n_estimators": [0, 2.0],
     "bootstrap": ["yes"],
     "max_samples": [0, -0.5, 2**40, 1e300],
-    "oob_score": ["accuracy"],
+    "oob_score": ["precise"],
     "n_jobs": [0, 1.5],
     "verbose": [-1],
     "warm_start": ["yes"],

@@ -91,3 +91,12 @@ def test_the_interval_covers_held_out_house_values(shared_data):
     forest = ff.RandomForestRegressor(min_samples_leaf=5, keep_targets=True, random_state=0)
     low, high = forest.fit(table[:16_512], y[:16_512]).predict_quantiles(table[16_512:], [0.05, 0.95]).T
     assert 0.87 <= np.mean((low <= y[16_512:]) & (y[16_512:] <= high)) <= 0.95
+
+
+def test_a_monotonic_constraint_is_refused_since_it_binds_the_means_only():
+    X, y = np.arange(20.0)[:, None], np.arange(20) % 7
+    free, bound = (ff.RandomForestRegressor(2, keep_targets=True, monotonic_cst=[sign]).fit(X, y) for sign in (0, 1))
+    assert free.predict_quantiles(X, 0.5).shape == (20,)
+    for forest in (bound, ff.merge([free, bound])):
+        with pytest.raises(ValueError, match="monotonic_cst"):
+            forest.predict_quantiles(X, 0.5)

@@ -1,0 +1,95 @@
+"""Applies what a forest has as its `oob_score`, a function or a scorer's name, to out-of-bag predictions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+
+from fastforest.exceptions import OutOfBagWarning, warn_at_caller
+
+# The functions of sklearn.metrics that are meant for class shares, each with the scorer that passes it those.
+_SCORERS_OF_SHARES = {
+    "average_precision_score": "average_precision",
+    "brier_score_loss": "neg_brier_score",
+    "d2_brier_score": "d2_brier_score",
+    "d2_log_loss_score": "d2_log_loss_score",
+    "log_loss": "neg_log_loss",
+    "roc_auc_score": "roc_auc",
+    "top_k_accuracy_score": "top_k_accuracy",
+}
+
+
+def warn_if_meant_for_shares(metric: Any, classes: list[np.ndarray] | None) -> None:
+    """A function gets predicted classes, from which one that is meant for shares makes a wrong score."""
+    name = getattr(getattr(metric, "func", metric), "__name__", "")  # `func` is what a functools.partial calls.
+    if classes is not None and (scorer := _SCORERS_OF_SHARES.get(name)):
+        if scorer == "roc_auc" and len(classes[0]) > 2:
+            scorer = "roc_auc_ovr"
+        message = f'{name} is meant for class shares, but a function gets predicted classes. Use oob_score="{scorer}".'
+        warn_at_caller(OutOfBagWarning(message))
+
+
+def score_rows(
+    metric: Callable[..., float] | str,
+    true: np.ndarray,
+    predicted: np.ndarray,
+    is_scored: np.ndarray,
+    *,
+    classes: list[np.ndarray] | None,
+    get_shares: Callable[[], np.ndarray],
+) -> float:
+    """The metric on some of the rows of two (rows, outputs) tables, which hold numbers or positions in `classes`.
+
+    `get_shares` gives the mean class shares of all rows. It is called only for a scorer that asks for them.
+    """
+    if not is_scored.any():
+        return np.nan
+    # These are copies, since a user's function may write to them.
+    true, predicted = (each.copy() if is_scored.all() else each.compress(is_scored, 0) for each in (true, predicted))
+    if callable(metric):
+        return metric(_as_y(true), _as_y(predicted))
+    if classes is None:
+        return get_scorer(metric)(_Numbers(_as_y(predicted)), None, _as_y(true))
+    answers = _Classes(classes, predicted, lambda: get_shares().compress(is_scored, axis=0))
+    try:
+        return get_scorer(metric)(answers, None, answers.labels(true))
+    except ValueError:
+        if all(len(np.unique(column)) == len(labels) for column, labels in zip(true.T, classes, strict=True)):
+            raise
+        return np.nan  # Scores such as the log loss are undefined until each class has a row.
+
+
+def _as_y(table: np.ndarray) -> np.ndarray:
+    return table[:, 0] if table.shape[1] == 1 else table
+
+
+class _Numbers(RegressorMixin, BaseEstimator):
+    """Stands in for the forest when a scorer asks it to predict."""
+
+    def __init__(self, predicted: np.ndarray) -> None:
+        self.predicted = predicted
+
+    def predict(self, X: None) -> np.ndarray:
+        return self.predicted
+
+
+class _Classes(ClassifierMixin, BaseEstimator):
+    """The same for classes. Numeric labels are shown as they are, and others as positions, which every scorer takes."""
+
+    def __init__(self, classes: list[np.ndarray], codes: np.ndarray, get_shares: Callable[[], np.ndarray]) -> None:
+        self.classes = [labels if labels.dtype.kind in "biuf" else np.arange(len(labels)) for labels in classes]
+        self.classes_ = self.classes[0] if len(classes) == 1 else self.classes
+        self.codes, self.get_shares = codes, get_shares
+
+    def labels(self, codes: np.ndarray) -> np.ndarray:
+        return _as_y(np.column_stack([labels[column] for labels, column in zip(self.classes, codes.T, strict=True)]))
+
+    def predict(self, X: None) -> np.ndarray:
+        return self.labels(self.codes)
+
+    def predict_proba(self, X: None) -> Any:
+        shares = self.get_shares().reshape(*self.codes.shape, -1)
+        by_output = [shares[:, output, : len(labels)] for output, labels in enumerate(self.classes)]
+        return by_output[0] if len(by_output) == 1 else by_output
