@@ -1,8 +1,11 @@
-"""What only a fresh process can show: Ctrl-C, Numba's cache, and what gets imported."""
+"""What only a fresh process can show: Ctrl-C, the cache under real fits, Numba's switch, and what gets imported."""
 
 import json
+import os
+import pickle
 import re
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +13,9 @@ import time
 from pathlib import Path
 
 import pytest
+
+from fastforest import RandomForestClassifier, save
+from fastforest.jit import entries
 
 ROOT = Path(__file__).parents[1]
 
@@ -40,7 +46,7 @@ for model in (
 """
 
 EVERYDAY_USE = """
-import json, pickle, sys
+import gc, json, pickle, sys
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 import fastforest
@@ -54,8 +60,8 @@ for kind in (fastforest.RandomForestClassifier, fastforest.RandomForestRegressor
 for name in sys.argv[1:]:
     getattr(fastforest, name)
 
-ours = [module for name, module in list(sys.modules.items()) if name.startswith("fastforest")]
-kernels = {item for module in ours for item in vars(module).values() if isinstance(item, Dispatcher)}
+dispatchers = [item for item in gc.get_objects() if issubclass(type(item), Dispatcher)]
+kernels = [item for item in dispatchers if item.__module__.startswith("fastforest")]
 report = {
     "loaded": sorted(kernel.__name__ for kernel in kernels if kernel.stats.cache_hits),
     "compiled": sorted(kernel.__name__ for kernel in kernels if kernel.stats.cache_misses),
@@ -63,6 +69,32 @@ report = {
 }
 fastforest.to_sklearn(model)
 print(json.dumps(report | {"modules after to_sklearn": list(sys.modules)}))
+"""
+
+STUMP = """
+from fastforest import DecisionTreeRegressor
+
+tree = DecisionTreeRegressor().fit([[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1]).tree_
+print(tree.threshold[0], tree.impurity[0])
+"""
+
+WITHOUT_THE_COMPILER = """
+import pickle, sys
+from fastforest import *
+
+X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1]
+calls = [
+    lambda: DecisionTreeRegressor().fit(X, y),
+    lambda: RandomForestClassifier(4, n_jobs=2).fit(X, y),
+    lambda: C45Classifier().fit(X, y),
+    lambda: pickle.load(sys.stdin.buffer).predict(X),
+    lambda: load(sys.argv[1]).predict(X),
+]
+for call in calls:
+    try:
+        call()
+    except RuntimeError as error:
+        print(error)
 """
 PUBLIC_FUNCTIONS = [
     *("ID3Classifier", "C45Classifier", "evaluate", "oob_curve", "oob_permutation_importance", "shap_values"),
@@ -97,7 +129,51 @@ def second_process():
 
 def test_a_second_process_compiles_nothing(second_process):
     assert second_process["compiled"] == []
-    assert "grow" in second_process["loaded"]
+    assert any(name.startswith("grow") for name in second_process["loaded"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on the size of files")
+def test_fits_work_after_an_edit_a_full_disk_and_a_race(tmp_path):
+    def start(cache, before=""):
+        command = [sys.executable, "-c", before + STUMP]
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+        return subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True)
+
+    def output_of(process):
+        output, _ = process.communicate()
+        assert process.returncode == 0
+        return output
+
+    # The first fit shares the suite's cache, and the others go on from a copy of it.
+    shutil.copytree(ROOT / "fastforest", tmp_path / "fastforest", ignore=shutil.ignore_patterns("__pycache__"))
+    shared, cache = entries.folders()[0], tmp_path / "cache"
+    assert output_of(start(cache=shared.parent)) == "1.5 0.25\n"
+    shutil.copytree(shared, cache / shared.name, ignore=shutil.ignore_patterns("*.partial", "probe.*"))
+    edited = tmp_path / "fastforest" / "grow" / "criteria" / "squared_error.py"
+    edited.write_text(edited.read_text("utf-8") + "EDITED = True\n", "utf-8")
+
+    # Python would leave its own .pyc files cut short.
+    full_disk = "import resource, sys; sys.dont_write_bytecode = True\n"
+    full_disk += "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+    assert output_of(start(cache=cache, before=full_disk)) == "1.5 0.25\n"
+    after_full_disk = set(cache.rglob("*"))
+    racers = [start(cache=cache) for _ in range(2)]
+    assert list(map(output_of, racers)) == ["1.5 0.25\n"] * 2
+    after_race = set(cache.rglob("*"))
+    assert output_of(start(cache=cache)) == "1.5 0.25\n"
+    assert after_full_disk < after_race == set(cache.rglob("*"))
+
+
+def test_without_the_compiler_the_import_works_and_each_call_names_the_switch(tmp_path):
+    model = RandomForestClassifier(2).fit([[0.0], [1.0]], [0, 1])
+    save(model, tmp_path / "model.ff")
+    output = subprocess.check_output(
+        [sys.executable, "-c", WITHOUT_THE_COMPILER, tmp_path / "model.ff"],
+        input=pickle.dumps(model),
+        cwd=ROOT,
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+    )
+    assert [b"Unset NUMBA_DISABLE_JIT" in line for line in output.splitlines()] == [True] * 5
 
 
 def test_only_to_sklearn_imports_scikit_learns_trees(second_process):

@@ -1,0 +1,119 @@
+"""`python -m fastforest.compile`."""
+
+import errno
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+
+from benchmarks.startup import IMPORTS, NOTEBOOK
+from fastforest import RandomForestClassifier
+from fastforest import compile as command
+from fastforest.jit import entries, processors
+from fastforest.jit.decorators import lean_kernel
+
+ROOT = Path(__file__).parents[1]
+
+# A kernel that the command has met is in memory. Any other asks the cache, however warm that is.
+COMMAND_THEN_SESSION = """
+import gc, json, runpy, sys
+from numba.core.dispatcher import Dispatcher
+from fastforest.jit import entries
+
+session, sys.argv[1:] = sys.argv[1], []
+runpy.run_module("fastforest.compile", run_name="__main__")
+kernels = [item for item in gc.get_objects() if issubclass(type(item), Dispatcher)]
+ours = [kernel for kernel in kernels if kernel.__module__.startswith("fastforest")]
+report = {"never compiled": [kernel.__name__ for kernel in ours if not kernel.signatures], "kernels": len(ours)}
+
+asked_for, read = [], entries.read
+entries.read = lambda name: asked_for.append(name) or read(name)
+exec(session)
+print(json.dumps(report | {"asked for": asked_for}))
+"""
+MORE_USES = """
+from scipy import sparse
+many = np.digitize(amount, [-1, 0, 1, 2])
+RandomForestClassifier(n_jobs=2, class_weight="balanced", **ten).fit(frame, many).predict_proba(frame[:1])
+RandomForestRegressor(criterion="poisson", **ten).fit(np.asfortranarray(X, np.float32), amount**2).predict(X[:1])
+words = sparse.random(1000, 300, density=0.01, format="csr", random_state=0)
+RandomForestClassifier(criterion="entropy", **ten).fit(words.tocsc(), y).predict(words)
+DecisionTreeClassifier(oblique=True).fit(X, many).predict(X)
+forest.predict(frame.iloc[0].to_dict())
+DecisionTreeClassifier(ccp_alpha=0.01).fit(frame, y).predict(frame)
+ID3Classifier().fit(frame[["sex", "port"]], y).predict(frame[["sex", "port"]])
+"""
+
+
+def test_it_compiles_every_kernel_and_all_that_a_session_needs(tmp_path):
+    session = "\n".join([*IMPORTS.values(), *NOTEBOOK.values(), MORE_USES])
+    session = session.replace('os.environ["NUMBA_CACHE_DIR"]', repr(str(tmp_path)))
+    done = subprocess.run(
+        [sys.executable, "-c", COMMAND_THEN_SESSION, session], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert "Compiling: 100%" in done.stderr
+    message, report = done.stdout.splitlines()
+    assert message == f"The kernels are in {entries.folders()[0]}"
+    report = json.loads(report)
+    assert report["kernels"] > 20
+    assert report["never compiled"] == []
+    assert report["asked for"] == []
+
+
+def test_help_lists_the_groups_and_another_name_is_refused(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        command._main(["--help"])
+    output = capsys.readouterr().out
+    assert all(f"\n  {group} " in output for group in ("forests", "criteria", "analysis", "files"))
+    assert "x86-64-v3" in output
+    with pytest.raises(SystemExit, match="2"):
+        command._main(["woods"])
+    assert "unknown group 'woods' (choose from forests, " in capsys.readouterr().err
+
+
+def test_a_new_criterion_is_compiled_with_no_change_here(monkeypatch):
+    (rule,) = RandomForestClassifier._parameter_constraints["criterion"]
+    monkeypatch.setattr(rule, "options", {*rule.options, "twoing"})
+    assert any("criterion=twoing" in label for label, _ in command._GROUPS["criteria"]())
+
+
+def test_it_fails_at_once_if_no_folder_is_writable(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(entries, "folders", lambda: [tmp_path / "file" / "cache"])
+    with pytest.raises(SystemExit, match=r"Cannot write to the cache \(.*file.cache: .*Set NUMBA_CACHE_DIR"):
+        command._main([])
+
+
+def test_it_fails_if_a_kernel_cannot_be_stored(tmp_path, monkeypatch):
+    def fill_the_disk_and_compile():
+        monkeypatch.setattr(Path, "write_bytes", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+        lean_kernel(double)(1)
+
+    monkeypatch.setattr(entries, "folders", lambda: [tmp_path])
+    monkeypatch.setattr(entries, "unstored", [])
+    monkeypatch.setitem(command._GROUPS, "files", lambda: [("a tiny kernel", fill_the_disk_and_compile)])
+    with pytest.raises(SystemExit, match="Cannot store a kernel in .*double: .*No space left"):
+        command._main(["files"])
+
+
+def double(number):
+    return 2 * number
+
+
+def test_a_portable_level_is_compiled_by_a_process_that_targets_it(monkeypatch):
+    monkeypatch.setattr(subprocess, "call", call := Mock(return_value=3))
+    monkeypatch.setattr(processors, "runs_here", lambda level: False)
+    with pytest.raises(SystemExit, match="this processor lacks that level"):
+        command._main(["--cpu", "x86-64-v3"])
+    monkeypatch.setattr(processors, "runs_here", lambda level: True)
+    with pytest.raises(SystemExit, match="3"):
+        command._main(["forests", "--cpu", "x86-64-v3"])
+    call.assert_called_once_with(
+        [sys.executable, "-m", "fastforest.compile", "forests"],
+        env=os.environ | processors.environment_for("x86-64-v3"),
+    )
