@@ -8,7 +8,7 @@ demo: .venv/has-package
 	$(BIN)/python examples/quickstart.py
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile --doctest-modules $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
