@@ -14,7 +14,7 @@ from fastforest.plot.conditions import AT_MOST, BELOW, Branch, format_number
 from fastforest.plot.outline import Entry, Outline, percent, pick_tree
 
 MOST_CLASSES = 3
-MOST_ITEMS = 8  # of a list of levels, oblique terms or outputs
+MOST_ITEMS = 8  # A longer list of levels, oblique terms or outputs is abridged.
 LONGEST_NAME, LONGEST_LINE, LONGEST_LINE_OF_LEVELS = 150, 50, 22
 STRONGEST_FILL = 0.7  # Black text is hard to read on a stronger colour.
 IMPURITY_NAMES = {"log_loss": "entropy", "gain_ratio": "entropy", "misclassification": "error"}

@@ -21,6 +21,8 @@ AT_MOST, BELOW = ("<=", ">"), ("<", ">=")  # The relations of a cut's left and r
 
 
 class Branch(NamedTuple):
+    """The condition on one branch of a split, without its subject."""
+
     relation: str  # one of a cut's relations, or "=", "in", "not in" or "is"
     values: list[str]  # There is one value, unless the relation is "in" or "not in".
     takes_missing: bool = False
@@ -34,7 +36,7 @@ class Question(NamedTuple):
 
     subject: list[str]  # a column's name, or the terms of an oblique sum
     branches: list[Branch]
-    reachable: list[Reachable]  # for each child
+    reachable: list[Reachable]  # There is an entry for each child.
     shows_missing: bool  # whether to say where a missing value goes
 
 

@@ -15,12 +15,14 @@ from matplotlib.transforms import Bbox
 
 from fastforest.plot.axes import text_style
 
-FONT_SIZE = 10.0  # in data units
+FONT_SIZE = 10.0  # This is in data units, not in points.
 UNHINTED: Any = {"text.hinting": "no_hinting"}  # Letters that snap to pixels make small text too wide for its box.
 RULER_SCALE = 8  # Text is measured at this many times its size, so that rounding to pixels hardly matters.
 
 
 class ScaledText(Text):
+    """Text whose font size follows the scale of its Axes."""
+
     def fit(self) -> bool:
         """Set the font size for the Axes' present scale. Returns whether the text is large enough to be drawn."""
         assert self.axes is not None

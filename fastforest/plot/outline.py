@@ -15,6 +15,8 @@ from fastforest.tree.tree import Tree
 
 
 class Entry(NamedTuple):
+    """One node of an outline, with the branch that leads to it and the split that it makes."""
+
     node: int
     depth: int
     parent: int  # -1 for the root
@@ -25,6 +27,8 @@ class Entry(NamedTuple):
 
 
 class Outline:
+    """Walks one tree of an ensemble, and puts its splits and predictions into words."""
+
     def __init__(
         self,
         ensemble: Ensemble,

@@ -13,7 +13,7 @@ from fastforest.plot.axes import text_style
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
-MARGIN, MISSING_BAND = 0.06, 0.14  # as shares of the range
+MARGIN, MISSING_BAND = 0.06, 0.14  # Both are shares of the column's range.
 MOST_TICKS, MOST_LEVELS = 30, 2_000
 TIME_UNITS = {"days": 86_400e6, "hours": 3_600e6, "minutes": 60e6, "seconds": 1e6, "milliseconds": 1e3}
 

@@ -14,10 +14,10 @@ from fastforest.plot.options import TREE_OPTIONS
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PADDING = 6  # inside a box
-GAP = 10  # between boxes
+PADDING = 6  # the space between a box's border and its text
+GAP = 10  # the least space between two boxes
 STEM = 9  # the length of an edge above its fork, and on each side of its label
-SPACING = 3  # around a block of text
+SPACING = 3  # the space around a block of text
 SLACK = 1.03  # Text gets this much more width, since other renderers measure it a little differently.
 LEGIBLE_SCALE, LARGEST_SCALE = 0.6, 1.3
 USUAL_ROOM, LARGEST_FIGURE = np.array([20, 14]) * 72, 60 * 72
@@ -115,7 +115,7 @@ class Drawing:
         tallest_box, tallest_edge = np.zeros((2, max(depths) + 1))
         np.maximum.at(tallest_box, depths, self.heights)
         np.maximum.at(tallest_edge, depths, self.edges[:, 1])
-        drops = tallest_edge + 2 * (STEM + SPACING)  # from the fork of the edges to the boxes
+        drops = tallest_edge + 2 * (STEM + SPACING)  # This is how far the boxes lie below their edges' fork.
         steps = np.append(GAP / 2, tallest_box[:-1] + STEM + drops[1:])
         self.tops = np.cumsum(steps)
         self.forks = self.tops - drops

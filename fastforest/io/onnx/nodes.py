@@ -21,11 +21,11 @@ class Nodes:
     roots: np.ndarray
     left: np.ndarray
     right: np.ndarray
-    feature: np.ndarray  # 0 at a leaf
+    feature: np.ndarray  # It is 0 at a leaf.
     threshold: np.ndarray
     missing_left: np.ndarray
     many_way: np.ndarray
-    level_start: np.ndarray  # -1 unless the node splits levels in two sets
+    level_start: np.ndarray  # It is -1 unless the node divides levels into two sets.
     level_position: np.ndarray
     n_terms: np.ndarray  # The terms of the oblique splits follow each other in the order of the nodes.
     term_feature: np.ndarray
@@ -43,6 +43,7 @@ class Nodes:
 
 
 def join_trees(trees: Sequence[Tree]) -> Nodes:
+    """Join the trees' arrays, and renumber their nodes, columns and level positions."""
     structures, sizes = [tree._structure() for tree in trees], [tree.node_count for tree in trees]
     roots, n_levels = np.cumsum([0, *sizes[:-1]]), trees[0].n_levels
     # The positions start with the levels' own order, for the splits that cut the codes as they are.

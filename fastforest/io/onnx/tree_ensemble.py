@@ -63,6 +63,7 @@ class TreeEnsemble:
         return self.graph.cast(self.add_up(trees, weights, len(roots)), np.int32)
 
     def _add_category_splits(self) -> None:
+        """Turn each category split into a membership test, or into a cut of a column that is added to the matrix."""
         graph, nodes = self.graph, self.nodes
         # Levels count from 1 here, which lets ONNX Runtime keep small sets as bit masks. Missing is one more level.
         is_categorical = nodes.n_levels > 0

@@ -29,7 +29,7 @@ def add_up_fractions(graph: Graph, nodes: Nodes, matrix: str, shares: sparse.csr
     """
     (parents, depths), weights = nodes.trees[0].ancestry(), nodes.trees[0].weight
     layers = np.split(np.argsort(depths, kind="stable"), np.cumsum(np.bincount(depths))[:-1])
-    place = np.zeros(len(depths), np.int64)  # of each node in its layer
+    place = np.zeros(len(depths), np.int64)  # This is each node's position among those of its depth.
     parts = [graph.repeat_for_rows([1.0], matrix)]
     for layer in layers[1:]:
         place[layer], parent = np.arange(len(layer)), parents[layer]

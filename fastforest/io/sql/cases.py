@@ -16,7 +16,7 @@ MAX_NESTING = 7
 class Case(NamedTuple):
     """A CASE expression, or without arms a constant."""
 
-    arms: list[tuple[str, str]]  # conditions and results, from the last to the first
+    arms: list[tuple[str, str]]  # The conditions and their results are listed from the last to the first.
     otherwise: str
     nesting: int = 0
 
@@ -26,6 +26,8 @@ class Case(NamedTuple):
 
 
 class TreeWriter:
+    """Writes expressions that follow the splits of one tree."""
+
     def __init__(self, tree: Tree, columns: Columns) -> None:
         self.tree, self.dialect, self.choices = tree, columns.dialect, write_choices(tree, columns)
         self.parents = tree.ancestry()[0].tolist()

@@ -16,7 +16,7 @@ from fastforest.tree.tree import Tree
 class Choice(NamedTuple):
     """How a split chooses among its children. At most one of the conditions is true for any row."""
 
-    conditions: dict[int, str]  # by child
+    conditions: dict[int, str]  # The keys are the children's node numbers.
     if_missing: int | None  # the child for a row that meets no condition; None in ID3 and C4.5
     is_known: str  # In C4.5, a condition that is true if any of the others is.
 

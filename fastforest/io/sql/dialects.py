@@ -10,6 +10,8 @@ from fastforest.data.columns import DATETIME
 
 
 class Dialect(ABC):
+    """Standard SQL, from which each database departs in its own ways."""
+
     name: str
     max_depth: int | None  # This limits a sum's terms, with the database's default settings. None means no limit.
     max_bytes: int
@@ -165,7 +167,10 @@ def is_among(value: str, literals: list[str]) -> str:
 
 
 def _is_safe_decimal(x: float) -> bool:
-    """Whether x's shortest text is a few digits times a small power of ten, and far from the next float's share."""
+    """Whether SQLite is sure to read x's shortest text as x.
+
+    The text must have few digits and a small exponent, and must not lie close to midway between two floats.
+    """
     _, digits, exponent = Decimal(repr(x)).normalize().as_tuple()
     if len(digits) > 15 or abs(int(exponent)) > 22:
         return False

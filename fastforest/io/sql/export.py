@@ -14,7 +14,7 @@ from fastforest.io.sql.conditions import Columns
 from fastforest.io.sql.dialects import DIALECTS, Dialect
 from fastforest.predict.ensemble import Ensemble
 
-SPARE_DEPTH = 100  # for a tree's own expression, and for the query around the whole
+SPARE_DEPTH = 100  # This much of the limit is left for a tree's own expression, and for the query around the whole.
 TREES_IN_A_GROUP = 100
 
 
@@ -75,6 +75,8 @@ def export_sql(model: Any, *, dialect: str = "sqlite") -> str:
 
 
 class ModelWriter:
+    """Writes the expression of each kind of model, and keeps it within the database's limits."""
+
     def __init__(self, ensemble: Ensemble, dialect: Dialect) -> None:
         self.trees, self.dialect, self.columns = ensemble.trees, dialect, Columns(ensemble.schema, dialect)
         self.number, self.add, self._n_bytes = cache(dialect.number), dialect.add, 0
