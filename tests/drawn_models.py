@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 import fastforest as ff
-from fastforest.data.schema import learn_schema
 
 ODD_NAMES = [
     'say "hi"',
@@ -83,9 +82,7 @@ def ordered_model(oblique=False):
     rng = np.random.default_rng(0)
     codes, x = rng.integers(-1, 4, 200), rng.normal(size=200)
     X = pd.DataFrame({"size": pd.Categorical.from_codes(codes, SIZES, ordered=True), "x": x})
-    schema, matrix = learn_schema(X, keep_order=True)
-    model = ff.DecisionTreeRegressor(max_depth=5, oblique=oblique, random_state=0)
-    model.fit(pd.DataFrame(matrix, columns=X.columns), codes + x).schema_ = schema
+    model = ff.DecisionTreeRegressor(max_depth=5, oblique=oblique, random_state=0).fit(X, codes + x)
     return model, pd.DataFrame({"size": rng.choice([*SIZES, "elsewhere", None], 200), "x": x})
 
 

@@ -20,6 +20,13 @@ def votes_by_majority(model: Any) -> bool:
 
 def end_values(tree: Tree, output: int) -> sparse.csr_array:
     """One output's values, with a row for each node. The rows of nodes where no path can end are empty."""
+    if tree._pools_classes():  # A dense table of nodes by classes could be far larger than this tree.
+        compact = tree._two_way()
+        leaves, is_leaf = compact.leaves, compact.child < 0
+        shares = leaves.value / np.repeat(leaves.weight, np.diff(leaves.start))
+        shape = tree.n_leaves + 1, tree.max_n_classes  # The last row is an empty one, for the splits.
+        table = sparse.csr_array((shares, leaves.column, np.append(leaves.start, len(shares))), shape)
+        return table[np.where(is_leaf, ~compact.child, tree.n_leaves)].sorted_indices()
     arrays = tree.arrays()
     can_end = (arrays["left"] < 0) | (tree.missing == "stop")
     return sparse.csr_array(arrays["value"][:, output, : tree.n_classes[output]] * can_end[:, None])

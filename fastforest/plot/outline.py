@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest.analysis.printing import count, printable
-from fastforest.estimators.base import ensemble_of
 from fastforest.plot.conditions import Branch, Question, Reachable, SplitReader, format_number
 from fastforest.plot.options import check_count, read_names
 from fastforest.predict.ensemble import Ensemble
@@ -38,8 +37,6 @@ class Outline:
         digits: int | None = None,
         show_missing: bool | None = None,
     ) -> None:
-        if not isinstance(ensemble, Ensemble):  # The node table passes its estimator.
-            ensemble = ensemble_of(ensemble)
         if digits is not None:
             check_count("digits", digits, 1)
         schema = ensemble.schema

@@ -34,6 +34,8 @@ def mixed_rows(seed, n_rows=150):
         day=table["day"].dt.as_unit("us") + pd.to_timedelta(rng.integers(0, 999, n_rows), "us"),
         flag=table["flag"].astype("boolean").mask(rng.random(n_rows) < 0.1),
         floor=pd.Categorical(rng.choice([-1, 0, 2, 7, 30 + seed], n_rows)),
+        grade=pd.Categorical(rng.choice(["poor", "fair", "good"], n_rows), ["poor", "fair", "good"], ordered=True),
+        rank=pd.Categorical(rng.choice([3, 1, 2], n_rows), [3, 1, 2], ordered=True),
     )
     return table, labels, score
 

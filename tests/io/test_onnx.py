@@ -1,6 +1,7 @@
 """The exported graph passes the checker, and ONNX Runtime gives the model's answers."""
 
 import sys
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -132,6 +133,19 @@ def test_a_tree_without_splits_on_any_first_column(cells):
 def test_levels_of_any_type(levels):
     X = pd.DataFrame({"code": pd.Series(levels)})
     assert_agrees(ff.DecisionTreeRegressor(categorical_features=["code"]).fit(X, [0, 1, 2]), X)
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_many_classes_need_no_table_of_nodes_by_classes():
+    X, y = np.arange(4_000.0)[:, None], np.arange(4_000) // 2
+    model = ff.ExtraTreesClassifier(1, min_samples_leaf=2, random_state=0).fit(X, y)
+    assert_agrees(model, X[::40])
+    tracemalloc.start()
+    try:
+        to_onnx(model), ff.export_sql(model)
+        assert tracemalloc.get_traced_memory()[1] < model[0].tree_.node_count * 2_000 * 8 / 4
+    finally:
+        tracemalloc.stop()
 
 
 def test_outputs_keep_out_of_the_way_of_columns():

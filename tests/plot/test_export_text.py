@@ -164,6 +164,14 @@ def test_by_default_only_columns_with_gaps_speak_of_missing_values(name):
     assert "missing" not in ff.export_graphviz(model)
 
 
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, pd.DataFrame])
+@pytest.mark.parametrize("model", [ff.DecisionTreeClassifier(), ff.ExtraTreesClassifier(3)], ids=["tree", "forest"])
+def test_the_same_holds_for_tables_of_plain_numbers(model, form):
+    X = np.c_[np.repeat([0, 1], 8), [0, 0, 0, 1, 1, 1, np.nan, np.nan] * 2]
+    lines = ff.export_text(model.fit(form(X), [0, 0, 0, 1, 1, 1, 1, 1] + [2] * 8)).splitlines()
+    assert {line.split("if ")[1].split()[0] for line in lines if "missing" in line} == {"x1"}
+
+
 def test_the_wording():
     model = ff.DecisionTreeClassifier().fit([[1 / 3], [1], [1], [1], [np.nan]], [0, 1, 1, 0, 2], [1, 1, 1, 1, 2.5])
     assert ff.export_text(model, feature_names=["age"], class_names=list("ABC"), digits=2).splitlines() == [

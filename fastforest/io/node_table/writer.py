@@ -27,10 +27,11 @@ def write_node_table(model: Any, file: BinaryIO) -> None:
             "A CSV table holds a single tree. Save one of the forest's trees, as in save(forest[0], path), or the "
             "whole forest under a name that does not end in .csv."
         )
-    tree, words = ensemble_of(model).trees[0], Vocabulary(vars(model))
+    ensemble = ensemble_of(model)
+    tree, words = ensemble.trees[0], Vocabulary(vars(model))
     description = {"version": VERSION, "nodes": tree.node_count} | write_model(model, Inline())
     arrays, rows = tree.arrays(), {}
-    for entry in Outline(model, tree, None, None, None).walk(None):
+    for entry in Outline(ensemble, tree).walk(None):
         test = _test_cells(arrays, entry.node, tree.n_levels, tree.missing == "learned", words) if entry.split else {}
         rows[entry.node] = _place_cells(entry) | test | _number_cells(arrays, entry.node, test.get("threshold"), words)
     rows[0] |= spread("model", json.dumps(description))
