@@ -102,14 +102,15 @@ def _warn_of_repeated_trees(ensembles: list[Ensemble]) -> None:
         warn_at_caller(UserWarning(message))
 
 
-def unite_schemas(schemas: list[Schema]) -> Schema:
+def unite_schemas(schemas: list[Schema], *, same_table: bool = False) -> Schema:
     """One schema for several parts. A column keeps its declared order only if all of them declare the same one."""
     first = schemas[0]
     agreed = [
         j for j in first.ordered if all(s.is_ordered(j) and s.categories[j] == first.categories[j] for s in schemas)
     ]
     order: dict[str, Any] = {"ordered": agreed}
-    return combine_schemas(s if len(s.ordered) == len(agreed) else Schema(**s.fields() | order) for s in schemas)
+    parts = (s if len(s.ordered) == len(agreed) else Schema(**s.fields() | order) for s in schemas)
+    return combine_schemas(parts, same_table=same_table)
 
 
 def _adopt(forest: Any, description: dict[str, Any]) -> list[Any]:
@@ -118,8 +119,7 @@ def _adopt(forest: Any, description: dict[str, Any]) -> list[Any]:
     old, old_codes = ensemble.schema, {}
     if old.categories != new.categories or old.ordered != new.ordered:
         for j in old.categories.keys() - new.ordered:
-            codes = {level: code for code, level in enumerate(old.categories[j])}
-            old_codes[j] = np.array([codes.get(level, -1) for level in new.categories[j]], np.int32)
+            old_codes[j] = old._find_codes(j, new.categories[j])
 
     @functools.cache
     def salted(sampling: Sampling) -> Sampling:

@@ -117,7 +117,7 @@ def survey(forest: Any, partitions: Partitions, earlier: Ensemble | None, has_we
     for doubt in max(found, key=lambda findings: findings.size.n_rows).doubts:
         warn_at_caller(doubt)
 
-    encoding = Encoding(unite_schemas([findings.schema for findings in found]), None, None)
+    encoding = Encoding(unite_schemas([findings.schema for findings in found], same_table=True), None, None)
     if question.is_classifier:
         classes = earlier.classes if earlier and earlier.classes else _unite_classes(outputs)
         totals = [_class_totals(found, output, labels) for output, labels in enumerate(classes)]

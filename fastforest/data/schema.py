@@ -223,7 +223,7 @@ class Schema:
     def _find_codes(self, j: int, levels: Iterable[Level]) -> np.ndarray:
         """The code that each level of another schema's column j gets here, or -1. So 4 finds "4", as in `encode`."""
         encoder = LevelEncoder(self.kinds[j], self.categories[j], self._describe(j))
-        return np.fromiter(map(encoder.find_level, levels), np.intp)
+        return np.fromiter(map(encoder.find_level, levels), np.int32)
 
     def refuse_infinity(self, matrix: Matrix) -> None:
         """Raise a ValueError that names the first column with an infinity, if there is one."""

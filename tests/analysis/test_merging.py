@@ -48,6 +48,13 @@ def test_each_tree_reads_levels_as_it_did(options, tmp_path):
     assert np.array_equal(merged[2].predict(rows), parts[1][0].predict(rows))
 
 
+def test_a_level_is_the_same_in_parts_that_spell_it_differently():
+    tables = [pd.DataFrame({"doors": doors * 10}) for doors in ([2, 4, 4], ["2", "4", "5more"])]
+    parts = [grow(table, [0, 1, 1] * 10, categorical_features="doors", bootstrap=False) for table in tables]
+    for table in tables:
+        assert ff.merge(parts).predict_proba(table[:2]).tolist() == [[1, 0], [0, 1]]
+
+
 def test_equal_codes_of_different_levels_are_different_data():
     renamed = X.assign(colour="z" + X["colour"])
     with pytest.raises(ValueError, match="saw different data"):

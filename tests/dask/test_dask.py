@@ -74,6 +74,15 @@ def test_a_level_of_one_partition_is_learned():
     assert forest.score(*split(with_local_level(8000, 1).query("site == 'island'"))) > 0.5  # 0.2 if it were not
 
 
+def test_partitions_that_a_reader_typed_apart_share_their_levels():
+    parts = [pd.DataFrame({"doors": doors * 10, "y": [0, 1, 2] * 10}) for doors in (["2", "4", "5more"], [2, 4, 6])]
+    with dask.config.set({"dataframe.convert-string": False}):
+        table = frames(*parts)
+        forest = fit(classifier(bootstrap=False, categorical_features="doors"), table[["doors"]], table["y"])
+    assert forest.schema_.levels(0) == (6, "2", "4", "5more")
+    assert forest.predict([{"doors": doors} for doors in (2, "2", 4, "6")]).tolist() == [0, 0, 1, 2]
+
+
 def test_the_result_is_an_ordinary_forest(tmp_path):
     table = TABLE.assign(label=np.array(["c", "a", "b"])[y]).sort_values("label", ignore_index=True)
     (features, labels), forest = split(table), classifier(n_jobs=2, max_samples=0.5)
