@@ -19,9 +19,60 @@ from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin
 
 
-class _Unoptimised(codegen.JITCodeLibrary):
+def _alias_tag(module: Any, name: str) -> Any:
+    """LLVM assumes that two accesses with different tags never touch the same memory."""
+    kind = module.add_metadata([name, module.add_metadata(["fastforest"]), ir.IntType(64)(0)])
+    return module.add_metadata([kind, kind, ir.IntType(64)(0)])
+
+
+def mark_as_field(access: Any) -> Any:
+    """Mark a load or a store as that of a record's field, which can then stay in a register while arrays are written."""
+    access.set_metadata("tbaa", _alias_tag(access.module, "field"))
+    return access
+
+
+def _mark_other_stores(module: Any) -> None:
+    tag = _alias_tag(module, "element")
+    for function in module.functions:
+        for block in function.blocks:
+            for instruction in block.instructions:
+                if instruction.opname == "store" and "tbaa" not in instruction.metadata:
+                    instruction.set_metadata("tbaa", tag)
+
+
+def _keep_loops_as_written(module: Any) -> None:
+    """Most loops run a few times. Unrolled or vectorised, each would end in several unpredictable branches."""
+    hints = (
+        module.add_metadata(["llvm.loop.unroll.runtime.disable"]),
+        module.add_metadata(["llvm.loop.isvectorized", ir.IntType(32)(1)]),
+    )
+    for function in module.functions:
+        passed = set()
+        for block in function.blocks:
+            passed.add(block)
+            if passed.intersection(op for op in block.terminator.operands if isinstance(op, ir.Block)):
+                loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+                loop.operands = (loop, *hints)
+                block.terminator.set_metadata("llvm.loop", loop)
+
+
+class _Library(codegen.JITCodeLibrary):
+    """LLVM IR with our hints, whose functions are not optimised one by one."""
+
+    has_short_loops = False
+
+    def add_ir_module(self, module: Any) -> None:
+        _mark_other_stores(module)
+        if self.has_short_loops:
+            _keep_loops_as_written(module)
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+
+
+class _Unoptimised(_Library):
+    """A helper, which becomes machine code only as a part of a kernel."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -30,37 +81,14 @@ class _Unoptimised(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-class _LoopsAsWritten(_Unoptimised):
-    """Most loops here run a few times. Unrolled or vectorised, each would end in several branches like coin tosses."""
-
-    def add_ir_module(self, module: Any) -> None:
-        hints = (
-            module.add_metadata(["llvm.loop.unroll.runtime.disable"]),
-            module.add_metadata(["llvm.loop.isvectorized", ir.IntType(32)(1)]),
-        )
-        for function in module.functions:
-            passed = set()
-            for block in function.blocks:
-                passed.add(block)
-                if passed.intersection(op for op in block.terminator.operands if isinstance(op, ir.Block)):
-                    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-                    loop.operands = (loop, *hints)
-                    block.terminator.set_metadata("llvm.loop", loop)
-        super().add_ir_module(module)
-
-
-class _WholeProgram(codegen.JITCodeLibrary):
-    """A kernel with its helpers. Made private, they are inlined into a lone caller, and lose the unused fields of their
-    named tuples, which would otherwise be copied for every call."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+class _WholeProgram(_Library):
+    """A kernel with its helpers, which are made private so that LLVM inlines them and drops their unused arguments."""
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == binding.Linkage.linkonce_odr:
                 function.linkage = binding.Linkage.internal
-        passes, builder = self._codegen._module_pass_manager(opt=2)  # 3 compiles longer, to no faster code
+        passes, builder = self._codegen._module_pass_manager(opt=2)  # Level 3 compiles longer, to no faster code.
         passes.run(self._final_module, builder)
 
 
@@ -75,14 +103,17 @@ class _LeanCompiler(compiler.Compiler):
 
 
 class KernelCompiler(_LeanCompiler):
+    """Compiles a kernel and its helpers as one program."""
+
     def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
         library = _WholeProgram(target.codegen(), "kernel")
         library.enable_object_caching()
         super().__init__(typing, target, library, *rest)
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library.has_short_loops = hasattr(function, "is_virtual")
         was_collecting = gc.isenabled()
-        gc.disable()  # nearly all that the compiler makes stays alive, and the collector would visit it again and again
+        gc.disable()  # Nearly all that the compiler makes stays alive, so the collector would visit it again and again.
         try:
             return super().compile_extra(function)
         finally:
@@ -96,13 +127,28 @@ def _compile(body: Callable[..., Any], arguments: tuple[Any, ...], is_wide: bool
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt, flags.error_model, flags.boundscheck = False, "numpy", bool(config.BOUNDSCHECK)
     target = cpu_target.target_context
-    library = (_Unoptimised if is_wide else _LoopsAsWritten)(target.codegen(), body.__name__)
+    library = _Unoptimised(target.codegen(), body.__name__)
+    library.has_short_loops = not is_wide
     return _LeanCompiler(cpu_target.typing_context, target, library, arguments, None, flags, {}).compile_extra(body)
 
 
 def _widened(kind: Any) -> Any:
     kind = types.unliteral(kind)
     return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
+
+
+def type_helper(body: Callable[..., Any], arguments: tuple[Any, ...], is_wide: bool = False) -> Any:
+    """The signature of a call with these arguments. Integers are widened, so that a helper is compiled only once."""
+    return _compile(body, tuple(map(_widened, arguments)), is_wide).signature
+
+
+def call_helper(
+    context: Any, builder: Any, body: Callable[..., Any], signature: Any, values: Any, is_wide: bool = False
+) -> Any:
+    """Emit a call with the signature that `type_helper` gave, and link the helper in."""
+    helper = _compile(body, signature.args, is_wide)
+    context.add_linking_libs([helper.library])
+    return context.call_internal(builder, helper.fndesc, signature, values)
 
 
 def link_as(
@@ -114,16 +160,10 @@ def link_as(
         key = name
 
         def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            return (
-                None
-                if keywords
-                else _compile(choose_body(arguments), tuple(map(_widened, arguments)), is_wide).signature
-            )
+            return None if keywords else type_helper(choose_body(arguments), arguments, is_wide)
 
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        helper = _compile(choose_body(signature.args), signature.args, is_wide)
-        context.add_linking_libs([helper.library])
-        return context.call_internal(builder, helper.fndesc, signature, values)
+        return call_helper(context, builder, choose_body(signature.args), signature, values, is_wide)
 
     infer_global(name, types.Function(Typing))
     lower_builtin(name, types.VarArg(types.Any))(call)
