@@ -94,7 +94,9 @@ def text_encoder(frame: pd.DataFrame) -> Any:
     return make_column_transformer((encoder, text), remainder="passthrough")
 
 
-def forest_entrant(library: Any, setting: Setting, case: Case, args: argparse.Namespace, weights: Any = None) -> Entrant:
+def forest_entrant(
+    library: Any, setting: Setting, case: Case, args: argparse.Namespace, weights: Any = None
+) -> Entrant:
     kind = getattr(library, setting.family + ("Classifier" if case.classify else "Regressor"))
     forest = kind(args.trees, n_jobs=args.threads, random_state=0, **setting.parameters)
     options = {} if weights is None else {"sample_weight": weights}

@@ -183,6 +183,6 @@ def _grow_tree(template: Any, encoding: Encoding, seed: int, sample: Sample) -> 
     if template.criterion == "poisson" and not sample.targets.any():
         # Squared error grows the same single leaf, and does not refuse targets that are all 0.
         template = clone(template).set_params(criterion="squared_error")
-    training = Training(encoding.schema, sample.matrix, targets, 1)
+    training = Training(encoding.schema, sample.matrix, targets, 1, for_random_cuts=template._splitter == "random")
     (origin,) = template._grow(training, sample.matrix, targets, sampling, [seed])
     return replace(origin, sampling=None)  # Its counts are of no use without the rows.

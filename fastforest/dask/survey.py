@@ -20,6 +20,7 @@ from fastforest.data.targets import (
     read_labels,
     split_outputs,
 )
+from fastforest.data.training import find_missing
 from fastforest.estimators.base import note_missing
 from fastforest.exceptions import warn_at_caller
 from fastforest.predict.ensemble import Ensemble
@@ -144,7 +145,7 @@ def _inspect(rows: Rows, question: _Question) -> _Findings | None:
     else:
         schema, matrix = question.schema, question.schema.encode(rows.X, owner, warn=doubts.append)
     schema.refuse_infinity(matrix)
-    schema = note_missing(schema, matrix, is_new=question.schema is None)
+    schema = note_missing(schema, find_missing(matrix), is_new=question.schema is None)
     weights = _read_weights(rows)
     if question.is_classifier:
         outputs = [read_labels(column) for column in split_outputs(rows.y, n_rows, owner)]

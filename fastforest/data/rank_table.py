@@ -2,33 +2,32 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fastforest.jit.lanes import LANES
-from fastforest.jit.pointers import Pointer, Strided
 
 WINDOW = 4 * LANES  # the bytes that one shuffle reaches
 SHORT_ROW = 3 * WINDOW
 SPARE_BYTES = WINDOW
 
 
-class RankColumns(NamedTuple):
-    """A copy of long rows, column after column in whole bytes. There a large node's rows share their cache lines."""
+class Ranks(NamedTuple):
+    """Row after row of ranks, each in the fewest bits that its column needs.
 
-    ranks: Pointer  # with `SPARE_BYTES` at the end
-    starts: Pointer  # of each column
-    sizes: Pointer  # of a rank in each column
-    least_rows: int  # of a node that reads it
+    Rank 0 is a missing value, and a level's rank is its code plus 1. A large table with long rows also has a copy that
+    runs column after column in whole bytes, where the rows of a large node share their cache lines.
+    """
 
-
-class RankTable(NamedTuple):
-    """Row after row of ranks, each in the fewest bits that its column needs. Rank 0 is a missing value."""
-
-    ranks: Pointer  # with `SPARE_BYTES` at the end
+    by_row: np.ndarray  # with `SPARE_BYTES` at the end
     row_bytes: int
-    offsets: Pointer  # of each column's first byte in a row
-    shifts: Pointer  # of its first bit in that byte; its last lies within four bytes
-    masks: Pointer  # its bits, once shifted
-    lowest: Pointer  # of its ranks, which are stored less it
-    by_column: RankColumns
-    cached_rows: int  # a node of no more rows finds them in the cache
-    n_features: int
-    matrix: Strided  # the values, for thresholds
+    offsets: np.ndarray  # of each column's first byte in a row
+    shifts: np.ndarray  # of its first bit in that byte; its last bit lies within four bytes
+    masks: np.ndarray  # its bits, once shifted
+    rank_offsets: np.ndarray  # subtracted from a column's ranks before they are stored
+    cached_rows: int  # A node of no more rows finds them in the cache.
+    checksum: int  # of the values, whatever their layout and float type
+
+    by_column: np.ndarray = np.empty(0, np.uint8)  # with `SPARE_BYTES` at the end
+    column_starts: np.ndarray = np.empty(0, np.int32)
+    column_sizes: np.ndarray = np.empty(0, np.int32)  # the bytes of one rank
+    least_rows_by_column: int = 1 << 62  # of a node that reads the copy

@@ -5,7 +5,6 @@ A word is a code or a rank in its high bits, and a row's number in its low `row_
 
 import numpy as np
 
-from fastforest.data.rank_table import RankColumns
 from fastforest.jit.decorators import helper, lean_kernel
 from fastforest.jit.lanes import first_lane
 from fastforest.jit.pointers import (
@@ -23,7 +22,7 @@ from fastforest.jit.pointers import (
 from fastforest.jit.random import scramble
 
 _MAGNITUDE = 0x7FFFFFFFFFFFFFFF
-MISSING_CODE = -_MAGNITUDE - 1  # below the code of every number
+MISSING_CODE = -_MAGNITUDE - 1  # This lies below the code of every number.
 _INFINITE = 0x7FF0000000000000
 SLOT_BITS = 14
 DIGIT_BITS = 11
@@ -55,7 +54,7 @@ def _encode_row(
 ) -> tuple[np.uint64, bool]:
     checksum, infinite = np.uint64(0), False
     for column in range(count):
-        value = value_at(matrix, row, first + column) + 0.0  # turns -0.0 into 0.0
+        value = value_at(matrix, row, first + column) + 0.0  # Adding 0 turns -0.0 into 0.0.
         bits = bits_of(value)
         code = choose(value == value, choose(bits >= 0, bits, -(bits & _MAGNITUDE)), MISSING_CODE)
         codes[column * stride] = code
@@ -119,7 +118,7 @@ def _sort_by_digit(source: Pointer, target: Pointer, n: int, shift: int, n_bits:
     for digit in range(mask + 1):
         places[digit] = 0
     for i in range(n):
-        places[(source[i] ^ MISSING_CODE) >> shift & mask] += 1  # with the sign flipped, negative words come first
+        places[(source[i] ^ MISSING_CODE) >> shift & mask] += 1  # With the sign flipped, negative words come first.
     total = 0
     for digit in range(mask + 1):
         places[digit], total = total, total + places[digit]
@@ -185,10 +184,17 @@ def write_ranks(words: np.ndarray, row_bits: int, lookups: np.ndarray, fields: n
 
 @lean_kernel
 def copy_by_column(
-    table: np.ndarray, row_bytes: int, fields: np.ndarray, start: int, stop: int, columns: RankColumns
+    table: np.ndarray,
+    row_bytes: int,
+    fields: np.ndarray,
+    start: int,
+    stop: int,
+    copy: np.ndarray,
+    starts: np.ndarray,
+    sizes: np.ndarray,
 ) -> None:
     """Copy some rows of a table whose `fields` start with its offsets, shifts and masks, a cached block at a time."""
-    address, (ranks, starts, sizes, _) = table.ctypes.data, bare(columns)
+    address, ranks = table.ctypes.data, bare(copy)
     for first in range(start, stop, _COPIED_ROWS):
         for column in range(fields.shape[1]):
             offset, shift, mask, size = fields[0, column], fields[1, column], fields[2, column], sizes[column]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.data.rank_table import SHORT_ROW, SPARE_BYTES, RankColumns, RankTable
+from fastforest.data.rank_table import SHORT_ROW, SPARE_BYTES, Ranks
 from fastforest.data.ranking import (
     DIGIT_BITS,
     MISSING_CODE,
@@ -16,48 +16,17 @@ from fastforest.data.ranking import (
     write_ranks,
 )
 from fastforest.data.schema import Schema
-from fastforest.jit.decorators import frozen
 from fastforest.jit.pointers import Strided
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
 
-_BLOCK_CELLS = 1 << 20  # columns are ranked in blocks of about this size
+_BLOCK_CELLS = 1 << 20  # Columns are ranked in blocks of about this size.
 _THREAD_CELLS = 1 << 15
-_LEAST_CELLS = 1 << 12  # smaller blocks would cost more in calls than they save in memory
-_HASHED_ROWS = 4096  # shorter columns are sorted sooner than a hash table is cleared
-_CACHE_BYTES = 1 << 19  # a table of this size stays in a core's own cache
-_CACHED_ROWS = 512  # and so do the rows that a node of this size has from its parent
-_COLUMN_SHARE = 32  # a node reads by column if it has one row in so many
-_NO_COLUMNS = RankColumns(np.empty(0, np.uint8), np.empty(0, np.int32), np.empty(0, np.int32), 1 << 62)
+_LEAST_CELLS = 1 << 12  # Smaller blocks would cost more in calls than they save in memory.
+_HASHED_ROWS = 4096  # A shorter column is sorted in less time than it takes to clear a hash table.
+_CACHE_BYTES = 1 << 19  # A table of this size stays in a core's own cache.
+_CACHED_ROWS = 512  # A node of this size finds its rows in the cache, since its parent has just read them.
+_COLUMN_SHARE = 32  # A node reads the copy by column if it has at least one in so many of the rows.
 _LAST_CODE = np.iinfo(np.int64).max
-
-
-class Ranks(NamedTuple):
-    """See `kernels.splits.ranked.RankTable`. A level's rank is its code plus 1."""
-
-    ranks: np.ndarray
-    row_bytes: int
-    offsets: np.ndarray
-    shifts: np.ndarray
-    masks: np.ndarray
-    lowest: np.ndarray
-    by_column: RankColumns
-    checksum: int  # of the values, whatever their layout and float type
-
-    def table(self, matrix: np.ndarray) -> RankTable:
-        """Its arrays are read-only, as they are when joblib maps them into another process."""
-        by_column = RankColumns._make([*map(frozen, self.by_column[:3]), self.by_column.least_rows])
-        return RankTable(
-            frozen(self.ranks),
-            self.row_bytes,
-            frozen(self.offsets),
-            frozen(self.shifts),
-            frozen(self.masks),
-            frozen(self.lowest),
-            by_column,
-            cached_rows=_CACHED_ROWS if len(self.ranks) > _CACHE_BYTES else len(matrix),
-            n_features=matrix.shape[1],
-            matrix=Strided.of(matrix),
-        )
 
 
 class _Part(NamedTuple):
@@ -93,8 +62,18 @@ def checksum(matrix: np.ndarray, n_jobs: int | None = None, schema: Schema | Non
 
 def rank_columns(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> Ranks:
     ranks, row_bytes, fields, total = _by_row(matrix, schema, n_jobs)
-    offsets, shifts, masks, lowest = fields
-    return Ranks(ranks, row_bytes, offsets, shifts, masks, lowest, _by_column(ranks, row_bytes, fields, n_jobs), total)
+    cached_rows = _CACHED_ROWS if len(ranks) > _CACHE_BYTES else len(matrix)
+    table = Ranks(
+        by_row=ranks,
+        row_bytes=row_bytes,
+        offsets=fields[0],
+        shifts=fields[1],
+        masks=fields[2],
+        rank_offsets=fields[3],
+        cached_rows=cached_rows,
+        checksum=total,
+    )
+    return _with_columns(table, fields, n_jobs) if row_bytes > SHORT_ROW and len(ranks) > 4 * _CACHE_BYTES else table
 
 
 def _by_row(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> tuple[np.ndarray, int, np.ndarray, int]:
@@ -114,18 +93,19 @@ def _by_row(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> tuple[np.
     return ranks, row_bytes, fields, sum(total for _, total in ranked) % 2**64
 
 
-def _by_column(ranks: np.ndarray, row_bytes: int, fields: np.ndarray, n_jobs: int | None) -> RankColumns:
-    if row_bytes <= SHORT_ROW or len(ranks) <= 4 * _CACHE_BYTES:
-        return _NO_COLUMNS
-    n_rows, sizes = (len(ranks) - SPARE_BYTES) // row_bytes, (np.frexp(fields[2])[1] + 7) // 8
+def _with_columns(table: Ranks, fields: np.ndarray, n_jobs: int | None) -> Ranks:
+    n_rows, sizes = (len(table.by_row) - SPARE_BYTES) // table.row_bytes, (np.frexp(table.masks)[1] + 7) // 8
     edges = np.cumsum(np.append(0, sizes), dtype=np.int64) * n_rows
-    if edges[-1] >= 1 << 31:  # past what a lane can address
-        return _NO_COLUMNS
-    room = np.zeros(edges[-1] + SPARE_BYTES, np.uint8)
-    columns = RankColumns(room, edges[:-1].astype(np.int32), sizes, max(n_rows // _COLUMN_SHARE, _CACHED_ROWS))
-    blocks = row_blocks(n_rows, n_jobs)
-    map_threads(lambda rows: copy_by_column(ranks, row_bytes, fields, rows.start, rows.stop, columns), blocks, n_jobs)
-    return columns
+    if edges[-1] >= 1 << 31:  # A lane cannot address more.
+        return table
+    room, starts = np.zeros(edges[-1] + SPARE_BYTES, np.uint8), edges[:-1].astype(np.int32)
+
+    def copy(rows: slice) -> None:
+        copy_by_column(table.by_row, table.row_bytes, fields, rows.start, rows.stop, room, starts, sizes)
+
+    map_threads(copy, row_blocks(n_rows, n_jobs), n_jobs)
+    least_rows = max(n_rows // _COLUMN_SHARE, _CACHED_ROWS)
+    return table._replace(by_column=room, column_starts=starts, column_sizes=sizes, least_rows_by_column=least_rows)
 
 
 def _rank_block(matrix: np.ndarray, schema: Schema, block: range) -> tuple[list[_Part], int]:
@@ -160,7 +140,7 @@ def _rank_distinct(codes: np.ndarray, counts: np.ndarray, n_levels: np.ndarray) 
     is_missing, is_used = codes == MISSING_CODE, codes != _LAST_CODE
     ranks = codes.argsort(axis=1).argsort(axis=1) + ~is_missing.any(axis=1, keepdims=True)
     is_level = (n_levels > 0)[:, None] & is_used & ~is_missing
-    ranks[is_level] = codes[is_level].view(np.float64) + 1  # the code of a number that is not negative is its bits
+    ranks[is_level] = codes[is_level].view(np.float64) + 1  # The code of a level's number is its bits.
     return ranks, ranks.min(axis=1, where=is_used, initial=_LAST_CODE), ranks.max(axis=1, where=is_used, initial=0)
 
 
@@ -182,7 +162,7 @@ def _write(
     columns: np.ndarray, words: np.ndarray, row_bits: int, lookups: np.ndarray, lowest: np.ndarray, highest: np.ndarray
 ) -> _Part:
     widths = np.frexp(highest - lowest)[1].astype(np.int64)
-    room = np.full_like(widths, 32) if widths.max() > 25 else widths  # four bytes must hold a field from any bit on
+    room = np.full_like(widths, 32) if widths.max() > 25 else widths  # A field must lie within four bytes.
     fields = np.column_stack([lowest, np.cumsum(room) - room, widths])
     table = np.zeros((words.shape[1], max((room.sum() + 7) // 8, 1)), np.uint8)
     write_ranks(words, row_bits, lookups, fields, table)
@@ -195,7 +175,7 @@ def _settle_ties(matrix: np.ndarray, columns: np.ndarray, words: np.ndarray, row
     The rows are all but sorted already, which a stable sort finishes in about one pass.
     """
     rows = words & (1 << row_bits) - 1
-    values = np.fmax(matrix[rows, columns[:, None]], -np.inf)  # NaN becomes the lowest value
+    values = np.fmax(matrix[rows, columns[:, None]], -np.inf)  # NaN becomes the lowest value.
     if (values[:, 1:] < values[:, :-1]).any():
         order = np.argsort(values, axis=1, kind="stable")
         rows, values = np.take_along_axis(rows, order, axis=1), np.take_along_axis(values, order, axis=1)

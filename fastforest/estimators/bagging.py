@@ -73,11 +73,12 @@ class Forest(MetaEstimatorMixin, Model):
         groups = None if groups is None else encode_groups(groups, len(targets.values))
         n_draws = count_draws(self.max_samples, len(targets.values), weights, groups) if self.bootstrap else None
 
-        training = Training(schema, matrix, targets, self.n_jobs, count_features(self.max_features, matrix.shape[1]))
+        n_drawn, is_random = count_features(self.max_features, matrix.shape[1]), self._splitter == "random"
+        training = Training(schema, matrix, targets, self.n_jobs, n_drawn, for_random_cuts=is_random)
         sampling = Sampling(training.n_rows, n_draws, weights, groups, training.fingerprint)
         seeds = self._new_seeds(earlier)
         origins = self._grow(training, matrix, targets, sampling, seeds) if seeds else []
-        schema = note_missing(schema, matrix, is_new=not earlier)
+        schema = note_missing(schema, training.find_missing(), is_new=not earlier)
         description = describe_fit(schema, targets.classes, targets.values.shape[1])
         attributes = self._fitted_attributes(description, earlier, origins)
         if self.oob_score:

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
-from fastforest.data.schema import Matrix, Schema
+from fastforest.data.schema import Schema
 from fastforest.data.targets import Targets, accuracy, check_weights, encode_classes, encode_numbers, read_labels
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.origins import Origin, gather_first_release, origin_in
@@ -67,11 +67,10 @@ def describe_fit(schema: Schema, classes: list[np.ndarray] | None, n_outputs: in
     return attributes
 
 
-def note_missing(schema: Schema, matrix: Matrix, *, is_new: bool = True) -> Schema:
+def note_missing(schema: Schema, is_incomplete: np.ndarray, *, is_new: bool = True) -> Schema:
     """The schema, told which columns have missing values. Unless it `is_new`, it also keeps those of earlier fits."""
-    if not isinstance(matrix, np.ndarray) or (not is_new and schema.incomplete is None):
-        return schema  # A sparse matrix cannot have missing values.
-    is_incomplete = np.isnan(matrix.min(axis=0))
+    if not is_new and schema.incomplete is None:
+        return schema
     is_incomplete[[] if is_new else list(schema.incomplete or ())] = True
     return schema.with_missing(is_incomplete)
 

@@ -15,7 +15,8 @@ from fastforest.estimators.docs import public_estimator, with_shared_docs
 from fastforest.estimators.parallel import grow_trees
 from fastforest.estimators.sampling import Sampling, draw_seeds
 from fastforest.estimators.single import FIT_DOC, SingleTree, SingleTreeClassifier, SingleTreeRegressor
-from fastforest.grow.recipe import check_poisson_targets, make_recipe
+from fastforest.grow.criteria import CRITERIA
+from fastforest.grow.recipe import make_recipe
 from fastforest.tree.pruning import cost_complexity_prune, keep_best_leaves, stop_early
 
 _CONSTRAINTS = CART_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})]}
@@ -42,7 +43,7 @@ class CartTree(SingleTree):
             X, categorical_features=self.categorical_features, keep_order=True, owner=type(self).__name__
         )
         rows = self._read_rows(schema, matrix, y, sample_weight, (X_val, y_val, sample_weight_val))
-        training = Training(schema, matrix, rows.targets, n_jobs=1)
+        training = Training(schema, matrix, rows.targets, n_jobs=1, for_random_cuts=self.splitter == "random")
         # A node's best split depends on its own rows alone, so validation rows can judge the splits after the tree has
         # grown. The limits that weigh one part of the tree against another must wait until then.
         settings = self if rows.held_out is None else copy.copy(self).set_params(ccp_alpha=0.0, max_leaf_nodes=None)
@@ -158,5 +159,5 @@ class DecisionTreeRegressor(CartTree, SingleTreeRegressor):
 
     def _encode_targets(self, y: Any, n_rows: int) -> Targets:
         if self.criterion == "poisson":  # scikit-learn reports wrong values before a wrong length.
-            check_poisson_targets(encode_numbers(y, None, type(self).__name__).values)
+            CRITERIA["poisson"].check_targets(encode_numbers(y, None, type(self).__name__).values, in_forest=False)
         return super()._encode_targets(y, n_rows)

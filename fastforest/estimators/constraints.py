@@ -6,8 +6,9 @@ from typing import Any
 from sklearn.metrics import get_scorer_names
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-CLASS_CRITERIA = StrOptions({"gini", "entropy", "log_loss", "gain_ratio", "misclassification"})
-NUMBER_CRITERIA = StrOptions({"squared_error", "absolute_error", "poisson"})
+from fastforest.grow.criteria import names_for
+
+CLASS_CRITERIA, NUMBER_CRITERIA = StrOptions(names_for("classes")), StrOptions(names_for("numbers"))
 CART_CONSTRAINTS: dict[str, Any] = {
     "max_depth": [Interval(Integral, 1, None, closed="left"), None],
     "min_samples_split": [Interval(Integral, 2, None, closed="left"), Interval(RealNotInt, 0.0, 1.0, closed="right")],

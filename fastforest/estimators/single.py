@@ -11,6 +11,7 @@ from sklearn.utils import Bunch, metadata_routing
 from fastforest.data.held_out import HeldOut, read_held_out
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets, check_weights, class_weights
+from fastforest.data.training import find_missing
 from fastforest.estimators.base import Classifier, Model, Regressor, describe_fit, ensemble_of, note_missing
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.origins import origin_in
@@ -51,7 +52,9 @@ class Rows(NamedTuple):
     held_out: HeldOut | None
 
     def describe(self, schema: Schema, matrix: Matrix) -> dict[str, Any]:
-        return describe_fit(note_missing(schema, matrix), self.targets.classes, self.targets.values.shape[1])
+        return describe_fit(
+            note_missing(schema, find_missing(matrix)), self.targets.classes, self.targets.values.shape[1]
+        )
 
 
 class SingleTree(Model):

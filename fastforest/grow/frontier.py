@@ -1,79 +1,74 @@
-"""The order in which nodes grow."""
+"""The order in which nodes grow: depth first, or best first under `max_leaf_nodes`."""
 
-from typing import Any, NamedTuple
+import numpy as np
 
-from fastforest.jit.decorators import piece
-from fastforest.jit.pointers import Pointer
+from fastforest.jit.records import Floats, Int64s, Record
 
-FIELDS = 5  # of a pending node: number, start, rows, depth, constant features
-_DEPTH, _CONSTANTS = 3, 4
+# A pending node is these integers. LAST_RETIRED says which features it skips: see `search.draws`.
+NUMBER, START, N_ROWS, DEPTH, SEED, LAST_RETIRED, N_FIELDS = range(7)
 DEEPEST = 2**31 - 2
 
 
-class DepthFirst(NamedTuple):
-    unused: int = 0
+class Frontier(Record):
+    """A stack of pending nodes.
 
-
-class BestFirst(NamedTuple):
-    """Every split waits in a heap, and only the best so far lets its children grow.
-
-    Splits that are still waiting at the end get leaves for children, and the caller cuts them off again.
+    Best first, each new split waits in a heap, and the stack is refilled with the children of the best one. Splits that
+    still wait when the leaves run out get leaves for children, and the grower cuts them off again.
     """
 
-    counts: Pointer  # splits in the heap, splits that may still be taken, splits made
-    gains: Pointer  # of each split; -1 once it is taken
-    heap: Pointer  # of splits
-    children: Pointer  # two pending nodes a split
+    stack: Int64s
+    top: int
+    is_best_first: bool
+    splits_left: int
+    n_waiting: int
+    heap: Int64s  # the waiting splits, with the highest gain first
+    gains: Floats  # of each split; -1 once it has been taken
+    children: Int64s  # two pending nodes for each split
 
+    def __init__(self, n_leaves: int, is_best_first: bool) -> None:
+        n_splits = n_leaves if is_best_first else 0
+        super().__init__(
+            stack=np.empty(N_FIELDS * (n_leaves + 2), np.int64),
+            is_best_first=is_best_first,
+            heap=np.empty(n_splits, np.int64),
+            gains=np.empty(n_splits),
+            children=np.empty(2 * N_FIELDS * n_splits, np.int64),
+        )
 
-@piece
-def defer(frontier: Any, stack: Pointer, top: int, gain: float) -> int:
-    """May take a new split's two children off the stack again. Returns the new top."""
-    return top
+    def push(self, number: int, start: int, n_rows: int, depth: int, seed: int, last_retired: int) -> None:
+        stack, top = self.stack, self.top
+        stack[top + NUMBER], stack[top + START], stack[top + N_ROWS] = number, start, n_rows
+        stack[top + DEPTH], stack[top + SEED], stack[top + LAST_RETIRED] = depth, seed, last_retired
+        self.top = top + N_FIELDS
 
+    def defer(self, split: int, gain: float) -> None:
+        """Move a new split's children from the stack to the heap."""
+        heap, gains, place = self.heap, self.gains, self.n_waiting
+        self.n_waiting, self.top, gains[split] = place + 1, self.top - 2 * N_FIELDS, gain
+        for field in range(2 * N_FIELDS):
+            self.children[2 * N_FIELDS * split + field] = self.stack[self.top + field]
+        while place and gains[heap[(place - 1) // 2]] < gain:
+            heap[place], place = heap[(place - 1) // 2], (place - 1) // 2
+        heap[place] = split
 
-@piece
-def next_deferred(frontier: Any, stack: Pointer) -> int:
-    """Refill the empty stack, if any node is left. Returns the new top."""
-    return 0
+    def resume_best(self) -> None:
+        """Put the children of the best waiting split on the empty stack."""
+        heap, gains, place = self.heap, self.gains, 0
+        self.n_waiting -= 1
+        best, last = heap[0], heap[self.n_waiting]
+        while 2 * place + 1 < self.n_waiting:
+            child = 2 * place + 1
+            if child + 1 < self.n_waiting and gains[heap[child + 1]] > gains[heap[child]]:
+                child += 1
+            if gains[heap[child]] <= gains[last]:
+                break
+            heap[place], place = heap[child], child
+        heap[place] = last
 
-
-@defer.register(BestFirst)
-def _defer(frontier: BestFirst, stack: Pointer, top: int, gain: float) -> int:
-    counts, gains, heap, children = frontier
-    place, split = counts[0], counts[2]
-    counts[0], counts[2], gains[split] = place + 1, split + 1, gain
-    top -= 2 * FIELDS
-    for field in range(2 * FIELDS):
-        children[2 * FIELDS * split + field] = stack[top + field]
-    while place and gains[heap[(place - 1) // 2]] < gain:
-        heap[place], place = heap[(place - 1) // 2], (place - 1) // 2
-    heap[place] = split
-    return top
-
-
-@next_deferred.register(BestFirst)
-def _next_deferred(frontier: BestFirst, stack: Pointer) -> int:
-    counts, gains, heap, children = frontier
-    if counts[0] == 0:
-        return 0
-    counts[0] -= 1
-    best, last, place = heap[0], heap[counts[0]], 0
-    while 2 * place + 1 < counts[0]:
-        child = 2 * place + 1
-        if child + 1 < counts[0] and gains[heap[child + 1]] > gains[heap[child]]:
-            child += 1
-        if gains[heap[child]] <= gains[last]:
-            break
-        heap[place], place = heap[child], child
-    heap[place] = last
-
-    if counts[1] > 0:
-        counts[1], gains[best] = counts[1] - 1, -1.0
-    for field in range(2 * FIELDS):
-        stack[field] = children[2 * FIELDS * best + field]
-    for node in (0, FIELDS):
-        stack[node + _CONSTANTS] = 0  # other branches have shuffled the features since
-        if counts[1] == 0:
-            stack[node + _DEPTH] = DEEPEST
-    return 2 * FIELDS
+        if self.splits_left > 0:
+            self.splits_left, gains[best] = self.splits_left - 1, -1.0
+        for field in range(2 * N_FIELDS):
+            self.stack[field] = self.children[2 * N_FIELDS * best + field]
+        if self.splits_left == 0:
+            self.stack[DEPTH] = self.stack[N_FIELDS + DEPTH] = DEEPEST  # At this depth they become leaves.
+        self.top = 2 * N_FIELDS

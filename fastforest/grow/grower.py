@@ -1,211 +1,187 @@
-"""Chooses the pieces that the `grow` kernel is built from, gives it room, and turns what it writes into a `Tree`."""
+"""Builds one thread's workspace from a recipe, runs `loop.grow_tree` in it, and turns the draft into a `Tree`."""
 
 import math
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
 
-from fastforest.data.training import Pattern, Training
-from fastforest.estimators.sampling import NO_WEIGHTS, Sampling
-from fastforest.grow.criteria.classes import Entropy, Gini, new_tally
-from fastforest.grow.criteria.general import General, new_general
-from fastforest.grow.criteria.squared_error import new_squared_error
-from fastforest.grow.frontier import FIELDS, BestFirst, DepthFirst
-from fastforest.grow.loop import Growth, Parts, Work, grow
+from fastforest.data.training import Training
+from fastforest.grow.criteria import CRITERIA
+from fastforest.grow.criteria.base import Problem
+from fastforest.grow.frontier import Frontier
+from fastforest.grow.loop import CANCELLED, OUT_OF_ROOM, Workspace, grow_tree
+from fastforest.grow.matrix import Matrix
+from fastforest.grow.node import Draft, Limits, Node
 from fastforest.grow.recipe import Recipe
-from fastforest.grow.records import Bag, Limits
-from fastforest.grow.sampling import fill_bag
-from fastforest.grow.search.block import new_block
-from fastforest.grow.search.features import UnrankedTable
-from fastforest.grow.search.sorting import new_column
-from fastforest.grow.search.sparse import SparseTable
-from fastforest.grow.splits.kinds import choose_kinds, copy_tests, with_more_room
-from fastforest.grow.splits.paths import Paths
-from fastforest.jit.decorators import Compiled, entry_point, frozen
+from fastforest.grow.splitters import new_splitter
+from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
-from fastforest.jit.pointers import Strided
 from fastforest.tree.compact import NO_LEAVES, NO_TESTS, Compact
 from fastforest.tree.fields import Leaves, Tests
 from fastforest.tree.pruning import cost_complexity_prune
 from fastforest.tree.tree import Tree
 
-_GROWTH_STREAM = 1 << 31  # sets the draws of features apart from those of the bootstrap
-_LOG_TABLE = 1 << 20  # whole weights may add up to this, or to four times the rows, and still look their logarithms up
-_kernels: dict[tuple[type, ...], Compiled] = {}
+_GROWTH_STREAM = 1 << 31  # This sets the draws of features apart from those of the bootstrap.
 
 
 class Cancelled(Exception):
     """The flag was raised while a tree grew."""
 
 
-def _kernel_for(parts: Parts) -> Compiled:
-    """The classes of the pieces settle every type, which spares Numba a look at each array for each tree."""
-    pieces = tuple(map(type, (*parts[:4], getattr(parts.kinds, "oblique", None))))
-    if pieces not in _kernels:
-        _kernels[pieces] = entry_point(grow, parts, Limits(0, 0, 0, 0.0, 0.0, 0, False), 0)
-    return _kernels[pieces]
-
-
 class Grower:
-    """Grows tree after tree in the same scratch space, so it serves one thread.
+    """Grows tree after tree in the same workspace, so it serves one thread.
 
-    The space is sized for the largest possible tree, but the system backs only the pages that are written.
+    The workspace is sized for the largest possible tree, but the system backs only the pages that are written.
+    `samples` is an `estimators.sampling.Sampling`.
     """
 
-    def __init__(self, training: Training, recipe: Recipe, sampling: Sampling, cancelled: np.ndarray) -> None:
-        self.training, self.recipe, self.sampling = training, recipe, sampling
-        self.targets = frozen(training.targets[:, 0])
-        self.n_classes = 0 if training.n_classes is None else int(training.n_classes.max())
+    def __init__(self, training: Training, recipe: Recipe, samples: Any, cancelled: np.ndarray) -> None:
+        self.training, self.recipe, self.samples = training, recipe, samples
         # Scores multiply weights together, so extreme ones are scaled by a power of two, which is exact.
-        factors = sampling.factors
+        factors = samples.factors
         exponent = 0 if factors is None else math.frexp(factors.max())[1]
         self.exponent = exponent if abs(exponent) > 64 else 0
-        self.factors = NO_WEIGHTS if factors is None else frozen(np.ldexp(factors, -self.exponent))
-
-        n_rows = (
-            training.n_rows
-            if sampling.groups is not None
-            else min(training.n_rows, sampling.n_draws or training.n_rows)
-        )
-        n_leaves = min(n_rows, 2 * (recipe.max_leaves or n_rows), 1 << min(recipe.max_depth, 31))
-        self.features = np.arange(training.n_features, dtype=np.int32)
-        tests = Tests(np.empty(n_leaves, np.int32), np.empty(n_leaves), np.empty(n_leaves, bool), *NO_TESTS[3:])
-        work = Work(
-            bag=Bag(np.zeros(2 * (n_rows + LANES), np.int32), *np.zeros((2, 2 * (n_rows + LANES)))),
-            capacity=n_rows,
-            keys=np.empty(n_rows, np.int32),
-            order=np.zeros(training.n_features + LANES, np.int32),
-            stack=np.empty(FIELDS * (n_leaves + 2), np.int64),
-            paths=Paths(not recipe.reuse_features, np.empty(n_leaves, np.int32), tests.feature),
-            block=new_block(n_rows, self.n_classes, cancelled),
-            random=np.zeros(1, np.uint64),
-        )
-        leaves = Leaves(
-            np.empty(n_leaves, np.int32),
-            np.empty(n_leaves),
-            np.empty(n_leaves),
-            np.zeros(n_leaves + 1, np.int32),
-            np.empty(n_rows, np.int32),
-            np.empty(n_rows),
-        )
-        kinds = choose_kinds(training, recipe, n_rows, self.n_classes)
-        tree = Growth(np.empty(2 * n_leaves, np.int32), with_more_room(kinds, tests), leaves)
-        criterion = self._criterion(n_rows, 2 * n_leaves)
-        self.parts = Parts(self._table(), kinds, criterion, self._frontier(n_leaves), work, tree)
-        self.kernel = _kernel_for(self.parts)
+        self.factors = None if factors is None else np.ldexp(factors, -self.exponent)
+        n_rows = training.n_rows
+        if samples.groups is None and samples.n_draws:
+            n_rows = min(n_rows, samples.n_draws)
+        self.work = _new_workspace(training, recipe, n_rows, cancelled)
+        if recipe.balances_classes:
+            self.class_codes = training.targets.T.astype(np.intp)
 
     def grow(self, seed: int) -> Tree:
-        recipe, work, frontier = self.recipe, self.parts.work, self.parts.frontier
-        counts = self.sampling.counts(seed)
+        recipe, work = self.recipe, self.work
+        work.counts = counts = self.samples.counts(seed)
         factors = self._balancing_factors(counts) if recipe.balances_classes else self.factors
-        n_rows, weight = fill_bag(counts, factors, self.targets, work.bag)
-        limits = Limits(
-            recipe.max_depth,
-            recipe.min_split_rows,
-            recipe.min_leaf_rows,
-            recipe.min_leaf_share * weight,
-            recipe.min_impurity_decrease * weight * (1 - 1e-12),  # a gain that equals the limit may round below it
-            min(recipe.max_features, self.training.n_features),
-            recipe.signs is not None,
-        )
-        work.random[0] = seed << 32 | _GROWTH_STREAM
-        work.order[:-LANES] = self.features
-        if recipe.max_leaves:
-            frontier.counts[:] = 0, recipe.max_leaves - 1, 0
-        n_splits = self.kernel(self.parts, limits, n_rows)
-        if n_splits < 0 and work.block.cancelled[0]:
+        if factors is not None:
+            work.has_factors, work.factors = True, factors
+        while (outcome := self._run(seed)) == OUT_OF_ROOM:  # How much a tree needs is not known beforehand.
+            work.splitter.draws.enlarge()
+            for kind in work.splitter.kinds:
+                kind.make_room(work.draft)
+        if outcome == CANCELLED:
             raise Cancelled
-        if n_splits < 0:
-            tests = with_more_room(self.parts.kinds, self.parts.tree.tests)
-            self.parts = self.parts._replace(tree=self.parts.tree._replace(tests=tests))
-            return self.grow(seed)
 
-        compact = self._copy_out(n_splits)
+        compact = self._copy_out()
         tree = Tree._from_compact(compact, self.training.n_levels, self.training.n_classes)
-        if recipe.max_leaves and n_splits:
-            tree = tree._collapse(frontier.gains[np.maximum(compact.child, 0) >> 1] >= 0)
+        if recipe.max_leaves and work.draft.n_splits:
+            tree = tree._collapse(work.frontier.gains[np.maximum(compact.child, 0) >> 1] >= 0)
         return cost_complexity_prune(tree, recipe.ccp_alpha)
 
-    def _table(self) -> Any:
-        training, ranks, by_row = self.training, self.training.ranks, self.training.by_row
-        if ranks is not None:
-            return ranks.table(training.matrix)
-        if by_row is None:
-            return UnrankedTable(training.n_features, Strided.of(training.matrix), new_column(training.n_rows))
-        by_column = Pattern.of(training.matrix)
-        return SparseTable(
-            by_column.starts,
-            by_column.indices,
-            Strided.of(training.matrix.data[:, None]),
-            frozen(by_row.starts),
-            frozen(by_row.indices),
-            training.n_features,
-            position_of=np.zeros(training.n_rows, np.int32),
-            candidates=np.empty(training.n_features + 1, np.int32),
-            is_listed=np.zeros(training.n_features, bool),
-        )
-
-    def _criterion(self, n_rows: int, n_nodes: int) -> Any:
-        training, recipe = self.training, self.recipe
-        if not training.is_sparse and training.targets.shape[1] == 1 and recipe.signs is None:
-            if recipe.measure == "squared_error":
-                return new_squared_error(n_rows)
-            if recipe.measure == "gini":
-                return Gini(new_tally(n_rows, self.n_classes))
-            if recipe.measure == "entropy" and (total := self._whole_weight()) <= max(_LOG_TABLE, 4 * training.n_rows):
-                weights = np.arange(total + 1.0)
-                return Entropy(new_tally(n_rows, self.n_classes), xlogy(weights, weights) / math.log(2))
-        signs = frozen(np.zeros(training.n_features, np.int8) if recipe.signs is None else recipe.signs)
-        return new_general(recipe.measure, frozen(training.targets), self.n_classes, signs, n_rows, n_nodes)
-
-    def _whole_weight(self) -> float:
-        """The most that a tree's rows can weigh, if all their weights are whole numbers; else infinity."""
-        sampling, factors = self.sampling, self.factors
-        if self.recipe.balances_classes or (factors != np.floor(factors)).any():
-            return math.inf
-        if sampling.n_draws is None:
-            return float(factors.sum()) if len(factors) else sampling.n_rows
-        if sampling.groups is None:
-            return sampling.n_draws
-        return sampling.n_draws * float(np.bincount(sampling.groups, factors if len(factors) else None).max())
-
-    def _frontier(self, n_leaves: int) -> Any:
-        if not self.recipe.max_leaves:
-            return DepthFirst()
-        return BestFirst(
-            np.zeros(3, np.int64),
-            np.empty(n_leaves),
-            np.empty(n_leaves, np.int64),
-            np.empty(2 * FIELDS * n_leaves, np.int64),
-        )
+    def _run(self, seed: int) -> int:
+        self.work.frontier.splits_left = (self.recipe.max_leaves or 1) - 1
+        return grow_tree(self.work, (seed << 32 | _GROWTH_STREAM) - (1 << 63))
 
     def _balancing_factors(self, counts: np.ndarray) -> np.ndarray:
-        factors = self.factors.copy() if len(self.factors) else np.ones(len(counts))
-        for codes in self.training.targets.T.astype(np.intp):
+        factors = 1.0 if self.factors is None else self.factors
+        for codes in self.class_codes:
             totals = np.bincount(codes, counts)
-            factors *= (totals.sum() / (np.count_nonzero(totals) * np.maximum(totals, 1)))[codes]
-        return frozen(factors)
+            factors = factors * (totals.sum() / (np.count_nonzero(totals) * np.maximum(totals, 1))).take(codes)
+        return np.asarray(factors)
 
-    def _copy_out(self, n_splits: int) -> Compact:
-        criterion, (child, tests, leaves) = self.parts.criterion, self.parts.tree
-        n_nodes, n_leaves = 2 * n_splits + 1, n_splits + 1
-        child = child[:n_nodes].copy()
-        tests = copy_tests(self.parts.kinds, tests, n_splits)
-        n_samples, weight = leaves.n_samples[:n_leaves].copy(), self._unscaled(leaves.weight[:n_leaves])
-        if isinstance(criterion, General):
-            shape = n_nodes, criterion.n_outputs, criterion.width if self.n_classes else 1
-            value = criterion.value[: math.prod(shape)].reshape(shape)[:, :, : self.n_classes or 1].copy()
+    def _copy_out(self) -> Compact:
+        draft, criterion = self.work.draft, self.work.criterion
+        n_nodes, n_leaves = 2 * draft.n_splits + 1, draft.n_leaves
+        child, tests = draft.child[:n_nodes].copy(), _copy_tests(draft)
+        n_samples, weight = draft.n_samples[:n_leaves].copy(), self._unscaled(draft.weight[:n_leaves])
+        if criterion.stores_nodes:
+            shape = n_nodes, criterion.n_outputs, criterion.width
+            value = criterion.node_values[: math.prod(shape)].reshape(shape).copy()
             leaves = NO_LEAVES._replace(n_samples=n_samples, weight=weight)
-            return Compact(child, tests, leaves, "stored", value, criterion.impurity[:n_nodes].copy())
-        if self.n_classes:
-            start, n_entries = leaves.start[: n_leaves + 1].copy(), leaves.start[n_leaves]
-            entries = leaves.column[:n_entries].copy(), self._unscaled(leaves.value[:n_entries])
-            leaves = Leaves(n_samples, weight, NO_LEAVES.impurity, start, *entries)
+            return Compact(child, tests, leaves, "stored", value, criterion.node_impurities[:n_nodes].copy())
+        if criterion.task == "classes":
+            start, n_entries = draft.start[: n_leaves + 1].copy(), draft.start[n_leaves]
+            column, value = draft.column[:n_entries].copy(), self._unscaled(draft.value[:n_entries])
+            leaves = Leaves(n_samples, weight, impurity=NO_LEAVES.impurity, start=start, column=column, value=value)
         else:
-            impurity, value = leaves.impurity[:n_leaves].copy(), leaves.value[:n_leaves].copy()
-            leaves = Leaves(n_samples, weight, impurity, NO_LEAVES.start, NO_LEAVES.column, value)
-        return Compact(child, tests, leaves, self.recipe.measure)
+            impurity, value = draft.impurity[:n_leaves].copy(), draft.value[:n_leaves].copy()
+            leaves = Leaves(n_samples, weight, impurity, start=NO_LEAVES.start, column=NO_LEAVES.column, value=value)
+        return Compact(child, tests, leaves, criterion.measure)
 
     def _unscaled(self, weights: np.ndarray) -> np.ndarray:
         return np.ldexp(weights, self.exponent) if self.exponent else weights.copy()
+
+
+def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: np.ndarray) -> Workspace:
+    """`n_rows` is the most distinct rows that a tree can have."""
+    n_leaves = min(n_rows, 2 * (recipe.max_leaves or n_rows), 1 << min(recipe.max_depth, 31))
+    is_constrained = recipe.signs is not None
+    limits = Limits(
+        max_depth=recipe.max_depth,
+        min_split_rows=recipe.min_split_rows,
+        min_leaf_rows=recipe.min_leaf_rows,
+        max_features=min(recipe.max_features, training.n_features),
+        uses_each_feature_once=not recipe.reuse_features,
+        is_constrained=is_constrained,
+        signs=frozen(recipe.signs if is_constrained else [], np.float64),
+        cancelled=cancelled,
+    )
+    problem = Problem(
+        targets=frozen(training.targets),
+        n_classes=0 if training.n_classes is None else int(training.n_classes.max()),
+        n_rows=n_rows,
+        n_nodes=2 * n_leaves,
+        is_constrained=is_constrained,
+    )
+    criterion, draft = CRITERIA[recipe.criterion](problem), _new_draft(n_rows, n_leaves)
+    matrix = Matrix(training.matrix.data[:, None] if training.is_sparse else training.matrix)
+    splitter = new_splitter(training, recipe, problem, criterion, limits, matrix)
+    for kind in splitter.kinds:
+        kind.make_room(draft)
+    lower, upper = np.empty((2, problem.n_nodes if is_constrained else 1))
+    lower[0], upper[0], room = -np.inf, np.inf, 2 * (n_rows + LANES)
+    return Workspace(
+        limits=limits,
+        criterion=criterion,
+        splitter=splitter,
+        frontier=Frontier(n_leaves, is_best_first=bool(recipe.max_leaves)),
+        node=Node(random=np.zeros(1, np.uint64), lower=-np.inf, upper=np.inf),
+        draft=draft,
+        matrix=matrix,
+        n_table_rows=training.n_rows,
+        table_targets=frozen(training.targets[:, 0]),
+        min_leaf_share=recipe.min_leaf_share,
+        min_impurity_decrease=recipe.min_impurity_decrease,
+        capacity=n_rows,
+        rows=np.zeros(room, np.int32),
+        weights=np.zeros(room),
+        targets=np.zeros(room),
+        lower=lower,
+        upper=upper,
+    )
+
+
+def _new_draft(n_rows: int, n_leaves: int) -> Draft:
+    return Draft(
+        child=np.empty(2 * n_leaves, np.int32),
+        feature=np.empty(n_leaves, np.int32),
+        threshold=np.empty(n_leaves),
+        missing_left=np.empty(n_leaves, np.uint8),
+        neighbours=np.empty(2 * n_leaves, np.int32),
+        n_samples=np.empty(n_leaves, np.int32),
+        weight=np.empty(n_leaves),
+        impurity=np.empty(n_leaves),
+        start=np.zeros(n_leaves + 1, np.int32),
+        column=np.empty(n_rows, np.int32),
+        value=np.empty(n_rows),
+    )
+
+
+def _copy_tests(draft: Draft) -> Tests:
+    """The arrays for a kind of split that the tree lacks stay empty."""
+    n_splits, n_terms = draft.n_splits, draft.n_terms
+    tests = NO_TESTS._replace(
+        feature=draft.feature[:n_splits].copy(),
+        threshold=draft.threshold[:n_splits].copy(),
+        missing_left=draft.missing_left[:n_splits].view(bool).copy(),
+    )
+    if draft.n_positions:
+        positions = draft.level_position[: draft.n_positions].copy()
+        tests = tests._replace(level_start=draft.level_start[:n_splits].copy(), level_position=positions)
+    if n_terms:
+        tests = tests._replace(
+            oblique_start=draft.oblique_start[: n_splits + 1].copy(),
+            oblique_feature=draft.oblique_feature[:n_terms].copy(),
+            oblique_weight=draft.oblique_weight[:n_terms].copy(),
+        )
+    return tests

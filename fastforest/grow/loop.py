@@ -1,112 +1,171 @@
-"""The one grower: a loop over pending nodes, with the table, kinds of split, criterion and order plugged in."""
+"""The loop that grows a tree. It is compiled once, and calls the criterion and the search by their addresses."""
 
-from typing import Any, NamedTuple
+import math
 
-from fastforest.grow.criteria.pieces import gain_of, pass_down, record_leaf, summarise
-from fastforest.grow.frontier import FIELDS, defer, next_deferred
-from fastforest.grow.partition import partition
-from fastforest.grow.records import Bag, Limits, Split
-from fastforest.grow.search import cuts  # noqa: F401 (it registers its pieces)
-from fastforest.grow.search.block import Block
-from fastforest.grow.splits.paths import Paths, adopt
-from fastforest.grow.splits.pieces import begin_tree, end_tree, find_split, is_full, record_test
+import numpy as np
+
+from fastforest.grow.criteria.base import Criterion
+from fastforest.grow.frontier import DEPTH, LAST_RETIRED, N_FIELDS, N_ROWS, NUMBER, SEED, START, Frontier
+from fastforest.grow.matrix import Matrix, between
+from fastforest.grow.node import Draft, Limits, Node
+from fastforest.grow.partition import Bag, partition
+from fastforest.grow.search.features import Splitter
 from fastforest.jit.decorators import helper, lean_kernel
-from fastforest.jit.pointers import Pointer, ahead, bare, is_raised
-from fastforest.tree.fields import Leaves, Tests
+from fastforest.jit.pointers import ahead, is_raised, value_at
+from fastforest.jit.random import branch_seed
+from fastforest.jit.records import Floats, Int32s, Record
+
+GROWN, CANCELLED, OUT_OF_ROOM = range(3)
 
 
-class Work(NamedTuple):
-    """One thread's scratch space, which serves tree after tree."""
+class Workspace(Record):
+    """All that one thread needs to grow tree after tree."""
 
-    bag: Bag  # two halves of `capacity` rows: a split moves a node's rows to the same place in the other half
+    limits: Limits
+    criterion: Criterion
+    splitter: Splitter
+    frontier: Frontier
+    node: Node
+    draft: Draft
+    matrix: Matrix
+
+    # The tree's sample: each row of the table weighs its count times its factor, or its count if there are none.
+    n_table_rows: int
+    counts: Int32s
+    has_factors: bool
+    factors: Floats
+    table_targets: Floats
+    min_leaf_share: float
+    min_impurity_decrease: float
+
+    # These have two halves of `capacity` rows. A split moves a node's rows to the same place in the other half.
     capacity: int
-    keys: Pointer  # of the best split so far
-    order: Pointer  # of the features
-    stack: Pointer  # of pending nodes, `FIELDS` integers each
-    paths: Paths
-    block: Block
-    random: Pointer
+    rows: Int32s
+    weights: Floats
+    targets: Floats
 
-
-class Growth(NamedTuple):
-    """A growing tree. Split s has the children 2s + 1 and 2s + 2; `child` holds the first, or ~leaf."""
-
-    child: Pointer
-    tests: Tests
-    leaves: Leaves
-
-
-class Parts(NamedTuple):
-    """The classes of the first four choose the pieces that `grow` is compiled from."""
-
-    table: Any
-    kinds: Any
-    criterion: Any
-    frontier: Any
-    work: Work
-    tree: Growth
-
-
-@helper
-def _rows_from(bag: Bag, start: int) -> Bag:
-    return Bag(ahead(bag.rows, start), ahead(bag.weights, start), ahead(bag.targets, start))
-
-
-@helper
-def _goes_missing_left(split: Split, weight: float) -> bool:
-    if split.missing_key < 0:  # none was seen, so they follow the heavier child
-        return 2 * split.cut.left_weight > weight
-    return split.missing_key <= split.cut.key
+    # These are the bounds of each node's prediction, under monotonic constraints.
+    lower: Floats
+    upper: Floats
 
 
 @lean_kernel
-def grow(parts: Parts, limits: Limits, n_rows: int) -> int:
-    """Grow a tree on the first `n_rows` of the bag. Returns its splits, or -1 if cancelled or out of room."""
-    table, kinds, criterion, frontier, work, tree = bare(parts)
-    stack, tests, leaves = work.stack, tree.tests, tree.leaves
-    top = _push(stack, 0, 0, 0, n_rows, 0, 0)
-    n_splits = n_leaves = 0
-    while True:
-        if top == 0:
-            top = next_deferred(frontier, stack)
-        if is_raised(work.block.cancelled) | is_full(kinds):
-            return -1
-        if top == 0:
-            end_tree(kinds, table, tests, n_splits)
-            return n_splits
-        top -= FIELDS
-        number, start, n, depth, n_constant = stack[top], stack[top + 1], stack[top + 2], stack[top + 3], stack[top + 4]
-        node = summarise(criterion, number, _rows_from(work.bag, start), n)
-        if number == 0:
-            begin_tree(kinds, table, node, work)
+def grow_tree(work: Workspace, seed: int) -> int:
+    """Grow a tree in `work.draft`. Returns GROWN, CANCELLED or OUT_OF_ROOM."""
+    limits, splitter, frontier, node, draft = work.limits, work.splitter, work.frontier, work.node, work.draft
+    draft.n_splits = draft.n_leaves = draft.n_positions = draft.n_terms = frontier.top = frontier.n_waiting = 0
+    frontier.push(0, 0, _take_sample(work), 0, seed, -1)
+    splitter.draws.restart()
+    while frontier.top or frontier.n_waiting:
+        if is_raised(limits.cancelled):
+            return CANCELLED
+        if not frontier.top:
+            frontier.resume_best()
+        frontier.top -= N_FIELDS
+        pending = ahead(frontier.stack, frontier.top)
+        start, node_seed = pending[START], pending[SEED]
+        node.depth, node.random[0] = pending[DEPTH], node_seed
+        _summarise(work, pending[NUMBER], start, pending[N_ROWS])
 
-        may_split = (
-            (depth < limits.max_depth) & (n >= limits.min_split_rows) & (node.weight >= 2 * limits.min_leaf_weight)
-        )
-        if may_split & (not node.is_pure):
-            split = find_split(table, kinds, criterion, node, work, limits, n_constant)
-            gain = max(gain_of(criterion, node, split.cut), 0.0)
-            if (split.feature >= 0) & (gain >= limits.min_gain):
-                other = start - work.capacity if start >= work.capacity else start + work.capacity
-                n_left, below, above = partition(node.bag, _rows_from(work.bag, other), work.keys, n, split.cut.key)
-                left = tree.child[number] = 2 * n_splits + 1
-                tests.feature[n_splits] = split.feature
-                tests.threshold[n_splits] = record_test(kinds, table, split, below, above, tests, n_splits)
-                tests.missing_left[n_splits] = _goes_missing_left(split, node.weight)
-                n_splits += 1
-                pass_down(criterion, number, left, split.feature)
-                adopt(work.paths, number, left >> 1)
-                top = _push(stack, top, left + 1, other + n_left, n - n_left, depth + 1, split.n_constant)
-                top = _push(stack, top, left, other, n_left, depth + 1, split.n_constant)
-                top = defer(frontier, stack, top, gain)
+        is_large = (node.n >= limits.min_split_rows) & (node.weight >= 2 * limits.min_leaf_weight)
+        if is_large & (node.depth < limits.max_depth) & (not node.is_settled):
+            if not splitter.draws.return_to(pending[LAST_RETIRED]):
+                return OUT_OF_ROOM
+            splitter.find_split(node)
+            gain = max(splitter.split.score * node.gain_scale, 0.0)
+            if (splitter.split.feature >= 0) & (gain >= limits.min_gain):
+                if not _split(work, start, node_seed):
+                    return OUT_OF_ROOM
+                if frontier.is_best_first:
+                    frontier.defer(draft.n_splits - 1, gain)
                 continue
-        tree.child[number] = ~n_leaves
-        leaves.n_samples[n_leaves], leaves.weight[n_leaves] = n, node.weight
-        record_leaf(criterion, node, leaves, n_leaves)
-        n_leaves += 1
+        draft.child[node.number] = ~draft.n_leaves
+        draft.n_samples[draft.n_leaves], draft.weight[draft.n_leaves] = node.n, node.weight
+        work.criterion.record_leaf(node, draft)
+        draft.n_leaves += 1
+    if is_raised(limits.cancelled):  # The last search may have stopped halfway.
+        return CANCELLED
+    _set_midpoints(draft, work.matrix)
+    return GROWN
 
 
 @helper
-def _push(stack: Pointer, top: int, number: int, start: int, n: int, depth: int, n_constant: int) -> int:
-    stack[top], stack[top + 1], stack[top + 2], stack[top + 3], stack[top + 4] = number, start, n, depth, n_constant
-    return top + FIELDS
+def _take_sample(work: Workspace) -> int:
+    """List the rows that have weight, set the limits that depend on their total, and return their number."""
+    n, total = 0, 0.0
+    for row in range(work.n_table_rows):
+        weight = work.counts[row] * work.factors[row] if work.has_factors else work.counts[row]
+        work.rows[n], work.weights[n], work.targets[n] = row, weight, work.table_targets[row]
+        n += weight > 0
+        total += weight
+    work.limits.min_leaf_weight = work.min_leaf_share * total
+    work.limits.min_gain = work.min_impurity_decrease * total * (1 - 1e-12)  # An equal gain may round below the limit.
+    return n
+
+
+@helper
+def _summarise(work: Workspace, number: int, start: int, n: int) -> None:
+    node = work.node
+    node.number, node.n = number, n
+    node.rows, node.weights, node.targets = _rows_from(work, start)
+    if work.limits.is_constrained:
+        node.lower, node.upper = work.lower[number], work.upper[number]
+    work.criterion.summarise(node)
+
+
+@helper
+def _rows_from(work: Workspace, start: int) -> Bag:
+    return Bag(ahead(work.rows, start), ahead(work.weights, start), ahead(work.targets, start))
+
+
+@helper
+def _split(work: Workspace, start: int, seed: int) -> bool:
+    """Record the node's best split, and make its children pending. Returns False if the draft has no room for it."""
+    node, splitter, split, draft = work.node, work.splitter, work.splitter.split, work.draft
+    other = start - work.capacity if start >= work.capacity else start + work.capacity
+    n_left = partition(node, split, _rows_from(work, other))
+    for number in range(splitter.n_kinds):
+        if not splitter.kinds[number].record(split, draft):
+            return False
+
+    test = draft.n_splits
+    draft.n_splits += 1
+    draft.child[node.number] = left = 2 * test + 1
+    draft.feature[test] = split.feature
+    draft.threshold[test] = math.inf if split.above_key == split.missing_key else split.threshold
+    draft.neighbours[2 * test], draft.neighbours[2 * test + 1] = split.below_row, split.above_row
+    if split.missing_key < 0:  # The node saw no missing value, so any later one follows the heavier child.
+        draft.missing_left[test] = 2 * split.left_weight > node.weight
+    else:
+        draft.missing_left[test] = split.missing_key <= split.key
+
+    n_right, depth, retired = node.n - n_left, node.depth + 1, splitter.draws.last_retired
+    work.frontier.push(left + 1, other + n_left, n_right, depth, branch_seed(seed, 2), retired)
+    work.frontier.push(left, other, n_left, depth, branch_seed(seed, 1), retired)
+    if work.limits.is_constrained:
+        _bound_children(work, left, other, n_left, n_right)
+    return True
+
+
+@helper
+def _bound_children(work: Workspace, left: int, start: int, n_left: int, n_right: int) -> None:
+    """Children keep their parent's bounds. Below a constrained split, neither may pass the middle between the two."""
+    node, sign = work.node, work.limits.signs[work.splitter.split.feature]
+    work.lower[left] = work.lower[left + 1] = node.lower
+    work.upper[left] = work.upper[left + 1] = node.upper
+    if sign:
+        _summarise(work, left, start, n_left)
+        left_value = node.value
+        _summarise(work, left + 1, start + n_left, n_right)
+        middle = min(max(left_value / 2 + node.value / 2, node.lower), node.upper)
+        work.upper[left + (sign < 0)] = work.lower[left + (sign > 0)] = middle
+
+
+@helper
+def _set_midpoints(draft: Draft, matrix: Matrix) -> None:
+    """Each midpoint takes two reads far into X. Made all at once, these reads wait for memory together."""
+    for test in range(draft.n_splits):
+        if np.isnan(draft.threshold[test]):
+            below = value_at(matrix, draft.neighbours[2 * test], draft.feature[test])
+            above = value_at(matrix, draft.neighbours[2 * test + 1], draft.feature[test])
+            draft.threshold[test] = between(below, above, 0.5)

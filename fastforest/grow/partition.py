@@ -1,12 +1,13 @@
 """Moves a node's rows to its children, without a branch that depends on a row."""
 
-import numpy as np
+from typing import NamedTuple
 
-from fastforest.grow.records import HIGHEST_KEY, Bag
+from fastforest.grow.node import HIGHEST_KEY, Node, Split
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
+    chosen_first,
     count_lanes,
     first_lane,
     gather_near,
@@ -21,26 +22,28 @@ from fastforest.jit.lanes import (
     store,
     where,
 )
-from fastforest.jit.pointers import Pointer, bare, choose
+from fastforest.jit.pointers import Pointer, choose
 
-# For each set of lanes, as bits: those lanes, and then the others.
-_LEFT_FIRST = (
-    np.argsort(~np.arange(1 << LANES)[:, None] >> np.arange(LANES) & 1, kind="stable").astype(np.int32).ravel()
-)
+_ROW_MASK = (1 << 31) - 1  # A key above a row's number makes one integer, whose maximum or minimum finds both.
+
+
+class Bag(NamedTuple):
+    """Room for rows, with their weights and targets."""
+
+    rows: Pointer
+    weights: Pointer
+    targets: Pointer
 
 
 @helper
-def partition(source: Bag, target: Bag, keys: Pointer, n: int, cut: int) -> tuple[int, int, int]:
-    """Move rows with keys up to `cut` to the front of `target` and the others to its back.
-
-    Returns how many went left, and the rows on either side of the cut.
-    """
-    front, back = 0, n
-    below, above = 0, 1 << 62  # each a key and its row
+def partition(node: Node, split: Split, target: Bag) -> int:
+    """Move the rows that go left to the front of `target` and the others to its back. Returns how many went left."""
+    keys, cut, n = split.keys, split.key, node.n
+    front, back, below, above = 0, n, 0, 1 << 62
     for i in range(n % LANES):
-        goes_left, row = keys[i] <= cut, source.rows[i]
+        goes_left, row = keys[i] <= cut, node.rows[i]
         place = choose(goes_left, front, back - 1)
-        target.rows[place], target.weights[place], target.targets[place] = row, source.weights[i], source.targets[i]
+        target.rows[place], target.weights[place], target.targets[place] = row, node.weights[i], node.targets[i]
         front += goes_left
         back -= 1 - goes_left
         keyed_row = keys[i] * (1 << 31) + row
@@ -50,23 +53,23 @@ def partition(source: Bag, target: Bag, keys: Pointer, n: int, cut: int) -> tupl
         for group in range(n // LANES):
             # Each group is written whole to both ends of the gap, which is a whole number of groups wide.
             i = n % LANES + group * LANES
-            group_keys, rows = load(keys, i), load(source.rows, i)
+            group_keys, rows = load(keys, i), load(node.rows, i)
             lefts = lane_bits(group_keys <= cut)
-            order = load(bare(_LEFT_FIRST), lefts * LANES)
-            _to_both_ends(source.rows, i, order, target.rows, front, back)
-            _to_both_ends(source.weights, i, order, target.weights, front, back)
-            _to_both_ends(source.targets, i, order, target.targets, front, back)
+            order = chosen_first(lefts)
+            _to_both_ends(node.rows, i, order, target.rows, front, back)
+            _to_both_ends(node.weights, i, order, target.weights, front, back)
+            _to_both_ends(node.targets, i, order, target.targets, front, back)
             front += count_lanes(lefts)
             back -= LANES - count_lanes(lefts)
-            left_keys, right_keys = (
-                where(group_keys <= cut, group_keys, 0),
-                where(group_keys <= cut, HIGHEST_KEY, group_keys),
-            )
+            left_keys = where(group_keys <= cut, group_keys, 0)
+            right_keys = where(group_keys <= cut, HIGHEST_KEY, group_keys)
             below_rows, below_keys = where(left_keys > below_keys, rows, below_rows), maximum(left_keys, below_keys)
             above_rows, above_keys = where(right_keys < above_keys, rows, above_rows), minimum(right_keys, above_keys)
         below = max(below, _keyed_row(below_keys, below_rows, largest(below_keys)))
         above = min(above, _keyed_row(above_keys, above_rows, smallest(above_keys)))
-    return front, below & (1 << 31) - 1, above & (1 << 31) - 1
+    split.below_key, split.below_row = below >> 31, below & _ROW_MASK
+    split.above_key, split.above_row = above >> 31, above & _ROW_MASK
+    return front
 
 
 @helper

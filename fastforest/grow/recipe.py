@@ -1,45 +1,22 @@
-"""The parameters of a CART tree: what they may be, and what they come to on a given table."""
+"""The parameters of a CART tree: what they come to on a given table."""
 
 import math
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from fastforest.data.limits import check_target_scale
 from fastforest.data.training import Training
+from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.frontier import DEEPEST
 from fastforest.jit.decorators import frozen
-
-CLASS_CRITERIA = StrOptions({"gini", "entropy", "log_loss", "gain_ratio", "misclassification"})
-NUMBER_CRITERIA = StrOptions({"squared_error", "absolute_error", "poisson"})
-CART_CONSTRAINTS: dict[str, Any] = {
-    "max_depth": [Interval(Integral, 1, None, closed="left"), None],
-    "min_samples_split": [Interval(Integral, 2, None, closed="left"), Interval(RealNotInt, 0.0, 1.0, closed="right")],
-    "min_samples_leaf": [Interval(Integral, 1, None, closed="left"), Interval(RealNotInt, 0.0, 1.0, closed="neither")],
-    "min_weight_fraction_leaf": [Interval(Real, 0.0, 0.5, closed="both")],
-    "max_features": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(RealNotInt, 0.0, 1.0, closed="right"),
-        StrOptions({"sqrt", "log2"}),
-        None,
-    ],
-    "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
-    "min_impurity_decrease": [Interval(Real, 0.0, None, closed="left")],
-    "ccp_alpha": [Interval(Real, 0.0, None, closed="left")],
-    "monotonic_cst": ["array-like", None],
-    "random_state": ["random_state"],
-    "categorical_features": "no_validation",
-    "reuse_features": ["boolean"],
-    "oblique": ["boolean"],
-}
 
 
 class Recipe(NamedTuple):
     """How to grow a tree, with fractions and names turned into numbers."""
 
-    measure: str
+    criterion: str  # a key of `CRITERIA`
     is_random: bool
     in_forest: bool
     oblique: bool
@@ -61,8 +38,9 @@ def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balan
     n_rows = training.n_rows
     if training.n_classes is None:
         check_target_scale(training.targets)
-    if tree.criterion == "poisson":
-        check_poisson_targets(training.targets, in_forest=in_forest)
+    CRITERIA[tree.criterion].check_targets(training.targets, in_forest)
+    if tree.oblique and not tree.reuse_features:
+        raise ValueError("oblique=True needs reuse_features=True, since one split may use every column.")
     if tree.oblique and training.is_sparse:
         raise ValueError("oblique=True needs a dense X: pass X.toarray().")
     if tree.oblique and tree.splitter == "random":
@@ -72,7 +50,7 @@ def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balan
         return min(int(amount) if isinstance(amount, Integral) else math.ceil(amount * n_rows), n_rows + 1)
 
     return Recipe(
-        measure="entropy" if tree.criterion == "log_loss" else tree.criterion,
+        criterion=tree.criterion,
         is_random=tree.splitter == "random",
         in_forest=in_forest,
         oblique=bool(tree.oblique),
@@ -88,14 +66,6 @@ def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balan
         signs=_check_signs(tree, training),
         balances_classes=balances_classes,
     )
-
-
-def check_poisson_targets(targets: np.ndarray, *, in_forest: bool = False) -> None:
-    if (targets < 0).any():
-        raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
-    if not targets.any():
-        wording = "strictly positive" if in_forest else "positive"
-        raise ValueError(f"Sum of y is not {wording} which is necessary for Poisson regression.")
 
 
 def count_features(max_features: Any, n_features: int) -> int:

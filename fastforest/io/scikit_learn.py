@@ -10,12 +10,12 @@ import sklearn
 from fastforest.data.tables import describe_column
 from fastforest.estimators.base import ensemble_of
 from fastforest.estimators.forests import ExtraTreesClassifier, ExtraTreesRegressor
+from fastforest.grow.criteria import CRITERIA
 from fastforest.io.float32_cuts import find_lost_cut, thresholds_for_float32
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.tree import Tree
 
 SPLIT_LEAF, SPLIT_NUMERIC = -1, 0  # scikit-learn's values for a node's `split_kind`
-_NEAREST_CRITERIA = {"gain_ratio": "entropy", "misclassification": "gini"}
 _FITTED_ATTRIBUTES = (
     *("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_", "max_features_"),
     *("oob_score_", "oob_decision_function_", "oob_prediction_"),
@@ -116,7 +116,7 @@ def _copy_estimator(model: Any, template: Any) -> Any:
     copy = type(template)()
     state = {name: value for name, value in vars(template).items() if name not in _SAMPLING_ATTRIBUTES}
     state |= {name: getattr(model, name) for name in (*copy.get_params(), *_FITTED_ATTRIBUTES) if hasattr(model, name)}
-    state["criterion"] = _NEAREST_CRITERIA.get(model.criterion, model.criterion)
+    state["criterion"] = CRITERIA[model.criterion].in_scikit_learn or model.criterion
     if isinstance(state.get("oob_score"), str):  # scikit-learn takes no scorer's name.
         state["oob_score"] = True
     if isinstance(state.get("n_classes_"), int):

@@ -26,7 +26,7 @@ def _alias_tag(module: Any, name: str) -> Any:
 
 
 def mark_as_field(access: Any) -> Any:
-    """Mark a load or a store as that of a record's field, which can then stay in a register while arrays are written."""
+    """Mark a load or a store as that of a record's field, which can stay in a register while arrays are written."""
     access.set_metadata("tbaa", _alias_tag(access.module, "field"))
     return access
 

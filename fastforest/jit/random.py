@@ -6,6 +6,7 @@ Saved models redraw their bootstrap samples from seeds: this stream must never c
 import numpy as np
 
 from fastforest.jit.decorators import helper
+from fastforest.jit.lanes import Lanes, floats, lane_numbers
 from fastforest.jit.pointers import Pointer
 
 _STEP, _FIRST_MIX, _SECOND_MIX = (
@@ -38,14 +39,29 @@ def below(state: Pointer, limit: int) -> int:
 
 
 @helper
-def draw_into_place(state: Pointer, items: Pointer, start: int, stop: int, n: int) -> None:
-    """Fill `items[start:stop]` by draws without replacement from `items[start:n]`.
-
-    One good number seeds a multiplicative generator, whose high bits are good enough for these few draws.
-    """
+def next_bits(state: Pointer) -> np.uint64:
+    """An odd number, to start `next_index` from."""
     state[0] += _STEP
-    bits = scramble(state[0]) | np.uint64(1)
-    for i in range(start, stop):
-        bits *= _MULTIPLIER
-        other = i + np.int64((bits >> _32) * np.uint64(n - i) >> _32)
-        items[i], items[other] = items[other], items[i]
+    return scramble(state[0]) | np.uint64(1)
+
+
+@helper
+def next_index(bits: np.uint64, limit: int) -> tuple[np.uint64, np.int64]:
+    """New bits and an integer in [0, limit), by a multiplicative generator, which is good enough for a few draws."""
+    bits *= _MULTIPLIER
+    return bits, np.int64((bits >> _32) * np.uint64(limit) >> _32)
+
+
+@helper
+def uniform_lanes(state: Pointer) -> Lanes:
+    """A number in (0, 1) in each lane, with 31 random bits."""
+    bits = lane_numbers() * 0x61C88647 + np.int64(next_bits(state) >> _32)
+    bits = (bits ^ bits >> 16) * 0x7FEB352D
+    bits = (bits ^ bits >> 15) * 0x297A2D39
+    return (floats((bits ^ bits >> 16) >> 1) + 0.5) * 2.0**-31
+
+
+@helper
+def branch_seed(seed: int, branch: int) -> np.int64:
+    """The seed of a new stream, which the seed's own stream does not meet."""
+    return np.int64(scramble(np.uint64(seed) ^ np.uint64(branch) * _MULTIPLIER))

@@ -2,7 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import joblib
@@ -22,6 +23,15 @@ def count_threads(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(_cpu_count() + 1 + n_jobs, 1)
 
 
+def take_each(queue: deque[Item]) -> Iterator[Item]:
+    """Take items from a queue that other threads take from too. A shared iterator is not safe without the GIL."""
+    while True:
+        try:
+            yield queue.popleft()
+        except IndexError:
+            return
+
+
 def map_threads(
     function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None, *, caller_waits: bool = False
 ) -> list[Result]:
@@ -31,13 +41,13 @@ def map_threads(
     """
     pending = list(enumerate(items))
     n_threads = min(count_threads(n_jobs), len(pending)) if len(pending) > 1 else 1
-    queue = iter(pending)
+    queue = deque(pending)
     results: dict[int, Result] = {}
     errors: list[BaseException] = []
 
     def drain() -> None:
         try:
-            for index, item in queue:
+            for index, item in take_each(queue):
                 if errors:
                     return
                 results[index] = function(item)
@@ -52,7 +62,7 @@ def map_threads(
             drain()
         for thread in others:
             while thread.is_alive():
-                thread.join(0.25)  # a wait without end cannot be interrupted on Windows
+                thread.join(0.25)  # A wait without end cannot be interrupted on Windows.
     except KeyboardInterrupt as interrupt:
         errors.insert(0, interrupt)
     if errors:

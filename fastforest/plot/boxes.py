@@ -9,6 +9,7 @@ import numpy as np
 
 from fastforest.analysis.printing import shorten, text_width
 from fastforest.estimators.base import ensemble_of
+from fastforest.grow.criteria import CRITERIA
 from fastforest.plot.colours import NUMBER_COLOUR, class_colour, tint
 from fastforest.plot.conditions import AT_MOST, BELOW, Branch, format_number
 from fastforest.plot.outline import Entry, Outline, percent, pick_tree
@@ -17,7 +18,6 @@ MOST_CLASSES = 3
 MOST_ITEMS = 8  # A longer list of levels, oblique terms or outputs is abridged.
 LONGEST_NAME, LONGEST_LINE, LONGEST_LINE_OF_LEVELS = 150, 50, 22
 STRONGEST_FILL = 0.7  # Black text is hard to read on a stronger colour.
-IMPURITY_NAMES = {"log_loss": "entropy", "gain_ratio": "entropy", "misclassification": "error"}
 
 
 class Box(NamedTuple):
@@ -42,8 +42,7 @@ class Boxes:
             last = len(ensemble.trees) - 1
             raise ValueError(f"A forest needs tree_index, from 0 to {last}, to say which tree to show.")
         self.outline, self.symbols = Outline(ensemble, pick_tree(ensemble, tree_index), **options), symbols
-        criterion = getattr(model, "criterion", "entropy")
-        self.impurity_name = IMPURITY_NAMES.get(criterion, criterion.replace("_", " "))
+        self.impurity_name = CRITERIA[getattr(model, "criterion", "entropy")].impurity_label
         self.value_digits = self.outline.digits
         if ensemble.classes is None:
             numbers = self.outline.tree.value[:, :, 0]

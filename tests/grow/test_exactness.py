@@ -5,10 +5,12 @@ import pytest
 from scipy import sparse
 
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
+from fastforest.grow.criteria import CRITERIA
 from tests import twins
 
-FAST = [("gini", 2), ("gini", 3), ("gini", 20), ("entropy", 2), ("entropy", 7), ("squared_error", 0)]
-PLAIN = [("gain_ratio", 3), ("misclassification", 3), ("absolute_error", 0), ("poisson", 0)]
+COMMON = [("gini", 2), ("gini", 3), ("gini", 20), ("entropy", 2), ("entropy", 7), ("squared_error", 0), ("poisson", 0)]
+EACH = [(name, 3 * (criterion.task == "classes")) for name, criterion in CRITERIA.items() if name != "log_loss"]
+ALL = sorted({*COMMON, *EACH})
 
 
 def make_table(rng, n_rows, n_classes, *, n_features=11, gaps=False, signal=1.0):
@@ -24,7 +26,7 @@ def make_table(rng, n_rows, n_classes, *, n_features=11, gaps=False, signal=1.0)
         y += np.isnan(X[:, 3])
     if n_classes:
         return X, np.searchsorted(np.quantile(y, np.linspace(0, 1, n_classes + 1)[1:-1]), y)
-    return X, np.round(np.exp(y / 2), 1)
+    return X, np.round(np.maximum(np.exp(y / 2) - 0.5, 0), 1)
 
 
 def make_weights(rng, kind, n_rows):
@@ -49,29 +51,34 @@ def assert_exact(model, X, y, w):
         if is_pure or depth[node] == model.max_depth:
             assert tree.left[node] == -1
             continue
-        best = twins.best_score(criterion, X[rows], y[rows], w[rows], model.min_samples_leaf, least_weight)
+        table, limits = (X[rows], y[rows], w[rows]), (model.min_samples_leaf, least_weight)
         if tree.left[node] == -1:
-            assert best == -np.inf
+            assert twins.best_score(criterion, *table, *limits) == -np.inf
             continue
         left = twins.goes_left(tree, node, X[rows])
-        assert twins.split_score(criterion, y[rows], w[rows], left) == pytest.approx(best, rel=1e-7, abs=1e-9)
+        score, rivals = twins.split_score(criterion, y[rows], w[rows], left), X[rows]
+        if criterion == "gain_ratio":
+            average_gain, ratio = twins.gain_ratio_standard(*table, *limits)
+            assert score >= average_gain - 1e-9 and score / twins.split_entropy(w[rows], left) >= ratio - 1e-7
+            rivals = rivals[:, [tree.feature[node]]]
+        best = twins.best_score(criterion, rivals, y[rows], w[rows], *limits)
+        assert score == pytest.approx(best, rel=1e-7, abs=1e-9)
         x = X[rows, tree.feature[node]]
         if not np.isnan(x[left]).all() and not np.isnan(x[~left]).all():
             assert tree.threshold[node] == pytest.approx((np.nanmax(x[left]) + np.nanmin(x[~left])) / 2)
 
 
-@pytest.mark.parametrize("gaps", [False, True])
-@pytest.mark.parametrize("weights", ["none", "whole", "real"])
-@pytest.mark.parametrize(("criterion", "n_classes"), FAST)
+@pytest.mark.parametrize(("weights", "gaps"), [("none", False), ("whole", True), ("real", False), ("real", True)])
+@pytest.mark.parametrize(("criterion", "n_classes"), ALL)
 def test_full_trees(criterion, n_classes, weights, gaps):
     rng = np.random.default_rng([n_classes, len(weights), gaps])
-    X, y = make_table(rng, 330, n_classes, gaps=gaps)
+    X, y = make_table(rng, 200, n_classes, gaps=gaps)
     w = make_weights(rng, weights, len(y))
     assert_exact(tree_for(n_classes, criterion=criterion).fit(X, y, w), X, y, w)
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize(("criterion", "n_classes"), FAST)
+@pytest.mark.parametrize(("criterion", "n_classes"), ALL)
 def test_large_nodes(criterion, n_classes, seed):
     """Without signal the best cut is a chance one, often at an end or inside a bucket: the hard case for bounds."""
     rng = np.random.default_rng([n_classes, seed])
@@ -83,7 +90,7 @@ def test_large_nodes(criterion, n_classes, seed):
 @pytest.mark.parametrize(
     "limit", [{"min_samples_leaf": 3}, {"min_samples_leaf": 70}, {"min_weight_fraction_leaf": 0.043}], ids=str
 )
-@pytest.mark.parametrize(("criterion", "n_classes"), FAST + PLAIN[:1])
+@pytest.mark.parametrize(("criterion", "n_classes"), ALL)
 def test_limits_on_leaves(criterion, n_classes, limit):
     rng = np.random.default_rng([n_classes, len(str(limit))])
     X, y = make_table(rng, 700, n_classes, gaps=True, signal=0.2)
@@ -91,21 +98,64 @@ def test_limits_on_leaves(criterion, n_classes, limit):
     assert_exact(tree_for(n_classes, criterion=criterion, max_depth=7, **limit).fit(X, y, w), X, y, w)
 
 
-@pytest.mark.parametrize("weights", ["none", "real"])
-@pytest.mark.parametrize(("criterion", "n_classes"), PLAIN)
-def test_other_criteria(criterion, n_classes, weights):
-    rng = np.random.default_rng([len(criterion), len(weights)])
-    X, y = make_table(rng, 70, n_classes, n_features=4, gaps=True)
-    w = make_weights(rng, weights, len(y))
-    assert_exact(tree_for(n_classes, criterion=criterion).fit(X, y, w), X, y, w)
-
-
-@pytest.mark.parametrize(("criterion", "n_classes"), [("gini", 3), ("squared_error", 0), ("absolute_error", 0)])
-def test_several_outputs(criterion, n_classes):
+@pytest.mark.parametrize(("n_rows", "depth"), [(90, None), (1500, 3)])
+@pytest.mark.parametrize(("criterion", "n_classes"), [*EACH, ("gini", 2)])
+def test_several_outputs(criterion, n_classes, n_rows, depth):
     rng = np.random.default_rng(len(criterion))
-    X, y = make_table(rng, 50, n_classes, n_features=4, gaps=True)
-    y, w = np.column_stack([y, rng.permutation(y) // 2]), make_weights(rng, "real", len(y))
-    assert_exact(tree_for(n_classes, criterion=criterion).fit(X, y, w), X, y, w)
+    X, y = make_table(rng, n_rows, n_classes, n_features=5, gaps=True, signal=0.3)
+    y, w = np.column_stack([y, rng.permutation(y), rng.permutation(y) // 2]), make_weights(rng, "real", len(y))
+    assert_exact(tree_for(n_classes, criterion=criterion, max_depth=depth).fit(X, y, w), X, y, w)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gini_breaks_the_ties_of_misclassification(seed):
+    rng = np.random.default_rng(seed)
+    X, y = make_table(rng, 900, 5, n_features=5, gaps=seed, signal=0.3)
+    y, w = np.minimum(y, 1 + seed % 2), make_weights(rng, "whole", len(y))
+    tree = tree_for(2, criterion="misclassification", max_depth=6).fit(X, y, w).tree_
+    for node, rows in twins.rows_by_node(tree, X, np.flatnonzero(w)).items():
+        if tree.left[node] >= 0:
+            errors, ginis = (
+                np.concatenate([twins.all_cuts(criterion, x, y[rows], w[rows])[0] for x in X[rows].T])
+                for criterion in ("misclassification", "gini")
+            )
+            gini = twins.split_score("gini", y[rows], w[rows], twins.goes_left(tree, node, X[rows]))
+            assert gini == pytest.approx(ginis[errors > errors.max() - 1e-9].max(), rel=1e-3)
+
+
+@pytest.mark.parametrize("to_input", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("criterion", "n_classes"), [("gini", 2), ("entropy", 2), ("squared_error", 0), ("poisson", 0)]
+)
+def test_monotonic_constraints(criterion, n_classes, to_input):
+    rng = np.random.default_rng(len(criterion))
+    X, y = make_table(rng, 600, n_classes, n_features=5, gaps=to_input is np.asarray, signal=0.5)
+    X, signs = np.pad(X * (rng.random(X.shape) < 0.8), [(0, 0), (0, 120)]), [1, -1, 1, 0, -1] + [0] * 120
+    w = make_weights(rng, "real", len(y))
+    tree = tree_for(n_classes, criterion=criterion, max_depth=5, monotonic_cst=signs).fit(to_input(X), y, w).tree_
+
+    def means(rows, left):
+        sides = rows[left], np.delete(rows, left)
+        return [np.average(y[side], weights=w[side]) for side in sides]
+
+    def check(node, rows, lower, upper):
+        allowed = [-np.inf]
+        for x, sign in zip(X[rows, :5].T, signs, strict=False):
+            for score, left in zip(*twins.all_cuts(criterion, x, y[rows], w[rows]), strict=True):
+                first, second = means(rows, left)[:: sign or 1]
+                # Missing values that are cut off by themselves always go right.
+                if (sign == 0 or lower <= first <= second <= upper) and not np.isnan(x[left]).all():
+                    allowed.append(score)
+        left = twins.goes_left(tree, node, X[rows])
+        assert twins.split_score(criterion, y[rows], w[rows], left) == pytest.approx(max(allowed), rel=1e-7, abs=1e-9)
+        middle, sign = np.mean(means(rows, left)), signs[tree.feature[node]]
+        bounds = [(lower, middle), (middle, upper)][::sign] if sign else [(lower, upper)] * 2
+        for child, side, (low, high) in zip((tree.left[node], tree.right[node]), (left, ~left), bounds, strict=True):
+            assert low - 1e-9 <= tree.value[child, 0, -1] <= high + 1e-9
+            if tree.left[child] >= 0:
+                check(child, rows[side], low, high)
+
+    check(0, np.flatnonzero(w), -np.inf, np.inf)
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
@@ -120,17 +170,33 @@ def test_ranks_past_two_bytes(n_classes):
     assert_exact(tree_for(n_classes, max_depth=2).fit(X, y), X, y, np.ones(len(y)))
 
 
-@pytest.mark.parametrize(("criterion", "n_classes"), [("gini", 3), ("entropy", 2), ("squared_error", 0)])
-def test_sparse_input(criterion, n_classes):
+def make_sparse_table(rng, n_classes):
+    X, y = make_table(rng, 1700, n_classes, n_features=40)
+    X[rng.random(X.shape) > np.where(np.arange(40) < 3, 0.7, 0.02)] = 0
+    return X, y
+
+
+@pytest.mark.parametrize("limit", [{}, {"min_samples_leaf": 4}], ids=str)
+@pytest.mark.parametrize(("criterion", "n_classes"), EACH)
+def test_sparse_input(criterion, n_classes, limit):
     rng = np.random.default_rng(n_classes)
-    X, y = make_table(rng, 400, n_classes, n_features=170)
-    X[rng.random(X.shape) > np.where(np.arange(170) < 3, 0.7, 0.004)] = 0
-    w = make_weights(rng, "real", len(y))
-    model = tree_for(n_classes, criterion=criterion, max_depth=8).fit(sparse.csr_array(X), y, w)
+    X, y = make_sparse_table(rng, n_classes)
+    w = make_weights(rng, "real", len(y)) * (rng.random(len(y)) < 0.2)
+    model = tree_for(n_classes, criterion=criterion, max_depth=6, **limit).fit(sparse.csr_array(X), y, w)
     assert_exact(model, X, y, w)
 
 
-@pytest.mark.parametrize(("criterion", "n_classes"), FAST)
+@pytest.mark.parametrize("to_input", [sparse.csr_array, sparse.csc_array])
+def test_few_drawn_features_of_a_sparse_table(to_input):
+    X, y = make_sparse_table(np.random.default_rng(0), 2)
+    forest = RandomForestClassifier(2, bootstrap=False, random_state=0).fit(to_input(X), y)
+    assert_drawn_features_exact(forest, X, y)
+    for member in forest:  # A node goes on drawing until it has columns that vary, so only equal rows share a leaf.
+        for node, rows in twins.rows_by_node(member.tree_, X).items():
+            assert member.tree_.left[node] >= 0 or len(set(y[rows])) == 1 or (X[rows] == X[rows[0]]).all()
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), COMMON)
 def test_trees_of_a_forest(criterion, n_classes):
     X, y = make_table(np.random.default_rng(n_classes), 400, n_classes, gaps=True)
     kind = RandomForestClassifier if n_classes else RandomForestRegressor
@@ -139,7 +205,7 @@ def test_trees_of_a_forest(criterion, n_classes):
         assert_exact(tree, X, y, np.bincount(drawn, minlength=len(y)).astype(float))
 
 
-@pytest.mark.parametrize(("criterion", "n_classes"), FAST)
+@pytest.mark.parametrize(("criterion", "n_classes"), COMMON)
 def test_few_drawn_features_are_each_cut_at_their_best(criterion, n_classes):
     X, y = make_table(np.random.default_rng(n_classes), 900, n_classes, gaps=True)
     tree, w = tree_for(n_classes, criterion=criterion, max_features=3).fit(X, y).tree_, np.ones(len(y))

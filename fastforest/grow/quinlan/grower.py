@@ -8,9 +8,10 @@ from scipy.special import entr, ndtri
 from fastforest.data.schema import Schema
 from fastforest.data.targets import Targets
 from fastforest.grow.quinlan.loop import grow_on
-from fastforest.grow.quinlan.parcels import DIGIT_BITS, VISIT, Descent, Draft, Parcels, Sorter, Table
+from fastforest.grow.quinlan.parcels import VISIT, Descent, Draft, Parcels, Sorter, Table
 from fastforest.grow.quinlan.prune import Pessimism, mark_reachable, prune_on
 from fastforest.grow.quinlan.search import Rules, new_scratch
+from fastforest.grow.search.sorting import DIGIT_BITS
 from fastforest.jit.decorators import frozen
 from fastforest.tree.fields import LEAF, NO_FEATURE
 from fastforest.tree.pruning import drop_idle_splits

@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastforest.grow.search.sorting import POSITION, sort_words
 from fastforest.jit.decorators import helper
-from fastforest.jit.pointers import Pointer, bit_length
+from fastforest.jit.pointers import Pointer
 
 EFFORT = 1 << 21  # after about so many cells a kernel returns to Python, where Ctrl-C is seen
-DIGIT_BITS = 11
-POSITION = 0xFFFFFFFF  # the lower half of a key; the upper half is what it is sorted by
 ARRIVED, DEALING, TRIED_BRANCH = range(3)
 
 # One node on the path from the root. Parcels from `free` on are unused. The last four fields serve pruning.
@@ -74,38 +73,6 @@ class Descent(NamedTuple):
 
 
 @helper
-def sort_keys(sorter: Sorter, n: int, lowest: int, highest: int) -> int:
-    """Sort `n` keys whose upper halves lie between the bounds, stably. Returns where they then start."""
-    keys, buckets = sorter.keys, sorter.buckets
-    if n <= 24:
-        for i in range(1, n):
-            key, place = keys[i], i
-            while place and keys[place - 1] > key:
-                keys[place] = keys[place - 1]
-                place -= 1
-            keys[place] = key
-        return 0
-    n_bits, widest = bit_length(highest - lowest), min(bit_length(n) + 1, DIGIT_BITS)
-    n_rounds = (n_bits + widest - 1) // widest
-    source, base = 0, lowest << 32
-    for round_ in range(n_rounds):
-        width = (n_bits + n_rounds - 1) // n_rounds
-        shift, mask, place = 32 + round_ * width, (1 << width) - 1, n - source
-        for digit in range(mask + 1):
-            buckets[digit] = 0
-        for i in range(source, source + n):
-            buckets[(keys[i] - base) >> shift & mask] += 1
-        for digit in range(mask + 1):
-            buckets[digit], place = place, place + buckets[digit]
-        for i in range(source, source + n):
-            digit = (keys[i] - base) >> shift & mask
-            keys[buckets[digit]] = keys[i]
-            buckets[digit] += 1
-        source = n - source
-    return source
-
-
-@helper
 def weigh_classes(descent: Descent, visit: Visit, totals: Pointer) -> float:
     """Write the weight of each class among the node's parcels, and return their sum."""
     table, parcels, weight = descent.table, descent.parcels, 0.0
@@ -135,7 +102,7 @@ def sort_by_branch(descent: Descent, visit: Visit) -> None:
             if not table.n_levels[feature]:
                 branch = np.int64(table.values[table.value_start[feature] + branch] > draft.threshold[node])
         sorter.keys[i], sorter.spare_rows[i], sorter.spare_weights[i] = branch << 32 | i, row, weight
-    first = sort_keys(sorter, n, 0, missing)
+    first = sort_words(sorter.keys, sorter.buckets, n, 0, missing)
     for i in range(n):
         key = sorter.keys[first + i]
         parcels.rows[start + i] = sorter.spare_rows[key & POSITION]

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.grow.quinlan.parcels import POSITION, Descent, Visit, sort_keys
+from fastforest.grow.quinlan.parcels import Descent, Visit
+from fastforest.grow.search.sorting import POSITION, sort_words
 from fastforest.jit.decorators import helper
 from fastforest.jit.pointers import Pointer, ahead
 
@@ -134,7 +135,7 @@ def _sort_cells(descent: Descent, scratch: Scratch, visit: Visit, column: Pointe
             keys[n_cells] = code << 32 | i
             n_cells += 1
             lowest, highest = min(lowest, code), max(highest, code)
-    first = sort_keys(descent.sorter, n_cells, lowest, highest)
+    first = sort_words(keys, descent.sorter.buckets, n_cells, lowest, highest)
     for cell in range(n_cells):
         code, i = keys[first + cell] >> 32, keys[first + cell] & POSITION
         cells.codes[cell], cells.labels[cell], cells.weights[cell] = code, scratch.labels[i], weights[i]

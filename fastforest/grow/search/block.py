@@ -1,65 +1,95 @@
-"""The scratch space of the split search: a node's keys for `LANES` features at a time, and what is made from them."""
-
-from typing import NamedTuple
+"""The scratch space of the search: a node's keys for `LANES` features at a time, and the best cut of each."""
 
 import numpy as np
 
-from fastforest.grow.search.sorting import NETWORK_ROWS, Column, Networks, networks, new_column
-from fastforest.jit.lanes import LANES, Lanes
-from fastforest.jit.pointers import Pointer
+from fastforest.grow.node import HIGHEST_KEY, Limits
+from fastforest.grow.search.sorting import NETWORK_ROWS, Column, Networks
+from fastforest.jit.lanes import LANES, Lanes, ints, load, maximum, minimum, store, where
+from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_zeros
 
 MAX_BUCKETS = 1024
 
 
-class Block(NamedTuple):
-    """`keys` to `cells` are rows of lanes: element `i * LANES + lane`."""
+class Block(Record):
+    """Every kind of split comes down to integer keys, one lane a feature. Key 0 stands for a missing value.
 
-    keys: Pointer  # of each row of the node
-    words: Pointer  # keys with their rows' positions, to be sorted
-    left_weights: Pointer  # of each candidate cut
-    terms: Pointer
-    reaches: Pointer
-    left_rows: Pointer
-    spare: Pointer
-    cells: Pointer  # the histogram
-    n_cells: int  # in rows of lanes
+    "Rows of lanes" means that element `i * LANES + lane` belongs to item i.
+    """
+
+    limits: Limits
+    features: IntLanes
+    keys: Int32s  # rows of lanes, by position
+    low: IntLanes  # the lowest key of each lane
+    high: IntLanes
+    active: int  # a bit for each lane that is to be searched
+    lowest_cut: IntLanes  # Cuts after a lower key are skipped, if `is_restricted`.
+    is_restricted: bool  # whether anything but the number of rows can forbid a cut
+    signs: FloatLanes  # the monotonic constraints
+    discounts: FloatLanes  # A lane's score times this is its merit beside other features.
+    thresholds: FloatLanes  # of random cuts; NaN for the others
+    to_beat: float  # the merit of the best split in earlier blocks
+
+    # These hold the best cut of each lane. A sparse search has an entry for each drawn feature after those.
+    best_scores: Floats
+    best_keys: Floats
+    best_weights: Floats  # on the left
+    merits: Floats
+
+    words: Int32s  # rows of lanes: keys with their positions, to be sorted
+    sums: Floats  # rows of lanes: the criterion's sums on the left of a cut
+    cells: Floats  # rows of lanes: the histogram
+    n_cells: int
+    left_weights: Floats  # rows of lanes, by bucket
+    left_rows: Floats
     column: Column
     networks: Networks
-    cancelled: Pointer
 
+    # Cuts from a sorted run of rows wait here until there is one for each lane: see `search.runs`.
+    n_staged: int
+    staged_owners: Int32s
+    staged_keys: Floats
+    staged_weights: Floats
+    staged_signs: Floats
 
-class Grid(NamedTuple):
-    """A key's bucket is `(key - low) >> shift`. In an exact grid no bucket holds two keys."""
+    def __init__(self, limits: Limits, n_rows: int, most_cells: int, n_owners: int, has_keys: bool) -> None:
+        """`most_cells` is the most that the criterion needs for one bucket."""
+        n_cuts, n_cells = max(MAX_BUCKETS, NETWORK_ROWS) + LANES, max(8 * MAX_BUCKETS, 5 * most_cells)
+        best_scores, best_keys, best_weights, merits = np.zeros((4, n_owners + 2 * LANES))
+        staged_keys, staged_weights, staged_signs = np.zeros((3, LANES))
+        super().__init__(
+            limits=limits,
+            keys=aligned_zeros(n_rows * LANES * has_keys, np.int32),
+            best_scores=best_scores,
+            best_keys=best_keys,
+            best_weights=best_weights,
+            merits=merits,
+            words=aligned_zeros(n_cuts * LANES, np.int32),
+            sums=aligned_zeros(most_cells * LANES),
+            cells=aligned_zeros(n_cells * LANES),
+            n_cells=n_cells,
+            left_weights=aligned_zeros(n_cuts * LANES),
+            left_rows=aligned_zeros(n_cuts * LANES),
+            column=Column(n_rows),
+            networks=Networks(),
+            staged_owners=np.zeros(LANES, np.int32),
+            staged_keys=staged_keys,
+            staged_weights=staged_weights,
+            staged_signs=staged_signs,
+        )
 
-    low: Lanes
-    high: Lanes
-    shift: Lanes
-    last: Lanes  # the bucket of the highest key
-    n_buckets: int
-    is_exact: bool
+    def find_range(self, n: int) -> None:
+        """Set `low` and `high` from the keys."""
+        low, high = ints(HIGHEST_KEY), ints(0)
+        for i in range(n):
+            low, high = minimum(low, load(self.keys, i * LANES)), maximum(high, load(self.keys, i * LANES))
+        self.low, self.high = low, high
 
-
-def aligned(n_rows: int, dtype: type = np.float64) -> np.ndarray:
-    """Room for rows of lanes, on a cache line's edge, so that no row straddles two."""
-    size = np.dtype(dtype).itemsize
-    room: np.ndarray = np.empty(n_rows * LANES + 64 // size, dtype)
-    return room[-room.ctypes.data % 64 // size :][: n_rows * LANES]
-
-
-def new_block(n_rows: int, n_classes: int, cancelled: np.ndarray) -> Block:
-    n_cuts = max(MAX_BUCKETS, NETWORK_ROWS) + 1
-    n_cells = max(8 * MAX_BUCKETS, 4 * min(n_classes, n_rows))
-    return Block(
-        keys=aligned(n_rows, np.int32),
-        words=aligned(n_cuts, np.int32),
-        left_weights=aligned(n_cuts),
-        terms=aligned(n_cuts),
-        reaches=aligned(n_cuts),
-        left_rows=aligned(n_cuts),
-        spare=aligned(max(n_cuts, n_classes // LANES + 2)),
-        cells=aligned(n_cells),
-        n_cells=n_cells,
-        column=new_column(n_rows),
-        networks=networks(),
-        cancelled=cancelled,
-    )
+    def replace_key(self, n: int, old: Lanes, new: Lanes) -> None:
+        """Replace one key in each lane, and set `low` again."""
+        low = ints(HIGHEST_KEY)
+        for i in range(n):
+            keys = load(self.keys, i * LANES)
+            keys = where(keys == old, new, keys)
+            store(self.keys, i * LANES, keys)
+            low = minimum(low, keys)
+        self.low = low

@@ -1,28 +1,17 @@
-"""The exact search for the best cut in `LANES` features at once, for the fast criteria.
+"""The exact search for the best cut of each lane, for every criterion that scores a cut by sums over its left side.
 
-A small node sorts all lanes with a network. A large one scores the edges of a histogram's buckets, and then looks
-inside only those buckets whose bound says that they could hold a better cut.
+A small node sorts all lanes with a network, and scans them. A large one scores the edges of a histogram's buckets, and
+then looks inside only those buckets whose upper bound says that they could hold a better cut. `criterion` is a
+`criteria.sums.SumsCriterion`, for whose class these functions are compiled.
 """
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from fastforest.grow.criteria.classes import Entropy, Gini
-from fastforest.grow.criteria.pieces import (
-    channel_term,
-    finish_score,
-    first_channel,
-    left_before,
-    may_beat,
-    score_buckets,
-    score_other_channels,
-    search_lanes,
-)
-from fastforest.grow.criteria.squared_error import SquaredError
-from fastforest.grow.records import NO_SCORE, TIE, Cut, Limits, Node
-from fastforest.grow.search.block import MAX_BUCKETS, Block, Grid
-from fastforest.grow.search.sorting import NETWORK_ROWS, by_position, rest_of, sort_column, sort_lanes
+from fastforest.grow.node import NO_SCORE, Node
+from fastforest.grow.search.block import MAX_BUCKETS, Block
+from fastforest.grow.search.restrictions import is_allowed, leaves_enough, may_be_allowed
+from fastforest.grow.search.runs import Run, scan_run, score_staged
+from fastforest.grow.search.sorting import NETWORK_ROWS, by_position, sort_column, sort_lanes
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import (
     LANES,
@@ -35,7 +24,6 @@ from fastforest.jit.lanes import (
     lane_bits,
     lane_mask,
     lane_numbers,
-    lane_sum,
     largest,
     load,
     maximum,
@@ -43,142 +31,197 @@ from fastforest.jit.lanes import (
     store,
     where,
 )
-from fastforest.jit.pointers import ahead, bit_length
+from fastforest.jit.pointers import Pointer, ahead, bit_length
 
-ROWS_PER_BUCKET = 2
-EXACT_CELLS_PER_ROW = 4  # a histogram of single keys beats sorting while it has no more cells than this
-
-
-@search_lanes.register(Gini, Entropy, SquaredError)
-def _search_lanes(
-    criterion: Any,
-    node: Node,
-    block: Block,
-    features: Lanes,
-    active: int,
-    low: Lanes,
-    high: Lanes,
-    limits: Limits,
-    best: Cut,
-) -> Cut:
-    spans = where(lane_mask(active), high - low, 0)
-    widest, row_bits = largest(spans), bit_length(node.n - 1)
-    most_buckets = min(MAX_BUCKETS, block.n_cells // node.n_labels)
-    few_keys = (widest < most_buckets) & (widest * node.n_labels < EXACT_CELLS_PER_ROW * node.n)
-    sorts = (not few_keys) & (node.n <= NETWORK_ROWS) & (bit_length(widest) + row_bits < 32)
-
-    if sorts:
-        return _search_sorted(criterion, node, block, active, low, limits, best)
-
-    # Lanes that are not searched get a shift that puts every key in bucket 0.
-    bucket_bits = bit_length(min(max(node.n // ROWS_PER_BUCKET, 4), most_buckets)) - 1
-    shift = where(lane_mask(active), maximum(bit_lengths(spans) - (31 if few_keys else bucket_bits), 0), 31)
-    last = spans >> shift
-    grid = Grid(low, high, shift, last, largest(last) + 1, few_keys | (widest >> bucket_bits == 0))
-    best = _search_edges(criterion, node, block, grid, active, limits, best)
-    return best if grid.is_exact else _search_inside_buckets(criterion, node, block, grid, active, limits, best)
+EXACT_CELLS_PER_ROW = 4  # A histogram of single keys beats sorting while it has no more cells than this.
 
 
-class Leaders(NamedTuple):
-    """The best cut so far in each lane."""
+class Cuts(NamedTuple):
+    """One cut in each lane. Keys up to `keys` go left."""
 
     scores: Lanes
     keys: Lanes
     left_weights: Lanes
 
 
+class Grid(NamedTuple):
+    """A key's bucket is `(key - block.low) >> shift`."""
+
+    shift: Lanes
+    last: Lanes  # the bucket of the highest key
+    n_buckets: int
+
+
+class Bucket(NamedTuple):
+    """The sums and the weights on the left of a bucket's two edges."""
+
+    sums_before: Pointer
+    sums_after: Pointer
+    weight_before: Lanes
+    weight_after: Lanes
+
+
+def search_lanes(criterion: Any, node: Node, block: Block) -> None:
+    """Improve `block.best_scores` and its fellows in the active lanes, wherever that could give the best split."""
+    spans = where(lane_mask(block.active), block.high - block.low, 0)
+    widest, n_cells = largest(spans), criterion.cells_per_bucket
+    has_few_keys = (widest < MAX_BUCKETS) & (widest * n_cells < min(EXACT_CELLS_PER_ROW * node.n, block.n_cells // 2))
+    if widest == 1:
+        _keep_better(block, _search_two_keys(criterion, node, block))
+    elif (not has_few_keys) & (node.n <= NETWORK_ROWS) & (bit_length(widest) + bit_length(node.n - 1) < 32):
+        _keep_better(block, _search_sorted(criterion, node, block))
+    else:
+        n_buckets = min(max(node.n // criterion.ROWS_PER_BUCKET, 4), MAX_BUCKETS, block.n_cells // n_cells - 1)
+        bucket_bits = 31 if has_few_keys else bit_length(n_buckets) - 1
+        # Lanes that are not searched get a shift that puts their keys in the first buckets.
+        shift = where(lane_mask(block.active), maximum(bit_lengths(spans) - bucket_bits, 0), 31)
+        grid = Grid(shift, spans >> shift, largest(spans >> shift) + 1)
+        _keep_better(block, _search_edges(criterion, node, block, grid))
+        if widest >> bucket_bits:
+            _search_inside_buckets(criterion, node, block, grid)
+
+
 @helper
-def _offer(leaders: Leaders, criterion: Any, node: Node, limits: Limits, valid: Lanes, cuts: Leaders) -> Leaders:
-    """Keep the valid cuts that beat the leaders. They come with their terms in place of scores."""
-    if limits.min_leaf_weight > 0:
-        valid &= _leaves_enough(cuts.left_weights, node.weight, limits.min_leaf_weight)
-    scores = where(valid, finish_score(criterion, cuts.scores, cuts.left_weights, node.weight, node.base), NO_SCORE)
-    is_better = scores > leaders.scores
-    return Leaders(
-        maximum(scores, leaders.scores),
-        where(is_better, cuts.keys, leaders.keys),
-        where(is_better, cuts.left_weights, leaders.left_weights),
+def _no_cuts() -> Cuts:
+    return Cuts(floats(NO_SCORE), ints(0), floats(0.0))
+
+
+@helper
+def _offer(
+    best: Cuts, criterion: Any, node: Node, block: Block, valid: Lanes, keys: Lanes, sums: Pointer, weights: Lanes
+) -> Cuts:
+    """Score a cut in each lane, from the sums and the weights on its left, and keep the valid ones that are better."""
+    if block.is_restricted:
+        valid &= (keys >= block.lowest_cut) & is_allowed(criterion, node, block.limits, block.signs, sums, weights)
+    scores = where(valid, criterion.score(node, sums, weights), NO_SCORE)
+    is_better = scores > best.scores
+    return Cuts(
+        maximum(scores, best.scores), where(is_better, keys, best.keys), where(is_better, weights, best.left_weights)
     )
 
 
 @helper
-def _best_of(leaders: Leaders, active: int, best: Cut) -> Cut:
-    scores = where(lane_mask(active), leaders.scores, NO_SCORE)
-    top = largest(scores)
-    level = top - abs(top) * TIE
-    if not level > best.score:
-        return best
-    lane = first_lane(lane_bits(scores >= level))
-    key: Any = np.int64(pick(leaders.keys, lane))
-    return Cut(top, lane, key, pick(leaders.left_weights, lane))
+def _keep_better(block: Block, cuts: Cuts) -> None:
+    is_better = lane_mask(block.active) & (cuts.scores > load(block.best_scores, 0))
+    store(block.best_scores, 0, where(is_better, cuts.scores, load(block.best_scores, 0)))
+    store(block.best_keys, 0, where(is_better, floats(cuts.keys), load(block.best_keys, 0)))
+    store(block.best_weights, 0, where(is_better, cuts.left_weights, load(block.best_weights, 0)))
 
 
 @helper
-def _search_sorted(criterion: Any, node: Node, block: Block, active: int, low: Lanes, limits: Limits, best: Cut) -> Cut:
-    words, row_bits = block.words, bit_length(node.n - 1)
-    sort_lanes(block.networks, block.keys, low, row_bits, words, node.n)
-    if node.n_channels > 1:
-        score_other_channels(criterion, node, block, (1 << row_bits) - 1)
-    leaders, left_weight, left = Leaders(floats(NO_SCORE), ints(0), floats(0.0)), floats(0.0), floats(0.0)
-    total, share = node.totals[0], node.totals[0] / node.weight
-    for i in range(node.n - limits.min_leaf_rows):
-        positions, key = load(words, i * LANES) & (1 << row_bits) - 1, load(words, i * LANES) >> row_bits
-        weights = by_position(node.bag.weights, positions, node.n)
-        left_weight += weights
-        left += first_channel(criterion, node, positions, weights)
-        if i + 1 >= limits.min_leaf_rows:
-            terms = channel_term(criterion, left, total, share, left_weight)
-            if node.n_channels > 1:
-                terms += load(block.terms, i * LANES)
-            valid = key != load(words, (i + 1) * LANES) >> row_bits
-            leaders = _offer(leaders, criterion, node, limits, valid, Leaders(terms, key, left_weight))
-    return _best_of(Leaders(leaders.scores, leaders.keys + low, leaders.left_weights), active, best)
+def _search_two_keys(criterion: Any, node: Node, block: Block) -> Cuts:
+    """Random cuts and flags offer one cut each, whose sums take one pass."""
+    weights, first_sum, n_left = floats(0.0), floats(0.0), ints(0)
+    criterion.clear(block.sums)
+    for i in range(node.n):
+        goes_left = load(block.keys, i * LANES) == block.low
+        weights += where(goes_left, floats(node.weights[i]), 0.0)
+        n_left += where(goes_left, ints(1), 0)
+        if criterion.n_channels == 1:
+            first_sum += where(goes_left, floats(criterion.first_amount(node, i)), 0.0)
+        else:
+            criterion.add_row(node, block.sums, i, goes_left)
+    if criterion.n_channels == 1:
+        store(block.sums, 0, first_sum)
+    valid = leaves_enough(n_left, node.n, block.limits.min_leaf_rows)
+    return _offer(_no_cuts(), criterion, node, block, valid, block.low, block.sums, weights)
 
 
 @helper
-def _search_edges(criterion: Any, node: Node, block: Block, grid: Grid, active: int, limits: Limits, best: Cut) -> Cut:
-    score_buckets(criterion, node, block, grid, bit_length(active))
-    if limits.min_leaf_rows > 1:
-        _count_rows(node, block, grid, bit_length(active))
-    leaders = Leaders(floats(NO_SCORE), ints(0), floats(0.0))
-    for bucket in range(grid.n_buckets - 1):
-        valid, at = grid.last > bucket, bucket * LANES
-        if limits.min_leaf_rows > 1:
-            valid &= _leaves_enough(load(block.left_rows, at), node.n, limits.min_leaf_rows)
-        cuts = Leaders(load(block.terms, at), ints(bucket), load(block.left_weights, at))
-        leaders = _offer(leaders, criterion, node, limits, valid, cuts)
-    last_keys = grid.low + (leaders.keys + 1 << grid.shift) - 1
-    return _best_of(Leaders(leaders.scores, last_keys, leaders.left_weights), active, best)
+def _search_sorted(criterion: Any, node: Node, block: Block) -> Cuts:
+    words, row_bits, least = block.words, bit_length(node.n - 1), block.limits.min_leaf_rows
+    sort_lanes(block.networks, block.keys, block.low, row_bits, words, node.n)
+    best, left_weights = _no_cuts(), floats(0.0)
+    criterion.clear(block.sums)
+    for i in range(node.n - least):
+        positions, keys = load(words, i * LANES) & (1 << row_bits) - 1, load(words, i * LANES) >> row_bits
+        weights = by_position(node.weights, positions, node.n)
+        left_weights += weights
+        criterion.add_rows(node, block.sums, positions, weights)
+        if i + 1 >= least:
+            valid = keys != load(words, (i + 1) * LANES) >> row_bits
+            best = _offer(best, criterion, node, block, valid, keys + block.low, block.sums, left_weights)
+    return best
 
 
 @helper
-def _leaves_enough(left: Any, total: Any, least: Any) -> Any:
-    return (left >= least) & (total - left >= least)
+def _sums_before(criterion: Any, block: Block, bucket: int) -> Pointer:
+    """The histogram starts with an empty bucket, so that the first has sums before it too."""
+    return ahead(block.cells, bucket * criterion.cells_per_bucket * LANES)
 
 
 @helper
-def _count_rows(node: Node, block: Block, grid: Grid, n_lanes: int) -> None:
-    """Fill `block.left_rows` for the cut after each bucket."""
-    counts, running = block.left_rows, floats(0.0)
+def _search_edges(criterion: Any, node: Node, block: Block, grid: Grid) -> Cuts:
+    """Fill the histogram, turn it into running sums, and score the cut after each bucket."""
+    for row in range((grid.n_buckets + 1) * criterion.cells_per_bucket):
+        store(block.cells, row * LANES, floats(0.0))
+    criterion.fill_histogram(node, block, _sums_before(criterion, block, 1), grid.shift, bit_length(block.active))
+    if block.limits.min_leaf_rows > 1:
+        _count_rows(node, block, grid)
+    best, left_weights = _no_cuts(), floats(0.0)
+    store(block.left_weights, 0, left_weights)
     for bucket in range(grid.n_buckets):
+        sums = _sums_before(criterion, block, bucket + 1)
+        left_weights += criterion.accumulate(_sums_before(criterion, block, bucket), sums)
+        store(block.left_weights, (bucket + 1) * LANES, left_weights)
+        valid = grid.last > bucket
+        if block.limits.min_leaf_rows > 1:
+            valid &= leaves_enough(load(block.left_rows, (bucket + 1) * LANES), node.n, block.limits.min_leaf_rows)
+        last_keys = block.low + (ints(bucket + 1) << grid.shift) - 1
+        best = _offer(best, criterion, node, block, valid, last_keys, sums, left_weights)
+    return best
+
+
+@helper
+def _count_rows(node: Node, block: Block, grid: Grid) -> None:
+    """Fill `block.left_rows` with the rows before each bucket."""
+    counts, running = block.left_rows, floats(0.0)
+    for bucket in range(grid.n_buckets + 1):
         store(counts, bucket * LANES, running)
     for i in range(node.n):
-        buckets = (load(block.keys, i * LANES) - grid.low) >> grid.shift
-        add_at(counts, buckets * LANES + lane_numbers(), (1.0,), n_lanes)
-    for bucket in range(grid.n_buckets):
+        buckets = (load(block.keys, i * LANES) - block.low) >> grid.shift
+        add_at(counts, (buckets + 1) * LANES + lane_numbers(), (1.0,), bit_length(block.active))
+    for bucket in range(grid.n_buckets + 1):
         running += load(counts, bucket * LANES)
         store(counts, bucket * LANES, running)
 
 
 @helper
-def _sort_promising(node: Node, block: Block, grid: Grid, lane: int) -> int:
+def _mark_promising(criterion: Any, node: Node, block: Block, grid: Grid) -> int:
+    """Set `block.words[bucket]` to the bits of the lanes where it could hold the best cut. Returns all such bits."""
+    to_beat = load(block.best_scores, 0)
+    if not criterion.compares_ratios:  # A lane's best cut matters only if it beats those of all other lanes.
+        merits = where(lane_mask(block.active), to_beat * block.discounts, NO_SCORE)
+        to_beat = max(largest(merits), block.to_beat, 0.0) / block.discounts
+    to_beat, wide, every_lane = maximum(to_beat, 0.0), block.active & lane_bits(grid.shift > 0), 0
+    for number in range(grid.n_buckets):
+        bucket = Bucket(
+            _sums_before(criterion, block, number),
+            _sums_before(criterion, block, number + 1),
+            load(block.left_weights, number * LANES),
+            load(block.left_weights, (number + 1) * LANES),
+        )
+        is_promising = criterion.may_beat(node, bucket, to_beat)
+        if block.is_restricted:
+            is_promising &= may_be_allowed(criterion, node, block.limits, block.signs, bucket)
+        block.words[number] = lanes = lane_bits(is_promising & (grid.last >= number)) & wide
+        every_lane |= lanes
+    return every_lane
+
+
+@helper
+def _sort_promising(node: Node, block: Block, lane: int, shift: int) -> int:
     """Put the rows of a lane's promising buckets in `block.column`, in order, and return their number.
 
-    Missing values and zeros pile up at the ends, and need no sorting: the lowest key goes first, and one entry past the
-    others stands for the highest.
+    Missing values and zeros pile up at the ends. The lowest key needs no sorting, and no cut comes after the highest.
     """
-    (values, positions), keys, promising = block.column, ahead(block.keys, lane), block.words
-    low, high, shift, count, n_lowest = pick(grid.low, lane), pick(grid.high, lane), pick(grid.shift, lane), 0, 0
+    values, positions, keys, promising = (
+        block.column.values,
+        block.column.positions,
+        ahead(block.keys, lane),
+        block.words,
+    )
+    low, high, count, n_lowest = pick(block.low, lane), pick(block.high, lane), 0, 0
     for i in range(node.n):
         positions[count] = i
         count += promising[keys[i * LANES] - low >> shift] >> lane & (keys[i * LANES] != high)
@@ -188,73 +231,30 @@ def _sort_promising(node: Node, block: Block, grid: Grid, lane: int) -> int:
         n_lowest += keys[position * LANES] == low
     for i in range(count):
         values[i] = keys[positions[i] * LANES]
-    sort_column(rest_of(block.column, n_lowest), count - n_lowest)
-    values[count] = high
+    sort_column(ahead(values, n_lowest), ahead(positions, n_lowest), count - n_lowest)
     return count
 
 
 @helper
-def _search_inside_buckets(
-    criterion: Any, node: Node, block: Block, grid: Grid, active: int, limits: Limits, best: Cut
-) -> Cut:
-    promising, lanes_left, before = block.words, 0, floats(0.0)  # for each bucket, the bits of its promising lanes
-    wide = active & lane_bits(grid.shift > 0)
-    for bucket in range(grid.n_buckets):
-        after = load(block.left_weights, bucket * LANES)
-        hopeful = may_beat(criterion, load(block.reaches, bucket * LANES), before, after, node, best.score)
-        promising[bucket] = lanes = (
-            lane_bits(hopeful & (grid.last >= bucket) & (after >= limits.min_leaf_weight)) & wide
-        )
-        lanes_left |= lanes
-        before = after
-
-    values, positions = block.column
-    left = block.spare
+def _search_inside_buckets(criterion: Any, node: Node, block: Block, grid: Grid) -> None:
+    lanes_left, values = _mark_promising(criterion, node, block, grid), block.column.values
     while lanes_left:
         lane = first_lane(lanes_left)
         lanes_left &= lanes_left - 1
-        low, shift = pick(grid.low, lane), pick(grid.shift, lane)
-        count = _sort_promising(node, block, grid, lane)
-        bucket, left_weight, left_rows = -1, 0.0, 0
-        for i in range(count):
-            key, position = int(values[i]), positions[i]
-            if key - low >> shift != bucket:
-                bucket = key - low >> shift
-                left_weight = block.left_weights[(bucket - 1) * LANES + lane] if bucket else 0.0
-                left_rows = (
-                    int(block.left_rows[(bucket - 1) * LANES + lane]) if bucket * (limits.min_leaf_rows - 1) else 0
-                )
-                for channel in range(node.n_channels):
-                    left[channel] = block.cells[left_before(criterion, grid, bucket, channel) * LANES + lane]
-            left[node.labels[position]] += node.amounts[position]
-            left_weight += node.bag.weights[position]
-            left_rows += 1
-            if (
-                (values[i] < values[i + 1])
-                & _leaves_enough(left_rows, node.n, limits.min_leaf_rows)
-                & ((limits.min_leaf_weight == 0) | _leaves_enough(left_weight, node.weight, limits.min_leaf_weight))
-            ):
-                score = _score_one_cut(criterion, node, left, left_weight)
-                if score > best.score:
-                    best = Cut(score, lane, key, left_weight)
-    return best
-
-
-@helper
-def _score_one_cut(criterion: Any, node: Node, left: Any, left_weight: float) -> float:
-    """The score of a single cut, with the lanes across its channels."""
-    per_weight = 1.0 / node.weight
-    if node.n_channels == 1:
-        terms = channel_term(
-            criterion, floats(left[0]), node.totals[0], node.totals[0] * per_weight, floats(left_weight)
-        )
-        return pick(finish_score(criterion, terms, floats(left_weight), node.weight, node.base), 0)
-    terms = floats(0.0)
-    for group in range((node.n_channels + LANES - 1) // LANES):
-        present = lane_numbers() < node.n_channels - group * LANES
-        sums, totals = (
-            where(present, load(left, group * LANES), 0.0),
-            where(present, load(node.totals, group * LANES), 0.0),
-        )
-        terms += channel_term(criterion, sums, totals, totals * per_weight, floats(left_weight))
-    return pick(finish_score(criterion, floats(lane_sum(terms)), floats(left_weight), node.weight, node.base), 0)
+        low, shift = pick(block.low, lane), pick(grid.shift, lane)
+        count, first = _sort_promising(node, block, lane, shift), 0
+        while first < count:
+            # A run goes through neighbouring buckets, starting from the sums before the first of them.
+            bucket = end = int(values[first]) - low >> shift
+            while end < grid.n_buckets and block.words[end] >> lane & 1:
+                end += 1
+            stop = first + 1
+            while stop < count and values[stop] < low + (end << shift):
+                stop += 1
+            at = bucket * LANES + lane
+            n_before = int(block.left_rows[at]) if block.limits.min_leaf_rows > 1 else 0
+            run = Run(first, stop, lane, pick(block.signs, lane), float(pick(block.lowest_cut, lane)))
+            sums = ahead(_sums_before(criterion, block, bucket), lane)
+            scan_run(criterion, node, block, block.column, run, sums, block.left_weights[at], n_before)
+            first = stop
+    score_staged(criterion, node, block)

@@ -1,179 +1,168 @@
-"""Draws a node's features from a table of ranks, and hands them to the criterion `LANES` at a time."""
+"""Finds a node's best split: draws features, has the criterion search them `LANES` at a time, and keeps the best.
 
-from typing import Any, NamedTuple
+The criteria search by `search.cuts.search_lanes`, all but absolute error.
+"""
 
-from fastforest.data.rank_table import SHORT_ROW, WINDOW, RankTable
-from fastforest.grow.criteria.pieces import search_lanes
-from fastforest.grow.records import HIGHEST_KEY, NO_SCORE, Cut, Limits, Node, Split
-from fastforest.grow.search.sorting import Column, rank_lane, sort_column
-from fastforest.grow.splits.paths import spent_lanes
-from fastforest.grow.splits.pieces import find_split, keep_lane, learned_lanes, rekey
-from fastforest.jit.decorators import helper, piece
+import math
+
+import numpy as np
+
+from fastforest.grow.criteria.base import Criterion
+from fastforest.grow.node import HIGHEST_KEY, NO_SCORE, TIE, Node, Split
+from fastforest.grow.search.block import Block
+from fastforest.grow.search.columns import Columns
+from fastforest.grow.search.draws import FeatureDraws
+from fastforest.grow.splits.base import SplitKind
 from fastforest.jit.lanes import (
     LANES,
-    Lanes,
-    can_shuffle,
     count_lanes,
     first_lane,
+    floats,
     gather,
-    gather_near,
     ints,
     lane_bits,
+    lane_mask,
+    lane_sum,
+    largest,
     load,
-    maximum,
-    minimum,
     pick,
     store,
     where,
 )
-from fastforest.jit.pointers import Pointer, Strided, ahead, bit_length, is_raised, prefetch, value_at
-from fastforest.jit.random import draw_into_place
-
-AHEAD = 16  # rows between a prefetch and its use
+from fastforest.jit.pointers import bit_length, is_raised
+from fastforest.jit.records import IntLanes, Record, virtual
 
 
-class UnrankedTable(NamedTuple):
-    """A table so wide that few of its values are ever read. Each node ranks those that it draws."""
+class Splitter(Record):
+    """The search in a dense table."""
 
-    n_features: int
-    matrix: Strided
-    column: Column
+    criterion: Criterion
+    columns: Columns
+    kinds: tuple[SplitKind, ...]
+    n_kinds: int
+    learned_lanes: int  # the bits of the lanes that a kind of split fills by itself, after the drawn features
+    draws: FeatureDraws
+    block: Block
+    split: Split
 
+    # These say what became of the block's missing values.
+    stand_ins: IntLanes  # their keys now
+    has_missing: int
+    missing_go_left: int
 
-@helper
-def _shuffle_out(row: Pointer, row_bytes: int, words: Lanes, shifts: Lanes) -> Lanes:
-    """The bits of a short row from the `shifts`-th of the `words`-th int32 on."""
-    first, second = gather_near(row, 0, words), gather_near(row, 0, words + 1)
-    for window in range(1, SHORT_ROW // WINDOW):
-        if row_bytes > window * WINDOW:
-            start = min(window * LANES, (row_bytes + 3) // 4 - LANES)  # so as not to reach into a cache line too many
-            first = where(words >= start, gather_near(row, 4 * start, words - start), first)
-            second = where(words + 1 >= start, gather_near(row, 4 * start, words + 1 - start), second)
-    return first >> shifts | second << 1 << ints(31) - shifts
+    # Gain ratio compares only the features of at least average gain.
+    least_gain: float
+    total_gain: float
+    n_gains: int
 
+    @virtual
+    def find_split(self, node: Node) -> None:
+        """Leave the best split of the drawn features in `split`."""
+        for number in range(self.n_kinds if node.number == 0 else 0):
+            self.kinds[number].begin_tree(node, self.block)
+        split, random_state = self.split, node.random[0]
+        split.feature, split.score, split.merit, self.least_gain = -1, 0.0, NO_SCORE, 0.0
+        if self.criterion.compares_ratios:  # A first search, which keeps no split, finds the average gain.
+            self.least_gain, self.total_gain, self.n_gains = math.inf, 0.0, 0
+        while True:
+            self._search_features(node)
+            if self.least_gain < math.inf:
+                break
+            self.draws.put_back()
+            node.random[0], self.draws.n_retiring = random_state, 0
+            self.least_gain = self.total_gain / max(self.n_gains, 1)
+        self.finish_node()
 
-@piece
-def gather_keys(table: RankTable, rows: Pointer, n: int, features: Lanes, keys: Pointer) -> tuple[Lanes, Lanes]:
-    """Fill `keys` with the ranks of some rows, and return the lowest and the highest."""
-    ranks, row_bytes = table.ranks, table.row_bytes
-    offsets, shifts = gather(table.offsets, features), gather(table.shifts, features)
-    masks, lowest = gather(table.masks, features), gather(table.lowest, features)
-    low, high, n_uncached = ints(HIGHEST_KEY), ints(0), n - AHEAD if n > table.cached_rows else 0
-    if n >= table.by_column.least_rows:
-        starts, sizes = gather(table.by_column.starts, features), gather(table.by_column.sizes, features)
-        for i in range(n):
-            found = (gather(table.by_column.ranks, starts + sizes * rows[i]) & masks) + lowest
-            low, high = _keep_keys(found, keys, i, low, high)
-    elif can_shuffle(ranks) and row_bytes <= SHORT_ROW:
-        words, shifts = offsets >> 2, shifts + (offsets & 3) * 8
-        for i in range(n):
-            if i < n_uncached:
-                prefetch(ranks, rows[i + AHEAD] * row_bytes)
-                prefetch(ranks, rows[i + AHEAD] * row_bytes + max(row_bytes, WINDOW) - 1)
-            bits = _shuffle_out(ahead(ranks, rows[i] * row_bytes), row_bytes, words, shifts)
-            low, high = _keep_keys((bits & masks) + lowest, keys, i, low, high)
-    else:
-        for i in range(n):
-            if i < n_uncached:
-                for lane in range(LANES):
-                    prefetch(ranks, rows[i + AHEAD] * row_bytes + pick(offsets, lane))
-            bits = gather(ahead(ranks, rows[i] * row_bytes), offsets) >> shifts
-            low, high = _keep_keys((bits & masks) + lowest, keys, i, low, high)
-    return low, high
+    def finish_node(self) -> None:
+        if self.block.limits.uses_each_feature_once & (self.split.feature >= 0):
+            self.draws.retire(self.split.feature)
+        self.draws.finish_node()
 
+    def _search_features(self, node: Node) -> None:
+        block, wanted, learned = self.block, self.block.limits.max_features, self.learned_lanes
+        while not is_raised(block.limits.cancelled):
+            block.discounts, block.thresholds = floats(1.0), floats(np.nan)
+            if (wanted > 0) & (self.draws.n_undrawn() > 0):
+                self._read_features(node, wanted)
+                wanted -= count_lanes(block.active)
+            elif learned:
+                block.features, block.active, learned = ints(-1), learned, 0
+            else:
+                return
+            for number in range(self.n_kinds):
+                wanted += self.kinds[number].rekey(node, block)
+            block.active &= lane_bits(block.low < block.high)
+            if block.active:
+                self._search_both_sides(node)
+                self._keep_best(node)
+            if (node.n == 2) & (self.split.merit >= self.split.score):  # Any cut of two rows is as good as the next.
+                return
 
-@helper
-def _keep_keys(found: Lanes, keys: Pointer, i: int, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
-    store(keys, i * LANES, found)
-    return minimum(low, found), maximum(high, found)
+    def _read_features(self, node: Node, wanted: int) -> None:
+        """Draw features and read their keys. Up to `wanted` of those that vary become active; the constant retire."""
+        block, draws, first = self.block, self.draws, self.draws.n_drawn
+        n_lanes = min(LANES, draws.n_undrawn(), LANES if self.columns.reads_all_lanes else wanted)
+        draws.draw(node.random, n_lanes)
+        block.features = load(draws.drawn, first)
+        self.columns.read_keys(node, block, n_lanes)
+        active = lane_bits(block.low < block.high) & (1 << n_lanes) - 1
+        constant = (1 << n_lanes) - 1 - active
+        while constant:
+            draws.retire(draws.drawn[first + first_lane(constant)])
+            constant &= constant - 1
+        for _ in range(count_lanes(active) - wanted):
+            active &= ~(1 << bit_length(active) - 1)
+        block.active = active
 
+    def _search_both_sides(self, node: Node) -> None:
+        """Search the active lanes with missing values as the highest key, and then again with them as the lowest."""
+        block, limits, active, high = self.block, self.block.limits, self.block.active, self.block.high
+        if limits.is_constrained:
+            block.signs = gather(limits.signs, where(lane_mask(active) & (block.features > 0), block.features, 0))
+        block.is_restricted = limits.is_constrained | (limits.min_leaf_weight > 0)
+        block.to_beat, block.lowest_cut = self.split.merit, ints(0)
+        store(block.best_scores, 0, floats(NO_SCORE))
+        self.has_missing, self.missing_go_left, self.stand_ins = active & lane_bits(block.low == 0), 0, high + 1
+        if self.has_missing:
+            block.high = where(block.low == 0, high + 1, high)
+            block.replace_key(node.n, ints(0), high + 1)
+        self.criterion.search(node, block)
 
-@gather_keys.register(UnrankedTable)
-def _rank_keys(table: UnrankedTable, rows: Pointer, n: int, features: Lanes, keys: Pointer) -> tuple[Lanes, Lanes]:
-    values, positions = table.column
-    for lane in range(LANES):
-        for i in range(n):
-            values[i] = value_at(table.matrix, rows[i], pick(features, lane))
-        n_known = 0
-        for i in range(n):
-            values[n_known], positions[n_known] = values[i], i
-            n_known += values[i] == values[i]
-        sort_column(table.column, n_known)
-        rank_lane(table.column, n_known, keys, n, lane)
-    return key_range(keys, n)
+        block.active, block.high = self.has_missing & lane_bits(block.low < high), high
+        if block.active:
+            # The cut that has the missing values alone on the left is the one that had them alone on the right.
+            block.lowest_cut, block.is_restricted, self.stand_ins = block.low, True, block.low - 1
+            block.replace_key(node.n, high + 1, self.stand_ins)
+            scores = load(block.best_scores, 0)
+            self.criterion.search(node, block)
+            self.missing_go_left = block.active & lane_bits(load(block.best_scores, 0) > scores)
+        block.active = active
 
-
-@helper
-def key_range(keys: Pointer, n: int) -> tuple[Lanes, Lanes]:
-    low, high = ints(HIGHEST_KEY), ints(0)
-    for i in range(n):
-        low, high = minimum(low, load(keys, i * LANES)), maximum(high, load(keys, i * LANES))
-    return low, high
-
-
-@helper
-def _move_keys(keys: Pointer, n: int, old: Lanes, new: Lanes) -> Lanes:
-    """Replace a key in each lane, and return the lowest keys."""
-    low = ints(HIGHEST_KEY)
-    for i in range(n):
-        moved = load(keys, i * LANES)
-        moved = where(moved == old, new, moved)
-        store(keys, i * LANES, moved)
-        low = minimum(low, moved)
-    return low
-
-
-@find_split.register(RankTable, UnrankedTable)
-def _find_split(
-    table: Any, kinds: Any, criterion: Any, node: Node, work: Any, limits: Limits, n_constant: int
-) -> Split:
-    # `order` is [ known to be constant | drawn for this node | not drawn yet ]. Below this node only the part past its
-    # constants is ever shuffled, so its sibling still finds the parent's constants in place.
-    order, keys = work.order, work.block.keys
-    best, best_feature, missing_key = Cut(NO_SCORE, 0, 0, 0.0), -1, -1
-    drawn, learned = n_constant, learned_lanes(kinds)
-    wanted = limits.max_features
-    while not is_raised(work.block.cancelled):
-        n_lanes = min(LANES, table.n_features - drawn) if wanted else 0
-        if n_lanes:
-            draw_into_place(work.random, order, drawn, drawn + n_lanes, table.n_features)
-            features = load(order, drawn)
-            low, high = gather_keys(table, node.bag.rows, node.n, features, keys)
-            filled = (1 << n_lanes) - 1
-            varying = lane_bits(low < high) & filled & ~spent_lanes(work.paths, node.number, features)
-            constant = filled & ~varying
-            while constant:
-                i = drawn + first_lane(constant)
-                order[i], order[n_constant] = order[n_constant], order[i]
-                n_constant += 1
-                constant &= constant - 1
-            active = varying
-            for _ in range(count_lanes(varying) - wanted):
-                active &= ~(1 << bit_length(active) - 1)
-            wanted -= count_lanes(active)
-            drawn += n_lanes
-        elif learned:
-            features, low, high, active, learned = ints(-1), ints(0), ints(0), learned, 0
-        else:
-            break
-        low, high = rekey(kinds, table, node, work, features, active, low, high)
-        # Any cut that parts two rows is as good as the next. The draws go on, as they would for repeated rows.
-        active &= lane_bits(low < high) if (node.n > 2) | (best_feature < 0) else 0
-
-        # Missing values are searched as the highest key, and then again as the lowest.
-        gaps, stand_in, top = active & lane_bits(low == 0), high + 1, high
-        if gaps:
-            low, top = _move_keys(keys, node.n, ints(0), stand_in), where(low == 0, stand_in, high)
-        while active:
-            cut = search_lanes(criterion, node, work.block, features, active, low, top, limits, best)
-            # Missing alone on the left repeats missing alone on the right, and could win only by rounding.
-            if (cut.score > best.score) & (cut.key != pick(stand_in, cut.lane)):
-                best, best_feature = cut, keep_lane(kinds, cut.lane, pick(features, cut.lane))
-                missing_key = pick(stand_in, cut.lane) if gaps >> cut.lane & 1 else -1
-                for i in range(node.n):
-                    work.keys[i] = keys[i * LANES + cut.lane]
-            active = gaps & lane_bits((stand_in > high) & (low < high))
-            if active:
-                lowest = ints(0) if limits.is_constrained else low - 1  # by 0 the scan knows them, and skips that cut
-                low, stand_in, top = _move_keys(keys, node.n, stand_in, lowest), lowest, high
-    return Split(best, best_feature, missing_key, n_constant)
+    def _keep_best(self, node: Node) -> None:
+        """Make the best lane's cut the split, if it beats the split so far. Of equals, the first drawn wins."""
+        block, split = self.block, self.split
+        has_cut = lane_mask(block.active) & (load(block.best_scores, 0) > NO_SCORE)
+        merits = where(has_cut, load(block.best_scores, 0) * block.discounts, NO_SCORE)
+        if self.criterion.compares_ratios:
+            self.total_gain += lane_sum(where(has_cut, merits, 0.0))
+            self.n_gains += count_lanes(lane_bits(has_cut))
+            store(block.merits, 0, merits)
+            self.criterion.to_ratios(node, block, 0, self.least_gain)
+            merits = load(block.merits, 0)
+        top = largest(merits)
+        level = top - abs(top) * TIE
+        if not level > split.merit:
+            return
+        lane = first_lane(lane_bits(merits >= level))
+        split.feature, split.merit, split.score = pick(block.features, lane), top, block.best_scores[lane]
+        split.key, split.left_weight = int(block.best_keys[lane]), block.best_weights[lane]
+        split.threshold, split.missing_key = pick(block.thresholds, lane), -1
+        for i in range(node.n):
+            split.keys[i] = block.keys[i * LANES + lane]
+        if self.has_missing >> lane & 1:
+            stand_in = pick(self.stand_ins, lane)
+            split.missing_key = stand_in if self.missing_go_left >> lane & 1 else HIGHEST_KEY - 1
+            for i in range(node.n):
+                split.keys[i] = split.missing_key if split.keys[i] == stand_in else split.keys[i]
+        for number in range(self.n_kinds):
+            self.kinds[number].keep(lane, split)

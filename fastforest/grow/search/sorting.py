@@ -1,11 +1,10 @@
-"""Sorts without unpredictable branches: a network for all lanes at once, and counting then merging for one column."""
+"""Sorts with few unpredictable branches: a network for all lanes at once, merging for floats, radix for integers."""
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.grow.records import HIGHEST_KEY
+from fastforest.grow.node import HIGHEST_KEY
 from fastforest.jit.decorators import frozen, helper
 from fastforest.jit.lanes import (
     LANES,
@@ -23,11 +22,14 @@ from fastforest.jit.lanes import (
     store,
     where,
 )
-from fastforest.jit.pointers import Pointer, ahead, choose
+from fastforest.jit.pointers import Pointer, ahead, bit_length, choose
+from fastforest.jit.records import Floats, Int32s, Int64s, Record
 
 NETWORK_ROWS = 128
-RUN = 16  # rows of lanes that are sorted in registers
-COUNTED_RUN = 64  # values of a column that are sorted by counting the smaller ones
+RUN = 16  # So many rows of lanes are sorted in registers.
+COUNTED_RUN = 64  # So many values of a column are sorted by counting the smaller ones.
+DIGIT_BITS = 11
+POSITION = 0xFFFFFFFF  # the lower half of a word for `sort_words`
 
 
 def _comparisons(n_rows: int) -> np.ndarray:
@@ -41,20 +43,24 @@ def _comparisons(n_rows: int) -> np.ndarray:
     return np.concatenate(stages)
 
 
-class Networks(NamedTuple):
-    """Sorted runs of `RUN` rows are merged into one of `n` by comparing the pairs `starts[n]` to `starts[n + 1]`."""
-
-    starts: Pointer
-    pairs: Pointer  # two rows, each times LANES, in the halves of an int32
-
-
 @functools.cache
-def networks() -> Networks:
+def _merge_networks() -> tuple[np.ndarray, np.ndarray]:
     low, high, run = _comparisons(NETWORK_ROWS).T
     words = (low * LANES | high * LANES << 16).astype(np.int32)
     # Rows past n would hold infinity and never move, and runs of n rows or more have nothing to merge with.
     each = [words[(run >= RUN) & (np.maximum(high, run) < n)] for n in range(NETWORK_ROWS + 1)]
-    return Networks(frozen(np.cumsum([0, *map(len, each)])), frozen(np.concatenate(each)))
+    return frozen(np.cumsum([0, *map(len, each)]), np.int64), frozen(np.concatenate(each))
+
+
+class Networks(Record):
+    """Sorted runs of `RUN` rows are merged into one of `n` by comparing the pairs `starts[n]` to `starts[n + 1]`."""
+
+    starts: Int64s
+    pairs: Int32s  # two rows, each times LANES, in the halves of an int32
+
+    def __init__(self) -> None:
+        starts, pairs = _merge_networks()
+        super().__init__(starts=starts, pairs=pairs)
 
 
 _sort_run, _sort_half_run = (register_sorter(_comparisons(n)[:, :2].tolist()) for n in (RUN, RUN // 2))
@@ -95,47 +101,40 @@ def by_position(source: Pointer, positions: Lanes, n: int) -> Lanes:
     return found
 
 
-class Column(NamedTuple):
-    """Values to sort and the position that goes with each. Both have room for twice their number."""
+class Column(Record):
+    """Values to sort, and the position that goes with each. Both have room for twice their number."""
 
-    values: Pointer
-    positions: Pointer
+    values: Floats
+    positions: Int32s
 
-
-def new_column(n: int) -> Column:
-    return Column(np.zeros(2 * n + 2 * LANES), np.zeros(2 * n + 2 * LANES, np.int32))
+    def __init__(self, n: int) -> None:
+        super().__init__(values=np.zeros(2 * n + 2 * LANES), positions=np.zeros(2 * n + 2 * LANES, np.int32))
 
 
 @helper
-def _place_by_counting(source: Column, target: Column, n: int) -> None:
-    """Sort a short run: an entry's place is the number of entries that must come before it."""
+def _place_by_counting(values: Pointer, positions: Pointer, n: int, target: int) -> None:
+    """Sort a short run to the entries from `target` on: an entry's place is the number of those that precede it."""
     for group in range((n + LANES - 1) // LANES):
         start, stop = group * LANES, min(group * LANES + LANES, n)
-        values, places = load(source.values, start), ints(0)
+        own, places = load(values, start), ints(0)
         for i in range(start):
-            places += where(values >= source.values[i], ints(1), 0)
+            places += where(own >= values[i], ints(1), 0)
         for i in range(start, stop):
-            is_earlier = (values == source.values[i]) & (lane_numbers() > i - start)
-            places += where((values > source.values[i]) | is_earlier, ints(1), 0)
+            is_earlier = (own == values[i]) & (lane_numbers() > i - start)
+            places += where((own > values[i]) | is_earlier, ints(1), 0)
         for i in range(stop, n):
-            places += where(values > source.values[i], ints(1), 0)
+            places += where(own > values[i], ints(1), 0)
         for i in range(start, stop):
-            place = pick(places, i - start)
-            target.values[place], target.positions[place] = source.values[i], source.positions[i]
+            place = target + pick(places, i - start)
+            values[place], positions[place] = values[i], positions[i]
 
 
 @helper
-def rest_of(column: Column, start: int) -> Column:
-    return Column(ahead(column.values, start), ahead(column.positions, start))
-
-
-@helper
-def sort_column(column: Column, n: int) -> None:
-    """Sort the first `n` entries by value, stably. No value is NaN."""
-    values, positions = column
+def sort_column(values: Pointer, positions: Pointer, n: int) -> None:
+    """Sort `n` entries by value, stably, writing over the next `n`. No value is NaN."""
     for number in range((n + COUNTED_RUN - 1) // COUNTED_RUN):
         start = number * COUNTED_RUN
-        _place_by_counting(rest_of(column, start), rest_of(column, n + start), min(COUNTED_RUN, n - start))
+        _place_by_counting(ahead(values, start), ahead(positions, start), min(COUNTED_RUN, n - start), n)
     source, target, run = n, 0, COUNTED_RUN
     while run < n:
         start = 0
@@ -163,3 +162,37 @@ def rank_lane(column: Column, n_known: int, keys: Pointer, n: int, lane: int) ->
     for i in range(n_known):
         rank += column.values[i] > column.values[max(i - 1, 0)]
         keys[column.positions[i] * LANES + lane] = rank
+
+
+@helper
+def sort_words(words: Pointer, buckets: Pointer, n: int, lowest: int, highest: int) -> int:
+    """Sort `n` int64 words by their upper halves, which lie between the bounds. Returns where they start: 0 or `n`.
+
+    Their lower halves must rise to begin with. `buckets` has room for `1 << DIGIT_BITS` counts.
+    """
+    if n <= 24:
+        for i in range(1, n):
+            word, place = words[i], i
+            while place and words[place - 1] > word:
+                words[place] = words[place - 1]
+                place -= 1
+            words[place] = word
+        return 0
+    n_bits, widest = bit_length(highest - lowest), min(bit_length(n) + 1, DIGIT_BITS)
+    n_rounds = (n_bits + widest - 1) // widest
+    source, base = 0, lowest << 32
+    for round_ in range(n_rounds):
+        width = (n_bits + n_rounds - 1) // n_rounds
+        shift, mask, place = 32 + round_ * width, (1 << width) - 1, n - source
+        for digit in range(mask + 1):
+            buckets[digit] = 0
+        for i in range(source, source + n):
+            buckets[(words[i] - base) >> shift & mask] += 1
+        for digit in range(mask + 1):
+            buckets[digit], place = place, place + buckets[digit]
+        for i in range(source, source + n):
+            digit = (words[i] - base) >> shift & mask
+            words[buckets[digit]] = words[i]
+            buckets[digit] += 1
+        source = n - source
+    return source

@@ -1,145 +1,143 @@
-"""Splits of a sparse matrix, from its stored entries alone."""
+"""Finds a node's best split in a sparse matrix, from the stored entries of the drawn columns alone."""
 
 import math
-from typing import Any, NamedTuple
 
-from fastforest.grow.criteria.general import ABSOLUTE_ERROR, ZEROS, General, scan_column
-from fastforest.grow.records import NO_SCORE, Cut, Limits, Node, Split
-from fastforest.grow.search.sorting import Column
-from fastforest.grow.splits.paths import spent_lanes
-from fastforest.grow.splits.pieces import between, find_split, record_test
-from fastforest.jit.decorators import helper
-from fastforest.jit.lanes import ints
-from fastforest.jit.pointers import Pointer, Strided, is_raised, value_at
-from fastforest.jit.random import below, uniform
-from fastforest.tree.fields import Tests
+import numpy as np
 
-
-class SparseTable(NamedTuple):
-    column_starts: Pointer
-    rows: Pointer  # ascending in each column
-    matrix: Strided  # the stored values, as one column
-    row_starts: Pointer
-    columns: Pointer
-    n_features: int
-    # The rest is one thread's scratch space.
-    position_of: Pointer  # each row's position in the node; stale for other rows
-    candidates: Pointer
-    is_listed: Pointer  # false between nodes
+from fastforest.grow.matrix import between
+from fastforest.grow.node import NO_SCORE, TIE, Node
+from fastforest.grow.search.entries import Entries
+from fastforest.grow.search.features import Splitter
+from fastforest.grow.search.runs import Runs
+from fastforest.jit.lanes import LANES, floats, ints
+from fastforest.jit.pointers import is_raised
+from fastforest.jit.random import uniform
+from fastforest.jit.records import Floats
 
 
-class SparseCuts(NamedTuple):
+class SparseSplitter(Splitter):
+    """Drawn column c has its best cut at `LANES + c` in the block's arrays.
+
+    That cut is named by the value next to it on the side away from zero. A positive one and all above it go right,
+    and a negative one and all below it go left. The weight of the cut is that of this far side.
+    """
+
+    entries: Entries
+    runs: Runs
     is_random: bool
-    around_cut: Pointer  # the values on either side of the best cut
+    thresholds: Floats  # of the drawn columns, for random cuts
 
+    def find_split(self, node: Node) -> None:
+        block, entries, limits = self.block, self.entries, self.block.limits
+        entries.collect(node, self.draws, limits.max_features if (node.n > 2) | limits.is_constrained else 1)
+        block.is_restricted, self.runs.count = limits.is_constrained | (limits.min_leaf_weight > 0), 0
+        for column in range(entries.n_columns):
+            block.best_scores[LANES + column] = NO_SCORE
+            first, stop = entries.starts[column], entries.starts[column + 1]
+            sign = limits.signs[entries.features[column]] if limits.is_constrained else 0.0
+            if self.is_random:
+                self._draw_cut(node, column, first, stop)
+            if self.criterion.has_sums:
+                self._add_runs(column, first, stop, sign)
+            elif not is_raised(limits.cancelled):
+                self._search_as_dense(node, column, first, stop, sign)
+        if self.criterion.has_sums:
+            self.criterion.search_runs(node, block, self.runs)
+        best = self._best_column(node)
+        self.split.feature = entries.features[best] if best >= 0 else -1
+        if best >= 0:
+            self._write_split(node, best)
+        self.finish_node()
 
-@helper
-def _list_used_columns(table: SparseTable, node: Node) -> int:
-    """List the columns with an entry in the node as candidates. Returns their number, or -1 if a draw from all columns
-    would find them more quickly."""
-    n_entries = 0
-    for i in range(node.n):
-        n_entries += table.row_starts[node.bag.rows[i] + 1] - table.row_starts[node.bag.rows[i]]
-        if 2 * n_entries > table.n_features:
-            return -1
-    count = 0
-    for i in range(node.n):
-        for entry in range(table.row_starts[node.bag.rows[i]], table.row_starts[node.bag.rows[i] + 1]):
-            table.candidates[count] = feature = table.columns[entry]
-            count += not table.is_listed[feature]
-            table.is_listed[feature] = True
-    for i in range(count):
-        table.is_listed[table.candidates[i]] = False
-    return count
+    def _draw_cut(self, node: Node, column: int, first: int, stop: int) -> None:
+        """Leave the column one cut: values beyond a random threshold become 1 or -1, and the others 0."""
+        values = self.runs.entries.values
+        lowest, highest = values[first], values[stop - 1]
+        if stop - first < node.n:
+            lowest, highest = min(lowest, 0.0), max(highest, 0.0)
+        self.thresholds[column] = threshold = between(lowest, highest, uniform(node.random))
+        for i in range(first, stop):
+            values[i] = (values[i] > threshold) - (threshold < 0) * 1.0
 
+    def _add_runs(self, column: int, first: int, stop: int, sign: float) -> None:
+        """The negative values are one run, and the positive ones another, which is turned round to lead to zero too."""
+        values, positions = self.runs.entries.values, self.runs.entries.positions
+        end = start = first
+        for i in range(first, stop):
+            end, start = end + (values[i] < 0), start + (values[i] <= 0)
+        for i in range((stop - start) // 2):
+            values[start + i], values[stop - 1 - i] = values[stop - 1 - i], values[start + i]
+            positions[start + i], positions[stop - 1 - i] = positions[stop - 1 - i], positions[start + i]
+        self.runs.add(first, end, LANES + column, sign)
+        self.runs.add(start, stop, LANES + column, -sign)
 
-@helper
-def _collect(table: SparseTable, node: Node, feature: int, column: Column) -> int:
-    """Put the node's nonzero values of a feature in `column`, and return their number."""
-    start, stop, count = table.column_starts[feature], table.column_starts[feature + 1], 0
-    is_long = stop - start > 16 * node.n
-    for step in range(node.n if is_long else stop - start):
-        if is_long:  # look the node's rows up in the column, not the other way round
-            position, entry, last = step, start, stop - 1
-            while entry < last:
-                middle = (entry + last) // 2
-                entry, last = (middle + 1, last) if table.rows[middle] < node.bag.rows[position] else (entry, middle)
-        else:
-            entry = start + step
-            position = min(table.position_of[table.rows[entry]], node.n - 1)
-        column.positions[count], column.values[count] = position, entry
-        count += node.bag.rows[position] == table.rows[entry]
-    nonzero = 0
-    for i in range(count):
-        value = value_at(table.matrix, int(column.values[i]), 0)
-        column.positions[nonzero], column.values[nonzero] = column.positions[i], value
-        nonzero += value != 0
-    return nonzero
-
-
-@helper
-def _append_zeros(column: Column, count: int, n: int, one_by_one: bool, marks: Pointer) -> int:
-    """Add the rows that `column` lacks, as one entry or one by one. Returns the new count."""
-    if not one_by_one:
-        column.values[count], column.positions[count] = 0.0, ZEROS
-        return count + (count < n)
-    for i in range(n):
-        marks[i] = 0
-    for i in range(count):
-        marks[column.positions[i]] = 1
-    for i in range(n):
-        column.values[count], column.positions[count] = 0.0, i
-        count += 1 - marks[i]
-    return count
-
-
-@find_split.register(SparseTable)
-def _find_split(
-    table: SparseTable, kinds: SparseCuts, criterion: General, node: Node, work: Any, limits: Limits, n_constant: int
-) -> Split:
-    column = work.block.column
-    values, positions = column
-    for i in range(node.n):
-        table.position_of[node.bag.rows[i]] = i
-    order, n_candidates = table.candidates, _list_used_columns(table, node)
-    if n_candidates < 0:
-        order, n_candidates = work.order, table.n_features
-
-    best, best_feature = Cut(NO_SCORE, 0, 0, 0.0), -1
-    wanted = limits.max_features if (node.n > 2) | limits.is_constrained else 1
-    for drawn in range(n_candidates):
-        other = drawn + below(work.random, n_candidates - drawn)
-        order[drawn], order[other] = order[other], order[drawn]
-        feature = order[drawn]
-        count = _collect(table, node, feature, column)
-        count = _append_zeros(column, count, node.n, criterion.measure == ABSOLUTE_ERROR, work.keys)
-        lowest = highest = values[0]
-        for i in range(count):
-            lowest, highest = min(lowest, values[i]), max(highest, values[i])
-        if lowest == highest or spent_lanes(work.paths, node.number, ints(feature)):
-            continue
-        threshold = between(lowest, highest, uniform(work.random)) if kinds.is_random else 0.0
-        for i in range(count if kinds.is_random else 0):
-            values[i] = values[i] > threshold
-        score, entry, left_weight = scan_column(criterion, node, column, count, feature, limits, best.score, -math.inf)
-        if entry >= 0:
-            best, best_feature = Cut(score, 0, 0, left_weight), feature
-            kinds.around_cut[0] = threshold if kinds.is_random else values[entry]
-            kinds.around_cut[1] = threshold if kinds.is_random else values[entry + 1]
-        wanted -= 1
-        if wanted == 0 or is_raised(work.block.cancelled):
-            break
-
-    if best_feature >= 0:
+    def _search_as_dense(self, node: Node, column: int, first: int, stop: int, sign: float) -> None:
+        """A criterion without sums needs a key for every row. A value's key follows from its first entry."""
+        block, values, positions = self.block, self.runs.entries.values, self.runs.entries.positions
+        zero_key = 1
+        for i in range(first, stop):
+            zero_key += values[i] < 0
         for i in range(node.n):
-            work.keys[i] = kinds.around_cut[0] < 0
-        for i in range(_collect(table, node, best_feature, column)):
-            work.keys[positions[i]] = values[i] > kinds.around_cut[0]
-    return Split(best, best_feature, -1, 0)
+            block.keys[i * LANES] = zero_key
+        key = 0
+        for i in range(first, stop):
+            key = key if i > first and values[i] == values[i - 1] else i - first + 1 + (values[i] > 0)
+            block.keys[positions[i] * LANES] = key if values[i] else zero_key
+        block.find_range(node.n)
+        block.active, block.signs, block.lowest_cut, block.best_scores[0] = 1, floats(sign), ints(0), NO_SCORE
+        self.criterion.search(node, block)
+        if block.best_scores[0] > NO_SCORE:
+            owner, key, beyond = LANES + column, int(block.best_keys[0]), first
+            if key < zero_key:
+                block.best_keys[owner], block.best_weights[owner] = values[first + key - 1], block.best_weights[0]
+            else:
+                while block.keys[positions[beyond] * LANES] <= key:
+                    beyond += 1
+                block.best_keys[owner], block.best_weights[owner] = values[beyond], node.weight - block.best_weights[0]
+            block.best_scores[owner] = block.best_scores[0]
+
+    def _best_column(self, node: Node) -> int:
+        """Of equals, the first drawn. Returns -1 if no column has a cut."""
+        block, n_columns, total, n_gains = self.block, self.entries.n_columns, 0.0, 0
+        for owner in range(LANES, LANES + n_columns):
+            block.merits[owner] = score = block.best_scores[owner]
+            total, n_gains = total + max(score, 0.0), n_gains + (score > NO_SCORE)
+        for group in range((n_columns + LANES - 1) // LANES if self.criterion.compares_ratios else 0):
+            self.criterion.to_ratios(node, block, LANES + group * LANES, total / max(n_gains, 1))
+        best, top = -1, NO_SCORE
+        for column in range(n_columns):
+            merit = block.merits[LANES + column]
+            if merit - abs(merit) * TIE > top:
+                best, top = column, merit
+        return best
+
+    def _write_split(self, node: Node, column: int) -> None:
+        split, values, positions = self.split, self.runs.entries.values, self.runs.entries.positions
+        first, stop, owner = self.entries.starts[column], self.entries.starts[column + 1], LANES + column
+        side = 1.0 if self.block.best_keys[owner] > 0 else -1.0
+        far, near = side * self.block.best_keys[owner], 0.0 if stop - first < node.n else -math.inf
+        for i in range(node.n):
+            split.keys[i] = 1 + (side < 0)
+        for i in range(first, stop):
+            if side * values[i] >= far:
+                split.keys[positions[i]] = 1 + (side > 0)
+            else:
+                near = max(near, side * values[i])
+        split.key, split.missing_key, split.score = 1, -1, self.block.best_scores[owner]
+        far_weight = self.block.best_weights[owner]
+        split.left_weight = node.weight - far_weight if side > 0 else far_weight
+        midpoint = between(near, far, 0.5) if side > 0 else between(-far, -near, 0.5)
+        split.threshold = self.thresholds[column] if self.is_random else midpoint
 
 
-@record_test.register(SparseCuts)
-def _record_test(
-    kinds: SparseCuts, table: SparseTable, split: Split, below_row: int, above_row: int, tests: Tests, test: int
-) -> float:
-    return between(kinds.around_cut[0], kinds.around_cut[1], 0.5)
+def new_sparse_splitter(entries: Entries, n_drawn: int, is_random: bool, **parts: object) -> SparseSplitter:
+    runs = Runs(
+        entries=entries.entries,
+        firsts=np.empty(2 * n_drawn + 1, np.int64),
+        stops=np.empty(2 * n_drawn + 1, np.int64),
+        owners=np.empty(2 * n_drawn + 1, np.int32),
+        signs=np.empty(2 * n_drawn + 1),
+    )
+    splitter = SparseSplitter(entries=entries, runs=runs, is_random=is_random, thresholds=np.empty(n_drawn), **parts)
+    splitter.criterion.link("search_runs" if splitter.criterion.has_sums else "search")
+    return splitter

@@ -1,1 +1,1 @@
-"""The kinds of split, as pieces that plug into the grower."""
+"""The kinds of split beside the best numeric cut. Each replaces a lane's keys, and leaves the cut to the search."""

@@ -1,211 +1,271 @@
 """Category splits. A column's levels are put in an order, and their positions are then cut like any other keys.
 
-A node may order the levels by its own rows, or use an order that was made once for the tree, which is cheaper to store
-and cannot be tailored to the few rows of a rare level.
+Each tree makes one order for each column, which costs a node next to nothing. A large node may order the levels by its
+own rows instead. The rules for both stand in `_make_tree_order`, `_may_order` and `_make_own_order`.
 """
-
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.data.rank_table import RankTable
-from fastforest.grow.records import Node
-from fastforest.grow.search.features import gather_keys
-from fastforest.grow.search.sorting import sort_column
-from fastforest.grow.splits.responses import Responses, draw_targets
-from fastforest.jit.decorators import frozen, helper
-from fastforest.jit.lanes import LANES, load
-from fastforest.jit.pointers import Pointer, value_at
+from fastforest.grow.matrix import between
+from fastforest.grow.node import HIGHEST_KEY, Draft, Node, Split
+from fastforest.grow.search.block import Block
+from fastforest.grow.search.columns import Columns
+from fastforest.grow.splits.base import SplitKind
+from fastforest.grow.splits.level_order import LevelOrder
+from fastforest.grow.splits.random_cuts import LEFT, RIGHT
+from fastforest.grow.splits.responses import Responses
+from fastforest.jit.decorators import helper
+from fastforest.jit.lanes import (
+    LANES,
+    count_lanes,
+    first_lane,
+    gather,
+    ints,
+    lane_bits,
+    lane_mask,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    pick,
+    store,
+    where,
+)
+from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.random import uniform
-from fastforest.tree.fields import Tests
+from fastforest.jit.records import Floats, Int32s, Int64s
 
-BY_TARGET, AT_RANDOM, N_ORDERS = range(3)
-OWN_ORDER = -1
-POWER_STEPS = 4
-TREE_LEVELS = 256  # a node of a single tree orders this many levels itself, or as many as it has rows
-FOREST_LEVELS, ROWS_PER_LEVEL = 64, 8  # a node of a forest orders up to so many, if it has so many rows for each
-SMOOTHING = 20.0  # rows of the average target that each level gets in a tree's order
+FEW_LEVELS = 16  # An order of so few levels overfits no more than a numeric cut does, so it needs no evidence.
+COMMON_LEVELS, ROWS_PER_LEVEL = (
+    64,
+    8,
+)  # A column's levels are common if there are up to so many, with so many rows each.
+TREE_LEVELS = 256  # A node of a single tree orders this many levels itself, or as many as it has rows.
+FOREST_ROWS = 256  # A smaller node of a forest never orders levels itself.
+SMOOTHING = 20.0  # the rows of the average target that each level gets in a tree's order
+NO_EVIDENCE = 2.0**-20  # With this discount a column is chosen only if no other can split the node.
+PACKED_LEVELS = 15  # The order of up to so many fits in two int32, at four bits a key.
 
 
-class Levels(NamedTuple):
-    """Arrays by key have the missing value at 0, and then the levels."""
+class Levels(SplitKind):
+    """A level's key is its code plus 1, and so is its position's. An order maps the one to the other, and 0 to 0."""
 
-    counts: Pointer  # of each column; 0 for a numeric one
-    columns: Pointer  # the categorical ones, with `LANES` to spare
-    n_columns: int
+    counts: Int32s  # the levels of each column; 0 for a numeric one
+    categorical: Int32s  # the columns that have levels, with `LANES` to spare
+    n_categorical: int
     in_forest: bool
     is_random: bool
-    guided_shares: Pointer  # of each column: how often the tree's order is the one by target, not the random one
-    responses: Responses
-    # The tree's orders: one column after the other, each with `N_ORDERS` tables of new keys by old key.
-    starts: Pointer  # of each column
-    tables: Pointer
-    recorded: Pointer  # where each order of each column is in `Tests.level_position`, or -1
-    # What each lane was keyed by; the row after the last lane is for the best so far.
-    orders: Pointer  # a tree's order, or OWN_ORDER
-    own: Pointer  # rows of `width`: the number of keys, and then the keys in their order
+    columns: Columns
+    order: LevelOrder
+
+    # These describe the tree's order of each column.
+    starts: Int64s  # in `tables`
+    tables: Int32s
+    packed_low: Int32s  # the new keys of the keys 0 to 7
+    packed_high: Int32s
+    discounts: Floats
+    recorded: Int64s  # where it is in `Draft.level_position`, or -1
+
+    # These describe the lanes of the block, and after them the best split so far.
+    own_lanes: int
+    level_lanes: int
+    own: Int32s  # rows of `width`: the number of keys, and then the keys in their order
     width: int
-    weights: Pointer  # by key; zero between uses
-    sums: Pointer  # by key
-    new_keys: Pointer
+    new_keys: Int32s  # zero between two lanes
+    is_kept: bool
+    is_kept_own: bool
+    position_room: int
 
+    def __init__(
+        self, counts: np.ndarray, columns: Columns, responses: Responses, n_rows: int, in_forest: bool, is_random: bool
+    ) -> None:
+        categorical, sizes, most = np.flatnonzero(counts), np.where(counts, counts + 1, 0), int(counts.max())
+        width = min(most, n_rows) + 1
+        super().__init__(
+            counts=counts,
+            categorical=np.append(categorical, [0] * LANES).astype(np.int32),
+            n_categorical=len(categorical),
+            in_forest=in_forest,
+            is_random=is_random,
+            columns=columns,
+            order=LevelOrder(responses, n_rows, most),
+            starts=np.cumsum(sizes, dtype=np.int64) - sizes,
+            tables=np.empty(sizes.sum(), np.int32),
+            packed_low=np.zeros(len(counts), np.int32),
+            packed_high=np.zeros(len(counts), np.int32),
+            discounts=np.ones(len(counts)),
+            recorded=np.empty(len(counts), np.int64),
+            own=np.empty((LANES + 1) * width, np.int32),
+            width=width,
+            new_keys=np.zeros(most + 1, np.int32),
+        )
 
-def new_levels(
-    counts: np.ndarray, n_rows: int, responses: Responses, in_forest: bool, is_random: bool, guided_share: float
-) -> Levels:
-    columns, sizes, most = np.flatnonzero(counts), np.where(counts, counts + 1, 0) * N_ORDERS, int(counts.max())
-    width = min(most, n_rows) + 1
-    has_common_levels = (counts <= FOREST_LEVELS) & (counts <= n_rows // ROWS_PER_LEVEL)  # too common to overfit
-    return Levels(
-        frozen(counts, np.int32),
-        frozen(np.pad(columns, (0, LANES)), np.int32),
-        len(columns),
-        in_forest,
-        is_random,
-        frozen(np.where(has_common_levels & (not is_random), 1.0, guided_share)),
-        responses,
-        starts=frozen(np.cumsum(sizes) - sizes, np.int64),
-        tables=np.empty(sizes.sum(), np.int32),
-        recorded=np.empty(len(counts) * N_ORDERS, np.int64),
-        orders=np.zeros(LANES + 1, np.int64),
-        own=np.empty((LANES + 1) * width, np.int32),
-        width=width,
-        weights=np.zeros(most + 1),
-        sums=np.zeros(most + 1),
-        new_keys=np.zeros(most + 1, np.int32),
-    )
+    def make_room(self, draft: Draft) -> None:
+        self.position_room = max(4 * self.position_room, 4 * len(draft.feature) + 4 * len(self.tables))
+        draft.level_start = np.empty(len(draft.feature), np.int64)
+        draft.level_position = np.empty(self.position_room, np.int32)
 
+    def begin_tree(self, root: Node, block: Block) -> None:
+        self.order.begin_node(root)
+        for number in range(self.n_categorical):
+            if number % LANES == 0:
+                block.features = load(self.categorical, number)
+                self.columns.read_keys(root, block, min(LANES, self.n_categorical - number))
+            self._make_tree_order(root, block, number % LANES, self.categorical[number])
 
-@helper
-def _add_up_targets(levels: Levels, node: Node, work: Any, lane: int, n_present: int) -> None:
-    """Fill `levels.sums` with weight times the deviation from the node's mean, of the target or of a class's score.
+    def _make_tree_order(self, root: Node, block: Block, lane: int, feature: int) -> None:
+        """The order is by target for few levels, and for more where the targets give evidence for it.
 
-    For two classes any two scores give the order that holds the best split (Breiman). For more, the scores converge
-    to the first principal component of the levels' class shares (Coppersmith, Hong and Hosking).
-    """
-    keys, present, weights = work.block.keys, work.block.column.positions, node.bag.weights
-    draw_targets(levels.responses, node, work.random)
-    targets, scores = levels.responses.drawn, levels.responses.scores
-    n_classes = levels.responses.n_classes
-    for i in range(node.n if n_classes else 0):
-        scores[int(targets[i])] = targets[i] == targets[0] if n_classes == 2 else uniform(work.random)
-    for step in range(POWER_STEPS + 1 if n_classes > 2 else 1):
-        for i in range(node.n if step else 0):
-            scores[int(targets[i])] = 0.0
-        for i in range(node.n if step else 0):
-            key = keys[i * LANES + lane]
-            scores[int(targets[i])] += weights[i] / node.weight * levels.sums[key] / levels.weights[key]
-        total = levels.sums[0] = 0.0
-        for j in range(n_present):
-            levels.sums[present[j]] = 0.0
-        for i in range(node.n):
-            amount = weights[i] * (scores[int(targets[i])] if n_classes else targets[i] - targets[0])
-            levels.sums[keys[i * LANES + lane]] += amount
-            total += amount
-        levels.sums[0] -= levels.weights[0] / node.weight * total
-        for j in range(n_present):
-            levels.sums[present[j]] -= levels.weights[present[j]] / node.weight * total
-
-
-@helper
-def _sort_levels(levels: Levels, node: Node, work: Any, lane: int, order: int, smoothing: float) -> int:
-    """Leave the keys that a lane holds in `column.positions`, in the given order, and return their number."""
-    values, present = work.block.column
-    n_present = 0
-    for i in range(node.n):
-        present[n_present] = key = work.block.keys[i * LANES + lane]
-        n_present += (levels.weights[key] == 0) & (key > 0)
-        levels.weights[key] += node.bag.weights[i]
-    if order == BY_TARGET:
-        _add_up_targets(levels, node, work, lane, n_present)
-    for j in range(n_present):
-        weight = levels.weights[present[j]]
-        if order == BY_TARGET:
-            values[j] = levels.sums[present[j]] / (weight + smoothing * node.weight / node.n)
+        A forest still shuffles rare levels: its trees then differ, and together they average each level's own rows.
+        """
+        order, count = self.order, self.counts[feature]
+        order.tally(root, block, lane)
+        trust = order.reliability(root) if count > FEW_LEVELS else 1.0
+        is_common = count <= FEW_LEVELS or (count <= COMMON_LEVELS and root.n >= ROWS_PER_LEVEL * count)
+        if trust > 0 and not self.is_random and (is_common or not self.in_forest):
+            order.sort_by_target(root, block, lane, SMOOTHING, 1)
+            self.discounts[feature] = 1.0 if is_common else trust * trust
         else:
-            values[j] = uniform(work.random)
-        levels.weights[present[j]] = 0.0
-    levels.weights[0] = 0.0
-    sort_column(work.block.column, n_present)
-    return n_present
+            order.shuffle(root)
+            self.discounts[feature] = 1.0 if trust > 0 else NO_EVIDENCE
+
+        table, packed = ahead(self.tables, self.starts[feature]), 0
+        for key in range(count + 1):
+            table[key] = 0
+        for position in range(order.n_present):
+            table[order.present[position]] = position + 1
+        for key in range(min(count, PACKED_LEVELS) + 1):
+            packed |= (table[key] & 15) << 4 * key
+        self.packed_low[feature], self.packed_high[feature], self.recorded[feature] = packed, packed >> 32, -1
+
+    def _may_order(self, node: Node, count: int) -> bool:
+        """A forest's node does so less often the deeper it lies, since that costs a pass and makes its trees alike."""
+        if not self.in_forest:
+            return count <= max(node.n, TREE_LEVELS)
+        if self.is_random and count > COMMON_LEVELS:
+            return False
+        return count > 2 and (node.depth > 0 or count > FEW_LEVELS) and uniform(node.random) * (node.depth + 1) < 1
+
+    def _make_own_order(self, node: Node, block: Block, lane: int, count: int) -> bool:
+        """Order a lane by the node's own rows, with a discount for many levels. Returns whether it did."""
+        order = self.order
+        order.tally(node, block, lane)
+        if self.is_random:
+            order.shuffle(node)
+            return True
+        trust = order.reliability(node) if count > FEW_LEVELS else 1.0
+        if trust == 0 and self.in_forest:
+            order.clear()
+            return False
+        # A single row would go to the side of its own target. If there are many, they go together as missing values.
+        pools = trust > 0 and count > FEW_LEVELS and order.count_single_rows() > FEW_LEVELS
+        order.sort_by_target(node, block, lane, 0.0, 2 if pools else 1)
+        block.discounts = where(lane_numbers() == lane, max(trust * trust, NO_EVIDENCE), block.discounts)
+        return True
+
+    def rekey(self, node: Node, block: Block) -> int:
+        features = maximum(block.features, 0)
+        counts, self.own_lanes = gather(self.counts, features), 0
+        self.level_lanes = lanes = block.active & lane_bits((counts > 0) & (block.features >= 0))
+        if not lanes:
+            return 0
+        block.discounts = where(lane_mask(lanes), gather(self.discounts, features), block.discounts)
+        if node.n >= FOREST_ROWS or node.depth == 0 or not self.in_forest:
+            self._use_own_orders(node, block)
+        packed_lanes = lanes & ~self.own_lanes & lane_bits(counts <= PACKED_LEVELS)
+        others = lanes & ~self.own_lanes & ~packed_lanes
+        while others:
+            lane = first_lane(others)
+            others &= others - 1
+            _map_keys(block, node.n, lane, ahead(self.tables, self.starts[pick(features, lane)]))
+        self._map_packed(block, node.n, packed_lanes)
+        if self.is_random:
+            self._draw_cuts(node, block)
+        return count_lanes(lanes & lane_bits(block.discounts == NO_EVIDENCE))
+
+    def _use_own_orders(self, node: Node, block: Block) -> None:
+        lanes, has_begun = self.level_lanes, False
+        while lanes:
+            lane = first_lane(lanes)
+            lanes &= lanes - 1
+            count = self.counts[pick(block.features, lane)]
+            if not self._may_order(node, count):
+                continue
+            if not has_begun:
+                self.order.begin_node(node)
+                has_begun = True
+            if self._make_own_order(node, block, lane, count):
+                self.own_lanes |= 1 << lane
+                own, n_present = ahead(self.own, lane * self.width), self.order.n_present
+                own[0] = n_present
+                for position in range(1, n_present + 1):
+                    own[position] = self.order.present[position - 1]
+                    self.new_keys[own[position]] = position
+                _map_keys(block, node.n, lane, self.new_keys)
+                for position in range(1, n_present + 1):
+                    self.new_keys[own[position]] = 0
+
+    def _map_packed(self, block: Block, n: int, lanes: int) -> None:
+        """Map the keys of these lanes by their packed orders, all at once, and find the range of every lane."""
+        features, is_packed, low, high = maximum(block.features, 0), lane_mask(lanes), ints(HIGHEST_KEY), ints(0)
+        packed_low, packed_high = gather(self.packed_low, features), gather(self.packed_high, features)
+        for i in range(n):
+            keys = load(block.keys, i * LANES)
+            keys = where(is_packed, where(keys > 7, packed_high, packed_low) >> ((keys & 7) << 2) & 15, keys)
+            store(block.keys, i * LANES, keys)
+            low, high = minimum(low, keys), maximum(high, keys)
+        block.low, block.high = low, high
+
+    def _draw_cuts(self, node: Node, block: Block) -> None:
+        """Leave each categorical lane one cut, drawn evenly between its lowest and its highest position."""
+        is_level, low, last_left = lane_mask(self.level_lanes), block.high, ints(0)
+        for i in range(node.n):
+            keys = load(block.keys, i * LANES)
+            low = minimum(low, where(keys == 0, HIGHEST_KEY, keys))
+        for lane in range(LANES):
+            if self.level_lanes >> lane & 1:
+                threshold = between(pick(low, lane) - 1.0, pick(block.high, lane) - 1.0, uniform(node.random))
+                block.thresholds = where(lane_numbers() == lane, threshold, block.thresholds)
+                last_left = where(lane_numbers() == lane, int(threshold) + 1, last_left)
+        for i in range(node.n):
+            keys = load(block.keys, i * LANES)
+            store(block.keys, i * LANES, where(is_level, where(keys > last_left, RIGHT, minimum(keys, LEFT)), keys))
+        block.find_range(node.n)
+
+    def keep(self, lane: int, split: Split) -> None:
+        self.is_kept, self.is_kept_own = self.level_lanes >> lane & 1, self.own_lanes >> lane & 1
+        for j in range(self.own[lane * self.width] + 1 if self.is_kept_own else 0):
+            self.own[LANES * self.width + j] = self.own[lane * self.width + j]
+
+    def record(self, split: Split, draft: Draft) -> bool:
+        draft.level_start[draft.n_splits] = -1
+        if not self.is_kept:
+            return True
+        if not self.is_random:
+            split.threshold = (split.below_key + split.above_key) / 2 - 1
+        feature, count = split.feature, self.counts[split.feature]
+        if not self.is_kept_own and self.recorded[feature] >= 0:
+            draft.level_start[draft.n_splits] = self.recorded[feature]
+            return True
+        if draft.n_positions + count > self.position_room:
+            return False
+        positions, own = ahead(draft.level_position, draft.n_positions), ahead(self.own, LANES * self.width)
+        draft.level_start[draft.n_splits] = draft.n_positions
+        if self.is_kept_own:
+            for code in range(count):
+                positions[code] = -1
+            for position in range(own[0]):
+                positions[own[position + 1] - 1] = position
+        else:
+            self.recorded[feature] = draft.n_positions
+            for code in range(count):
+                positions[code] = self.tables[self.starts[feature] + code + 1] - 1
+        draft.n_positions += count
+        return True
 
 
 @helper
-def _table_start(levels: Levels, feature: int, order: int) -> int:
-    return levels.starts[feature] + order * (levels.counts[feature] + 1)
-
-
-@helper
-def make_tree_orders(levels: Levels, table: RankTable, root: Node, work: Any) -> None:
-    for number in range(levels.n_columns):
-        lane, feature = number % LANES, levels.columns[number]
-        if lane == 0:
-            gather_keys(table, root.bag.rows, root.n, load(levels.columns, number), work.block.keys)
-        for order in range(N_ORDERS):
-            start = _table_start(levels, feature, order)
-            levels.recorded[feature * N_ORDERS + order] = -1
-            for key in range(levels.counts[feature] + 1):
-                levels.tables[start + key] = 0
-            for j in range(_sort_levels(levels, root, work, lane, order, SMOOTHING)):
-                levels.tables[start + work.block.column.positions[j]] = j + 1
-
-
-@helper
-def _choose_order(levels: Levels, node: Node, feature: int, random: Pointer) -> int:
-    count = levels.counts[feature]
-    if levels.in_forest:
-        has_own = (count <= FOREST_LEVELS) & (node.n >= ROWS_PER_LEVEL * count)
-    else:
-        has_own = count <= max(node.n, TREE_LEVELS)
-    if has_own:
-        return OWN_ORDER
-    return BY_TARGET if uniform(random) < levels.guided_shares[feature] else AT_RANDOM
-
-
-@helper
-def key_by_position(levels: Levels, node: Node, work: Any, lane: int, feature: int) -> None:
-    """Replace the levels in a lane by their positions in an order, from 1."""
-    levels.orders[lane] = order = _choose_order(levels, node, feature, work.random)
-    new_keys, start, keys = levels.tables, _table_start(levels, feature, order), work.block.keys
-    if order == OWN_ORDER:
-        new_keys, start, row = levels.new_keys, 0, lane * levels.width
-        levels.own[row] = _sort_levels(levels, node, work, lane, AT_RANDOM if levels.is_random else BY_TARGET, 0.0)
-        for j in range(1, levels.own[row] + 1):
-            levels.own[row + j] = key = work.block.column.positions[j - 1]
-            new_keys[key] = j
-    for i in range(node.n):
-        keys[i * LANES + lane] = new_keys[start + keys[i * LANES + lane]]
-
-
-@helper
-def keep_order(levels: Levels, lane: int) -> None:
-    levels.orders[LANES] = levels.orders[lane]
-    for j in range(levels.own[lane * levels.width] + 1 if levels.orders[lane] == OWN_ORDER else 0):
-        levels.own[LANES * levels.width + j] = levels.own[lane * levels.width + j]
-
-
-@helper
-def record_order(levels: Levels, feature: int, tests: Tests, test: int, end: int) -> int:
-    """Point a test to the positions of the kept order, which are written from `end` if need be. Returns the new end."""
-    order, count, row = levels.orders[LANES], levels.counts[feature], LANES * levels.width
-    if order != OWN_ORDER and levels.recorded[feature * N_ORDERS + order] >= 0:
-        tests.level_start[test] = levels.recorded[feature * N_ORDERS + order]
-        return end
-    tests.level_start[test] = end
-    if order == OWN_ORDER:
-        for code in range(count):
-            tests.level_position[end + code] = -1
-        for j in range(levels.own[row]):
-            tests.level_position[end + levels.own[row + 1 + j] - 1] = j
-    else:
-        levels.recorded[feature * N_ORDERS + order] = end
-        for code in range(count):
-            tests.level_position[end + code] = levels.tables[_table_start(levels, feature, order) + code + 1] - 1
-    return end + count
-
-
-@helper
-def position_at(table: RankTable, row: int, feature: int, tests: Tests, test: int) -> float:
-    """The position of a row's level in a recorded test; NaN if it is missing."""
-    code = value_at(table.matrix, row, feature)
-    return tests.level_position[tests.level_start[test] + int(code)] if code == code else np.nan
+def _map_keys(block: Block, n: int, lane: int, new_keys: Pointer) -> None:
+    keys = ahead(block.keys, lane)
+    for i in range(n):
+        keys[i * LANES] = new_keys[keys[i * LANES]]

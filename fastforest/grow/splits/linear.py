@@ -1,55 +1,60 @@
 """The direction that an oblique tree learns at a node: a ridge fit, linear for numbers and logistic for classes."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from fastforest.data.rank_table import RankTable
-from fastforest.grow.records import Node
+from fastforest.grow.matrix import Matrix
+from fastforest.grow.node import Node
+from fastforest.grow.search.block import Block
 from fastforest.jit.decorators import helper, wide_helper
 from fastforest.jit.pointers import Pointer, ahead, is_raised, value_at
+from fastforest.jit.records import Floats, Record
 
 MAX_TERMS = 32
-ROWS_PER_TERM = 5  # with fewer, some direction would part any labels
+ROWS_PER_TERM = 5  # With fewer rows, some direction would part any labels.
 NEWTON_STEPS = 8
 RIDGE = 0.05  # in rows of average weight
 _SIDE = MAX_TERMS + 1  # of the normal equations, with the intercept
 
 
-class LinearFit(NamedTuple):
-    response: Pointer  # of each row of the node
-    design: Pointer  # for each row, its standardised values and then 1
-    strengths: Pointer  # of the chosen columns, falling
-    per_spread: Pointer
-    coefficients: Pointer
-    step: Pointer
-    gram: Pointer  # the lower triangle, in rows of `_SIDE`
+class LinearFit(Record):
+    response: Floats  # of each row of the node
+    design: Floats  # for each row, its standardised values and then 1
+    strengths: Floats  # of the chosen columns, in falling order
+    per_spread: Floats
+    coefficients: Floats
+    step: Floats
+    gram: Floats  # the lower triangle, in rows of `_SIDE`
 
-
-def new_linear_fit(n_rows: int, n_columns: int) -> LinearFit:
-    design = np.empty(n_rows * (min(n_columns, MAX_TERMS) + 1))
-    strengths, per_spread, coefficients, step = np.zeros((4, _SIDE))
-    return LinearFit(np.empty(n_rows), design, strengths, per_spread, coefficients, step, np.zeros(_SIDE * _SIDE))
+    def __init__(self, n_rows: int, n_columns: int) -> None:
+        super().__init__(
+            response=np.empty(n_rows),
+            design=np.empty(n_rows * (min(n_columns, MAX_TERMS) + 1)),
+            strengths=np.zeros(_SIDE),
+            per_spread=np.zeros(_SIDE),
+            coefficients=np.zeros(_SIDE),
+            step=np.zeros(_SIDE),
+            gram=np.zeros(_SIDE * _SIDE),
+        )
 
 
 @helper
-def standardise(table: RankTable, node: Node, feature: int, out: Pointer, stride: int) -> float:
+def standardise(matrix: Matrix, node: Node, feature: int, out: Pointer, stride: int) -> float:
     """Write a column's deviations from its mean over their mean size, 0 where it is missing.
 
     Returns 1 over that size, or 0 for a column that is constant or past the range where this can be done.
     """
     first, mean, share = np.nan, 0.0, 0.0
     for i in range(node.n):
-        out[i * stride] = value = value_at(table.matrix, node.bag.rows[i], feature)
+        out[i * stride] = value = value_at(matrix, node.rows[i], feature)
         if value == value:
             first = value if first != first else first
-            mean += node.bag.weights[i] / node.weight * (value - first)
-            share += node.bag.weights[i] / node.weight
+            mean += node.weights[i] / node.weight * (value - first)
+            share += node.weights[i] / node.weight
     spread = 0.0
     for i in range(node.n):
         value = out[i * stride]
         out[i * stride] = value - first - mean / share if value == value else 0.0
-        spread += node.bag.weights[i] / node.weight * abs(out[i * stride])
+        spread += node.weights[i] / node.weight * abs(out[i * stride])
     per_spread = share / spread
     if not 1e-300 < per_spread < 1e300:
         return 0.0
@@ -60,16 +65,16 @@ def standardise(table: RankTable, node: Node, feature: int, out: Pointer, stride
 
 @helper
 def choose_columns(
-    fit: LinearFit, table: RankTable, node: Node, work: Any, columns: Pointer, n_columns: int, chosen: Pointer
+    fit: LinearFit, matrix: Matrix, node: Node, block: Block, columns: Pointer, n_columns: int, chosen: Pointer
 ) -> int:
     """List the columns that go most closely with the response, as many as the node has rows for."""
-    most, count, values = min(MAX_TERMS, node.n // ROWS_PER_TERM), 0, work.block.column.values
+    most, count, values = min(MAX_TERMS, node.n // ROWS_PER_TERM), 0, block.column.values
     for number in range(n_columns if most > 1 else 0):
-        if is_raised(work.block.cancelled) or standardise(table, node, columns[number], values, 1) == 0:
+        if is_raised(block.limits.cancelled) or standardise(matrix, node, columns[number], values, 1) == 0:
             continue
         strength = 0.0
         for i in range(node.n):
-            strength += node.bag.weights[i] / node.weight * values[i] * fit.response[i]
+            strength += node.weights[i] / node.weight * values[i] * fit.response[i]
         if count == most and abs(strength) <= fit.strengths[count - 1]:
             continue
         count = min(count + 1, most)
@@ -109,7 +114,7 @@ def _newton_step(fit: LinearFit, node: Node, size: int, is_logistic: bool, cance
     for i in range(node.n):
         if is_raised(cancelled):
             return
-        values, weight, fitted = ahead(fit.design, i * size), node.bag.weights[i] / node.weight * node.n, 0.0
+        values, weight, fitted = ahead(fit.design, i * size), node.weights[i] / node.weight * node.n, 0.0
         for row in range(size):
             fitted += coefficients[row] * values[row]
         fitted = 1 / (1 + np.exp(-fitted)) if is_logistic else fitted
@@ -127,9 +132,9 @@ def _newton_step(fit: LinearFit, node: Node, size: int, is_logistic: bool, cance
 @helper
 def fit_direction(
     fit: LinearFit,
-    table: RankTable,
+    matrix: Matrix,
     node: Node,
-    work: Any,
+    block: Block,
     chosen: Pointer,
     count: int,
     is_logistic: bool,
@@ -138,17 +143,17 @@ def fit_direction(
     """Write the weights of the chosen columns, in the columns' own units. Returns whether there is a direction."""
     size = count + 1
     for term in range(count):
-        fit.per_spread[term] = standardise(table, node, chosen[term], ahead(fit.design, term), size)
+        fit.per_spread[term] = standardise(matrix, node, chosen[term], ahead(fit.design, term), size)
     mean = 0.0
     for i in range(node.n):
         fit.design[i * size + count] = 1.0
-        mean += node.bag.weights[i] / node.weight * fit.response[i]
+        mean += node.weights[i] / node.weight * fit.response[i]
     for term in range(size):
         fit.coefficients[term] = 0.0
     for i in range(0 if is_logistic else node.n):
         fit.response[i] -= mean
     for _ in range(NEWTON_STEPS if is_logistic else 1):
-        _newton_step(fit, node, size, is_logistic, work.block.cancelled)
+        _newton_step(fit, node, size, is_logistic, block.limits.cancelled)
 
     length = 0.0
     for term in range(count):

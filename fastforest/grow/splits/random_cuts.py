@@ -1,17 +1,22 @@
-"""The cuts of extremely randomised trees: one threshold a feature, drawn evenly between its ends in the node."""
+"""The cuts of extremely randomised trees: one threshold a feature, drawn evenly between its ends in the node.
 
-from typing import Any, NamedTuple
+They need neither ranks nor a sort. One pass over the values finds the ends, and another gives each row its side.
+"""
+
+import math
 
 import numpy as np
 
-from fastforest.data.rank_table import RankTable
-from fastforest.grow.records import HIGHEST_KEY, Node
-from fastforest.grow.splits.pieces import between
+from fastforest.grow.node import Node
+from fastforest.grow.search.block import Block
+from fastforest.grow.search.columns import AHEAD, Columns
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
-    first_lane,
+    floats,
+    gather,
+    gather_few,
     ints,
     lane_bits,
     load,
@@ -21,56 +26,79 @@ from fastforest.jit.lanes import (
     store,
     where,
 )
-from fastforest.jit.pointers import Pointer, value_at
-from fastforest.jit.random import uniform
+from fastforest.jit.pointers import pointer_at, prefetch
+from fastforest.jit.random import uniform_lanes
+from fastforest.jit.records import Floats, Int32s, aligned_zeros
+
+LEFT, RIGHT = 1, 2  # the keys of the two sides
+_CACHE_BYTES, _CACHED_ROWS = 1 << 19, 256
 
 
-class RandomCuts(NamedTuple):
-    thresholds: Pointer  # of each lane, and then of the best so far
-    last_left: Pointer  # of each lane, the highest key known to go left
-    first_right: Pointer
+class RandomCuts(Columns):
+    """A categorical lane gets its levels' keys, for `Levels` to order and cut."""
 
+    address: int  # of a matrix whose rows are contiguous
+    row_bytes: int
+    is_double: bool
+    cached_rows: int  # A node of no more rows finds them in the cache.
+    has_levels: bool
+    n_levels: Int32s
+    values: Floats  # rows of lanes
 
-def new_random_cuts() -> RandomCuts:
-    return RandomCuts(np.zeros(LANES + 1), *np.zeros((2, LANES), np.int32))
+    def __init__(self, matrix: np.ndarray, n_levels: np.ndarray, n_rows: int) -> None:
+        self.matrix = matrix = np.ascontiguousarray(matrix)
+        super().__init__(
+            address=matrix.ctypes.data,
+            row_bytes=matrix.shape[1] * matrix.itemsize,
+            is_double=matrix.dtype == np.float64,
+            cached_rows=_CACHED_ROWS if matrix.nbytes > _CACHE_BYTES else n_rows,
+            has_levels=n_levels.any(),
+            n_levels=n_levels,
+            values=aligned_zeros(n_rows * LANES),
+        )
+
+    def read_keys(self, node: Node, block: Block, n_lanes: int) -> None:
+        features, lowest, highest = block.features, floats(math.inf), floats(-math.inf)
+        n_uncached, known = node.n - AHEAD if node.n > self.cached_rows else 0, floats(0.0) == 0.0
+        for i in range(node.n):
+            if i < n_uncached:
+                self._prefetch(node.rows[i + AHEAD], features, n_lanes)
+            row = self.address + node.rows[i] * self.row_bytes
+            if self.is_double:
+                values = gather_few(pointer_at(row, np.float64), features, n_lanes)
+            else:
+                values = floats(gather_few(pointer_at(row, np.float32), features, n_lanes))
+            store(self.values, i * LANES, values)
+            lowest, highest = minimum(values, lowest), maximum(values, highest)  # These pass over NaN.
+            known &= values == values
+        block.thresholds = thresholds = random_between(lowest, highest, uniform_lanes(node.random))
+
+        has_levels = self.has_levels and lane_bits(gather(self.n_levels, features) > 0) != 0
+        if lane_bits(known) == (1 << LANES) - 1 and not has_levels:
+            for i in range(node.n):
+                store(block.keys, i * LANES, where(load(self.values, i * LANES) > thresholds, ints(RIGHT), LEFT))
+            block.low, block.high = ints(LEFT), where(lowest < highest, ints(RIGHT), LEFT)
+            return
+        is_level = gather(self.n_levels, features) > 0
+        for i in range(node.n):
+            values = load(self.values, i * LANES)
+            codes = ints(where(is_level & (values == values), values, 0.0))
+            keys = where(is_level, codes + 1, where(values > thresholds, ints(RIGHT), LEFT))
+            store(block.keys, i * LANES, where(values == values, keys, 0))
+        block.find_range(node.n)
+
+    def _prefetch(self, row: int, features: Lanes, n_lanes: int) -> None:
+        start = pointer_at(self.address + row * self.row_bytes, np.uint8)
+        if self.row_bytes <= 128:
+            prefetch(start, 0)
+            prefetch(start, self.row_bytes - 1)
+            return
+        for lane in range(n_lanes):
+            prefetch(start, pick(features, lane) * (4 << self.is_double))
 
 
 @helper
-def key_by_side(
-    cuts: RandomCuts, table: RankTable, node: Node, work: Any, features: Lanes, active: int, ordered: int
-) -> None:
-    """Draw a threshold for each active lane, and replace its keys by 1 for left and 2 for right.
-
-    The keys of the `ordered` lanes are positions of levels, from 1. The others are ranks, which stand for values.
-    """
-    keys, rows = work.block.keys, node.bag.rows
-    low, high, lowest_at, highest_at = ints(HIGHEST_KEY), ints(0), ints(0), ints(0)
-    for i in range(node.n):
-        key = load(keys, i * LANES)
-        known = where(key == 0, HIGHEST_KEY, key)
-        lowest_at, highest_at = where(known < low, ints(i), lowest_at), where(key > high, ints(i), highest_at)
-        low, high = minimum(low, known), maximum(high, key)
-    store(cuts.last_left, 0, low)
-    store(cuts.first_right, 0, high)
-    for lane in range(LANES):
-        if ordered >> lane & 1:
-            cuts.thresholds[lane] = between(pick(low, lane) - 1.0, pick(high, lane) - 1.0, uniform(work.random))
-            cuts.last_left[lane] = int(cuts.thresholds[lane]) + 1
-        elif active >> lane & 1:
-            lowest = value_at(table.matrix, rows[pick(lowest_at, lane)], pick(features, lane))
-            highest = value_at(table.matrix, rows[pick(highest_at, lane)], pick(features, lane))
-            cuts.thresholds[lane] = between(lowest, highest, uniform(work.random))
-
-    # Only a rank between the two bounds needs its value looked up, and each such rank narrows them.
-    for i in range(node.n):
-        key = load(keys, i * LANES)
-        undecided = lane_bits((key > load(cuts.last_left, 0)) & (key < load(cuts.first_right, 0))) & active & ~ordered
-        while undecided:
-            lane = first_lane(undecided)
-            undecided &= undecided - 1
-            goes_left = value_at(table.matrix, rows[i], pick(features, lane)) <= cuts.thresholds[lane]
-            (cuts.last_left if goes_left else cuts.first_right)[lane] = keys[i * LANES + lane]
-    last_left = load(cuts.last_left, 0)
-    for i in range(node.n):
-        key = load(keys, i * LANES)
-        store(keys, i * LANES, where(key > last_left, 2, minimum(key, 1)))
+def random_between(lowest: Lanes, highest: Lanes, shares: Lanes) -> Lanes:
+    """`matrix.between` in lanes."""
+    thresholds = lowest * (1.0 - shares) + highest * shares
+    return where((thresholds >= lowest) & (thresholds < highest), thresholds, lowest)

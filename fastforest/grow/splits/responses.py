@@ -1,31 +1,34 @@
 """The one target that guides a node's order of levels or its learned direction, whatever the criterion."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from fastforest.grow.records import Node
-from fastforest.jit.decorators import frozen, helper
+from fastforest.grow.node import Node
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.random import below
+from fastforest.jit.records import Floats, Record
 
 
-class Responses(NamedTuple):
-    targets: Pointer  # of all rows of the table, output by output
+class Responses(Record):
+    table_targets: Floats
     n_outputs: int
     n_classes: int  # 0 for regression
-    drawn: Pointer  # one output of a node's rows
-    scores: Pointer  # a number for each class
+    copied: Floats
+    by_class: Floats  # room for a number for each class
 
+    def __init__(self, targets: np.ndarray, n_classes: int, n_rows: int) -> None:
+        super().__init__(
+            table_targets=targets,
+            n_outputs=targets.shape[1],
+            n_classes=n_classes,
+            copied=np.empty(n_rows),
+            by_class=np.zeros(n_classes),
+        )
 
-def new_responses(targets: np.ndarray, n_classes: int, n_rows: int) -> Responses:
-    return Responses(frozen(targets).reshape(-1), targets.shape[1], n_classes, np.empty(n_rows), np.zeros(n_classes))
-
-
-@helper
-def draw_targets(responses: Responses, node: Node, random: Pointer) -> None:
-    """Fill `drawn` with the targets of the node's rows; of several outputs, one that is drawn."""
-    n_outputs = responses.n_outputs
-    output = below(random, n_outputs) if n_outputs > 1 else 0
-    for i in range(node.n):
-        responses.drawn[i] = responses.targets[node.bag.rows[i] * n_outputs + output] if output else node.bag.targets[i]
+    def draw(self, node: Node) -> Pointer:
+        """The targets of the node's rows. Of several outputs, one is drawn."""
+        output = below(node.random, self.n_outputs) if self.n_outputs > 1 else 0
+        if output == 0:
+            return node.targets
+        for i in range(node.n):
+            self.copied[i] = self.table_targets[node.rows[i] * self.n_outputs + output]
+        return self.copied

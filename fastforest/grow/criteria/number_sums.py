@@ -1,0 +1,174 @@
+"""The sums of a regressor: a channel holds one output's weighted residuals about the node's mean."""
+
+import numpy as np
+
+from fastforest.grow.criteria.base import Problem, padded
+from fastforest.grow.criteria.sums import SumsCriterion
+from fastforest.grow.node import Node
+from fastforest.grow.search.block import Block
+from fastforest.grow.search.cuts import Bucket
+from fastforest.grow.search.sorting import by_position
+from fastforest.jit.decorators import helper
+from fastforest.jit.lanes import (
+    LANES,
+    Lanes,
+    add_at,
+    floats,
+    lane_numbers,
+    lane_sum,
+    largest,
+    load,
+    maximum,
+    minimum,
+    smallest,
+    store,
+    unzip,
+    where,
+)
+from fastforest.jit.pointers import Pointer, ahead
+from fastforest.jit.records import Floats
+
+# An output has four rows of lanes in a bucket. They collect pairs of a weight and a residual: two rows for the targets
+# above the mean, and two for those below. `accumulate` then writes these three over them.
+SUM, RISE, FALL = range(3)
+ROWS = 4
+
+
+class NumberSums(SumsCriterion):
+    """Residuals are measured in units of the targets' range, so that no scale or shift of the targets matters.
+
+    A subclass also defines `describe(node, output, targets)`, which returns one output's impurity, and `scale(node)`,
+    the `gain_scale`.
+    """
+
+    task = "numbers"
+
+    residuals: Floats  # of each position, times its weight, output after output
+    stride: int
+    means: Floats  # of each output
+    lowest: Floats
+    highest: Floats
+    drifts: Floats  # by row of the sums: the size of the residuals' total, which is zero but for rounding
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        stride, n_cells = padded(problem.n_rows), ROWS * self.n_outputs
+        self.fill(
+            has_sums=True,
+            most_cells=n_cells,
+            n_channels=self.n_outputs,
+            channel_shift=2,
+            cells_per_bucket=n_cells,
+            rates=np.zeros(n_cells),
+            residuals=np.zeros(self.n_outputs * stride),
+            stride=stride,
+            means=np.zeros(self.n_outputs),
+            lowest=np.zeros(self.n_outputs),
+            highest=np.zeros(self.n_outputs),
+            drifts=np.zeros(n_cells),
+        )
+
+    def summarise(self, node: Node) -> None:
+        widest = 0.0
+        for output in range(self.n_outputs):
+            self._find_mean(
+                node, output, self.output_targets(node, output, ahead(self.residuals, output * self.stride))
+            )
+            widest = max(widest, self.highest[output] - self.lowest[output])
+        node.value, node.is_settled, self.unit = self.means[0], widest == 0, max(widest, 1e-300)
+        if self.stores_nodes:
+            self._store_node(node)
+        if widest > 0:
+            self.row_norm = 0.0
+            for output in range(self.n_outputs):
+                self._find_residuals(node, output)
+            node.gain_scale = self.scale(node) / self.n_outputs  # type: ignore[attr-defined]
+
+    def _targets(self, node: Node, output: int) -> Pointer:
+        """Those of the later outputs wait where their residuals will be."""
+        return ahead(self.residuals, output * self.stride) if output else node.targets
+
+    def _find_mean(self, node: Node, output: int, targets: Pointer) -> None:
+        first = targets[0]
+        if node.n == 1:
+            node.weight = node.weights[0]
+            self.means[output] = self.lowest[output] = self.highest[output] = first
+            return
+        lows = highs = floats(first)
+        weight_sums = offsets = floats(0.0)
+        for group in range((node.n + LANES - 1) // LANES):
+            weights, values = load_rows(node, targets, group * LANES, first)
+            weight_sums += weights
+            offsets += weights * (values - first)
+            lows, highs = minimum(lows, values), maximum(highs, values)
+        node.weight, self.lowest[output], self.highest[output] = lane_sum(weight_sums), smallest(lows), largest(highs)
+        # Under extreme weights, rounding could carry the mean past an end, as below zero for a count.
+        mean = first + lane_sum(offsets) / node.weight
+        self.means[output] = min(max(mean, self.lowest[output]), self.highest[output])
+
+    def _store_node(self, node: Node) -> None:
+        impurity = 0.0
+        for output in range(self.n_outputs):
+            self.store_number(node, output, self.means[output])
+            impurity += self.describe(node, output, self._targets(node, output))  # type: ignore[attr-defined]
+        self.node_impurities[node.number] = impurity / self.n_outputs
+
+    def _find_residuals(self, node: Node, output: int) -> None:
+        targets, mean, per_unit, sums = self._targets(node, output), self.means[output], 1.0 / self.unit, floats(0.0)
+        for group in range((node.n + LANES - 1) // LANES):
+            weights, values = load_rows(node, targets, group * LANES, mean)
+            residuals = (values - mean) * per_unit * weights
+            store(self.residuals, output * self.stride + group * LANES, residuals)
+            sums += residuals
+        self.drifts[ROWS * output], self.rates[ROWS * output] = abs(lane_sum(sums)), lane_sum(sums) / node.weight
+        farthest = (self.highest[output] - self.lowest[output]) * per_unit + abs(self.rates[ROWS * output])
+        self.row_norm += farthest * farthest
+
+    def first_amount(self, node: Node, position: int) -> float:
+        return self.residuals[position]
+
+    def add_row(self, node: Node, sums: Pointer, position: int, mask: Lanes) -> None:
+        """Add one row to the lanes of a mask."""
+        for output in range(self.n_channels):
+            at, residuals = ROWS * output * LANES, floats(self.residuals[output * self.stride + position])
+            store(sums, at, load(sums, at) + where(mask, residuals, 0.0))
+
+    def add_rows(self, node: Node, sums: Pointer, positions: Lanes, weights: Lanes) -> None:
+        """Add another row to each lane."""
+        for output in range(self.n_channels):
+            at, residuals = ROWS * output * LANES, ahead(self.residuals, output * self.stride)
+            store(sums, at, load(sums, at) + by_position(residuals, positions, node.n))
+
+    def fill_histogram(self, node: Node, block: Block, cells: Pointer, shift: Lanes, n_lanes: int) -> None:
+        low, bucket_size = block.low, self.cells_per_bucket * LANES
+        for output in range(self.n_channels):
+            residuals, own = ahead(self.residuals, output * self.stride), ahead(cells, ROWS * output * LANES)
+            for i in range(node.n):
+                places = ((load(block.keys, i * LANES) - low) >> shift) * bucket_size + lane_numbers() * 2
+                add_at(ahead(own, (residuals[i] < 0) * 2 * LANES), places, (node.weights[i], residuals[i]), n_lanes)
+
+    def accumulate(self, before: Pointer, cells: Pointer) -> Lanes:
+        """Turn a bucket's cells into the sums up to its end. Returns its weight."""
+        weights = floats(0.0)
+        for output in range(self.n_channels):
+            at = ROWS * output * LANES
+            weight_above, rise = unzip(load(cells, at), load(cells, at + LANES))
+            weight_below, fall = unzip(load(cells, at + 2 * LANES), load(cells, at + 3 * LANES))
+            store(cells, at + SUM * LANES, load(before, at + SUM * LANES) + (rise + fall))
+            store(cells, at + RISE * LANES, rise)
+            store(cells, at + FALL * LANES, fall)
+            weights = weight_above + weight_below
+        return weights
+
+    def excess_range(self, bucket: Bucket, row: int) -> tuple[Lanes, Lanes]:
+        """The excess is lowest if the bucket's rows below the mean come first, and highest if those above do."""
+        before, drift = load(bucket.sums_before, row * LANES), self.drifts[row]
+        rise, fall = load(bucket.sums_after, (row + RISE) * LANES), load(bucket.sums_after, (row + FALL) * LANES)
+        return before + fall - drift, before + rise + drift
+
+
+@helper
+def load_rows(node: Node, targets: Pointer, start: int, padding: float) -> tuple[Lanes, Lanes]:
+    """`LANES` weights and targets. Those past the node's end are 0 and `padding`."""
+    present = lane_numbers() < node.n - start
+    return where(present, load(node.weights, start), 0.0), where(present, load(targets, start), padding)

@@ -1,0 +1,27 @@
+"""The training values themselves, which a tree reads for its thresholds."""
+
+import numpy as np
+
+from fastforest.jit.decorators import helper
+from fastforest.jit.pointers import Strided
+from fastforest.jit.records import Record
+
+
+class Matrix(Record):
+    """A `Strided` matrix as a record, for `value_at`."""
+
+    address: int
+    row_step: int
+    column_step: int
+    is_double: bool
+
+    def __init__(self, values: np.ndarray) -> None:
+        super().__init__(**Strided.of(values)._asdict())
+        self.values = values  # This keeps the address valid.
+
+
+@helper
+def between(below: float, above: float, share: float) -> float:
+    """A threshold t that far along the way, with below <= t < above."""
+    threshold = below * (1 - share) + above * share
+    return threshold if below <= threshold < above else below

@@ -1,0 +1,126 @@
+"""Reads the keys of a node's rows in the drawn features: from the table of ranks, or by ranking them there and then."""
+
+from typing import Any
+
+from fastforest.data.rank_table import SHORT_ROW, WINDOW, Ranks
+from fastforest.grow.matrix import Matrix
+from fastforest.grow.node import HIGHEST_KEY, Node
+from fastforest.grow.search.block import Block
+from fastforest.grow.search.sorting import rank_lane, sort_column
+from fastforest.jit.decorators import helper
+from fastforest.jit.lanes import (
+    LANES,
+    Lanes,
+    can_shuffle,
+    gather,
+    gather_near,
+    ints,
+    maximum,
+    minimum,
+    pick,
+    store,
+    where,
+)
+from fastforest.jit.pointers import Pointer, ahead, prefetch, value_at
+from fastforest.jit.records import Bytes, Int32s, Record, virtual
+
+AHEAD = 16  # the rows between a prefetch and its use
+
+
+class Columns(Record):
+    """Where a dense search gets its keys from."""
+
+    reads_all_lanes: bool  # whether a lane more costs next to nothing
+
+    @virtual
+    def read_keys(self, node: Node, block: Block, n_lanes: int) -> None:
+        """Fill `block.keys`, `low` and `high` for the first `n_lanes` of `block.features`.
+
+        A level's key is its code plus 1.
+        """
+
+
+class RankedColumns(Columns):
+    """`data.rank_table.Ranks` explains the fields."""
+
+    by_row: Bytes
+    row_bytes: int
+    offsets: Int32s
+    shifts: Int32s
+    masks: Int32s
+    rank_offsets: Int32s
+    cached_rows: int
+    by_column: Bytes
+    column_starts: Int32s
+    column_sizes: Int32s
+    least_rows_by_column: int
+
+    def __init__(self, ranks: Ranks) -> None:
+        fields: dict[str, Any] = ranks._asdict()
+        del fields["checksum"]
+        super().__init__(reads_all_lanes=True, **fields)
+
+    def read_keys(self, node: Node, block: Block, n_lanes: int) -> None:
+        ranks, row_bytes, rows, n = self.by_row, self.row_bytes, node.rows, node.n
+        offsets, shifts = gather(self.offsets, block.features), gather(self.shifts, block.features)
+        masks, rank_offsets = gather(self.masks, block.features), gather(self.rank_offsets, block.features)
+        low, high, n_uncached = ints(HIGHEST_KEY), ints(0), n - AHEAD if n > self.cached_rows else 0
+        if n >= self.least_rows_by_column:
+            starts, sizes = gather(self.column_starts, block.features), gather(self.column_sizes, block.features)
+            for i in range(n):
+                bits = gather(self.by_column, starts + sizes * rows[i])
+                low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
+        elif can_shuffle(ranks) and row_bytes <= SHORT_ROW:
+            words, shifts = offsets >> 2, shifts + (offsets & 3) * 8
+            for i in range(n):
+                if i < n_uncached:
+                    prefetch(ranks, rows[i + AHEAD] * row_bytes)
+                    prefetch(ranks, rows[i + AHEAD] * row_bytes + max(row_bytes, WINDOW) - 1)
+                bits = _shuffle_out(ahead(ranks, rows[i] * row_bytes), row_bytes, words, shifts)
+                low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
+        else:
+            for i in range(n):
+                if i < n_uncached:
+                    for lane in range(LANES):
+                        prefetch(ranks, rows[i + AHEAD] * row_bytes + pick(offsets, lane))
+                bits = gather(ahead(ranks, rows[i] * row_bytes), offsets) >> shifts
+                low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
+        block.low, block.high = low, high
+
+
+@helper
+def _shuffle_out(row: Pointer, row_bytes: int, words: Lanes, shifts: Lanes) -> Lanes:
+    """In each lane, the bits of a short row that start at bit `shifts` of its int32 number `words`."""
+    first, second = gather_near(row, 0, words), gather_near(row, 0, words + 1)
+    for window in range(1, SHORT_ROW // WINDOW):
+        if row_bytes > window * WINDOW:
+            # The last window ends with the row, so that it does not reach into one more cache line.
+            start = min(window * LANES, (row_bytes + 3) // 4 - LANES)
+            first = where(words >= start, gather_near(row, 4 * start, words - start), first)
+            second = where(words + 1 >= start, gather_near(row, 4 * start, words + 1 - start), second)
+    return first >> shifts | second << 1 << ints(31) - shifts
+
+
+@helper
+def _keep_keys(found: Lanes, keys: Pointer, i: int, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
+    store(keys, i * LANES, found)
+    return minimum(low, found), maximum(high, found)
+
+
+class UnrankedColumns(Columns):
+    """A table so wide that few of its values are ever read. Each node ranks those that it draws."""
+
+    matrix: Matrix
+
+    def read_keys(self, node: Node, block: Block, n_lanes: int) -> None:
+        values, positions = block.column.values, block.column.positions
+        for lane in range(n_lanes):
+            for i in range(node.n):  # On their own, these reads can all wait for memory together.
+                values[i] = value_at(self.matrix, node.rows[i], pick(block.features, lane))
+            n_known = 0
+            for i in range(node.n):
+                values[n_known], positions[n_known] = values[i], i
+                n_known += values[i] == values[i]
+            sort_column(values, positions, n_known)
+            rank_lane(block.column, n_known, block.keys, node.n, lane)
+        block.find_range(node.n)

@@ -1,0 +1,123 @@
+"""Draws a node's features without replacement, skipping those that its ancestors have retired.
+
+A feature is retired below a node where it is constant, or where it has been used and may not be used again. What a node
+draws depends only on its own random stream and on its ancestors, and so not on the order in which nodes grow.
+"""
+
+import numpy as np
+
+from fastforest.jit.lanes import LANES
+from fastforest.jit.pointers import Pointer
+from fastforest.jit.random import next_bits, next_index
+from fastforest.jit.records import Int32s, Record
+
+
+class FeatureDraws(Record):
+    """`order` lists the retired features first. A node's draws shuffle the rest, and are undone when it is finished.
+
+    Retiring a feature is a swap in `order`. A log keeps each swap with a link to the one before it on the same path, so
+    that `order` can be brought to its state at any node.
+    """
+
+    n_features: int
+    order: Int32s
+    place_of: Int32s  # of each feature in `order`, between two nodes
+    n_retired: int
+
+    drawn: Int32s  # the features that this node has drawn, with `LANES` to spare
+    drawn_from: Int32s  # the place in `order` that each came from
+    n_drawn: int
+    retiring: Int32s  # the features that this node's children will skip
+    n_retiring: int
+
+    log_places: Int32s
+    log_previous: Int32s
+    log_size: int
+    n_logged: int
+    last_retired: int  # the entry of the log that `order` stands at, or -1
+    keeps_log: bool  # Depth first, a finished branch is never visited again, so its entries are written over.
+
+    def __init__(self, n_features: int, is_best_first: bool) -> None:
+        order = np.arange(n_features, dtype=np.int32)
+        super().__init__(
+            n_features=n_features,
+            order=order,
+            place_of=order.copy(),
+            drawn=np.zeros(n_features + LANES, np.int32),
+            drawn_from=np.empty(n_features, np.int32),
+            retiring=np.empty(n_features + 1, np.int32),
+            last_retired=-1,
+            keeps_log=is_best_first,
+        )
+        self.enlarge()
+
+    def enlarge(self) -> None:
+        """Give the log more room, between two trees."""
+        size = max(4 * self.log_size, 8 * self.n_features if self.keeps_log else self.n_features)
+        places, previous = np.empty((2, size), np.int32)
+        if self.log_size:  # The entries of the current path are still needed to undo it.
+            places[: self.log_size], previous[: self.log_size] = self.log_places, self.log_previous
+        self.fill(log_size=size, log_places=places, log_previous=previous)
+
+    def restart(self) -> None:
+        self.return_to(-1)
+        self.n_logged = 0
+
+    def return_to(self, entry: int) -> bool:
+        """Bring `order` to its state after an entry of the log. Returns whether the log has room for one more node."""
+        n_ahead, target = 0, entry
+        while self.last_retired != target:
+            if self.last_retired > target:
+                self.n_retired -= 1
+                self._swap(self.n_retired, self.log_places[self.last_retired])
+                self.last_retired = self.log_previous[self.last_retired]
+            else:
+                self.retiring[n_ahead] = self.log_places[target]
+                n_ahead, target = n_ahead + 1, self.log_previous[target]
+        for step in range(n_ahead):
+            self._swap(self.n_retired, self.retiring[n_ahead - 1 - step])
+            self.n_retired += 1
+        self.last_retired = entry
+        if not self.keeps_log:
+            self.n_logged = entry + 1
+        return self.n_logged + self.n_undrawn() <= self.log_size
+
+    def n_undrawn(self) -> int:
+        return self.n_features - self.n_retired - self.n_drawn
+
+    def is_retired(self, feature: int) -> bool:
+        return self.place_of[feature] < self.n_retired
+
+    def draw(self, random: Pointer, count: int) -> None:
+        """Append `count` features to `drawn`."""
+        order, bits, first = self.order, next_bits(random), self.n_drawn
+        for i in range(first, first + count):
+            bits, step = next_index(bits, self.n_features - self.n_retired - i)
+            self.drawn_from[i] = place = self.n_retired + i + step
+            self.drawn[i], order[place] = order[place], order[self.n_retired + i]
+        self.n_drawn = first + count
+
+    def retire(self, feature: int) -> None:
+        self.retiring[self.n_retiring] = feature
+        self.n_retiring += 1
+
+    def put_back(self) -> None:
+        """Undo this node's draws."""
+        for step in range(self.n_drawn):
+            i = self.n_drawn - 1 - step
+            self.order[self.drawn_from[i]] = self.drawn[i]
+        self.n_drawn = 0
+
+    def finish_node(self) -> None:
+        self.put_back()
+        for i in range(self.n_retiring):
+            place, entry = self.place_of[self.retiring[i]], self.n_logged
+            self.log_places[entry], self.log_previous[entry] = place, self.last_retired
+            self._swap(self.n_retired, place)
+            self.last_retired, self.n_logged, self.n_retired = entry, entry + 1, self.n_retired + 1
+        self.n_retiring = 0
+
+    def _swap(self, first: int, second: int) -> None:
+        order = self.order
+        order[first], order[second] = order[second], order[first]
+        self.place_of[order[first]], self.place_of[order[second]] = first, second

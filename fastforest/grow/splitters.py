@@ -1,0 +1,65 @@
+"""Chooses the search and the kinds of split that a table and a recipe call for. Only those get compiled."""
+
+import numpy as np
+
+from fastforest.data.training import Training
+from fastforest.grow.criteria.base import Criterion, Problem
+from fastforest.grow.matrix import Matrix
+from fastforest.grow.node import Limits, Split
+from fastforest.grow.recipe import Recipe
+from fastforest.grow.search.block import Block
+from fastforest.grow.search.columns import Columns, RankedColumns, UnrankedColumns
+from fastforest.grow.search.draws import FeatureDraws
+from fastforest.grow.search.entries import Entries
+from fastforest.grow.search.features import Splitter
+from fastforest.grow.search.sparse import new_sparse_splitter
+from fastforest.grow.splits.base import SplitKind
+from fastforest.grow.splits.levels import Levels
+from fastforest.grow.splits.oblique import DrawnDirections, LearnedDirections
+from fastforest.grow.splits.random_cuts import RandomCuts
+from fastforest.grow.splits.responses import Responses
+
+
+def new_splitter(
+    training: Training, recipe: Recipe, problem: Problem, criterion: Criterion, limits: Limits, matrix: Matrix
+) -> Splitter:
+    n_rows, n_drawn, is_sparse = problem.n_rows, limits.max_features, training.is_sparse
+    has_keys = not (is_sparse and criterion.has_sums)
+    parts = {
+        "criterion": criterion,
+        "draws": FeatureDraws(training.n_features, is_best_first=bool(recipe.max_leaves)),
+        "block": Block(limits, n_rows, criterion.most_cells, n_owners=n_drawn * is_sparse, has_keys=has_keys),
+        "split": Split(keys=np.empty(n_rows, np.int32)),
+    }
+    if is_sparse:
+        entries = Entries(training.matrix, training.by_row, training.used_columns, n_rows, n_drawn)
+        return new_sparse_splitter(entries, n_drawn, recipe.is_random, kinds=(), **parts)
+    criterion.link("search")
+    columns = _new_columns(training, recipe, matrix, n_rows)
+    kinds = _new_kinds(training, recipe, problem, columns, matrix)
+    learned_lanes = sum(kind.learned_lanes for kind in kinds)
+    return Splitter(columns=columns, kinds=kinds, n_kinds=len(kinds), learned_lanes=learned_lanes, **parts)
+
+
+def _new_columns(training: Training, recipe: Recipe, matrix: Matrix, n_rows: int) -> Columns:
+    if recipe.is_random:
+        return RandomCuts(training.matrix, training.n_levels, n_rows)
+    return UnrankedColumns(matrix=matrix) if training.ranks is None else RankedColumns(training.ranks)
+
+
+def _new_kinds(
+    training: Training, recipe: Recipe, problem: Problem, columns: Columns, matrix: Matrix
+) -> tuple[SplitKind, ...]:
+    n_levels, n_rows, responses = (
+        training.n_levels,
+        problem.n_rows,
+        (problem.targets, problem.n_classes, problem.n_rows),
+    )
+    kinds: list[SplitKind] = []
+    if n_levels.any():
+        kinds.append(Levels(n_levels, columns, Responses(*responses), n_rows, recipe.in_forest, recipe.is_random))
+    if recipe.oblique and recipe.in_forest:
+        kinds.append(DrawnDirections(matrix, n_levels))
+    elif recipe.oblique:
+        kinds.append(LearnedDirections(matrix, n_levels, Responses(*responses), n_rows))
+    return tuple(kinds)
