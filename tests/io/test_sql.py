@@ -172,3 +172,12 @@ def test_dates_of_the_other_types(database, value):
     X = pd.DataFrame({"day": pd.Timestamp("2020-01-02") + pd.to_timedelta([-1, 0, 1], "s")})
     expression = export_sql(ff.DecisionTreeClassifier().fit(X, [0, 1, 2]), dialect=database.dialect)
     assert database.run(f"(SELECT {expression} FROM (SELECT {value} AS day) AS one)", pd.DataFrame({"a": [0]})) == [1]
+
+
+@pytest.mark.parametrize("extra", ["z", "", "|"])
+def test_an_unseen_level_matches_no_part_of_a_long_list(database, extra):
+    X = pd.DataFrame({"level": [extra, *(letter * 2 for letter in "abcdefghijklm")] * 9})
+    unseen = pd.DataFrame({"level": ["a", "aa|bb", "aa}bb", "ll|mm", "ll}mm", "aa|", "|", "||", "}", "~", "AA", None]})
+    for n_first in (6, 8):  # The shorter list is written, which is now the first levels and now the last.
+        model = ff.DecisionTreeClassifier().fit(X, X.index % 14 < n_first)
+        database.assert_agrees(model, pd.concat([X[:14], unseen], ignore_index=True))

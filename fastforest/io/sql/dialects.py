@@ -133,12 +133,17 @@ class DuckDB(Dialect):
         return f"epoch_us({column})"
 
     def is_among_texts(self, value: str, texts: list[str]) -> str:
-        """DuckDB plans a long IN list slowly, so the texts are joined in one string, which it splits once."""
+        """DuckDB plans a long list slowly, so the texts are joined in one string, which is searched for the value.
+
+        A separator inside the value is replaced, so that an unseen level cannot match two neighbouring texts.
+        """
         if len(texts) <= 4:
             return super().is_among_texts(value, texts)
         used = set("".join(texts))
-        separator = next(chr(code) for code in count(ord("|")) if chr(code) not in used and chr(code).isprintable())
-        return f"list_contains(string_split({self.text(separator.join(texts))}, '{separator}'), {value})"
+        unused = (letter for letter in map(chr, count(ord("|"))) if letter not in used and letter.isprintable())
+        separator, stand_in = next(unused), next(unused)
+        joined = self.text(separator.join(["", *texts, ""]))
+        return f"contains({joined}, '{separator}' || replace({value}, '{separator}', '{stand_in}') || '{separator}')"
 
 
 class PostgreSQL(Dialect):
