@@ -77,6 +77,14 @@ class OobCurve:
         Returns
         -------
         matplotlib Axes
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestRegressor, oob_curve
+        >>> X, y = [[x] for x in range(50)], list(range(50))
+        >>> forest = RandomForestRegressor(30, random_state=0).fit(X, y)
+        >>> oob_curve(forest, X, y).plot(label="30 trees").get_ylabel()
+        'out-of-bag R²'
         """
         from fastforest.plot.axes import get_axes, text_style
 

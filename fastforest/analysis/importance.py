@@ -73,6 +73,14 @@ class Importances:
         Returns
         -------
         matplotlib Axes
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestRegressor, oob_permutation_importance
+        >>> X, y = [[x] for x in range(50)], list(range(50))
+        >>> forest = RandomForestRegressor(30, random_state=0).fit(X, y)
+        >>> oob_permutation_importance(forest, X, y).plot().get_xlabel()
+        'increase of mean squared error when shuffled'
         """
         from fastforest.plot.axes import get_axes, text_style
 

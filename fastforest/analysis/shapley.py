@@ -82,6 +82,13 @@ class ShapValues:
         shap.Explanation
             It shows categories by their names. Dates count years, as in 2024.5, and durations count days, so that
             they make a readable axis.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor, shap_values
+        >>> model = DecisionTreeRegressor().fit([["red"], ["blue"]], [0, 10])
+        >>> shap_values(model, [["red"]]).to_shap().display_data.tolist()
+        [['red']]
         """
         import shap
 

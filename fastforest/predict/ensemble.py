@@ -8,12 +8,10 @@ import numpy as np
 from fastforest.data.limits import MAX_ROWS
 from fastforest.data.schema import Matrix, Schema
 from fastforest.predict.forest_table import ForestTable, InfiniteInput, Masks
-from fastforest.predict.pack import prepare
 from fastforest.predict.walk import LEAVES, MEANS, SHARES
 from fastforest.tree.fractions import predict_by_fractions
 from fastforest.tree.tree import Tree
 
-__all__ = ["Ensemble", "prepare"]
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 

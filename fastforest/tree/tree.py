@@ -7,12 +7,12 @@ from scipy import sparse
 
 from fastforest.data.schema import learn_schema
 from fastforest.jit.decorators import frozen
-from fastforest.tree import statistics
 from fastforest.tree.checks import check_arrays, own_array
 from fastforest.tree.collapse import collapse_arrays, collapse_compact
-from fastforest.tree.compact import CLASS_MEASURES, Compact, compress, expand_links, expand_structure
-from fastforest.tree.fields import FIELDS, LEAF, STATISTICS, STRUCTURE, Arrays, Leaves, Tests, tests_in
-from fastforest.tree.route import Nodes, ends_by_node
+from fastforest.tree.compact import Compact
+from fastforest.tree.fields import FIELDS, LEAF, Arrays, Leaves, Tests
+from fastforest.tree.forms import Forms
+from fastforest.tree.route import ends_by_node
 from fastforest.tree.structure import list_paths, trace_parents
 
 STATE_VERSION = 1  # of the pickles of trees and estimators; the first release's have none
@@ -30,7 +30,7 @@ def _array(name: str) -> Any:
     return property(lambda tree: tree._kept(name), doc=FIELDS[name].doc)
 
 
-class Tree:
+class Tree(Forms):
     """A fitted tree. The root is node 0, children follow their parent, and nothing in it can be changed.
 
     An estimator holds one as `tree_`. A grown tree is kept compactly, and expands an array when it is first read.
@@ -88,8 +88,6 @@ class Tree:
     oblique_feature = _array("oblique_feature")
     oblique_weight = _array("oblique_weight")
 
-    _compact: Compact | None
-    _arrays: Arrays  # all of them if there is no compact form, and else those that have been read
     _packed: Any = None  # what `predict.pack.prepare` made of the tree
 
     def __init__(self, *, n_levels: Any, n_classes: Any = None, missing: str = "learned", **arrays: Any) -> None:
@@ -141,56 +139,6 @@ class Tree:
         return f"<Tree of {self.node_count} nodes>"
 
     @property
-    def n_levels(self) -> np.ndarray:
-        """The number of levels of each column; 0 for a column that is cut as a number."""
-        return self._n_levels
-
-    @property
-    def missing(self) -> str:
-        """What a missing value does at a split: "learned", "stop" or "share"."""
-        return self._missing
-
-    @property
-    def is_classifier(self) -> bool:
-        """Whether `value` holds class shares."""
-        return self._n_classes is not None
-
-    @property
-    def n_features(self) -> int:
-        """The number of columns."""
-        return len(self._n_levels)
-
-    @property
-    def n_outputs(self) -> int:
-        """The number of outputs."""
-        if self._n_classes is not None:
-            return len(self._n_classes)
-        value = self._compact.value if self._compact else self._arrays["value"]
-        return value.shape[1] if len(value) else 1
-
-    @property
-    def n_classes(self) -> np.ndarray:
-        """The number of classes of each output; 1 for regression, as in scikit-learn."""
-        return frozen(np.ones(self.n_outputs, np.intp)) if self._n_classes is None else self._n_classes
-
-    @property
-    def max_n_classes(self) -> int:
-        """The length of the last axis of `value`."""
-        return 1 if self._n_classes is None else max(self._n_classes.tolist())
-
-    @property
-    def node_count(self) -> int:
-        """The number of nodes."""
-        return len(self._compact.child if self._compact else self._arrays["left"])
-
-    capacity = node_count
-
-    @property
-    def n_leaves(self) -> int:
-        """The number of leaves."""
-        return len(self._compact.leaves.weight) if self._compact else int(np.count_nonzero(self.left == LEAF))
-
-    @property
     def max_depth(self) -> int:
         """The most splits on a path."""
         return int(self.ancestry()[1].max())
@@ -202,17 +150,41 @@ class Tree:
         return sum(held.values())
 
     def arrays(self) -> Arrays:
-        """Every array by name. Unlike the attributes, this keeps nothing, which suits a pass over a large forest."""
+        """Every array by name. Unlike the attributes, this keeps nothing, which suits a pass over a large forest.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree.arrays()["n_samples"].tolist()
+        [3, 2, 1, 1, 1]
+        """
         return self._structure() | self._statistics()
 
     def ancestry(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each node's parent, which is -1 for the root, and each node's depth, which is 0 for the root."""
+        """Each node's parent, which is -1 for the root, and each node's depth, which is 0 for the root.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree.ancestry()
+        (array([-1,  0,  0,  1,  1]), array([0, 1, 1, 2, 2]))
+        """
         parent, depth = np.empty((2, self.node_count), np.intp)
         trace_parents(*self._links(), parent, depth)
         return parent, depth
 
     def compute_node_depths(self) -> np.ndarray:
-        """Each node's depth, counted from 1 for the root, as in scikit-learn."""
+        """Each node's depth, counted from 1 for the root, as in scikit-learn.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree.compute_node_depths()
+        array([1, 2, 2, 3, 3])
+        """
         return self.ancestry()[1] + 1
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
@@ -226,6 +198,13 @@ class Tree:
         Returns
         -------
         ndarray of shape (features,)
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree.compute_feature_importances()
+        array([1.])
         """
         arrays, parent, weight = self._structure(), self.ancestry()[0], self._read("weight")
         cost, is_split = weight * self._read("impurity"), arrays["left"] != LEAF
@@ -249,15 +228,34 @@ class Tree:
         Returns
         -------
         ndarray of shape (rows,)
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree.apply([[0], [2]])
+        array([3, 2])
         """
         return self._ends(self._check_encoded(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """The `value` of the node where each row ends. X is as for `apply`.
+        """The `value` of the node where each row ends.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (rows, features)
+            Encoded rows: numbers, level codes and NaN.
 
         Returns
         -------
         ndarray of shape (rows, outputs, classes or 1), without the second axis if there is one output
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree.predict([[2]])
+        array([[99.]])
         """
         ends = self.apply(X)
         if self._pools_classes():  # Rows end in leaves, so the table of all nodes is not needed.
@@ -269,11 +267,23 @@ class Tree:
         return self.value[ends, 0] if self.n_outputs == 1 else self.value[ends]
 
     def decision_path(self, X: Any) -> sparse.csr_matrix:
-        """The nodes that each row passes. X is as for `apply`.
+        """The nodes that each row passes.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (rows, features)
+            Encoded rows: numbers, level codes and NaN.
 
         Returns
         -------
         CSR matrix of shape (rows, nodes), with ones along each path
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree.decision_path([[0]]).toarray()
+        array([[1, 1, 0, 1, 0]])
         """
         return self._paths(self.apply(X))
 
@@ -299,11 +309,6 @@ class Tree:
             return ForestTable([self]).leaves(matrix)[:, 0]
         return ends_by_node(self._nodes(), matrix, self.max_depth)
 
-    def _walk(self) -> Any:
-        from fastforest.predict.pack import prepare
-
-        return prepare(self)
-
     def _paths(self, ends: np.ndarray) -> sparse.csr_matrix:
         parent, depth = self.ancestry()
         starts = np.concatenate([[0], np.cumsum(depth[ends] + 1)])
@@ -318,60 +323,6 @@ class Tree:
             return Tree._from_compact(smaller, self._n_levels, self._n_classes)
         arrays = collapse_arrays(self._arrays, becomes_leaf, self.ancestry()[0], self._n_levels)
         return Tree(n_levels=self._n_levels, n_classes=self._n_classes, missing=self._missing, **arrays)
-
-    def _two_way(self) -> Compact:
-        """The compact form of a CART tree, also of one that was given node by node."""
-        return self._compact or compress(self._arrays)
-
-    def _nodes(self) -> Nodes:
-        """The structure, for kernels that call `next_node`."""
-        arrays = self._structure()
-        return Nodes(tests_in(arrays), arrays["left"], arrays["right"], arrays["many_way"], self._missing == "learned")
-
-    def _pools_classes(self) -> bool:
-        """Whether class shares are held for the leaves only, so that `value` could be far larger than the tree."""
-        return self._compact is not None and self._compact.measure in CLASS_MEASURES
-
-    def _node_value(self, node: int) -> np.ndarray:
-        """`value[node]`, of shape (outputs, classes or 1), without a table of nodes by classes."""
-        if self._pools_classes() and "value" not in self._arrays:
-            return statistics.class_shares(self._two_way(), self.weight, self.max_n_classes, node)[None]
-        return self.value[node]
-
-    def _node_choices(self) -> np.ndarray:
-        """What each node predicts for each output: the code of a class, or a number."""
-        if self._pools_classes():
-            return statistics.pool_classes(self._two_way(), self._read("weight"), self.max_n_classes).winner[:, None]
-        return self._read("value").argmax(axis=2) if self.is_classifier else self._read("value")[:, :, 0]
-
-    def _links(self) -> tuple[np.ndarray, np.ndarray]:
-        left, right = expand_links(self._compact) if self._compact else (self._arrays["left"], self._arrays["right"])
-        return frozen(left), frozen(right)
-
-    def _structure(self) -> Arrays:
-        arrays = self._arrays
-        if self._compact is not None and "left" not in arrays:
-            arrays = expand_structure(self._compact)
-        return {name: frozen(arrays[name], field.dtype) for name, field in STRUCTURE.items()}
-
-    def _statistics(self) -> Arrays:
-        return {name: self._read(name) for name in STATISTICS}
-
-    def _read(self, name: str) -> np.ndarray:
-        """One of the statistics. Unlike the attribute, this does not keep it."""
-        if name in self._arrays or self._compact is None:
-            return self._arrays[name]
-        n_samples, weight = statistics.node_sizes(self._compact)
-        if name in ("n_samples", "weight"):
-            return frozen(weight if name == "weight" else n_samples)
-        expand = statistics.node_values if name == "value" else statistics.node_impurities
-        return frozen(expand(self._compact, weight, self.max_n_classes))
-
-    def _kept(self, name: str) -> np.ndarray:
-        arrays = self._arrays
-        if name not in arrays:  # The dict is replaced and never changed, since other threads may be reading it.
-            arrays = self._arrays = arrays | (self._structure() if name in STRUCTURE else {name: self._read(name)})
-        return arrays[name]
 
 
 _PRIVATE_STATE = ("_n_levels", "_missing", "_packed")

@@ -1,0 +1,125 @@
+"""Reads a tree in either of its forms: compact, as CART grows it, or as arrays by node."""
+
+import numpy as np
+
+from fastforest.jit.decorators import frozen
+from fastforest.tree import statistics
+from fastforest.tree.compact import CLASS_MEASURES, Compact, compress, expand_links, expand_structure
+from fastforest.tree.fields import LEAF, STATISTICS, STRUCTURE, Arrays, tests_in
+from fastforest.tree.route import Nodes
+
+
+class Forms:
+    """The base of `Tree`. It holds one form, and derives from it whatever part of the other a reader asks for."""
+
+    _n_levels: np.ndarray
+    _n_classes: np.ndarray | None
+    _missing: str
+    _compact: Compact | None
+    _arrays: Arrays  # all of them if there is no compact form, and else those that have been read
+
+    @property
+    def n_levels(self) -> np.ndarray:
+        """The number of levels of each column; 0 for a column that is cut as a number."""
+        return self._n_levels
+
+    @property
+    def missing(self) -> str:
+        """What a missing value does at a split: "learned", "stop" or "share"."""
+        return self._missing
+
+    @property
+    def is_classifier(self) -> bool:
+        """Whether `value` holds class shares."""
+        return self._n_classes is not None
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns."""
+        return len(self._n_levels)
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of outputs."""
+        if self._n_classes is not None:
+            return len(self._n_classes)
+        value = self._compact.value if self._compact else self._arrays["value"]
+        return value.shape[1] if len(value) else 1
+
+    @property
+    def n_classes(self) -> np.ndarray:
+        """The number of classes of each output; 1 for regression, as in scikit-learn."""
+        return frozen(np.ones(self.n_outputs, np.intp)) if self._n_classes is None else self._n_classes
+
+    @property
+    def max_n_classes(self) -> int:
+        """The length of the last axis of `value`."""
+        return 1 if self._n_classes is None else max(self._n_classes.tolist())
+
+    @property
+    def node_count(self) -> int:
+        """The number of nodes."""
+        return len(self._compact.child if self._compact else self._arrays["left"])
+
+    capacity = node_count
+
+    @property
+    def n_leaves(self) -> int:
+        """The number of leaves."""
+        return (
+            len(self._compact.leaves.weight) if self._compact else int(np.count_nonzero(self._arrays["left"] == LEAF))
+        )
+
+    def _two_way(self) -> Compact:
+        """The compact form of a CART tree, also of one that was given node by node."""
+        return self._compact or compress(self._arrays)
+
+    def _nodes(self) -> Nodes:
+        """The structure, for kernels that call `next_node`."""
+        arrays = self._structure()
+        return Nodes(tests_in(arrays), arrays["left"], arrays["right"], arrays["many_way"], self._missing == "learned")
+
+    def _pools_classes(self) -> bool:
+        """Whether class shares are held for the leaves only, so that `value` could be far larger than the tree."""
+        return self._compact is not None and self._compact.measure in CLASS_MEASURES
+
+    def _node_value(self, node: int) -> np.ndarray:
+        """`value[node]`, of shape (outputs, classes or 1), without a table of nodes by classes."""
+        if self._pools_classes() and "value" not in self._arrays:
+            return statistics.class_shares(self._two_way(), self._kept("weight"), self.max_n_classes, node)[None]
+        return self._kept("value")[node]
+
+    def _node_choices(self) -> np.ndarray:
+        """What each node predicts for each output: the code of a class, or a number."""
+        if self._pools_classes():
+            return statistics.pool_classes(self._two_way(), self._read("weight"), self.max_n_classes).winner[:, None]
+        return self._read("value").argmax(axis=2) if self.is_classifier else self._read("value")[:, :, 0]
+
+    def _links(self) -> tuple[np.ndarray, np.ndarray]:
+        left, right = expand_links(self._compact) if self._compact else (self._arrays["left"], self._arrays["right"])
+        return frozen(left), frozen(right)
+
+    def _structure(self) -> Arrays:
+        arrays = self._arrays
+        if self._compact is not None and "left" not in arrays:
+            arrays = expand_structure(self._compact)
+        return {name: frozen(arrays[name], field.dtype) for name, field in STRUCTURE.items()}
+
+    def _statistics(self) -> Arrays:
+        return {name: self._read(name) for name in STATISTICS}
+
+    def _read(self, name: str) -> np.ndarray:
+        """One of the statistics. Unlike the attribute, this does not keep it."""
+        if name in self._arrays or self._compact is None:
+            return self._arrays[name]
+        n_samples, weight = statistics.node_sizes(self._compact)
+        if name in ("n_samples", "weight"):
+            return frozen(weight if name == "weight" else n_samples)
+        expand = statistics.node_values if name == "value" else statistics.node_impurities
+        return frozen(expand(self._compact, weight, self.max_n_classes))
+
+    def _kept(self, name: str) -> np.ndarray:
+        arrays = self._arrays
+        if name not in arrays:  # The dict is replaced and never changed, since other threads may be reading it.
+            arrays = self._arrays = arrays | (self._structure() if name in STRUCTURE else {name: self._read(name)})
+        return arrays[name]
