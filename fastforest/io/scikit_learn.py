@@ -8,7 +8,7 @@ import numpy as np
 import sklearn
 
 from fastforest.data.tables import describe_column
-from fastforest.estimators.base import ensemble_of
+from fastforest.estimators.base import ensemble_of, snapshot
 from fastforest.estimators.forests import ExtraTreesClassifier, ExtraTreesRegressor
 from fastforest.grow.criteria import CRITERIA
 from fastforest.io.float32_cuts import find_lost_cut, thresholds_for_float32
@@ -59,7 +59,7 @@ def to_sklearn(model: Any) -> Any:
     >>> type(converted).__module__.startswith("sklearn"), converted.predict([[2.5], [2.6]]).tolist()
     (True, ['short', 'long'])
     """
-    ensemble = ensemble_of(model)
+    ensemble = ensemble_of(model := snapshot(model))
     _check_convertible(ensemble, type(model).__name__)
     template = _fit_template(model, ensemble)
     converted = _copy_estimator(model, template)

@@ -27,8 +27,8 @@ def write_node_table(model: Any, file: BinaryIO) -> None:
             "A CSV table holds a single tree. Save one of the forest's trees, as in save(forest[0], path), or the "
             "whole forest under a name that does not end in .csv."
         )
-    ensemble = ensemble_of(model)
-    tree, words = ensemble.trees[0], Vocabulary(vars(model))
+    ensemble, words = ensemble_of(model), Vocabulary(vars(model))
+    (tree,) = ensemble.trees
     description = {"version": VERSION, "nodes": tree.node_count} | write_model(model, Inline())
     arrays, rows = tree.arrays(), {}
     for entry in Outline(ensemble, tree).walk(None):
