@@ -10,13 +10,19 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import AdaBoostClassifier, BaggingRegressor, StackingClassifier, VotingClassifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    BaggingClassifier,
+    BaggingRegressor,
+    StackingClassifier,
+    VotingClassifier,
+)
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.metrics import brier_score_loss
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
 from fastforest import (
@@ -144,6 +150,14 @@ def test_recursive_feature_elimination(n_jobs):
 def test_scikit_learns_ensembles_of_ours(model):
     X, y = make_data()
     assert cross_val_score(model, X, y > 0 if sklearn.base.is_classifier(model) else y, cv=2).min() > 0.85
+
+
+@pytest.mark.parametrize("kind", [AdaBoostClassifier, BaggingClassifier])
+def test_encoded_levels_stay_levels_inside_scikit_learns_ensembles(kind):
+    X, y = pd.DataFrame({"level": ["a", "b", "c", "d", np.nan] * 20}), [0, 1, 0, 1, 0] * 20
+    stump = DecisionTreeClassifier(max_depth=1, categorical_features=[0])
+    model = make_pipeline(OrdinalEncoder(encoded_missing_value=-1), kind(stump, n_estimators=1, random_state=0))
+    assert model.fit(X, y).score(X, y) == 1
 
 
 @pytest.mark.parametrize("model", [DecisionTreeRegressor(max_depth=2), forest(RandomForestRegressor)], ids=repr)
