@@ -65,6 +65,12 @@ RECIPES = {
     "id3": ("levels", "label", "ID3Classifier", {}, {}),
     "c45": ("table", "label", "C45Classifier", {"confidence": None}, {}),
     "forest": ("table", "label", "RandomForestClassifier", {"oob_score": True}, {"groups": GROUPS}),
+    "subsampled_forest": (
+        *("table", "label", "RandomForestClassifier"),
+        {"oob_score": True, "replace": False, "stratify": "proportional", "feature_weights": {"length": 3}},
+        {"sample_weight": WEIGHTS},
+    ),
+    "balanced_forest": ("numbers", "label", "RandomForestClassifier", {"oob_score": True, "stratify": "balanced"}, {}),
     "entropy_forest": ("numbers", "label", "RandomForestClassifier", {"criterion": "entropy", "voting": "soft"}, {}),
     "quantile_forest": (
         *("numbers", "amount", "RandomForestRegressor"),

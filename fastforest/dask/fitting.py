@@ -25,7 +25,7 @@ from fastforest.estimators.bagging import Forest
 from fastforest.estimators.base import describe_fit, ensemble_of
 from fastforest.estimators.origins import Origin
 from fastforest.estimators.sampling import Sampling, warn_of_heavy_weights
-from fastforest.grow.recipe import make_recipe
+from fastforest.estimators.strata import set_quotas
 
 AnyForest = TypeVar("AnyForest", bound=Forest)
 
@@ -49,7 +49,7 @@ def fit(
     Parameters
     ----------
     forest : one of the four forests
-        It is fitted in place. `oob_score` is not available.
+        It is fitted in place. `oob_score` and `stratify` are not available.
     X : Dask array or DataFrame
     y, sample_weight : Dask collections, or data in memory
         They are matched with the rows of X by position.
@@ -107,6 +107,11 @@ def _check_forest(forest: Any) -> list[Any]:
             "oob_score is not available on Dask, since it keeps a prediction for every row in one place. Set "
             "oob_score=False, and score held-out rows by fastforest.dask.predict."
         )
+    if forest.stratify:
+        raise ValueError(
+            f"stratify={forest.stratify!r} is not available on Dask, where each partition draws by itself. Set "
+            'stratify=None; class_weight="balanced" draws the classes equally often on average.'
+        )
     return forest._earlier_members()
 
 
@@ -114,7 +119,7 @@ def _make_template(forest: Any, found: Survey) -> Any:
     """Also refuses the parameters that do not suit the table, by trying them on its extreme targets."""
     schema, classes, _ = found.encoding
     blank = np.full((2, schema.n_features), np.nan, np.float32)
-    make_recipe(forest.estimator, Training(schema, blank, Targets(found.extremes, classes), 1), in_forest=True)
+    forest._recipe(schema, Training(schema, blank, Targets(found.extremes, classes), 1))
     # As in a local fit, these fractions are of the table and not of the sample.
     amounts = {name: getattr(forest, name) for name in ("min_samples_split", "min_samples_leaf")}
     rows = {name: math.ceil(part * found.n_rows) for name, part in amounts.items() if not isinstance(part, Integral)}
@@ -122,9 +127,11 @@ def _make_template(forest: Any, found: Survey) -> Any:
 
 
 def _count_draws(forest: Any, found: Survey, cluster: Cluster, costs: Costs) -> int:
-    wanted = forest.max_samples
+    wanted, n_weighted = forest.max_samples, sum(size.n_weighted for size in found.sizes)
+    n_rows = found.n_rows if forest.bootstrap else n_weighted
+    if not forest.replace:
+        n_rows = int(set_quotas(np.array([n_weighted]), wanted, replace=False, is_balanced=False)[0])
     if wanted is None:
-        n_rows = found.n_rows if forest.bootstrap else sum(size.n_weighted for size in found.sizes)
         n_draws = min(n_rows, costs.rows_that_fit(cluster), MAX_ROWS)
         if n_draws < n_rows:
             settings = f"max_samples={n_draws}" if forest.bootstrap else "bootstrap=True and max_samples"
@@ -134,12 +141,12 @@ def _count_draws(forest: Any, found: Survey, cluster: Cluster, costs: Costs) -> 
                 stacklevel=3,
             )
         return n_draws
-    total = sum(size.weight for size in found.sizes)
+    total = sum(size.weight for size in found.sizes) if forest.replace else n_weighted
     n_draws = int(wanted) if isinstance(wanted, Integral) else max(int(min(wanted * total, 2.0**62)), 1)
     if not isinstance(wanted, Integral):
         warn_of_heavy_weights(wanted, total, found.n_rows)
     check_limit(n_draws, MAX_ROWS, "A bootstrap sample of this max_samples", "draws")
-    n_distinct = -found.n_rows * math.expm1(-n_draws / found.n_rows)  # on average
+    n_distinct = -found.n_rows * math.expm1(-n_draws / found.n_rows) if forest.replace else n_draws  # on average
     if n_distinct > costs.most_rows(cluster):
         raise ValueError(
             f"max_samples={wanted} draws {n_draws:,} rows for each tree, but a worker's thread has room for about "
@@ -154,7 +161,11 @@ def _cut(seeds: list[int], n_batches: int) -> list[list[int]]:
 
 def _grow_round(partitions: Partitions, plan: _Plan, batches: list[list[int]]) -> list[Origin]:
     """One pass over the partitions: each hands every batch its part of that batch's samples."""
-    sizes, bootstrap, graph = plan.survey.sizes, bool(plan.template.bootstrap), dict(partitions.graph)
+    sizes, bootstrap, graph = (
+        plan.survey.sizes,
+        bool(plan.template.bootstrap and plan.template.replace),
+        dict(partitions.graph),
+    )
     encoding = add_constant(graph, "encoding", plan.survey.encoding)
     template = add_constant(graph, "template", plan.template)
     drawing, handing, growing = map(new_name, ("draw", "hand", "grow"))
@@ -184,5 +195,5 @@ def _grow_tree(template: Any, encoding: Encoding, seed: int, sample: Sample) -> 
         # Squared error grows the same single leaf, and does not refuse targets that are all 0.
         template = clone(template).set_params(criterion="squared_error")
     training = Training(encoding.schema, sample.matrix, targets, 1, for_random_cuts=template._splitter == "random")
-    (origin,) = template._grow(training, sample.matrix, targets, sampling, [seed])
+    (origin,) = template._grow(encoding.schema, training, sample.matrix, targets, sampling, [seed])
     return replace(origin, sampling=None)  # Its counts are of no use without the rows.

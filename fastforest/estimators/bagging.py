@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import MetaEstimatorMixin
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,11 +18,12 @@ from fastforest.estimators.base import Model, assemble, describe_fit, ensemble_o
 from fastforest.estimators.cart import CartTree
 from fastforest.estimators.constraints import CART_CONSTRAINTS
 from fastforest.estimators.docs import with_shared_docs
+from fastforest.estimators.feature_weights import read_feature_weights
 from fastforest.estimators.origins import Origin, origin_in
 from fastforest.estimators.out_of_bag import OutOfBagFigure, drop_stale_figures, note_scored_trees, score_out_of_bag
 from fastforest.estimators.parallel import grow_trees
-from fastforest.estimators.sampling import Sampling, count_draws, draw_seeds, encode_groups
-from fastforest.grow.recipe import count_features, make_recipe
+from fastforest.estimators.sampling import Sampling, draw_seeds, plan_sampling
+from fastforest.grow.recipe import Recipe, count_features, make_recipe
 from fastforest.jit.threads import map_threads
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.quantiles import collect_leaf_targets
@@ -47,7 +48,7 @@ class Forest(MetaEstimatorMixin, Model):
         {y}
         {sample_weight}
         groups : array-like of shape (rows,), optional
-            A label for each row. The bootstrap then draws whole groups, so that each is wholly in or out of bag.
+            A label for each row. A sample then draws whole groups, so that each is wholly in or out of bag.
 
         Returns
         -------
@@ -68,16 +69,11 @@ class Forest(MetaEstimatorMixin, Model):
                 return self
         schema, matrix, targets = self._read_training(X, y, ensemble_of(self) if earlier else None)
         weights = self._weigh_rows(targets, check_weights(sample_weight, len(targets.values)))
-        if groups is not None and not self.bootstrap:
-            raise ValueError("groups says what the bootstrap draws, so it needs bootstrap=True.")
-        groups = None if groups is None else encode_groups(groups, len(targets.values))
-        n_draws = count_draws(self.max_samples, len(targets.values), weights, groups) if self.bootstrap else None
-
         n_drawn, is_random = count_features(self.max_features, matrix.shape[1]), self._splitter == "random"
         training = Training(schema, matrix, targets, self.n_jobs, n_drawn, for_random_cuts=is_random)
-        sampling = Sampling(training.n_rows, n_draws, weights, groups, training.fingerprint)
+        sampling = plan_sampling(self, targets.values, weights, groups, training.fingerprint)
         seeds = self._new_seeds(earlier)
-        origins = self._grow(training, matrix, targets, sampling, seeds) if seeds else []
+        origins = self._grow(schema, training, matrix, targets, sampling, seeds) if seeds else []
         schema = note_missing(schema, training.find_missing(), is_new=not earlier)
         description = describe_fit(schema, targets.classes, targets.values.shape[1])
         attributes = self._fitted_attributes(description, earlier, origins)
@@ -94,11 +90,10 @@ class Forest(MetaEstimatorMixin, Model):
         return self._become_fitted(attributes)
 
     def _grow(
-        self, training: Training, matrix: Matrix, targets: Targets, sampling: Sampling, seeds: list[int]
+        self, schema: Schema, training: Training, matrix: Matrix, targets: Targets, sampling: Sampling, seeds: list[int]
     ) -> list[Origin]:
         """One tree for each seed, with what it remembers of its rows."""
-        recipe = make_recipe(self.estimator, training, in_forest=True, balances_classes=self._balances_each_sample())
-        trees = grow_trees(training, recipe, sampling, seeds, self.n_jobs, self.verbose)
+        trees = grow_trees(training, self._recipe(schema, training), sampling, seeds, self.n_jobs, self.verbose)
         kept: list[Any] = [None] * len(trees)
         if getattr(self, "keep_targets", False):
             kept = collect_leaf_targets(
@@ -106,6 +101,10 @@ class Forest(MetaEstimatorMixin, Model):
             )
         grown = zip(trees, seeds, kept, strict=True)
         return [Origin(tree=tree, sampling=sampling, seed=seed, targets=own) for tree, seed, own in grown]
+
+    def _recipe(self, schema: Schema, training: Training) -> Recipe:
+        recipe = make_recipe(self.estimator, training, in_forest=True, balances_classes=self._balances_each_sample())
+        return recipe._replace(feature_weights=read_feature_weights(self.feature_weights, schema))
 
     def _earlier_members(self) -> list[Any]:
         """The members that a warm start keeps."""
@@ -155,6 +154,13 @@ class Forest(MetaEstimatorMixin, Model):
             )
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
+        if not self.bootstrap and (self.stratify or not self.replace):
+            setting = f"stratify={self.stratify!r}" if self.stratify else "replace=False"
+            raise ValueError(f"{setting} says how each tree draws its rows, so it needs bootstrap=True.")
+        if self.stratify and not isinstance(self, ClassifierMixin):
+            raise ValueError(f"stratify={self.stratify!r} draws rows by their class, so a regressor needs None.")
+        if self.stratify == "balanced" and self.class_weight is not None:
+            raise ValueError('stratify="balanced" makes the classes weigh the same, so it needs class_weight=None.')
 
     def _read_training(self, X: Any, y: Any, earlier: Ensemble | None) -> tuple[Schema, Matrix, Targets]:
         if earlier:  # The new trees must read rows as the earlier ones do.

@@ -1,5 +1,6 @@
 """The values that the parameters of CART trees and forests may take."""
 
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -32,6 +33,9 @@ CART_CONSTRAINTS: dict[str, Any] = {
 FOREST_CONSTRAINTS = CART_CONSTRAINTS | {
     "n_estimators": [Interval(Integral, 1, None, closed="left")],
     "bootstrap": ["boolean"],
+    "replace": ["boolean"],
+    "stratify": [StrOptions({"proportional", "balanced"}), None],
+    "feature_weights": ["array-like", Mapping, None],
     "oob_score": ["boolean", callable, StrOptions(set(get_scorer_names()))],
     "n_jobs": [Integral, None],
     "verbose": ["verbose"],

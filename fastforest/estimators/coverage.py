@@ -43,7 +43,7 @@ def _describe_rarity(ensemble: Ensemble, targets: np.ndarray, has_weight: np.nda
     # mean chance over the trees.
     draws: np.ndarray | float = np.inf
     for sampling, count in samplings.items():
-        draws = -np.logaddexp(-draws, math.log(count / n_trees) - sampling.mean_counts())
+        draws = -np.logaddexp(-draws, math.log(count / n_trees) + sampling.log_chances_left_out())
     draws = np.broadcast_to(draws, has_weight.shape)[has_weight]
     is_rare = draws > -math.log(min(_RARE_SHARE, _RARE_COUNT / n_trees))
     if not is_rare.any():
@@ -58,9 +58,15 @@ def _describe_rarity(ensemble: Ensemble, targets: np.ndarray, has_weight: np.nda
         return None
     subject = f"{is_rare.mean():.0%} of the rows"
     remedy = f"Set max_samples={max(int(min(each.n_draws or each.n_rows for each in samplings) / most), 1)}"
+    if any(each.strata is not None for each in samplings):  # A quota of one draw may already be too many.
+        remedy = "Lower max_samples, join or drop the smallest classes" if names else "Lower max_samples"
     if names and not is_rare.all():
         subject = f"The rows of class {', '.join(names[:3])}" + (f" and {len(names) - 3} more" if names[3:] else "")
-        remedy += ', balance the classes by class_weight="balanced_subsample" in place of other weights'
+        if all(each.strata is None for each in samplings):
+            remedy += (
+                ', balance the classes by stratify="balanced" or class_weight="balanced_subsample" in place of other '
+                "weights"
+            )
     return (
         f"{subject} are rarely out of bag, since nearly every tree draws them, so out-of-bag figures say little about "
         f"them. {remedy}, or score held-out rows."

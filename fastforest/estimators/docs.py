@@ -36,7 +36,22 @@ _ENTRIES = {
     "min_impurity_decrease": ("float", "The least decrease of impurity, times the node's share of the weight."),
     "bootstrap": (
         "bool",
-        "Whether each tree draws its rows with replacement. Weights are then the chances of being drawn.",
+        "Whether each tree draws a sample of the rows. Weights are then the chances of being drawn, unless `replace` "
+        "or `stratify` is changed: then rows are drawn evenly, and keep their weights.",
+    ),
+    "replace": (
+        "bool",
+        "Whether a sample may draw a row again. If not, it holds 0.632 of the rows by default.",
+    ),
+    "stratify": (
+        '{"proportional", "balanced"} or None',
+        "For classifiers: whether every sample keeps each class's share of the rows, or draws from every class as many "
+        "as it would from the rarest.",
+    ),
+    "feature_weights": (
+        "array-like of shape (features,), dict or None",
+        "Each column's relative chance of being among the `max_features` that a node draws; 0 is never. A dict goes by "
+        "name or position, and the columns that it leaves out have 1.",
     ),
     "oob_score": (
         "bool, str or callable",
@@ -50,7 +65,8 @@ _ENTRIES = {
     "warm_start": ("bool", "Whether `fit` keeps the trees that the forest has, and adds more up to `n_estimators`."),
     "max_samples": (
         "int, float or None",
-        "The draws in a bootstrap sample: a count, a multiple of the total weight, or None for the number of rows.",
+        "The draws in a sample: a count, a multiple of the total weight, or None for the number of rows. With "
+        "`replace` or `stratify` changed, a float is a multiple of the rows that can be drawn.",
     ),
     "class_weight": (
         "dict, list of dicts, str or None",

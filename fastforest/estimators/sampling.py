@@ -8,17 +8,27 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.special import xlog1py
 from sklearn.utils import check_random_state
 
 from fastforest.data.limits import check_limit
 from fastforest.data.targets import only_output, read_labels
+from fastforest.estimators.strata import (
+    MAX_DRAWS,
+    NO_STRATUM,
+    balance_weights,
+    draw_quotas,
+    find_strata,
+    set_quotas,
+    stratum_sizes,
+)
 from fastforest.exceptions import warn_at_caller
 from fastforest.jit.decorators import frozen, lean_kernel
 from fastforest.jit.random import below, uniform
 
-MAX_DRAWS = 2**31 - 1
 _MANY_DRAWS = 3  # With this many draws for each row, a sample holds 95% of the rows.
 NO_WEIGHTS, _NO_GUIDE = frozen([], np.float64), frozen([], np.intp)
+_FIELDS = ("n_rows", "n_draws", "weights", "groups", "fingerprint", "strata", "quotas", "replace")
 _BY_FIELDS: "weakref.WeakValueDictionary[int, Sampling]" = weakref.WeakValueDictionary()
 
 
@@ -35,11 +45,14 @@ def draw_seeds(random_state: Any, count: int, *, skip: int = 0, used: Collection
 
 
 class Sampling:
-    """A recipe for bootstrap samples, from which a tree's seed draws the same sample again.
+    """A recipe for samples, from which a tree's seed draws the same sample again.
 
     Rows are drawn `n_draws` times, with chances in proportion to `weights`; without `n_draws`, every tree sees every
     row with its weight. With `groups`, codes from 0, whole groups are drawn, each with the mean weight of its rows.
     `fingerprint` is that of the training data, or None if the tree saw only a part of it that cannot be named.
+
+    With `strata`, each stratum gives its number in `quotas` instead, and only then can `replace` be False. Such draws
+    are even, and leave the weights to the trees: see `estimators.strata`.
     """
 
     def __init__(
@@ -49,14 +62,18 @@ class Sampling:
         weights: np.ndarray | None,
         groups: np.ndarray | None,
         fingerprint: int | None,
+        strata: np.ndarray | None = None,
+        quotas: np.ndarray | None = None,
+        replace: bool = True,
     ) -> None:
         self.n_rows, self.n_draws, self.fingerprint = n_rows, n_draws, fingerprint
         self.weights, self.groups = weights, groups
+        self.strata, self.quotas, self.replace = strata, quotas, replace
 
     @functools.cached_property
     def fields(self) -> dict[str, Any]:
         """The constructor's arguments. It is always the same dict, so that a pickle holds it once for all trees."""
-        return {name: getattr(self, name) for name in ("n_rows", "n_draws", "weights", "groups", "fingerprint")}
+        return {name: getattr(self, name) for name in _FIELDS}
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Sampling":
@@ -67,29 +84,43 @@ class Sampling:
         return sampling
 
     def __reduce__(self) -> tuple:
-        return Sampling, (self.n_rows, self.n_draws, self.weights, self.groups, self.fingerprint)
+        return Sampling, tuple(getattr(self, name) for name in _FIELDS)
 
     def __sizeof__(self) -> int:
-        return sum(array.nbytes for array in (self.weights, self.groups) if array is not None)
+        return sum(array.nbytes for array in (self.weights, self.groups, self.strata) if array is not None)
 
     def counts(self, seed: int) -> np.ndarray:
         """How often each row is in the sample."""
         if self.n_draws is None:
             return np.ones(self.n_rows, np.int32)
-        n_units, edges, guide = self._chances
-        counts = np.empty(n_units, np.int32)
-        draw_counts(np.array([seed << 32], np.uint64), self.n_draws, edges, guide, counts)
+        random = np.array([seed << 32], np.uint64)
+        if self.strata is None:
+            n_units, edges, guide = self._chances
+            counts = np.empty(n_units, np.int32)
+            draw_counts(random, self.n_draws, edges, guide, counts)
+        else:
+            counts = np.zeros(len(self.strata), np.int32)
+            draw_quotas(random, *self._by_stratum, self.replace, counts)
         return counts if self.groups is None else counts[self.groups]
 
-    def mean_counts(self) -> np.ndarray | float:
-        """How often a sample draws each row on average; one number if that is the same for all rows."""
+    def log_chances_left_out(self) -> np.ndarray | float:
+        """The logarithm of each row's chance to be out of bag; one number if that is the same for all rows.
+
+        A row that a bootstrap draws d times on average is left out with a chance of about exp(-d).
+        """
         if self.n_draws is None:
-            return np.inf  # No row is ever left out.
-        n_units, edges, _ = self._chances
-        if self.weights is None:
-            return self.n_draws / n_units
-        means = self.n_draws * np.diff(edges, prepend=0.0)
-        return means if self.groups is None else means[self.groups]
+            return -np.inf
+        if self.strata is None:
+            n_units, edges, _ = self._chances
+            if self.weights is None:
+                return -self.n_draws / n_units
+            logs = -self.n_draws * np.diff(edges, prepend=0.0)
+        else:
+            _, sizes, quotas = self._by_stratum
+            sizes = np.maximum(sizes, 1)
+            by_stratum = xlog1py(quotas, -1 / sizes) if self.replace else xlog1py(1, -quotas / sizes)
+            logs = np.where(self.strata == NO_STRATUM, 0.0, by_stratum[self.strata])
+        return logs if self.groups is None else logs[self.groups]
 
     def row_weights(self, seed: int) -> np.ndarray:
         """The weight of each row in the tree with this seed."""
@@ -98,7 +129,7 @@ class Sampling:
     @functools.cached_property
     def factors(self) -> np.ndarray | None:
         """What is left of each row's weight, to multiply its count, after the draw has used it."""
-        if self.n_draws is None or self.weights is None:
+        if self.n_draws is None or self.weights is None or self.strata is not None:
             return self.weights
         if self.groups is None:
             return None
@@ -114,6 +145,32 @@ class Sampling:
         edges /= edges[-1]
         n_steps = 1 << n_units.bit_length()  # With a power of two, the kernel finds its step without rounding.
         return n_units, frozen(edges), frozen(np.searchsorted(edges, np.arange(n_steps) / n_steps, side="right"))
+
+    @functools.cached_property
+    def _by_stratum(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The units in the order of their strata, and the size and the quota of each stratum."""
+        assert self.strata is not None
+        sizes = stratum_sizes(self.strata)
+        units = np.argsort(self.strata, kind="stable")[len(self.strata) - sizes.sum() :]
+        return frozen(units, np.int32), frozen(sizes, np.int64), frozen(self.quotas, np.int64)
+
+
+def plan_sampling(
+    forest: Any, targets: np.ndarray, weights: np.ndarray | None, groups: Any, fingerprint: int | None
+) -> Sampling:
+    """The sampling that a forest's parameters ask for. `targets` are encoded, and `groups` are the user's labels."""
+    n_rows = len(targets)
+    if groups is not None and not forest.bootstrap:
+        raise ValueError("groups says what the bootstrap draws, so it needs bootstrap=True.")
+    groups = None if groups is None else encode_groups(groups, n_rows)
+    if forest.replace and not forest.stratify:
+        n_draws = count_draws(forest.max_samples, n_rows, weights, groups) if forest.bootstrap else None
+        return Sampling(n_rows, n_draws, weights, groups, fingerprint)
+    replace, is_balanced = bool(forest.replace), forest.stratify == "balanced"
+    strata = find_strata(targets, weights, groups, forest.stratify)
+    quotas = set_quotas(stratum_sizes(strata), forest.max_samples, replace=replace, is_balanced=is_balanced)
+    weights = balance_weights(strata, weights, groups) if is_balanced else weights
+    return Sampling(n_rows, int(quotas.sum()), weights, groups, fingerprint, strata, quotas, replace)
 
 
 @lean_kernel
@@ -152,7 +209,7 @@ def count_draws(max_samples: Any, n_rows: int, weights: np.ndarray | None, group
             warnings.warn(
                 f"Using the fractional value max_samples={max_samples!r} when {whole} is {total} results in a low "
                 f"number ({n_draws}) of bootstrap samples. We recommend passing `max_samples` as an integer instead.",
-                stacklevel=4,
+                stacklevel=5,
             )
         warn_of_heavy_weights(max_samples, total, n_units)
     check_limit(n_draws, MAX_DRAWS, "A bootstrap sample of this max_samples", "draws")

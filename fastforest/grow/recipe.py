@@ -31,6 +31,7 @@ class Recipe(NamedTuple):
     ccp_alpha: float
     signs: np.ndarray | None  # of the monotonic constraints
     balances_classes: bool  # in each tree's own sample
+    feature_weights: np.ndarray | None = None  # the chances of being drawn, of which the largest is 1
 
 
 def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balances_classes: bool = False) -> Recipe:

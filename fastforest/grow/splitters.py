@@ -27,7 +27,7 @@ def new_splitter(
     has_keys = not (is_sparse and criterion.has_sums)
     parts = {
         "criterion": criterion,
-        "draws": FeatureDraws(training.n_features, is_best_first=bool(recipe.max_leaves)),
+        "draws": FeatureDraws(training.n_features, recipe.feature_weights, is_best_first=bool(recipe.max_leaves)),
         "block": Block(limits, n_rows, criterion.most_cells, n_owners=n_drawn * is_sparse, has_keys=has_keys),
         "split": Split(keys=np.empty(n_rows, np.int32)),
     }
@@ -59,7 +59,9 @@ def _new_kinds(
     if n_levels.any():
         kinds.append(Levels(n_levels, columns, Responses(*responses), n_rows, recipe.in_forest, recipe.is_random))
     if recipe.oblique and recipe.in_forest:
-        kinds.append(DrawnDirections(matrix, n_levels))
+        # Like a column with levels, a column of weight 0 is no term of any direction.
+        is_barred = False if recipe.feature_weights is None else recipe.feature_weights == 0
+        kinds.append(DrawnDirections(matrix, n_levels | is_barred))
     elif recipe.oblique:
         kinds.append(LearnedDirections(matrix, n_levels, Responses(*responses), n_rows))
     return tuple(kinds)

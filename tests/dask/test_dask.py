@@ -228,6 +228,17 @@ def test_fractions_are_of_the_whole_table():
     assert forest[0].min_samples_leaf == 0.05
 
 
+def test_subsamples_and_feature_weights():
+    weights = np.arange(X.shape[1])
+    for max_samples, size in [(None, 568), (0.5, 450), (100, 100)]:
+        forest = classifier(replace=False, max_samples=max_samples, feature_weights=weights)
+        for member in fit(forest, LAZY_X, y, np.repeat([0, 2, 2, 2], 300)):
+            assert (member.tree_.n_samples[0], member.tree_.weight[0]) == (size, 2 * size)
+            assert 0 not in member.tree_.feature
+    with pytest.raises(ValueError, match="stratify='balanced' is not available on Dask"):
+        fit(classifier(stratify="balanced"), LAZY_X, y)
+
+
 def test_several_outputs():
     labels = np.column_stack([np.repeat([5, 5, 5, 6], 300), y])
     forest = fit(classifier(class_weight=[{5: 1, 6: 3}, {0: 1, 1: 1, 2: 1}]), LAZY_X, da.from_array(labels, (500, 1)))

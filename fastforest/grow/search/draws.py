@@ -2,10 +2,12 @@
 
 A feature is retired below a node where it is constant, or where it has been used and may not be used again. What a node
 draws depends only on its own random stream and on its ancestors, and so not on the order in which nodes grow.
+A feature of weight 0 is retired from the start.
 """
 
 import numpy as np
 
+from fastforest.grow.search.urn import Urn
 from fastforest.jit.lanes import LANES
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.random import next_bits, next_index
@@ -23,6 +25,8 @@ class FeatureDraws(Record):
     order: Int32s
     place_of: Int32s  # of each feature in `order`, between two nodes
     n_retired: int
+    is_weighted: bool  # If so, features come from the urn, which holds those that are neither retired nor drawn.
+    urn: Urn
 
     drawn: Int32s  # the features that this node has drawn, with `LANES` to spare
     drawn_from: Int32s  # the place in `order` that each came from
@@ -37,7 +41,7 @@ class FeatureDraws(Record):
     last_retired: int  # the entry of the log that `order` stands at, or -1
     keeps_log: bool  # Depth first, a finished branch is never visited again, so its entries are written over.
 
-    def __init__(self, n_features: int, is_best_first: bool) -> None:
+    def __init__(self, n_features: int, weights: np.ndarray | None, is_best_first: bool) -> None:
         order = np.arange(n_features, dtype=np.int32)
         super().__init__(
             n_features=n_features,
@@ -50,6 +54,12 @@ class FeatureDraws(Record):
             keeps_log=is_best_first,
         )
         self.enlarge()
+        if weights is not None:
+            order[:] = np.argsort(weights > 0, kind="stable")
+            self.place_of[order] = np.arange(n_features)
+            self.n_retired = int(np.count_nonzero(weights == 0))
+            if np.ptp(weights[weights > 0]):
+                self.fill(is_weighted=True, urn=Urn(weights))
 
     def enlarge(self) -> None:
         """Give the log more room, between two trees."""
@@ -69,14 +79,15 @@ class FeatureDraws(Record):
         while self.last_retired != target:
             if self.last_retired > target:
                 self.n_retired -= 1
+                if self.is_weighted:
+                    self.urn.put_back(self.order[self.n_retired])
                 self._swap(self.n_retired, self.log_places[self.last_retired])
                 self.last_retired = self.log_previous[self.last_retired]
             else:
                 self.retiring[n_ahead] = self.log_places[target]
                 n_ahead, target = n_ahead + 1, self.log_previous[target]
         for step in range(n_ahead):
-            self._swap(self.n_retired, self.retiring[n_ahead - 1 - step])
-            self.n_retired += 1
+            self._retire_from(self.retiring[n_ahead - 1 - step])
         self.last_retired = entry
         if not self.keeps_log:
             self.n_logged = entry + 1
@@ -91,10 +102,14 @@ class FeatureDraws(Record):
     def draw(self, random: Pointer, count: int) -> None:
         """Append `count` features to `drawn`."""
         order, bits, first = self.order, next_bits(random), self.n_drawn
-        for i in range(first, first + count):
-            bits, step = next_index(bits, self.n_features - self.n_retired - i)
-            self.drawn_from[i] = place = self.n_retired + i + step
-            self.drawn[i], order[place] = order[place], order[self.n_retired + i]
+        if self.is_weighted:
+            for i in range(first, first + count):
+                self.drawn[i] = self.urn.draw(random)
+        else:
+            for i in range(first, first + count):
+                bits, step = next_index(bits, self.n_features - self.n_retired - i)
+                self.drawn_from[i] = place = self.n_retired + i + step
+                self.drawn[i], order[place] = order[place], order[self.n_retired + i]
         self.n_drawn = first + count
 
     def retire(self, feature: int) -> None:
@@ -103,9 +118,13 @@ class FeatureDraws(Record):
 
     def put_back(self) -> None:
         """Undo this node's draws."""
-        for step in range(self.n_drawn):
-            i = self.n_drawn - 1 - step
-            self.order[self.drawn_from[i]] = self.drawn[i]
+        if self.is_weighted:
+            for i in range(self.n_drawn):
+                self.urn.put_back(self.drawn[i])
+        else:
+            for step in range(self.n_drawn):
+                i = self.n_drawn - 1 - step
+                self.order[self.drawn_from[i]] = self.drawn[i]
         self.n_drawn = 0
 
     def finish_node(self) -> None:
@@ -113,9 +132,15 @@ class FeatureDraws(Record):
         for i in range(self.n_retiring):
             place, entry = self.place_of[self.retiring[i]], self.n_logged
             self.log_places[entry], self.log_previous[entry] = place, self.last_retired
-            self._swap(self.n_retired, place)
-            self.last_retired, self.n_logged, self.n_retired = entry, entry + 1, self.n_retired + 1
+            self._retire_from(place)
+            self.last_retired, self.n_logged = entry, entry + 1
         self.n_retiring = 0
+
+    def _retire_from(self, place: int) -> None:
+        if self.is_weighted:
+            self.urn.remove(self.order[place])
+        self._swap(self.n_retired, place)
+        self.n_retired += 1
 
     def _swap(self, first: int, second: int) -> None:
         order = self.order

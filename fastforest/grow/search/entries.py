@@ -78,6 +78,7 @@ class Entries(Record):
         fewer, more = self.used_columns[power], self.used_columns[power + 1]
         share = min(wanted / max(fewer + (more - fewer) * (node.n / (1 << power) - 1), 1.0), 1.0)
         by_columns = share * (_COLUMN_ENTRY * self.n_stored + _COLUMN * draws.n_features)
+        share = 1.0 if draws.is_weighted else share  # A window of hashes would catch all columns equally often.
         by_rows = node.n * (self.n_stored / self.n_table_rows * (_ROW_ENTRY + _KEPT_ENTRY * share) + _ROW)
         self.n_columns = 0
         if by_columns < by_rows:
@@ -140,12 +141,14 @@ class Entries(Record):
             n_candidates += counts[feature] == 0
             counts[feature] += 1
         bits = next_bits(node.random)
+        if draws.is_weighted:
+            draws.urn.shuffle(node.random, candidates, n_candidates)
         while self.n_columns < wanted and n_taken < n_candidates:
             # A column's count becomes the complement of the place where its next entry goes.
             first, n_new = self.starts[self.n_columns], min(wanted - self.n_columns, n_candidates - n_taken)
             stop = first
             for i in range(n_taken, n_taken + n_new):
-                bits, step = next_index(bits, n_candidates - i)
+                bits, step = next_index(bits, 1 if draws.is_weighted else n_candidates - i)
                 candidates[i], candidates[i + step] = candidates[i + step], candidates[i]
                 stop, counts[candidates[i]] = stop + counts[candidates[i]], ~stop
             self._place_hits(node, n_hits)

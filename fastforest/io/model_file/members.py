@@ -8,7 +8,8 @@ import numpy as np
 
 from fastforest.data.limits import MAX_ROWS
 from fastforest.estimators.base import describe_fit
-from fastforest.estimators.sampling import MAX_DRAWS, Sampling
+from fastforest.estimators.sampling import Sampling
+from fastforest.estimators.strata import MAX_DRAWS, NO_STRATUM, stratum_sizes
 from fastforest.io.model_file.ragged import blocks, read_ragged, write_ragged
 from fastforest.io.storage.description import own_attributes, read_estimator, write_estimator
 from fastforest.io.storage.faults import is_count, require
@@ -74,9 +75,16 @@ def write_sampling(origins: Sequence[Any], sink: Sink) -> dict[str, Any] | None:
             "groups": None if each.groups is None else sink.put(np.asarray(each.groups, np.int32)),
             "fingerprint": None if each.fingerprint is None else int(each.fingerprint),
         }
+        | _write_strata(each, sink)
         for each in samplings
     ]
     return {"recipes": recipes, "recipe": numbers, "seed": seeds} if recipes else None
+
+
+def _write_strata(sampling: Sampling, sink: Sink) -> dict[str, Any]:
+    if sampling.strata is None or sampling.quotas is None:
+        return {}
+    return {"strata": sink.put(sampling.strata), "quotas": sink.put(sampling.quotas), "replace": sampling.replace}
 
 
 def read_sampling(entry: dict[str, Any], n_trees: int, source: Source) -> tuple[list, list]:
@@ -102,7 +110,15 @@ def _read_recipe(entry: dict[str, Any], source: Source) -> Sampling:
     if groups is not None:
         groups = source.get(groups, np.int32)
         require(len(groups) == n_rows and lies_in(groups, 0, n_rows), "the rows' groups are wrong")
-    return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"])
+    if "strata" not in entry:
+        return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"])
+    strata, quotas = source.get(entry["strata"], np.int32), source.get(entry["quotas"], np.int64)
+    n_units, replace = n_rows if groups is None else groups.max() + 1, entry["replace"] is True
+    require(len(strata) == n_units and lies_in(strata, NO_STRATUM, len(quotas)), "the rows' strata are wrong")
+    sizes = stratum_sizes(strata)
+    is_sound = len(sizes) == len(quotas) and lies_in(quotas, 0, MAX_DRAWS + 1) and quotas.sum() == n_draws
+    require(is_sound and (quotas <= (sizes * n_draws if replace else sizes)).all(), "a sample's quotas are wrong")
+    return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"], strata, quotas, replace)
 
 
 def write_targets(origins: Sequence[Any], sink: Sink) -> dict[str, Any] | None:

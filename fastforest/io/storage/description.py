@@ -11,6 +11,7 @@ import fastforest
 from fastforest.data.limits import MAX_CLASSES
 from fastforest.data.schema import Schema
 from fastforest.estimators.base import describe_fit, ensemble_of, snapshot
+from fastforest.estimators.feature_weights import with_names_kept
 from fastforest.estimators.out_of_bag import drop_stale_figures
 from fastforest.io.storage.faults import Unreadable, is_count, require
 from fastforest.io.storage.values import Sink, Source, Unsavable, decode, encode
@@ -83,7 +84,7 @@ def write_estimator(model: Any, sink: Sink) -> dict[str, Any]:
     parameters, attributes = {}, {}
     for name, value in model.get_params(deep=False).items():
         try:
-            parameters[name] = encode(value, sink)
+            parameters[name] = encode(with_names_kept(value) if name == "feature_weights" else value, sink)
         except Unsavable as error:
             parameters[name] = True if name == "oob_score" else getattr(type(model)(), name)
             _warn_of_loss(name, error, f"it will load as {parameters[name]!r}")
