@@ -8,6 +8,7 @@ from fastforest.analysis.measures import entropy, gain_ratio, gini, gini_index, 
 from fastforest.analysis.merging import merge
 from fastforest.analysis.neighbours import proximity
 from fastforest.analysis.shapley import shap_values
+from fastforest.analysis.slicing import subforest
 from fastforest.data.schema import Schema
 from fastforest.estimators.c45 import C45Classifier
 from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
@@ -73,6 +74,7 @@ __all__ = [
     "proximity",
     "save",
     "shap_values",
+    "subforest",
     "to_onnx",
     "to_sklearn",
 ]

@@ -25,6 +25,7 @@ from fastforest.estimators.parallel import grow_trees
 from fastforest.estimators.sampling import Sampling, draw_seeds, plan_sampling
 from fastforest.grow.recipe import Recipe, count_features, make_recipe
 from fastforest.jit.threads import map_threads
+from fastforest.predict.each import predict_each
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.quantiles import collect_leaf_targets
 from fastforest.tree.tree import Tree
@@ -207,6 +208,28 @@ class Forest(MetaEstimatorMixin, Model):
         """An unfitted tree with the forest's parameters."""
         shared = {name: getattr(self, name) for name in self.estimator_params}
         return self._tree_class(**shared | {"splitter": self._splitter, "random_state": None})
+
+    @with_shared_docs
+    def predict_each(self, X: Any) -> np.ndarray:
+        """Every tree's own `predict`, from one walk of the forest.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (rows, trees), or with several outputs (rows, trees, outputs)
+            It holds labels for a classifier, and numbers for a regressor.
+
+        Examples
+        --------
+        >>> from fastforest import ExtraTreesClassifier
+        >>> ExtraTreesClassifier(3).fit([[0], [1]], ["a", "b"]).predict_each([[1]]).tolist()
+        [['b', 'b', 'b']]
+        """
+        ensemble = ensemble_of(self)
+        return predict_each(ensemble, ensemble.encode(X), self.n_jobs)
 
     @with_shared_docs
     def apply(self, X: Any) -> np.ndarray:
