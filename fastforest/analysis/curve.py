@@ -9,10 +9,11 @@ import numpy as np
 
 from fastforest.analysis.ballots import Ballot, add_means, cast_votes
 from fastforest.analysis.inputs import forest_ensemble, read_training_data
-from fastforest.analysis.printing import printable
+from fastforest.analysis.printing import Grid, Printed, count, format_number, printable
+from fastforest.analysis.progress import progress
 from fastforest.data.schema import Matrix
 from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
-from fastforest.estimators.metrics import score_rows, warn_if_meant_for_shares
+from fastforest.estimators.metrics import check_scoring, default_metric, name_of, score_rows, warn_if_meant_for_shares
 from fastforest.estimators.out_of_bag import LeftOut
 from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import count_threads, map_threads
@@ -24,13 +25,14 @@ from fastforest.tree.batches import table_chunks
 from fastforest.tree.fields import Leaves
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 _TREES_PER_THREAD = 8  # The leaves that the rows reach are held for this many trees at a time.
 
 
-@dataclass(frozen=True, eq=False)
-class OobCurve:
+@dataclass(frozen=True, eq=False, repr=False)
+class OobCurve(Printed):
     """The out-of-bag score of a forest's first 1, 2, ... trees, as `oob_curve` returns it.
 
     Attributes
@@ -42,11 +44,13 @@ class OobCurve:
     n_rows : ndarray of shape (trees,)
         The rows behind each score: those with a weight above 0 that at least one of its trees left out.
     metric : str
-        "accuracy", "R²", or the name of the scorer or function that the forest has as its `oob_score`.
+        "accuracy", "R²", or the name of the scorer or function.
     strength : float or None
         The mean margin of the true class's share of the votes over that of its best rival.
     correlation : float or None
-        The mean correlation between two trees' margins. It and `strength` need a classifier of one output.
+        The mean correlation between two trees' margins. It, `strength` and `margins` need a classifier of one output.
+    margins : ndarray of shape (rows,) or None
+        Each training row's margin in the whole forest, from -1 to 1. It is NaN for a row that is not scored.
 
     Examples
     --------
@@ -63,6 +67,36 @@ class OobCurve:
     metric: str
     strength: float | None
     correlation: float | None
+    margins: np.ndarray | None = None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each number of trees, with its `score` and `n_rows`.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestRegressor, oob_curve
+        >>> X, y = [[x] for x in range(50)], list(range(50))
+        >>> oob_curve(RandomForestRegressor(30, random_state=0).fit(X, y), X, y).to_frame().shape
+        (30, 2)
+        """
+        import pandas as pd
+
+        return pd.DataFrame({"score": self.scores, "n_rows": self.n_rows}, pd.Index(self.n_trees, name="n_trees"))
+
+    def _grids(self) -> list[Grid]:
+        total = len(self.scores)
+        steps = [step * 10**power for power in range(len(str(total))) for step in (1, 2, 5)]
+        shown = [*(n for n in steps if n < total), total][-8:]
+        rows = [[f"{n:,}", format_number(self.scores[n - 1]), f"{self.n_rows[n - 1]:,}"] for n in shown]
+        title = f"Out-of-bag {printable(self.metric)} of {count(total, 'tree')}"
+        grids = [Grid(title, ["trees", "score", "rows"], rows)]
+        if self.strength is not None:
+            grids.append(Grid(f"Strength {self.strength:.3f}, correlation {self.correlation:.3f}", [], []))
+        return grids
 
     def plot(self, *, ax: "Axes | None" = None, **line_options: Any) -> "Axes":
         """Draw the score against the number of trees.
@@ -97,15 +131,18 @@ class OobCurve:
         return ax
 
 
-def oob_curve(forest: Any, X: Any, y: Any) -> OobCurve:
-    """The out-of-bag score after each tree of a forest, with the strength and correlation of its trees.
+def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
+    """The out-of-bag score after each tree of a forest, with the rows' margins and the trees' strength and correlation.
 
     Parameters
     ----------
     forest : a fitted forest
-        It needs `bootstrap=True`. Its `voting` and a scorer or function given as its `oob_score` are followed.
+        It needs `bootstrap=True`. Its `voting` is followed.
     X, y
         The training data, in the same order. Anything else raises a ValueError.
+    scoring : str, scorer or function, optional
+        A scikit-learn scorer or its name, such as "roc_auc" or "neg_log_loss", or a function of `(y_true, y_pred)`,
+        which gets classes as positions in `classes_`. By default it is the forest's `oob_score`, or accuracy or R².
 
     Returns
     -------
@@ -119,26 +156,29 @@ def oob_curve(forest: Any, X: Any, y: Any) -> OobCurve:
     >>> forest = RandomForestClassifier(50, oob_score=True, random_state=0).fit(X, y)
     >>> bool(oob_curve(forest, X, y).scores[-1] == forest.oob_score_)
     True
+    >>> oob_curve(forest, X, y, scoring="roc_auc_ovr").scores[-1].round(1).item()
+    1.0
     """
+    check_scoring(scoring)
     ensemble, n_jobs = forest_ensemble(forest, "oob_curve"), forest.n_jobs
     matrix, targets = read_training_data(ensemble, X, y, n_jobs, "oob_curve")
     left_out = LeftOut(ensemble, n_jobs)
     left_out.bits &= np.packbits(weighted_rows(ensemble))
     walker = _Walker(ensemble, left_out, matrix, n_jobs)
     tally = _Means(walker, targets) if ensemble.classes is None else _Votes(walker, targets, forest.voting == "hard")
-    score, metric, shares = forest.oob_score, forest.oob_score, _Shares(walker)
-    if callable(score):
-        metric = getattr(score, "__name__", "score")
-    elif not isinstance(score, str):
-        score, metric = tally.score, tally.metric
-    warn_if_meant_for_shares(score, ensemble.classes)
+    score, shares, classes = forest.oob_score if scoring is None else scoring, _Shares(walker), ensemble.classes
+    is_given = callable(score) or isinstance(score, str)
+    score, metric = (score, name_of(score)) if is_given else default_metric(classes is not None)
+    warn_if_meant_for_shares(score, classes, "oob_score" if scoring is None else "scoring")
 
     is_seen, scores, n_rows = np.zeros(len(targets), bool), [], []
-    for rows, predicted in tally.stages():
-        is_seen[rows] = True
-        n_rows.append(np.count_nonzero(is_seen))
-        get_shares = functools.partial(shares.after, len(n_rows))
-        scores.append(score_rows(score, targets, predicted, is_seen, classes=ensemble.classes, get_shares=get_shares))
+    with progress(forest, len(ensemble.trees), "tree") as advance:
+        for rows, predicted in tally.stages():
+            is_seen[rows] = True
+            n_rows.append(np.count_nonzero(is_seen))
+            get_shares = functools.partial(shares.after, len(n_rows))
+            scores.append(score_rows(score, targets, predicted, is_seen, classes=classes, get_shares=get_shares))
+            advance(1)
     warn_of_poor_coverage(ensemble, targets, is_seen)
     strength, correlation = tally.strength_and_correlation()
     return OobCurve(
@@ -148,6 +188,7 @@ def oob_curve(forest: Any, X: Any, y: Any) -> OobCurve:
         metric=metric,
         strength=strength,
         correlation=correlation,
+        margins=tally.margins,
     )
 
 
@@ -198,10 +239,10 @@ class _Shares:
 
 
 class _Means:
-    metric = "R²"
+    """Adds up the predictions of a regressor's trees."""
 
     def __init__(self, walker: _Walker, targets: np.ndarray) -> None:
-        self.walker, self.shape = walker, targets.shape
+        self.walker, self.shape, self.margins = walker, targets.shape, None
 
     def stages(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """After each tree: the rows that it left out, and the predictions for all rows so far."""
@@ -211,13 +252,6 @@ class _Means:
             add_means(leaf_choices(tree), rows, reached, sums, n_trees, predicted)
             yield rows, predicted
 
-    @staticmethod
-    def score(true: np.ndarray, predicted: np.ndarray) -> float:
-        """The same as `r2_score`, whose checks of its input would take longer than all the rest."""
-        errors, spreads = np.mean((true - predicted) ** 2, axis=0), true.var(axis=0)
-        unexplained = np.divide(errors, spreads, out=np.array(errors > 0, float), where=spreads > 0)
-        return 1 - unexplained.mean() if len(true) > 1 else np.nan
-
     def strength_and_correlation(self) -> tuple[None, None]:
         return None, None
 
@@ -225,13 +259,11 @@ class _Means:
 class _Votes:
     """Counts the votes for a chunk of rows at a time, so that no table of all rows by all classes is needed."""
 
-    metric = "accuracy"
-
     def __init__(self, walker: _Walker, targets: np.ndarray, is_hard: bool) -> None:
         trees = walker.ensemble.trees
         self.walker, self.targets, self.n_classes = walker, targets, trees[0].max_n_classes
         self.winners: list[list[np.ndarray]] = [[] for _ in trees]  # by tree and chunk: its rows' leaders after it
-        self.margins: list[np.ndarray] = []  # by chunk: the forest's margin for each row that has votes
+        self.margins: Any = np.full(len(targets), np.nan) if targets.shape[1] == 1 else None
         self.counts = np.zeros((len(trees), 3))  # by tree: its votes, and those for the true class and the best rival
         leaves = [Leaves(*map(frozen, prepare(tree).leaves)) for tree in trees]
         choices, narrow = list(map(leaf_choices, trees)), np.min_scalar_type(self.n_classes)
@@ -249,7 +281,7 @@ class _Votes:
         true, every, n_trees = self.targets[chunk, 0], np.arange(len(votes)), votes.sum(axis=1)
         others = np.where(np.arange(self.n_classes) == true[:, None], -1, votes)
         rival = others.argmax(axis=1)
-        self.margins.append((votes[every, true] - others[every, rival].clip(0))[n_trees > 0] / n_trees[n_trees > 0])
+        np.divide(votes[every, true] - others[every, rival].clip(0), n_trees, self.margins[chunk], where=n_trees > 0)
         for number, chosen in enumerate(cast):
             rows = np.flatnonzero(self.walker.left_out.table(0, chunk, slice(number, number + 1)).view(bool))
             self.counts[number] += len(rows), *(np.count_nonzero(chosen == each[rows]) for each in (true, rival))
@@ -262,11 +294,6 @@ class _Votes:
             predicted[rows] = np.concatenate(parts)
             yield rows, predicted
 
-    @staticmethod
-    def score(true: np.ndarray, predicted: np.ndarray) -> float:
-        is_right = true == predicted
-        return np.count_nonzero(is_right if true.ndim == 1 else is_right.all(axis=1)) / len(true)
-
     def strength_and_correlation(self) -> tuple[float | None, float | None]:
         """The correlation is the variance of the forest's margin over the squared mean deviation of a tree's own.
 
@@ -274,7 +301,7 @@ class _Votes:
         """
         if self.targets.shape[1] > 1:
             return None, None
-        margins, counts = np.concatenate(self.margins), self.counts[self.counts[:, 0] > 0]
+        margins, counts = self.margins[~np.isnan(self.margins)], self.counts[self.counts[:, 0] > 0]
         if not len(margins):
             return np.nan, np.nan
         right, wrong = counts[:, 1:].T / counts[:, 0]

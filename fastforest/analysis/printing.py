@@ -35,6 +35,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def format_number(number: float) -> str:
+    """Four significant digits, or all that stand before the point, and a dash for NaN."""
+    return "-" if number != number else f"{number:,.0f}" if 1e3 <= abs(number) < 1e12 else f"{number:#.4g}"
+
+
 def fill_docstring(**parts: str) -> Callable[[Documented], Documented]:
     """A decorator that puts shared text in place of each `{name}` of a docstring, at that line's indentation."""
 

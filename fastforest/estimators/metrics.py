@@ -1,11 +1,12 @@
-"""Applies what a forest has as its `oob_score`, a function or a scorer's name, to out-of-bag predictions."""
+"""Applies a scorer, its name or a function of `(y_true, y_pred)` to out-of-bag predictions."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, get_scorer_names
 
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
 
@@ -21,13 +22,58 @@ _SCORERS_OF_SHARES = {
 }
 
 
-def warn_if_meant_for_shares(metric: Any, classes: list[np.ndarray] | None) -> None:
+def check_scoring(scoring: Any) -> None:
+    if not (scoring is None or callable(scoring) or isinstance(scoring, str) and scoring in get_scorer_names()):
+        raise ValueError(
+            f"scoring must be one scorer, or a name from sklearn.metrics.get_scorer_names(), not {scoring!r}."
+        )
+
+
+def is_scorer(metric: Any) -> bool:
+    """Whether a callable needs `(estimator, X, y)`, as scikit-learn's scorers do, and not just `(y_true, y_pred)`."""
+    try:
+        signature = inspect.signature(metric)
+    except ValueError:  # Some built-in functions have none.
+        return False
+    needed = [each for each in signature.parameters.values() if each.default is each.empty]
+    n_positional = sum(each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD) for each in needed)
+    return n_positional == 3 or n_positional > 0 and needed[0].name in ("estimator", "model")
+
+
+def name_of(metric: Any) -> str:
+    """What plots and tables call a scorer, its name or a function."""
+    function = getattr(metric, "_score_func", getattr(metric, "func", metric))
+    sign = "neg_" if getattr(metric, "_sign", 1) < 0 else ""
+    return metric if isinstance(metric, str) else sign + getattr(function, "__name__", "score")
+
+
+def accuracy(true: np.ndarray, predicted: np.ndarray) -> float:
+    """The same as `accuracy_score`, whose checks of its input would take longer than a tree's predictions."""
+    is_right = true == predicted
+    return np.count_nonzero(is_right if true.ndim == 1 else is_right.all(axis=1)) / len(true)
+
+
+def r_squared(true: np.ndarray, predicted: np.ndarray) -> float:
+    """The same as `r2_score`, without its checks."""
+    errors, spreads = np.mean((true - predicted) ** 2, axis=0), true.var(axis=0)
+    unexplained = np.divide(errors, spreads, out=np.array(errors > 0, float), where=spreads > 0)
+    return 1 - unexplained.mean() if len(true) > 1 else np.nan
+
+
+def default_metric(is_classifier: bool) -> tuple[Callable[..., float], str]:
+    """The function, and its name."""
+    return (accuracy, "accuracy") if is_classifier else (r_squared, "R²")
+
+
+def warn_if_meant_for_shares(metric: Any, classes: list[np.ndarray] | None, parameter: str = "oob_score") -> None:
     """A function gets predicted classes, from which one that is meant for shares makes a wrong score."""
     name = getattr(getattr(metric, "func", metric), "__name__", "")  # `func` is what a functools.partial calls.
     if classes is not None and (scorer := _SCORERS_OF_SHARES.get(name)):
         if scorer == "roc_auc" and len(classes[0]) > 2:
             scorer = "roc_auc_ovr"
-        message = f'{name} is meant for class shares, but a function gets predicted classes. Use oob_score="{scorer}".'
+        message = (
+            f'{name} is meant for class shares, but a function gets predicted classes. Use {parameter}="{scorer}".'
+        )
         warn_at_caller(OutOfBagWarning(message))
 
 
@@ -48,10 +94,12 @@ def score_rows(
         return np.nan
     # These are copies, since a user's function may write to them.
     true, predicted = (each.copy() if is_scored.all() else each.compress(is_scored, 0) for each in (true, predicted))
-    if callable(metric):
+    if callable(metric) and not is_scorer(metric):
         return metric(_as_y(true), _as_y(predicted))
     if classes is None:
         return get_scorer(metric)(_Numbers(_as_y(predicted)), None, _as_y(true))
+    if isinstance(metric, str):  # Every named scorer takes numbers as labels, but "f1" and others refuse text.
+        classes = [labels if labels.dtype.kind in "biuf" else np.arange(len(labels)) for labels in classes]
     answers = _Classes(classes, predicted, lambda: get_shares().compress(is_scored, axis=0))
     try:
         return get_scorer(metric)(answers, None, answers.labels(true))
@@ -76,11 +124,10 @@ class _Numbers(RegressorMixin, BaseEstimator):
 
 
 class _Classes(ClassifierMixin, BaseEstimator):
-    """The same for classes. Numeric labels are shown as they are, and others as positions, which every scorer takes."""
+    """The same for classes."""
 
     def __init__(self, classes: list[np.ndarray], codes: np.ndarray, get_shares: Callable[[], np.ndarray]) -> None:
-        self.classes = [labels if labels.dtype.kind in "biuf" else np.arange(len(labels)) for labels in classes]
-        self.classes_ = self.classes[0] if len(classes) == 1 else self.classes
+        self.classes, self.classes_ = classes, classes[0] if len(classes) == 1 else classes
         self.codes, self.get_shares = codes, get_shares
 
     def labels(self, codes: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fastforest as ff
-from tests.mixed_tables import mixed_table
+from tests.mixed_tables import is_left_out, mixed_table
 
 X, TARGETS = mixed_table(1100)
 X.iloc[1:6] = X.iloc[[0] * 5].to_numpy()
@@ -38,3 +38,59 @@ def test_n_neighbors_keeps_the_row_itself_and_then_the_nearest(forest, n_neighbo
 def test_a_bad_n_neighbors_is_refused(forest, n_neighbors):
     with pytest.raises(ValueError, match="n_neighbors"):
         ff.proximity(forest, X, n_neighbors=n_neighbors)
+
+
+def slow_out_of_bag(forest, rows, is_new):
+    left_out = is_left_out(forest, len(X)).T
+    counts = (np.ones((len(rows), len(forest)), bool) if is_new else left_out)[:, None] & left_out
+    meetings = ((forest.apply(rows)[:, None] == forest.apply(X)) & counts).sum(axis=2)
+    return meetings / np.maximum(counts.sum(axis=2), 1)
+
+
+def keep_highest(shares, n_neighbors, bonus=0):
+    np.put_along_axis(shares, np.argsort(-shares - bonus, axis=1, kind="stable")[:, n_neighbors or 9999 :], 0, axis=1)
+    return shares
+
+
+@pytest.mark.parametrize("n_neighbors", [None, 1, 6])
+def test_other_rows(forest, n_neighbors):
+    expected = keep_highest(slow_proximity(forest, X)[:200, 150:], n_neighbors)
+    assert np.array_equal(ff.proximity(forest, X[:200], other=X[150:], n_neighbors=n_neighbors).toarray(), expected)
+
+
+@pytest.mark.parametrize("n_neighbors", [None, 6])
+def test_out_of_bag_it_counts_the_trees_that_drew_neither_row(n_neighbors):
+    forest = ff.RandomForestRegressor(40, replace=False, min_samples_leaf=3, n_jobs=2, random_state=0)
+    forest.fit(X, TARGETS["number"])
+    expected = keep_highest(slow_out_of_bag(forest, X, False), n_neighbors, np.eye(len(X)))
+    assert np.array_equal(ff.proximity(forest, X, oob=True, n_neighbors=n_neighbors).toarray(), expected)
+    new = mixed_table(50, seed=1)[0]
+    expected = slow_out_of_bag(forest, new, True)
+    assert np.array_equal(ff.proximity(forest, X, oob=True, other=new).toarray(), expected.T)
+    shares = ff.proximity(forest, new, oob=True, other=X, n_neighbors=n_neighbors)
+    assert np.array_equal(shares.toarray(), keep_highest(expected, n_neighbors))
+
+
+def test_a_row_that_every_tree_drew_is_near_to_itself_alone(forest):
+    with pytest.warns(ff.OutOfBagWarning, match="get no neighbours"):
+        shares = ff.proximity(forest, X, oob=True).toarray()
+    never = ~is_left_out(forest, len(X)).any(axis=0)
+    assert np.array_equal(shares[never], np.eye(len(X))[never])
+
+
+def test_out_of_bag_it_does_not_leak_the_labels():
+    labels = np.random.default_rng(0).integers(2, size=len(X))
+    forest = ff.RandomForestClassifier(60, random_state=0).fit(X, labels)
+    agreement = {}
+    for oob in (False, True):
+        nearest = (ff.proximity(forest, X, oob=oob).toarray() - np.eye(len(X))).argmax(axis=1)
+        agreement[oob] = np.mean(labels[nearest] == labels)
+    assert agreement[False] > 0.7 and abs(agreement[True] - 0.5) < 0.06
+
+
+def test_out_of_bag_it_needs_the_training_rows(forest):
+    for rows in (X[:50], X[::-1], X.assign(noise=0.0)):
+        with pytest.raises(ValueError, match="needs the X that the forest was fitted on"):
+            ff.proximity(forest, rows, oob=True)
+    with pytest.raises(ValueError, match="bootstrap=True"):
+        ff.proximity(ff.ExtraTreesClassifier(2).fit(X, TARGETS["label"]), X, oob=True)

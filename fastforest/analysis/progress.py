@@ -1,0 +1,34 @@
+"""The progress bar of a forest's analyses."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from tqdm.auto import tqdm
+
+from fastforest.jit.threads import map_threads
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@contextmanager
+def progress(model: Any, total: int, unit: str) -> Iterator[Callable[[int], Any]]:
+    """A function that counts finished steps, on a bar if the model is `verbose`."""
+    if not getattr(model, "verbose", 0):  # Even a disabled bar would leave a thread running.
+        yield lambda n_steps: None
+        return
+    with tqdm(total=total, unit=unit) as bar:
+        yield bar.update
+
+
+def map_with_progress(model: Any, function: Callable[[Item], Result], items: Sequence[Item], unit: str) -> list[Result]:
+    """`map_threads` on the model's threads, with a step of its progress bar for each item."""
+    with progress(model, len(items), unit) as advance:
+
+        def step(item: Item) -> Result:
+            result = function(item)
+            advance(1)
+            return result
+
+        return map_threads(step, items, getattr(model, "n_jobs", 1))
