@@ -7,6 +7,7 @@ from fastforest.analysis.importance import oob_permutation_importance
 from fastforest.analysis.measures import entropy, gain_ratio, gini, gini_index, information_gain
 from fastforest.analysis.merging import merge
 from fastforest.analysis.neighbours import proximity
+from fastforest.analysis.search import OOBSearch
 from fastforest.analysis.shapley import shap_values
 from fastforest.analysis.slicing import subforest
 from fastforest.data.schema import Schema
@@ -47,6 +48,7 @@ __all__ = [
     "ExtraTreesRegressor",
     "ID3Classifier",
     "IdColumnWarning",
+    "OOBSearch",
     "OutOfBagWarning",
     "PrecisionWarning",
     "RandomForestClassifier",

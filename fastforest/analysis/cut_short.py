@@ -1,0 +1,187 @@
+"""Out-of-bag predictions of the smaller forests that lie within a grown one, all from one walk of each tree.
+
+Each node draws from a random stream of its own. So a tree that is grown with a lower `max_depth` or a higher
+`min_samples_split` is the full tree cut short, and a row ends in it at an ancestor of its leaf in the full tree.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastforest.data.schema import Matrix
+from fastforest.estimators.out_of_bag import LeftOut
+from fastforest.jit.decorators import frozen, lean_kernel
+from fastforest.jit.pointers import ahead, bare, choose
+from fastforest.jit.threads import count_threads, map_threads, row_blocks
+from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.walk import LEAVES
+from fastforest.tree.statistics import node_sizes, node_values
+from fastforest.tree.tree import Tree
+
+_MOST_CELLS = 1 << 23  # the most sums that one pass holds, unless a single cut needs more
+_TREES_PER_THREAD = 8
+
+
+class Cut(NamedTuple):
+    """A node stays a split if it is less deep than `max_depth`, and has at least `min_split_rows`."""
+
+    max_depth: int
+    min_split_rows: int
+
+
+class Outcome(NamedTuple):
+    """What the first `n_trees` trees predict out of bag, when they are cut short."""
+
+    n_trees: int
+    cut: Cut
+    predicted: np.ndarray  # (rows, outputs): numbers, or positions in the classes
+    sums: np.ndarray  # (rows, width): of the trees' shares or numbers
+    n_votes: np.ndarray  # (rows,): the trees that left the row out
+
+    def means(self) -> np.ndarray:
+        return self.sums / np.maximum(self.n_votes, 1)[:, None]
+
+
+class _CutTree(NamedTuple):
+    stand_ins: np.ndarray  # (nodes, cuts): where a row that reaches the node ends under each cut
+    values: np.ndarray  # (nodes, width)
+    choices: np.ndarray  # (nodes, outputs, or none in regression): the place in the width that the node votes for
+
+
+class _Totals(NamedTuple):
+    sums: np.ndarray  # (rows, cuts, width)
+    votes: np.ndarray  # the same, or empty in regression
+
+
+def predict_cut_short(
+    ensemble: Ensemble,
+    left_out: LeftOut,
+    matrix: Matrix,
+    cuts: Sequence[Cut],
+    tree_counts: Sequence[int],
+    *,
+    is_hard: bool,
+    n_jobs: int | None,
+) -> Iterator[Outcome]:
+    """An outcome for each cut and each of the rising `tree_counts`. It lasts until the next is asked for."""
+    n_rows, is_classifier = matrix.shape[0], ensemble.classes is not None
+    per_pass = max(_MOST_CELLS // (n_rows * ensemble.width), 1)
+    for some in (cuts[start : start + per_pass] for start in range(0, len(cuts), per_pass)):
+        shape = n_rows, len(some), ensemble.width
+        totals = _Totals(np.zeros(shape), np.zeros(shape if is_classifier else (n_rows, 0, 0), np.int32))
+        n_votes = np.zeros(n_rows)
+        largest = max(tree.node_count for tree in ensemble.trees) * (len(some) + ensemble.width)
+        step = count_threads(n_jobs) * min(_MOST_CELLS // max(largest, n_rows) + 1, _TREES_PER_THREAD)
+        for before, n_trees in zip([0, *tree_counts], tree_counts, strict=False):
+            for start in range(before, n_trees, step):
+                batch = slice(start, min(start + step, n_trees))
+                n_votes += _add_trees(ensemble, left_out, matrix, batch, some, totals, n_jobs)
+            predicted = _predictions(totals, n_votes, ensemble.n_outputs, is_hard, n_jobs)
+            for number, cut in enumerate(some):
+                yield Outcome(n_trees, cut, predicted[number], totals.sums[:, number], n_votes)
+
+
+def _add_trees(
+    ensemble: Ensemble,
+    left_out: LeftOut,
+    matrix: Matrix,
+    batch: slice,
+    cuts: Sequence[Cut],
+    totals: _Totals,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """Add a batch of trees to the totals, and return how many of them left each row out."""
+    part = replace(ensemble, trees=ensemble.trees[batch], origins=())
+    masks = partial(left_out.table, 0, trees=batch)
+    ends = part.sums(matrix, LEAVES, n_jobs, masks)
+    trees = map_threads(partial(_cut_tree, cuts=frozen(cuts, np.int64)), part.trees, n_jobs)
+
+    def add_block(rows: slice) -> None:  # Threads share out rows, so that every sum keeps the order of the trees.
+        block, scratch = _Totals(*(each[rows] for each in totals)), np.empty(rows.stop - rows.start + 1, np.int32)
+        for number, (tree, mask) in enumerate(zip(trees, masks(rows), strict=True)):
+            _add_tree(tree, frozen(mask), frozen(ends[rows]), number, scratch, block)
+
+    map_threads(add_block, row_blocks(len(ends), n_jobs, least=2048, most=1 << 13), n_jobs)
+    return masks(slice(0, len(ends))).sum(axis=0, dtype=np.int32)
+
+
+def _cut_tree(tree: Tree, cuts: np.ndarray) -> _CutTree:
+    compact, n_nodes, n_classes = tree._two_way(), tree.node_count, tree.max_n_classes
+    n_samples, weight = node_sizes(compact)
+    values = frozen(node_values(compact, weight, n_classes).reshape(n_nodes, -1))
+    choices = np.empty((n_nodes, tree.n_outputs * tree.is_classifier), np.int32)
+    cut = _CutTree(np.empty((n_nodes, len(cuts)), np.int32), values, choices)
+    _fill_cut_tree(frozen(compact.child), n_samples, cuts, n_classes, np.empty(n_nodes, np.int32), cut)
+    return cut
+
+
+def _predictions(totals: _Totals, n_votes: np.ndarray, n_outputs: int, is_hard: bool, n_jobs: int | None) -> np.ndarray:
+    """As (cuts, rows, outputs)."""
+    if not totals.votes.size:
+        return np.ascontiguousarray(totals.sums.transpose(1, 0, 2)) / np.maximum(n_votes, 1)[:, None]
+    winners = np.empty((totals.sums.shape[1], len(n_votes), n_outputs), np.intp)
+    blocks = row_blocks(len(n_votes), n_jobs, least=2048)
+    map_threads(lambda rows: _elect(totals, rows.start, rows.stop, is_hard, winners), blocks, n_jobs)
+    return winners
+
+
+@lean_kernel
+def _fill_cut_tree(
+    child: np.ndarray, n_samples: np.ndarray, cuts: np.ndarray, n_classes: int, depths: np.ndarray, tree: _CutTree
+) -> None:
+    """Going down, depths rise and rows fall. So a node is in a cut tree if its parent alone passes the cut."""
+    depths[0] = 0
+    for cut in range(len(cuts)):
+        tree.stand_ins[0, cut] = 0
+    for node in range(len(child)):
+        for output in range(tree.choices.shape[1]):
+            best = first = output * n_classes
+            for place in range(first + 1, first + n_classes):
+                best = choose(tree.values[node, place] > tree.values[node, best], place, best)
+            tree.choices[node, output] = best
+        left = child[node]
+        if left >= 0:
+            depths[left] = depths[left + 1] = depths[node] + 1
+            for cut in range(len(cuts)):
+                is_split = (depths[node] < cuts[cut, 0]) & (n_samples[node] >= cuts[cut, 1])
+                tree.stand_ins[left, cut] = choose(is_split, left, tree.stand_ins[node, cut])
+                tree.stand_ins[left + 1, cut] = choose(is_split, left + 1, tree.stand_ins[node, cut])
+
+
+@lean_kernel
+def _add_tree(
+    tree: _CutTree, mask: np.ndarray, ends: np.ndarray, number: int, rows: np.ndarray, totals: _Totals
+) -> None:
+    """Add one tree's predictions, under every cut, for the rows in the mask. `ends[:, number]` are their leaves."""
+    n_rows, n_cuts, width, n_outputs = 0, tree.stand_ins.shape[1], tree.values.shape[1], tree.choices.shape[1]
+    for row in range(len(mask)):
+        rows[n_rows] = row
+        n_rows += mask[row]
+    values, choices, sums, votes = bare(tree.values), bare(tree.choices), bare(totals.sums), bare(totals.votes)
+    for i in range(n_rows):
+        stand_ins = ahead(bare(tree.stand_ins), int(ends[rows[i], number]) * n_cuts)
+        for cut in range(n_cuts):
+            node, cell = stand_ins[cut], (rows[i] * n_cuts + cut) * width
+            for place in range(width):
+                sums[cell + place] += values[node * width + place]
+            for output in range(n_outputs):
+                votes[cell + choices[node * n_outputs + output]] += 1
+
+
+@lean_kernel
+def _elect(totals: _Totals, start: int, stop: int, is_hard: bool, winners: np.ndarray) -> None:
+    """Votes rank first if voting is hard, then shares, then the first class."""
+    n_cuts, _, n_outputs = winners.shape
+    n_classes = totals.sums.shape[2] // n_outputs
+    for row in range(start, stop):
+        for cut in range(n_cuts):
+            votes, shares = bare(totals.votes[row, cut]), bare(totals.sums[row, cut])
+            for output in range(n_outputs):
+                best = first = output * n_classes
+                for rival in range(first + 1, first + n_classes):
+                    lead = (votes[rival] - votes[best]) * is_hard
+                    best = choose((lead > 0) | (lead == 0) & (shares[rival] > shares[best]), rival, best)
+                winners[cut, row, output] = best - first
