@@ -2,6 +2,7 @@
 
 from fastforest import dask as dask  # not in __all__, where it would hide the user's own Dask
 from fastforest.analysis.curve import oob_curve
+from fastforest.analysis.dependence import partial_dependence
 from fastforest.analysis.evaluation import evaluate
 from fastforest.analysis.importance import oob_permutation_importance
 from fastforest.analysis.measures import entropy, gain_ratio, gini, gini_index, information_gain
@@ -71,6 +72,7 @@ __all__ = [
     "merge",
     "oob_curve",
     "oob_permutation_importance",
+    "partial_dependence",
     "plot_decision_regions",
     "plot_tree",
     "proximity",

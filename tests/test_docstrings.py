@@ -9,11 +9,13 @@ from matplotlib import pyplot
 
 import fastforest as ff
 from fastforest.analysis.curve import OobCurve
+from fastforest.analysis.dependence import PartialDependence
 from fastforest.analysis.importance import Importances
+from fastforest.analysis.search import SearchResults
 from fastforest.analysis.shapley import ShapValues
 
 PUBLIC = [getattr(ff, name) for name in ff.__all__ if not name.endswith("Warning")]
-CLASSES = [*filter(inspect.isclass, PUBLIC), OobCurve, Importances, ShapValues]
+CLASSES = [*filter(inspect.isclass, PUBLIC), OobCurve, Importances, PartialDependence, SearchResults, ShapValues]
 FUNCTIONS = [*filter(inspect.isfunction, PUBLIC), ff.dask.fit, ff.dask.predict, ff.dask.predict_proba]
 METHODS = {
     method

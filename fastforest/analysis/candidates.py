@@ -107,7 +107,8 @@ def _score_family(family: Family, table: _Table, weights: Any, groups: Any, metr
     fullest = recipe._replace(max_depth=cuts[-1].max_depth, min_split_rows=min(cut.min_split_rows for cut in cuts))
     ensemble = _grow(first, table, fullest, tree_counts[-1], weights, groups)
 
-    left_out, has_weight, scores = LeftOut(ensemble, first.n_jobs), weighted_rows(ensemble), {}
+    left_out, has_weight = LeftOut(ensemble, first.n_jobs), weighted_rows(ensemble)
+    scores: dict[int, float] = {}
     is_hard = getattr(first, "voting", None) == "hard"
     for found in predict_cut_short(ensemble, left_out, matrix, cuts, tree_counts, is_hard=is_hard, n_jobs=first.n_jobs):
         if wanted := places.get((found.n_trees, found.cut)):

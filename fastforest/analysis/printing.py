@@ -7,6 +7,8 @@ from collections.abc import Callable
 from html import escape
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 Documented = TypeVar("Documented")
 
 # Controls, line separators and direction overrides, and the code points that UTF-8 or XML cannot hold.
@@ -38,6 +40,11 @@ def count(number: int, noun: str) -> str:
 def format_number(number: float) -> str:
     """Four significant digits, or all that stand before the point, and a dash for NaN."""
     return "-" if number != number else f"{number:,.0f}" if 1e3 <= abs(number) < 1e12 else f"{number:#.4g}"
+
+
+def spread(size: int, most: int) -> np.ndarray:
+    """Up to `most` of the positions below `size`, evenly apart, from the first to the last."""
+    return np.linspace(0, size - 1, min(size, most)).round().astype(np.intp)
 
 
 def fill_docstring(**parts: str) -> Callable[[Documented], Documented]:

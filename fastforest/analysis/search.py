@@ -28,7 +28,7 @@ _MOST_PRINTED = 10
 class SearchResults(Printed, dict):
     """The `cv_results_` of an `OOBSearch`: a dict of columns, which prints its best candidates as a table.
 
-    Attributes
+    Parameters
     ----------
     metric : str
         The name of the score.
@@ -42,7 +42,9 @@ class SearchResults(Printed, dict):
     ([{'max_depth': 1}, {'max_depth': 2}], [2, 1])
     """
 
-    metric: str
+    def __init__(self, metric: str) -> None:
+        super().__init__()
+        self.metric = metric
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each candidate, the best first, with its parameters, `score` and `rank`.
@@ -61,11 +63,10 @@ class SearchResults(Printed, dict):
         """
         import pandas as pd
 
-        columns = {
-            name: pd.Series([each.get(name, np.nan) for each in self["params"]], dtype=object) for name in self._names()
-        }
-        frame = pd.DataFrame(columns | {"score": self["mean_test_score"], "rank": self["rank_test_score"]})
-        return frame.infer_objects().sort_values("rank", kind="stable")
+        frame = pd.DataFrame({name: self[f"param_{name}"].filled(np.nan) for name in self._names()}, dtype=object)
+        return frame.assign(score=self["mean_test_score"], rank=self["rank_test_score"]).sort_values(
+            "rank", kind="stable"
+        )
 
     def _names(self) -> list[str]:
         return [key.removeprefix("param_") for key in self if key.startswith("param_")]
@@ -80,13 +81,13 @@ class SearchResults(Printed, dict):
 
 
 def _tabulate(candidates: list[dict[str, Any]], scores: np.ndarray, metric: str) -> SearchResults:
-    results = SearchResults()
+    results = SearchResults(metric)
     for name in dict.fromkeys(name for parameters in candidates for name in parameters):
         values = np.fromiter((parameters.get(name) for parameters in candidates), object)
         results[f"param_{name}"] = np.ma.masked_array(values, [name not in parameters for parameters in candidates])
     ranks = rankdata(np.where(np.isnan(scores), np.inf, -scores), method="min").astype(np.int32)
     results.update(params=candidates, mean_test_score=scores, std_test_score=np.zeros(len(scores)))
-    results["rank_test_score"], results.metric = ranks, metric
+    results["rank_test_score"] = ranks
     return results
 
 
