@@ -71,6 +71,12 @@ RECIPES = {
         {"sample_weight": WEIGHTS},
     ),
     "balanced_forest": ("numbers", "label", "RandomForestClassifier", {"oob_score": True, "stratify": "balanced"}, {}),
+    "calibrated_forest": ("table", "label", "RandomForestClassifier", {"calibrate": True, "max_depth": 3}, {}),
+    "interval_forest": (
+        *("numbers", "amounts", "RandomForestRegressor"),
+        {"keep_targets": True, "oob_score": True, "max_depth": 2},
+        {"sample_weight": WEIGHTS},
+    ),
     "entropy_forest": ("numbers", "label", "RandomForestClassifier", {"criterion": "entropy", "voting": "soft"}, {}),
     "quantile_forest": (
         *("numbers", "amount", "RandomForestRegressor"),
@@ -110,6 +116,8 @@ def answers(model, name):
         found["predict_proba"] = np.hstack(shares) if isinstance(shares, list) else shares
     if getattr(model, "keep_targets", False):
         found["predict_quantiles"] = model.predict_quantiles(X, [0.1, 0.5])
+    if name == "interval_forest":
+        found["predict_interval"] = model.predict_interval(X, 0.8)
     if hasattr(model, "oob_score_"):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")

@@ -60,6 +60,9 @@ def merge(forests: Iterable[Any]) -> Any:
     description = describe_fit(schema, copy.deepcopy(first.classes), first.n_outputs)
     members = [member for forest in forests for member in _adopt(forest, description)]
     merged = clone(forests[0]).set_params(n_estimators=len(members), oob_score=False)
+    if any(each.is_calibrated for each in ensembles):
+        merged.calibrate = False
+        warn_at_caller(UserWarning("The merged forest is not calibrated: a map holds only for the trees of its fit."))
     if hasattr(merged, "keep_targets"):
         merged.keep_targets = all(origin and origin.targets for each in ensembles for origin in each.origins)
     return merged._become_fitted(description | {"estimators_": members, "estimator_": merged.estimator})

@@ -12,6 +12,7 @@ from scipy.special import roots_legendre
 from fastforest.analysis.shapley_kernels import Game, Rule, explain_rows, mark_needed, new_path, survey
 from fastforest.data.schema import Schema
 from fastforest.estimators.base import Model, ensemble_of
+from fastforest.exceptions import warn_at_caller
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
 from fastforest.jit.threads import count_threads, map_threads
@@ -117,7 +118,8 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     ----------
     model : a fitted tree or forest
         A forest's `n_jobs` threads do the work. A classifier of several outputs is explained for the classes of all,
-        side by side. Oblique splits are refused.
+        side by side. Oblique splits are refused. With `calibrate=True`, the shares before the map are explained, with
+        a warning.
     X : array, frame or sparse matrix
         Any rows with the columns of the fit.
 
@@ -137,6 +139,12 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         kind = type(model)
         raise TypeError(f"shap_values needs a tree or a forest of fastforest, not a {kind.__module__}.{kind.__name__}.")
     ensemble, n_jobs = ensemble_of(model), getattr(model, "n_jobs", 1)
+    if ensemble.is_calibrated:
+        message = (
+            "With calibrate=True, Shapley values can be exact only for the trees' own shares. They add up to those, "
+            "which set_params(calibrate=False) shows, and not to this model's predict_proba."
+        )
+        warn_at_caller(UserWarning(message))
     trees, classes, schema, matrix = ensemble.trees, ensemble.classes, ensemble.schema, ensemble.encode_finite(X)
     n_rows, n_features = matrix.shape
     padded = np.zeros((-(-n_rows // LANES) * LANES, n_features))

@@ -112,6 +112,8 @@ def _check_forest(forest: Any) -> list[Any]:
             f"stratify={forest.stratify!r} is not available on Dask, where each partition draws by itself. Set "
             'stratify=None; class_weight="balanced" draws the classes equally often on average.'
         )
+    if getattr(forest, "calibrate", False):
+        raise ValueError("calibrate=True is not available on Dask, which keeps no out-of-bag rows. Set it to False.")
     return forest._earlier_members()
 
 

@@ -15,10 +15,12 @@ from fastforest.data.schema import Matrix, Schema, learn_schema
 from fastforest.data.targets import Targets, check_weights, class_weights, match_classes
 from fastforest.data.training import Training
 from fastforest.estimators.base import Model, assemble, describe_fit, ensemble_of, note_missing
+from fastforest.estimators.calibration import check_calibration, fit_calibration
 from fastforest.estimators.cart import CartTree
 from fastforest.estimators.constraints import CART_CONSTRAINTS
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.feature_weights import read_feature_weights
+from fastforest.estimators.intervals import fit_intervals
 from fastforest.estimators.origins import Origin, origin_in
 from fastforest.estimators.out_of_bag import OutOfBagFigure, drop_stale_figures, note_scored_trees, score_out_of_bag
 from fastforest.estimators.parallel import grow_trees
@@ -63,24 +65,31 @@ class Forest(MetaEstimatorMixin, Model):
         10
         """
         self._check_parameters()
-        earlier = self._earlier_members()
+        earlier, calibrate = self._earlier_members(), getattr(self, "calibrate", False)
         if len(earlier) == self.n_estimators:
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=2)
-            if not self.oob_score or hasattr(self, "oob_score_"):
+            if (not self.oob_score or hasattr(self, "oob_score_")) and (not calibrate or hasattr(self, "calibration_")):
                 return self
         schema, matrix, targets = self._read_training(X, y, ensemble_of(self) if earlier else None)
-        weights = self._weigh_rows(targets, check_weights(sample_weight, len(targets.values)))
+        sample_weight = check_weights(sample_weight, len(targets.values))
+        weights = self._weigh_rows(targets, sample_weight)
         n_drawn, is_random = count_features(self.max_features, matrix.shape[1]), self._splitter == "random"
         training = Training(schema, matrix, targets, self.n_jobs, n_drawn, for_random_cuts=is_random)
         sampling = plan_sampling(self, targets.values, weights, groups, training.fingerprint)
+        if calibrate:
+            check_calibration(sampling, targets, self.n_estimators)
         seeds = self._new_seeds(earlier)
         origins = self._grow(schema, training, matrix, targets, sampling, seeds) if seeds else []
         schema = note_missing(schema, training.find_missing(), is_new=not earlier)
         description = describe_fit(schema, targets.classes, targets.values.shape[1])
         attributes = self._fitted_attributes(description, earlier, origins)
+        if calibrate:
+            attributes["calibration_"] = fit_calibration(
+                self._assemble(attributes), matrix, targets, sample_weight, training.fingerprint, self.n_jobs
+            )
         if self.oob_score:
             attributes |= score_out_of_bag(
-                assemble(self, attributes, list(map(vars, attributes["estimators_"]))),
+                ensemble := self._assemble(attributes | {"calibrate": calibrate}),
                 matrix,
                 targets.values,
                 training.fingerprint,
@@ -88,7 +97,12 @@ class Forest(MetaEstimatorMixin, Model):
                 is_hard=getattr(self, "voting", None) == "hard",
                 n_jobs=self.n_jobs,
             )
+            if getattr(self, "keep_targets", False):
+                attributes |= fit_intervals(ensemble, matrix, targets.values, sampling, self.n_jobs)
         return self._become_fitted(attributes)
+
+    def _assemble(self, attributes: dict[str, Any]) -> Ensemble:
+        return assemble(self, attributes, list(map(vars, attributes["estimators_"])))
 
     def _grow(
         self, schema: Schema, training: Training, matrix: Matrix, targets: Targets, sampling: Sampling, seeds: list[int]

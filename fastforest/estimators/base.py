@@ -15,12 +15,13 @@ from fastforest.data.schema import Schema
 from fastforest.data.targets import Targets, accuracy, check_weights, encode_classes, encode_numbers, read_labels
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.origins import Origin, gather_first_release, origin_in
+from fastforest.estimators.out_of_bag import is_stale
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.votes import predict_labels
 from fastforest.tree.tree import STATE_VERSION, check_state_version
 
 # An ensemble is made from these attributes, and from the members of `estimators_`.
-_WATCHED = frozenset({"tree_", "classes_", "schema_", "n_outputs_"})
+_WATCHED = frozenset({"tree_", "classes_", "schema_", "n_outputs_", "calibrate", "calibration_"})
 # Fitted state has a name that ends in an underscore, or one of these.
 _PRIVATE_STATE = frozenset({"_cache", "_origin", "_former_classes", "_scored_trees"})
 
@@ -212,6 +213,8 @@ def assemble(model: Model, state: dict[str, Any], holders: list[dict[str, Any]] 
         trees=tuple(holder.get("tree_") for holder in ([state] if holders is None else holders)),  # type: ignore[misc]
         origins=tuple(map(origin_in, holders or ())),
         is_cart=model._missing == "learned",
+        calibration=None if is_stale(state) else state.get("calibration_"),
+        is_calibrated=bool(state.get("calibrate")),
     )
 
 
@@ -249,7 +252,7 @@ class Classifier(ClassifierMixin):
 
     @with_shared_docs
     def predict_proba(self, X: Any) -> Any:
-        """The class shares of each row's leaf, averaged over the trees.
+        """The class shares of each row's leaf, averaged over the trees; with `calibrate=True`, calibrated.
 
         Parameters
         ----------

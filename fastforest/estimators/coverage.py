@@ -23,6 +23,11 @@ def weighted_rows(ensemble: Ensemble) -> np.ndarray:
     return has_weight
 
 
+def least_useful_chance(n_trees: int) -> float:
+    """A row with a lower chance of being left out by a tree is rarely out of bag."""
+    return min(_RARE_SHARE, _RARE_COUNT / n_trees)
+
+
 def warn_of_poor_coverage(ensemble: Ensemble, targets: np.ndarray, is_seen: np.ndarray | None = None) -> None:
     """Warn of classes and rows that are rarely out of bag, and of rows that never were, as `is_seen` says."""
     has_weight = weighted_rows(ensemble)
@@ -45,7 +50,7 @@ def _describe_rarity(ensemble: Ensemble, targets: np.ndarray, has_weight: np.nda
     for sampling, count in samplings.items():
         draws = -np.logaddexp(-draws, math.log(count / n_trees) + sampling.log_chances_left_out())
     draws = np.broadcast_to(draws, has_weight.shape)[has_weight]
-    is_rare = draws > -math.log(min(_RARE_SHARE, _RARE_COUNT / n_trees))
+    is_rare = draws > -math.log(least_useful_chance(n_trees))
     if not is_rare.any():
         return None
 

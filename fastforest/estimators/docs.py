@@ -93,6 +93,11 @@ _ENTRIES = {
         '{"hard", "soft"}',
         "Whether `predict` takes the majority of the trees' votes, or as in scikit-learn the highest mean share.",
     ),
+    "calibrate": (
+        "bool",
+        "Whether to fit a smooth map from the trees' shares to real frequencies, on the out-of-bag rows. "
+        "`predict_proba` applies it, and `predict` takes the likeliest class. It needs `bootstrap=True`.",
+    ),
     "keep_targets": ("bool", "Whether the leaves remember the targets of their rows, for `predict_quantiles`."),
     "min_gain": ("float", "A split must gain this many bits."),
     "confidence": (
@@ -113,6 +118,10 @@ _ENTRIES = {
     "classes_": ("ndarray, or a list with one for each output", "The sorted labels."),
     "n_classes_": ("int, or an array with one for each output", "The number of classes."),
     "oob_score_": ("float", "The out-of-bag score, with `oob_score`. It holds only while the trees stay as fitted."),
+    "calibration_": (
+        "dict of ndarray",
+        "What the out-of-bag rows taught `calibrate=True` or `predict_interval`. It holds as long as `oob_score_`.",
+    ),
     "oob_decision_function_": ("ndarray of shape (rows, classes)", "Out-of-bag shares; NaN for a row in every sample."),
     "oob_prediction_": ("ndarray of shape (rows,)", "Out-of-bag predictions; NaN for a row that was in every sample."),
     "feature_importances_": ("ndarray of shape (features,)", "Each column's share of the decrease of impurity."),

@@ -10,31 +10,34 @@ from fastforest.estimators.base import Classifier, Regressor, ensemble_of
 from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.estimators.constraints import CLASS_CRITERIA, FOREST_CONSTRAINTS, NUMBER_CRITERIA
 from fastforest.estimators.docs import public_estimator, with_shared_docs
+from fastforest.estimators.intervals import predict_intervals
 from fastforest.estimators.origins import kept_targets
 from fastforest.estimators.out_of_bag import OutOfBagFigure
 from fastforest.predict.quantiles import predict_quantiles, read_quantiles
 from fastforest.predict.votes import count_votes
 
-_ATTRIBUTES = ("estimators_", "estimator_", "estimators_samples_", "oob_score_")
+_ATTRIBUTES = ("estimators_", "estimator_", "estimators_samples_", "oob_score_", "calibration_")
 
 
 class ForestClassifier(Classifier, Forest):
     """A forest whose trees vote."""
 
     oob_decision_function_ = OutOfBagFigure()
+    calibration_ = OutOfBagFigure("calibrate=True")
     _tree_class = DecisionTreeClassifier
     _documented_attributes = (*_ATTRIBUTES, "oob_decision_function_", "classes_", "n_classes_")
     _parameter_constraints = FOREST_CONSTRAINTS | {
         "criterion": [CLASS_CRITERIA],
         "class_weight": [StrOptions({"balanced_subsample", "balanced"}), dict, list, None],
         "voting": [StrOptions({"hard", "soft"})],
+        "calibrate": ["boolean"],
     }
 
     @with_shared_docs
     def predict(self, X: Any) -> np.ndarray:
         """The class that most trees vote for. A tie goes to the higher mean share, and then to the first class.
 
-        With `voting="soft"`, it is the class with the highest mean share.
+        With `voting="soft"` or `calibrate=True`, it is the class to which `predict_proba` gives the most.
 
         Parameters
         ----------
@@ -81,6 +84,7 @@ class ForestRegressor(Regressor, Forest):
     """A forest that predicts the mean of its trees."""
 
     oob_prediction_ = OutOfBagFigure()
+    calibration_ = OutOfBagFigure("keep_targets=True and oob_score=True")
     _tree_class = DecisionTreeRegressor
     _documented_attributes = (*_ATTRIBUTES, "oob_prediction_")
     _parameter_constraints = FOREST_CONSTRAINTS | {"criterion": [NUMBER_CRITERIA], "keep_targets": ["boolean"]}
@@ -111,12 +115,47 @@ class ForestRegressor(Regressor, Forest):
         """
         ensemble = ensemble_of(self)
         levels, kept = read_quantiles(quantiles), kept_targets(ensemble.origins)
+        self._refuse_monotonic("predict_quantiles")
+        return predict_quantiles(ensemble, kept, ensemble.encode_finite(X), levels, self.n_jobs)
+
+    @with_shared_docs
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """An interval that holds the target of a new row with the given chance, and is wider where the noise is.
+
+        It is a range of `predict_quantiles` around the median, conformalised on the out-of-bag rows. So the fit needs
+        `keep_targets=True` and `oob_score=True`. After a fit with `groups`, the chance holds for rows of new groups.
+
+        Parameters
+        ----------
+        {X}
+        coverage : float, default=0.9
+            The chance, on average over rows like those of the fit. Above n / (n + 1) for n rows or groups, the
+            intervals are infinite, with a warning.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2), or with several outputs (rows, outputs, 2)
+            The lower and the upper ends.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastforest import RandomForestRegressor
+        >>> X, y = np.zeros((1000, 1)), np.linspace(0, 100, 1000)
+        >>> forest = RandomForestRegressor(keep_targets=True, oob_score=True, random_state=0).fit(X, y)
+        >>> forest.predict_interval([[0]], 0.8).round(-1)
+        array([[10., 90.]])
+        """
+        ensemble = ensemble_of(self)
+        self._refuse_monotonic("predict_interval")
+        return predict_intervals(ensemble, X, coverage, self.n_jobs)
+
+    def _refuse_monotonic(self, method: str) -> None:
         if any(member.monotonic_cst is not None and np.any(member.monotonic_cst) for member in self.estimators_):
             raise ValueError(
-                "predict_quantiles cannot keep a monotonic_cst, which binds the leaves' means and not their targets. "
+                f"{method} cannot keep a monotonic_cst, which binds the leaves' means and not their targets. "
                 "Fit the forest for quantiles without it."
             )
-        return predict_quantiles(ensemble, kept, ensemble.encode_finite(X), levels, self.n_jobs)
 
 
 @public_estimator
@@ -172,6 +211,7 @@ class RandomForestClassifier(ForestClassifier):
         reuse_features: bool = True,
         oblique: bool = False,
         voting: str = "hard",
+        calibrate: bool = False,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -280,6 +320,7 @@ class ExtraTreesClassifier(ForestClassifier):
         categorical_features: Any = None,
         reuse_features: bool = True,
         voting: str = "hard",
+        calibrate: bool = False,
     ) -> None:
         self._keep_parameters(locals())
 

@@ -15,11 +15,14 @@ from fastforest.predict.votes import break_ties, count_votes
 from fastforest.predict.walk import MEANS, SHARES
 from fastforest.tree.batches import by_rows, table_chunks
 
-FIGURES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+FIGURES = ("oob_score_", "oob_decision_function_", "oob_prediction_", "calibration_")
 
 
 class OutOfBagFigure:
     """An attribute that holds only while the forest has the trees that were scored, which `_scored_trees` lists."""
+
+    def __init__(self, source: str = "oob_score=True") -> None:
+        self.source = source
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -31,7 +34,7 @@ class OutOfBagFigure:
         if self.name not in state or is_stale(state):
             raise AttributeError(
                 f"This {type(forest).__name__} has no attribute {self.name!r}. It comes from a fit with "
-                "oob_score=True, and holds only until the trees change. oob_curve(forest, X, y) scores the trees as "
+                f"{self.source}, and holds only until the trees change. oob_curve(forest, X, y) scores the trees as "
                 "they are now."
             )
         return state[self.name]
@@ -92,6 +95,22 @@ def left_out_by(origin: Any) -> np.ndarray:
     return origin.sampling.counts(origin.seed) == 0
 
 
+def check_same_data(ensemble: Ensemble, fingerprint: int, parameter: str) -> None:
+    if not all(each and each.sampling and each.sampling.fingerprint == fingerprint for each in ensemble.origins):
+        raise ValueError(
+            "Out-of-bag figures need trees that all grew on this very X and y. With warm_start on other data, set "
+            f"{parameter}=False."
+        )
+
+
+def out_of_bag_means(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+    """Each training row's mean shares or prediction by the trees that left it out; NaN if there are none."""
+    left_out, mode = LeftOut(ensemble, n_jobs), MEANS if ensemble.classes is None else SHARES
+    n_trees = left_out.count(slice(0, matrix.shape[0]))
+    sums = ensemble.sums(matrix, mode, n_jobs, functools.partial(left_out.table, 0))
+    return np.divide(sums, np.where(n_trees > 0, n_trees, np.nan)[:, None], out=sums)
+
+
 def score_out_of_bag(
     ensemble: Ensemble,
     matrix: Matrix,
@@ -109,11 +128,7 @@ def score_out_of_bag(
             "The type of target cannot be used to compute OOB estimates. Got multiclass-multioutput while only the "
             "following are supported: continuous, continuous-multioutput, binary, multiclass, multilabel-indicator."
         )
-    if not all(each and each.sampling and each.sampling.fingerprint == fingerprint for each in ensemble.origins):
-        raise ValueError(
-            "Out-of-bag figures need trees that all grew on this very X and y. With warm_start on other data, set "
-            "oob_score=False."
-        )
+    check_same_data(ensemble, fingerprint, "oob_score")
     matrix, left_out, is_regression = by_rows(matrix), LeftOut(ensemble, n_jobs), ensemble.classes is None
     n_trees = left_out.count(slice(0, n_rows))
     means, winners = np.empty((n_rows, ensemble.width)), np.empty(targets.shape, np.intp)
@@ -121,7 +136,10 @@ def score_out_of_bag(
         block, masks = matrix[rows], functools.partial(left_out.table, rows.start)
         sums = ensemble.sums(block, MEANS if is_regression else SHARES, n_jobs, masks)
         np.divide(sums, np.where(n_trees[rows] > 0, n_trees[rows], np.nan)[:, None], out=means[rows])
-        if is_hard:
+        if ensemble.is_calibrated:
+            means[rows] = ensemble.calibrated(means[rows])
+            winners[rows, 0] = means[rows].argmax(axis=1)
+        elif is_hard:
             winners[rows] = break_ties(count_votes(ensemble, block, n_jobs, masks), sums, n_outputs)
         elif not is_regression:
             winners[rows] = sums.reshape(len(sums), n_outputs, -1).argmax(axis=2)

@@ -60,6 +60,7 @@ def to_sklearn(model: Any) -> Any:
     (True, ['short', 'long'])
     """
     ensemble = ensemble_of(model := snapshot(model))
+    ensemble.refuse_calibration("to_sklearn")
     _check_convertible(ensemble, type(model).__name__)
     template = _fit_template(model, ensemble)
     converted = _copy_estimator(model, template)

@@ -7,7 +7,9 @@ import numpy as np
 
 from fastforest.data.limits import MAX_ROWS
 from fastforest.data.schema import Matrix, Schema
+from fastforest.predict.calibration import calibrate_shares, is_share_map
 from fastforest.predict.forest_table import ForestTable, InfiniteInput, Masks
+from fastforest.predict.intervals import are_stretches
 from fastforest.predict.walk import LEAVES, MEANS, SHARES
 from fastforest.tree.fractions import predict_by_fractions
 from fastforest.tree.tree import Tree
@@ -30,6 +32,8 @@ class Ensemble:
     trees: tuple[Tree, ...]
     origins: tuple[Any, ...] = ()  # in a forest: each tree's `estimators.origins.Origin`, or None if it is unknown
     is_cart: bool = True  # If False, there is one tree, and it may stop or share rows with missing values.
+    calibration: Any = None  # a forest's `calibration_`, if that was fitted for these very trees
+    is_calibrated: bool = False  # whether the class shares are to go through it
     packed: ForestTable | None = field(init=False)  # None for a tree that stops or shares rows
 
     def __post_init__(self) -> None:
@@ -51,6 +55,9 @@ class Ensemble:
                 raise ValueError(
                     f"This {self.owner} holds a tree that was fitted on other rules: it is ID3's or C4.5's."
                 )
+        is_sound, size = (are_stretches, self.n_outputs) if self.classes is None else (is_share_map, sum(n_classes))
+        if self.calibration is not None and not is_sound(self.calibration, size):
+            raise ValueError(f"The calibration_ of this {self.owner} does not fit its classes or outputs.")
         object.__setattr__(self, "packed", ForestTable(self.trees) if self.trees[0].missing == "learned" else None)
 
     @property
@@ -82,16 +89,34 @@ class Ensemble:
         raise InfiniteInput
 
     def means(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
-        """The mean over the trees of the class shares or the predictions, as (rows, `width`)."""
+        """The mean over the trees of the class shares or the predictions, as (rows, `width`), and `calibrated`."""
         if self.packed is not None:
             sums = self.sums(matrix, MEANS if self.classes is None else SHARES, n_jobs)
             sums /= float(len(self.trees))
-            return sums
+            return self.calibrated(sums)
         (tree,) = self.trees
         if tree.missing == "stop":
             return tree.value[self.ends(matrix, n_jobs)[:, 0], 0]
         self.schema.refuse_infinity(matrix)
         return predict_by_fractions(tree, matrix)
+
+    def calibrated(self, means: np.ndarray) -> np.ndarray:
+        return calibrate_shares(means, self.share_map()) if self.is_calibrated else means
+
+    def share_map(self) -> dict[str, np.ndarray]:
+        if self.calibration is None:
+            raise ValueError(
+                f"This {self.owner} has calibrate=True, but it was fitted without, or its trees have changed since. "
+                "Fit it again, or set calibrate=False for the trees' own shares."
+            )
+        return self.calibration
+
+    def refuse_calibration(self, caller: str) -> None:
+        if self.is_calibrated:
+            raise ValueError(
+                f"{caller} cannot hold the map of calibrate=True, so its answers would differ from the model's. Use "
+                "to_onnx, or set_params(calibrate=False) for the trees' own answers."
+            )
 
     def ends(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
         """The node where each row ends in each tree, as (rows, trees)."""

@@ -10,7 +10,7 @@ from fastforest.jit.decorators import address_of, frozen, lean_kernel
 from fastforest.jit.pointers import bare, pointer_at
 from fastforest.jit.threads import map_threads
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.forest_table import ForestTable
+from fastforest.predict.forest_table import ForestTable, Masks
 from fastforest.predict.leaf_mates import group_by_node
 from fastforest.predict.sparse_sums import ADD_STEPS, SparseSums, add, drain, new_sums
 from fastforest.tree.batches import CALL_STEPS, by_rows, short_blocks
@@ -18,6 +18,7 @@ from fastforest.tree.tree import Tree
 
 _BATCH = 16  # the trees whose leaves are held at a time, for all training rows
 _BLOCK_CELLS = 1 << 21  # the rows times trees whose leaves a thread holds at a time, when predicting
+_NO_LEAF = -1  # for a tree that a row does not take
 _SLACK = 1 - 1e-12  # Shares that add up to a quantile exactly may round to just below it.
 
 
@@ -84,9 +85,17 @@ def read_quantiles(quantiles: Any) -> np.ndarray:
 
 
 def predict_quantiles(
-    ensemble: Ensemble, kept: list[LeafTargets], matrix: Matrix, levels: np.ndarray, n_jobs: int | None
+    ensemble: Ensemble,
+    kept: list[LeafTargets],
+    matrix: Matrix,
+    levels: np.ndarray,
+    n_jobs: int | None,
+    masks: Masks | None = None,
 ) -> np.ndarray:
-    """The quantiles as (rows, outputs, *levels.shape), without the axis of a single output."""
+    """The quantiles as (rows, outputs, *levels.shape), without the axis of a single output.
+
+    With `masks`, a row takes only some of the trees, and gets NaN if it takes none.
+    """
     kept, matrix, order = _on_one_scale(kept), by_rows(matrix), np.argsort(levels, axis=None)
     rising, values, n_rows = frozen(levels.ravel()[order]), kept[0].values, matrix.shape[0]
     tables = [
@@ -96,9 +105,11 @@ def predict_quantiles(
     found = np.empty((len(values), n_rows, levels.size))
 
     def predict_block(rows: slice) -> None:
-        leaves, scratch = frozen(ensemble.ends(matrix[rows], 1)), new_sums(values.shape[1])
+        leaves, scratch = ensemble.ends(matrix[rows], 1), new_sums(values.shape[1])
+        if masks is not None:
+            leaves[masks(rows).T == 0] = _NO_LEAF
         for output, table in enumerate(tables):
-            _find_quantiles(table, leaves, values[output], rising, scratch, found[output, rows])
+            _find_quantiles(table, frozen(leaves), values[output], rising, scratch, found[output, rows])
 
     # A row meets at most all the entries of each tree. Only a large batch is worth the pass that finds a closer bound.
     entry_steps, row_entries = ADD_STEPS * len(values), sum(len(each.shares) for each in kept)
@@ -131,6 +142,8 @@ def _find_quantiles(
     sums = bare(scratch)
     for row in range(len(leaves)):
         for tree in range(len(forest)):
+            if leaves[row, tree] == _NO_LEAF:
+                continue
             starts, ranks = pointer_at(forest[tree, 0], np.int32), pointer_at(forest[tree, 1], np.int32)
             for entry in range(starts[leaves[row, tree]], starts[leaves[row, tree] + 1]):
                 add(sums, ranks[entry], pointer_at(forest[tree, 2], np.float64)[entry])

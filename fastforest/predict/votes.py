@@ -13,7 +13,7 @@ from fastforest.tree.batches import TABLE_CELLS, by_rows, table_chunks
 
 def predict_labels(ensemble: Ensemble, matrix: Matrix, is_hard: bool, n_jobs: int | None) -> np.ndarray:
     """Each row's label; with several outputs, a column for each. No table of all rows by all classes is made."""
-    find_codes, classes = _majority if is_hard else _highest_share, ensemble.classes
+    find_codes, classes = _majority if is_hard and not ensemble.is_calibrated else _highest_share, ensemble.classes
     n_rows = matrix.shape[0]
     if n_rows == 1 or n_rows * ensemble.width <= TABLE_CELLS:
         codes = find_codes(ensemble, matrix, n_jobs)

@@ -105,8 +105,12 @@ BAD_PARAMETERS = {
     "n_jobs": [0, 1.5],
     "verbose": [-1],
     "warm_start": ["yes"],
+    "calibrate": ["yes"],
     "voting": ["loud"],
     "keep_targets": ["yes"],
+    "replace": ["yes"],
+    "stratify": ["evenly", True],
+    "feature_weights": [[1, 2], [-1, 1, 1, 1]],
 }
 
 

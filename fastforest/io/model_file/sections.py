@@ -53,4 +53,7 @@ def read_model_file(file: BinaryIO) -> Any:
             member._origin = Origin(
                 tree=member.tree_, sampling=sampling, seed=seed if sampling else None, targets=targets
             )
-    return model._become_fitted(fitted | {"estimators_": members, "estimator_": model.estimator})
+    model._become_fitted(fitted | {"estimators_": members, "estimator_": model.estimator})
+    if "calibration_" in fitted:
+        ensemble_of(model)  # This checks it.
+    return model

@@ -61,7 +61,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
         _add_regressor(graph, ensemble, nodes, matrix)
     else:
         labels = [plain_labels(classes, "ONNX") for classes in ensemble.classes]
-        _add_classifier(graph, ensemble, nodes, matrix, labels, votes_by_majority(model))
+        _add_classifier(graph, ensemble, nodes, matrix, labels, votes_by_majority(model) and not ensemble.is_calibrated)
     return graph.to_model(type(model).__name__)
 
 
@@ -94,7 +94,7 @@ def _add_classifier(
         sums, votes = add_up_classes(
             graph, nodes, shares, by_majority and not is_pure, lambda marks: _find_marks(graph, nodes, matrix, marks)
         )
-    add_labels(graph, labels, sums, votes, len(ensemble.trees))
+    add_labels(graph, labels, sums, votes, ensemble)
 
 
 def _find_marks(graph: Graph, nodes: Nodes, matrix: str, marks: np.ndarray) -> str:

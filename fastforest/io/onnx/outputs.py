@@ -13,6 +13,7 @@ from scipy import sparse
 from fastforest.io.onnx.graph import Graph
 from fastforest.io.onnx.nodes import Nodes
 from fastforest.io.portable import end_values, heaviest_classes
+from fastforest.predict.calibration import OFFSETS, PROBABILITY_RANGE
 from fastforest.predict.ensemble import Ensemble
 
 # Takes a mark for each node, and returns the (rows, trees) tensor of the marks where the rows end.
@@ -65,9 +66,11 @@ def add_up_classes(
     return sums[: len(shares)], sums[len(shares) :] or None
 
 
-def add_labels(graph: Graph, labels: list[list], sums: list[str], votes: list[str] | None, n_trees: int) -> None:
+def add_labels(graph: Graph, labels: list[list], sums: list[str], votes: list[str] | None, ensemble: Ensemble) -> None:
     """Declare a classifier's outputs. The most votes win if there are any, then the highest share, then the first."""
-    means, winners = [graph.add("Div", each, float(n_trees)) for each in sums], []
+    means, winners = [graph.add("Div", each, float(len(ensemble.trees))) for each in sums], []
+    if ensemble.is_calibrated:
+        means = [_add_calibration(graph, means[0], ensemble.share_map())]
     dtypes = [LABEL_TYPES[type(own[0])] for own in labels]
     for output, (own, dtype) in enumerate(zip(labels, dtypes, strict=True)):
         strengths = means[output]
@@ -85,6 +88,14 @@ def add_labels(graph: Graph, labels: list[list], sums: list[str], votes: list[st
             graph.add_output(f"label{suffix}", each, dtype)
     for suffix, each, own in zip(suffixes, means, labels, strict=True):
         graph.add_output(f"probabilities{suffix}", each, np.float64, len(own))
+
+
+def _add_calibration(graph: Graph, shares: str, calibration: dict[str, np.ndarray]) -> str:
+    """The steps of `predict.calibration.calibrate_shares`."""
+    scores = graph.constant(calibration["biases"])
+    for weight, offset in zip(calibration["weights"], OFFSETS, strict=True):
+        scores = graph.add("Add", scores, graph.add("Mul", weight, graph.add("Log", graph.add("Add", shares, offset))))
+    return graph.add("Clip", graph.add("Softmax", scores, axis=1), *PROBABILITY_RANGE)
 
 
 def _distinct_rows(rows: np.ndarray, nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:

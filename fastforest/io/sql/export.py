@@ -56,6 +56,7 @@ def export_sql(model: Any, *, dialect: str = "sqlite") -> str:
     >>> database.close()
     """
     ensemble = ensemble_of(model)
+    ensemble.refuse_calibration("export_sql")
     if not isinstance(dialect, str) or dialect not in DIALECTS:
         raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, not {dialect!r}.")
     if ensemble.n_outputs > 1:

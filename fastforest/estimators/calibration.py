@@ -1,0 +1,57 @@
+"""Fits the map of `calibrate=True` on a forest's out-of-bag shares."""
+
+from typing import Any
+
+import numpy as np
+
+from fastforest.data.cells import show
+from fastforest.data.schema import Matrix
+from fastforest.data.targets import Targets
+from fastforest.estimators.blending import blend_classes
+from fastforest.estimators.coverage import least_useful_chance
+from fastforest.estimators.out_of_bag import check_same_data, out_of_bag_means
+from fastforest.estimators.sampling import Sampling
+from fastforest.predict.calibration import OFFSETS
+from fastforest.predict.ensemble import Ensemble
+
+_NEARLY_UNCHANGED = np.array([0.4, 0.7])  # the weights of `OFFSETS` that leave the shares about as they are
+
+
+def check_calibration(sampling: Sampling, targets: Targets, n_trees: int) -> None:
+    """Refuse, before any tree is grown, what the out-of-bag rows could not calibrate."""
+    assert targets.classes is not None
+    if len(targets.classes) > 1:
+        raise ValueError(f"calibrate=True needs one output, but y has {len(targets.classes)}. Fit a forest for each.")
+    if sampling.n_draws is None:
+        raise ValueError("calibrate=True fits its map on out-of-bag rows, so it needs bootstrap=True.")
+    codes = targets.values[:, 0]
+    has_weight = np.ones(len(codes)) if sampling.weights is None else sampling.weights > 0
+    is_rare = np.exp(sampling.log_chances_left_out()) < least_useful_chance(n_trees)
+    rare = np.flatnonzero(np.bincount(codes, has_weight * is_rare) > np.bincount(codes, has_weight) / 2)
+    if len(rare):
+        remedy = 'Balance the classes by stratify="balanced" in place of weights, or lower max_samples'
+        if sampling.strata is not None:
+            remedy = "Lower max_samples, or join or drop the smallest classes"
+        raise ValueError(
+            f"calibrate=True needs out-of-bag rows of every class, but nearly every tree draws the rows of class "
+            f"{show(targets.classes[0][rare[0]])}. {remedy}."
+        )
+
+
+def fit_calibration(
+    ensemble: Ensemble, matrix: Matrix, targets: Targets, sample_weight: Any, fingerprint: int, n_jobs: int | None
+) -> dict[str, np.ndarray]:
+    """The map to the real frequencies, which follow `sample_weight` and not the weights that balance the classes."""
+    check_same_data(ensemble, fingerprint, "calibrate")
+    shares, codes = out_of_bag_means(ensemble, matrix, n_jobs), targets.values[:, 0]
+    weights = np.ones(len(codes)) if sample_weight is None else sample_weight / sample_weight.max()
+    is_used = ~np.isnan(shares[:, 0]) & (weights > 0)
+    if not is_used.any():
+        raise ValueError("calibrate=True needs out-of-bag rows, but every tree drew every row. Grow more trees.")
+    # The rows of a class that were out of bag stand in for those that never were.
+    totals, codes, weights = np.bincount(codes, weights), codes[is_used], weights[is_used]
+    weights = weights * totals[codes] / np.bincount(codes, weights)[codes]
+    shares = np.ascontiguousarray(shares[is_used].T)
+    terms = np.log(shares + np.array(OFFSETS)[:, None, None])
+    blend = blend_classes(terms, codes, weights, _NEARLY_UNCHANGED)
+    return {"weights": blend.weights, "biases": blend.biases}

@@ -1,0 +1,51 @@
+"""`predict_interval`: what a fit keeps of the out-of-bag rows for it, and the call itself."""
+
+import functools
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fastforest.data.schema import Matrix
+from fastforest.estimators.origins import kept_targets
+from fastforest.estimators.out_of_bag import LeftOut
+from fastforest.estimators.sampling import Sampling
+from fastforest.exceptions import OutOfBagWarning, warn_at_caller
+from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.intervals import LEVELS, fit_stretches, stretch_quantiles
+from fastforest.predict.quantiles import predict_quantiles
+
+
+def fit_intervals(
+    ensemble: Ensemble, matrix: Matrix, targets: np.ndarray, sampling: Sampling, n_jobs: int | None
+) -> dict[str, Any]:
+    """The forest's `calibration_` by name, or nothing if a tree has no targets or no row is out of bag."""
+    if not all(origin.targets for origin in ensemble.origins):
+        return {}
+    masks = functools.partial(LeftOut(ensemble, n_jobs).table, 0)
+    quantiles = predict_quantiles(ensemble, kept_targets(ensemble.origins), matrix, LEVELS, n_jobs, masks)
+    quantiles = quantiles.reshape(*targets.shape, len(LEVELS))
+    weights = np.ones(len(targets)) if sampling.weights is None else sampling.weights / sampling.weights.max()
+    rows = np.flatnonzero(~np.isnan(quantiles[:, 0, 0]) & (weights > 0))
+    n_units = len(rows if sampling.groups is None else np.unique(sampling.groups[rows]))
+    return {"calibration_": fit_stretches(quantiles[rows], targets[rows], weights[rows], n_units)} if n_units else {}
+
+
+def predict_intervals(ensemble: Ensemble, X: Any, coverage: Any, n_jobs: int | None) -> np.ndarray:
+    if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
+        raise ValueError(f"coverage must be a number between 0 and 1, such as 0.9, not {coverage!r}.")
+    if ensemble.calibration is None:
+        raise ValueError(
+            "predict_interval needs a forest that was fitted with keep_targets=True and oob_score=True, that had rows "
+            "out of bag, and whose trees have not changed since. Fit it again with both."
+        )
+    quantiles = predict_quantiles(ensemble, kept_targets(ensemble.origins), ensemble.encode_finite(X), LEVELS, n_jobs)
+    quantiles = quantiles.reshape(len(quantiles), ensemble.n_outputs, len(LEVELS))
+    intervals = stretch_quantiles(quantiles, ensemble.calibration, float(coverage))
+    if np.isinf(intervals).any():
+        message = (
+            f"The fit had too few rows or groups to promise a coverage of {coverage}, so the intervals are infinite. "
+            f"They are finite up to {np.floor(ensemble.calibration['coverages'].max() * 1e4) / 1e4}."
+        )
+        warn_at_caller(OutOfBagWarning(message))
+    return intervals[:, 0] if ensemble.n_outputs == 1 else intervals
