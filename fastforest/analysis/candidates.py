@@ -14,6 +14,7 @@ from fastforest.analysis.progress import progress
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets, check_weights
 from fastforest.data.training import Training
+from fastforest.estimators.calibration import check_calibration, fit_share_map
 from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
 from fastforest.estimators.metrics import score_rows
 from fastforest.estimators.origins import Origin
@@ -21,6 +22,7 @@ from fastforest.estimators.out_of_bag import LeftOut
 from fastforest.estimators.parallel import grow_trees
 from fastforest.estimators.sampling import draw_seeds, plan_sampling
 from fastforest.grow.recipe import count_features
+from fastforest.predict.calibration import calibrate_shares
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import by_rows
 
@@ -113,8 +115,13 @@ def _score_family(family: Family, table: _Table, weights: Any, groups: Any, metr
     for found in predict_cut_short(ensemble, left_out, matrix, cuts, tree_counts, is_hard=is_hard, n_jobs=first.n_jobs):
         if wanted := places.get((found.n_trees, found.cut)):
             is_scored = has_weight & (found.n_votes > 0)
+            predicted, get_shares = found.predicted, found.means
+            if getattr(first, "calibrate", False):
+                shares = np.where(found.n_votes[:, None] > 0, found.means(), np.nan)
+                shares = calibrate_shares(shares, fit_share_map(shares, targets.values[:, 0], weights))
+                predicted, get_shares = shares.argmax(axis=1)[:, None], shares.view
             score = score_rows(
-                metric, targets.values, found.predicted, is_scored, classes=targets.classes, get_shares=found.means
+                metric, targets.values, predicted, is_scored, classes=targets.classes, get_shares=get_shares
             )
             scores |= dict.fromkeys(wanted, score)
     warn_of_poor_coverage(ensemble, targets.values, found.n_votes > 0)
@@ -125,6 +132,8 @@ def _grow(forest: Any, table: _Table, recipe: Any, n_trees: int, weights: Any, g
     """The trees that `fit` would grow by this recipe."""
     schema, _, targets, training = table
     sampling = plan_sampling(forest, targets.values, forest._weigh_rows(targets, weights), groups, None)
+    if getattr(forest, "calibrate", False):
+        check_calibration(sampling, targets, n_trees)
     seeds = draw_seeds(copy.deepcopy(forest.random_state), n_trees)
     trees = grow_trees(training, recipe, sampling, seeds, forest.n_jobs)
     return Ensemble(

@@ -239,6 +239,8 @@ def _predict_over_grid(model: Any, ensemble: Ensemble, matrix: Matrix, points: d
             means[rows] /= len(trees)
             if ensemble.classes is not None:  # A running sum may end a rounding error beyond what a share can be.
                 means[rows].clip(0, 1, out=means[rows])
+            if ensemble.is_calibrated:
+                means[rows] = ensemble.calibrated(means[rows].reshape(-1, ensemble.width)).reshape(means[rows].shape)
 
     map_with_progress(model, fill, row_blocks(len(means), n_jobs, most=_BLOCK_ROWS), "block")
     for axis, (j, given) in enumerate(points.items(), start=1):

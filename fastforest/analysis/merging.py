@@ -14,6 +14,7 @@ from sklearn.base import clone
 from fastforest.analysis.inputs import forest_ensemble
 from fastforest.data.schema import Schema, combine_schemas
 from fastforest.estimators.base import Model, describe_fit, ensemble_of, snapshot
+from fastforest.estimators.calibration import drop_calibration
 from fastforest.estimators.sampling import Sampling
 from fastforest.exceptions import warn_at_caller
 from fastforest.predict.ensemble import Ensemble
@@ -61,8 +62,7 @@ def merge(forests: Iterable[Any]) -> Any:
     members = [member for forest in forests for member in _adopt(forest, description)]
     merged = clone(forests[0]).set_params(n_estimators=len(members), oob_score=False)
     if any(each.is_calibrated for each in ensembles):
-        merged.calibrate = False
-        warn_at_caller(UserWarning("The merged forest is not calibrated: a map holds only for the trees of its fit."))
+        drop_calibration(merged)
     if hasattr(merged, "keep_targets"):
         merged.keep_targets = all(origin and origin.targets for each in ensembles for origin in each.origins)
     return merged._become_fitted(description | {"estimators_": members, "estimator_": merged.estimator})

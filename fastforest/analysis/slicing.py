@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from fastforest.analysis.inputs import forest_ensemble
 from fastforest.estimators.base import describe_fit, ensemble_of, snapshot
+from fastforest.estimators.calibration import drop_calibration
 
 
 def subforest(forest: Any, index: Any) -> Any:
@@ -39,6 +40,8 @@ def subforest(forest: Any, index: Any) -> Any:
     for member in members:
         vars(member).update(description)
     part = clone(whole).set_params(n_estimators=len(members))
+    if ensemble.is_calibrated:
+        drop_calibration(part)
     return part._become_fitted(description | {"estimators_": members, "estimator_": part.estimator})
 
 

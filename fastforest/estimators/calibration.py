@@ -11,6 +11,7 @@ from fastforest.estimators.blending import blend_classes
 from fastforest.estimators.coverage import least_useful_chance
 from fastforest.estimators.out_of_bag import check_same_data, out_of_bag_means
 from fastforest.estimators.sampling import Sampling
+from fastforest.exceptions import warn_at_caller
 from fastforest.predict.calibration import OFFSETS
 from fastforest.predict.ensemble import Ensemble
 
@@ -41,9 +42,12 @@ def check_calibration(sampling: Sampling, targets: Targets, n_trees: int) -> Non
 def fit_calibration(
     ensemble: Ensemble, matrix: Matrix, targets: Targets, sample_weight: Any, fingerprint: int, n_jobs: int | None
 ) -> dict[str, np.ndarray]:
-    """The map to the real frequencies, which follow `sample_weight` and not the weights that balance the classes."""
     check_same_data(ensemble, fingerprint, "calibrate")
-    shares, codes = out_of_bag_means(ensemble, matrix, n_jobs), targets.values[:, 0]
+    return fit_share_map(out_of_bag_means(ensemble, matrix, n_jobs), targets.values[:, 0], sample_weight)
+
+
+def fit_share_map(shares: np.ndarray, codes: np.ndarray, sample_weight: np.ndarray | None) -> dict[str, np.ndarray]:
+    """The map to the real frequencies, which follow `sample_weight` and not the weights that balance the classes."""
     weights = np.ones(len(codes)) if sample_weight is None else sample_weight / sample_weight.max()
     is_used = ~np.isnan(shares[:, 0]) & (weights > 0)
     if not is_used.any():
@@ -55,3 +59,9 @@ def fit_calibration(
     terms = np.log(shares + np.array(OFFSETS)[:, None, None])
     blend = blend_classes(terms, codes, weights, _NEARLY_UNCHANGED)
     return {"weights": blend.weights, "biases": blend.biases}
+
+
+def drop_calibration(forest: Any) -> None:
+    """For a new forest that is made of the trees of calibrated ones."""
+    forest.calibrate = False
+    warn_at_caller(UserWarning("The new forest is not calibrated: a map holds only for the trees of its fit."))

@@ -103,9 +103,11 @@ def check_same_data(ensemble: Ensemble, fingerprint: int, parameter: str) -> Non
         )
 
 
-def out_of_bag_means(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+def out_of_bag_means(
+    ensemble: Ensemble, matrix: Matrix, n_jobs: int | None, left_out: LeftOut | None = None
+) -> np.ndarray:
     """Each training row's mean shares or prediction by the trees that left it out; NaN if there are none."""
-    left_out, mode = LeftOut(ensemble, n_jobs), MEANS if ensemble.classes is None else SHARES
+    left_out, mode = left_out or LeftOut(ensemble, n_jobs), MEANS if ensemble.classes is None else SHARES
     n_trees = left_out.count(slice(0, matrix.shape[0]))
     sums = ensemble.sums(matrix, mode, n_jobs, functools.partial(left_out.table, 0))
     return np.divide(sums, np.where(n_trees > 0, n_trees, np.nan)[:, None], out=sums)

@@ -150,11 +150,24 @@ def test_shapley_values_say_what_they_add_up_to(fitted):
     assert_allclose(result.values.sum(axis=1) + result.base_values, own, atol=1e-12)
 
 
+def test_partial_dependence_and_the_search_apply_the_map(fitted):
+    model, X, y = fitted
+    curves = ff.partial_dependence(model, X, 0, grid=[-1.0, 0.5]).individual
+    assert_allclose(curves[:, 1], model.predict_proba(np.c_[np.full(len(X), 0.5), X[:, 1:]]), atol=1e-12)
+    for scoring in ("neg_log_loss", "accuracy"):
+        grid = {"calibrate": [False, True], "n_estimators": [20, 30]}
+        results = ff.OOBSearch(model, grid, scoring=scoring).fit(X, y).cv_results_
+        fits = [copy.copy(model).set_params(oob_score=scoring, **each).fit(X, y) for each in results["params"]]
+        assert_allclose(results["mean_test_score"], [each.oob_score_ for each in fits])
+
+
 def test_a_map_never_serves_other_trees(fitted):
     model, X, y = fitted
     with pytest.warns(UserWarning, match="not calibrated"):
         merged = ff.merge([model, forest(5, calibrate=False, random_state=1).fit(X, y)])
-    assert not merged.calibrate and merged.predict_proba(X).min() == 0
+    with pytest.warns(UserWarning, match="not calibrated"):
+        part = ff.subforest(model, slice(3))
+    assert merged.predict_proba(X).min() == part.predict_proba(X).min() == 0
     model.predict(X)
     model.estimators_ = model.estimators_[:5]
     for stale in (model, pickle.loads(pickle.dumps(model)), merged.set_params(calibrate=True)):
