@@ -8,13 +8,15 @@ import numpy as np
 from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import map_threads
 from fastforest.predict import walk
-from fastforest.predict.pack import PACKED, prepare
+from fastforest.predict.keys import DOUBLED, INFINITE, ROUNDED, write_keys
+from fastforest.predict.pack import WORDS, prepare
+from fastforest.predict.walkers import Tile, choose_walkers
 from fastforest.tree.batches import by_rows, dense_blocks, short_blocks
 from fastforest.tree.tree import Tree
 
 Masks = Callable[[slice], np.ndarray]  # For some rows, it gives a (trees, rows) table of which tree takes which row.
 THREAD_STEPS = 20_000  # Fewer rows times trees than this take less time than starting a thread.
-_NO_MASKS = frozen(np.empty((0, 0), np.uint8))
+_NO_MASKS, _NO_KEYS = frozen(np.empty((0, 0), np.uint8)), frozen([], np.uint32)
 
 
 class InfiniteInput(ValueError):
@@ -30,20 +32,22 @@ class ForestTable:
 
     def __init__(self, trees: Sequence[Tree]) -> None:
         self.trees = list(map(prepare, trees))  # This keeps the arrays alive.
-        self.addresses = frozen([tree.addresses for tree in self.trees], np.intp)
-        self.is_packed = bool(self.addresses[:, PACKED].all())
+        self.table = frozen([tree.row for tree in self.trees], np.int64)
+        self.n_packed = np.count_nonzero(self.table[:, WORDS])
         n_features = trees[0].n_features
+        self.level_columns = np.flatnonzero(trees[0].n_levels)
         self.width = trees[0].n_outputs * trees[0].max_n_classes
         self.column_bits = n_features.bit_length()
-        self.row_keys = n_features + 1 + (1 << self.column_bits)
+        self.row_keys = 2 * (n_features + 1)
         self.row_steps = sum(tree.row_steps + self.width for tree in self.trees)
 
     def sums(self, X: Any, mode: int, n_jobs: int | None = None, masks: Masks | None = None) -> np.ndarray:
         """What the trees predict for each row, added up in their order. `mode` is one of those in `predict.walk`."""
         out = np.zeros((X.shape[0], len(self.trees) if mode == walk.LEAVES else self.width))
-        if len(out) == 1 and self.is_packed and mode != walk.LEAVES and masks is None and type(X) is np.ndarray:
-            scratch = np.empty(2 * len(self.trees) + self.row_keys, np.uint32)
-            if not walk.walk_one_row(self.column_bits, self.addresses, X.copy(), mode, out, scratch):
+        if len(out) == 1 and mode != walk.LEAVES and masks is None and type(X) is np.ndarray:
+            row, room = X.astype(np.float64), np.empty(2 * len(self.trees) + self.row_keys, np.uint32)
+            levels = self.level_columns if len(self.level_columns) else None
+            if not walk.walk_one_row(self.table, row, levels, self.column_bits, mode, out, room):
                 raise InfiniteInput
         else:
             self._add_blocks(by_rows(X), mode, out, n_jobs, masks)
@@ -55,15 +59,27 @@ class ForestTable:
 
     def _add_blocks(self, X: Any, mode: int, out: np.ndarray, n_jobs: int | None, masks: Masks | None) -> None:
         def visit(part: slice) -> None:
-            tile = walk.Tile(*np.empty((4, walk.TILE + 3), np.uint32))
             for rows, block in dense_blocks(X, part):
-                keys = np.empty(len(block) * self.row_keys * self.is_packed, np.uint32)
-                form = walk.Packed(self.column_bits, keys) if self.is_packed else walk.Unpacked()
                 marks = _NO_MASKS if masks is None else frozen(masks(rows), np.uint8)
-                scratch = walk.Scratch(np.empty(len(block), np.int32), tile)
-                if not walk.walk_rows(form, self.addresses, block, marks, mode, out[rows], scratch):
-                    raise InfiniteInput
+                self._add_block(block, marks, mode, out[rows])
 
         # Threads share out rows and not trees, so every sum keeps its order however many threads there are.
         least = THREAD_STEPS // len(self.trees) + 1
         map_threads(visit, short_blocks(X.shape[0], n_jobs, self.row_steps, least=least), n_jobs)
+
+    def _add_block(self, block: np.ndarray, marks: np.ndarray, mode: int, out: np.ndarray) -> None:
+        if self.n_packed:
+            keys = np.empty(len(block) * self.row_keys, np.uint32)
+            report = write_keys(block, self.level_columns, keys)
+        else:
+            keys, report = _NO_KEYS, INFINITE * bool(np.isinf(block).any())
+        if report & INFINITE:
+            raise InfiniteInput
+        walkers = choose_walkers(
+            has_packed_trees=bool(self.n_packed),
+            has_other_trees=self.n_packed < len(self.trees),
+            has_levels=bool(len(self.level_columns)),
+            is_rounded=bool(report & ROUNDED),
+        )
+        tile = Tile(self.table, block, keys, bool(report & DOUBLED))
+        walk.walk_rows(walkers, tile, len(self.trees), marks, mode, out)

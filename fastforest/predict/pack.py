@@ -1,41 +1,54 @@
-"""The packed form of numeric cuts and of the rows that they test, in which a step is one comparison of integers.
+"""The packed form of a tree, in which a step is one addition. keys.py has the packed form of the rows.
 
-A value's key is its float32, rounded down, as a uint32 that sorts alike. A row of keys starts with `LOWEST_KEY`, so
-column j is at j + 1. Where values are missing the row is written twice, with those lowest and then highest.
+A node is 64 bits. From the highest, they are:
 
-A node is two uint32: the link `first child << column_bits + 1 | missing goes right << column_bits | column + 1`, and
-the threshold's key. A leaf links to itself and tests the row's first key, so a row that reaches it stays. In place of
-a threshold it has `ZERO_KEY` plus a mark: ~class where it holds one class only, and else its number.
+    column_bits     the column, plus 1
+    1 bit           whether a missing number goes right, which picks one of a doubled key's two
+    the rest of 32  the first child
+    32 bits         the offset
+
+A row's key is added to the offset, and the carry turns the first child into the second. So the offset of a cut is
+2**32 less the `key_above` its threshold. A leaf is its own first child, and takes the row's first key, which never
+carries. Its offset is `ZERO_KEY` plus a mark: ~class where it holds one class only, and else its number.
+
+At a category split, the level's key first goes through a table, which makes it a key that rises with the level's place
+in the node's order. The offset's bits above `position_bits` say where that table starts. Levels that count as missing
+get the lowest or the highest key, so an order has one table for each side that its nodes send them to. An entry holds
+what must be added to the key. The key of a number points past all tables, where it finds a last entry of 0.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import address_of, frozen, helper, lean_kernel, wide_helper
-from fastforest.jit.pointers import Pointer, ahead, bare, choose, pointer_at, single_bits
-from fastforest.tree.compact import NO_LEAVES, Compact, leaf_nodes
+from fastforest.jit.decorators import address_of, frozen, helper, lean_kernel
+from fastforest.jit.pointers import Pointer, ahead, bare, choose, pointer_at
+from fastforest.predict.keys import LOWEST_KEY, TOP_KEY, ZERO_KEY, key_above
+from fastforest.tree.compact import Compact, leaf_nodes
 from fastforest.tree.fields import LEAF_TYPES, TEST_TYPES, Leaves, Tests
 from fastforest.tree.tree import Tree
 
-# A forest is a table with one row of addresses for each tree, so that no tree is ever copied. An empty array has 0.
-# The columns are the packed nodes, `child`, the fields of `Tests` and those of `Leaves`.
-_COLUMNS = ("packed", "child", *Tests._fields, *Leaves._fields)
-N_ADDRESSES = len(_COLUMNS)
-PACKED, CHILD, THRESHOLD, LEVEL_START, OBLIQUE_START, LEAF_START = map(
-    _COLUMNS.index, ("packed", "child", "threshold", "level_start", "oblique_start", "start")
-)
+# A forest is a table with one row for each tree, so that no tree is ever copied. A row holds the addresses of its
+# arrays, with 0 for an empty one, and then a few numbers.
+_NUMBERS = ("n_nodes", "position_bits", "last_entry", "first_steps")
+_COLUMNS = ("words", "tables", "child", *Tests._fields, *Leaves._fields, *_NUMBERS)
+ROW_LENGTH = len(_COLUMNS)
+WORDS, TABLES, CHILD = range(3)
+N_NODES, POSITION_BITS, LAST_ENTRY, FIRST_STEPS = map(_COLUMNS.index, _NUMBERS)
+LEVEL_START, OBLIQUE_START, LEAF_START = map(_COLUMNS.index, ("level_start", "oblique_start", "start"))
 _TEST_COLUMN = Tests(*map(_COLUMNS.index, Tests._fields))
 _LEAF_COLUMN = Leaves(*map(_COLUMNS.index, Leaves._fields))
 _TEST_TYPE = TEST_TYPES._replace(missing_left=np.uint8)  # Numba has no pointer to booleans.
-LOWEST_KEY, ZERO_KEY, TOP_KEY = 0, 2**31, 2**32 - 1
+_NO_TABLES = frozen([0], np.uint32)  # only the last entry
+TABLE_STEP = 8  # Tables start at multiples of this, which leaves an offset more bits for positions.
 
 
 class PackedTree(NamedTuple):
-    """One tree's row of the address table, and the arrays that it points into."""
+    """One tree's row of the forest's table, and the arrays that it points into."""
 
-    addresses: list[int]
-    words: np.ndarray  # the packed nodes; empty if the tree has other splits than numeric cuts, or is too large
+    row: list[int]
+    words: np.ndarray  # the packed nodes; empty if the tree has oblique splits, or does not fit their bits
+    tables: np.ndarray  # of the orders of levels, end to end
     compact: Compact
     leaves: Leaves  # as the walk reads them
     row_steps: int  # an upper bound on the work of walking one row
@@ -44,20 +57,37 @@ class PackedTree(NamedTuple):
 def prepare(tree: Tree) -> PackedTree:
     """The packed form of a CART tree. It is made once, and then kept with the tree."""
     if tree._packed is None:
-        compact, column_bits = tree._two_way(), tree.n_features.bit_length()
-        child, tests, leaves = compact.child, compact.tests, _predicting_leaves(compact, tree.is_classifier)
-        can_pack = len(child) << column_bits < 1 << 31 and not len(tests.level_start) and not len(tests.oblique_start)
-        words = np.empty(2 * len(child) * can_pack, np.uint32)
-        addresses = [address_of(array) if len(array) else 0 for array in (words, child, *tests, *leaves)]
-        depth = pack(np.array(addresses), len(child), column_bits, np.empty(len(child) // 2 + 1, np.int32))
-        n_terms = int(np.diff(tests.oblique_start).max(initial=0)) if len(tests.oblique_start) else 0
-        tree._packed = PackedTree(addresses, words, compact, leaves, depth * (1 if can_pack else 3 + n_terms))
+        tree._packed = _pack_tree(tree._two_way(), tree.n_levels, tree.is_classifier)
     return tree._packed
+
+
+def _pack_tree(compact: Compact, n_levels: np.ndarray, is_classifier: bool) -> PackedTree:
+    child, tests, leaves = compact.child, compact.tests, _predicting_leaves(compact, is_classifier)
+    column_bits, n_positions = len(n_levels).bit_length(), len(tests.level_position)
+    fits = len(child) << column_bits < 1 << 31 and not len(tests.oblique_start)
+    position_bits = room = 0
+    if fits and n_positions and len(tests.level_start):
+        position_bits = (2 * int(tests.level_position.max(initial=0)) + 2).bit_length()
+        two_tables_each = 2 * (n_positions + TABLE_STEP * min(n_positions, len(child) // 2))
+        room = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits) + 1
+    words, tables = np.empty(len(child) * fits, np.int64), np.empty(room, np.uint32)
+    row = np.array([*_addresses(words, tables, child, *tests, *leaves), len(child), position_bits, 0, 0])
+    depth = _measure_depths(row, np.empty(len(child) // 2 + 1, np.int32))
+    if not (fits and _pack_nodes(row, frozen(n_levels), column_bits, tables, np.zeros(2 * n_positions, np.int32))):
+        words = np.empty(0, np.int64)
+    tables = tables[: row[LAST_ENTRY] + 1].copy() if row[LAST_ENTRY] else _NO_TABLES
+    row[:CHILD] = _addresses(words, tables)
+    n_terms = int(np.diff(tests.oblique_start).max(initial=0)) if len(tests.oblique_start) else 0
+    return PackedTree(row.tolist(), words, tables, compact, leaves, depth * (1 if len(words) else 3 + n_terms))
+
+
+def _addresses(*arrays: np.ndarray) -> list[int]:
+    return [address_of(array) if len(array) else 0 for array in arrays]
 
 
 def leaf_choices(tree: Tree) -> np.ndarray:
     """What each leaf predicts, as floats of shape (leaves, outputs): a number, or the class that it votes for."""
-    _, _, compact, leaves, _ = prepare(tree)
+    compact, leaves = prepare(tree).compact, prepare(tree).leaves
     if not tree.is_classifier:
         choices = leaves.value
     elif tree.n_outputs == 1:
@@ -73,11 +103,11 @@ def _predicting_leaves(compact: Compact, is_classifier: bool) -> Leaves:
         return compact.leaves
     values = compact.value[leaf_nodes(compact.child)].reshape(len(compact.leaves.weight), -1)
     if not is_classifier:
-        return NO_LEAVES._replace(value=values.ravel())
+        return compact.leaves._replace(value=values.ravel())
     is_first = np.arange(values.shape[1]) == values.argmax(axis=1)[:, None]
     leaf, column = np.nonzero((values != 0) | is_first)
     column = column[np.lexsort((~is_first[leaf, column], leaf))]
-    return NO_LEAVES._replace(
+    return compact.leaves._replace(
         weight=np.ones(len(values)),
         start=np.searchsorted(leaf, np.arange(len(values) + 1)).astype(np.int32),
         column=column.astype(np.int32),
@@ -119,66 +149,69 @@ def leaf_mark(tree: Pointer, leaf: int) -> int:
     return choose(start[leaf + 1] - start[leaf] == 1, ~column[start[leaf]], leaf)
 
 
-@helper
-def _key(value: float) -> np.uint32:
-    nearest = np.float32(value)
-    bits = single_bits(nearest)
-    return np.uint32((bits + ZERO_KEY if bits >= 0 else -bits) - (nearest > value))
-
-
 @lean_kernel
-def pack(addresses: np.ndarray, n_nodes: int, column_bits: int, split_depth: np.ndarray) -> int:
-    """Fill the packed nodes of the tree with this row of addresses, if it has room for them, and return its depth.
+def _measure_depths(row: np.ndarray, split_depth: np.ndarray) -> int:
+    """Note how many steps rows should take before a walk first looks for those that are done. Returns the depth.
 
     `split_depth` is scratch space with one entry for each split, and a last one that all leaves write to.
     """
-    tree = bare(addresses)
-    if tree[PACKED]:
-        _pack(tree, n_nodes, column_bits)
-    child, depth_of, deepest = pointer_at(tree[CHILD], np.int32), bare(split_depth), 0
+    child, n_samples = pointer_at(row[CHILD], np.int32), pointer_at(row[_LEAF_COLUMN.n_samples], np.int32)
+    n_nodes, depth_of, deepest, n_rows, n_steps = row[N_NODES], bare(split_depth), 0, 0, 0
     depth_of[0] = 0
     for node in range(1, n_nodes):
-        depth = depth_of[(node - 1) >> 1] + 1
+        depth, size = depth_of[(node - 1) >> 1] + 1, choose(child[node] < 0, n_samples[max(~child[node], 0)], 0)
         depth_of[choose(child[node] >= 0, child[node] >> 1, n_nodes >> 1)] = depth
-        deepest = max(deepest, depth)
+        deepest, n_rows, n_steps = max(deepest, depth), n_rows + size, n_steps + size * depth
+    mean = int(n_steps / max(n_rows, 1) + 0.5)
+    row[FIRST_STEPS] = deepest if deepest <= mean + 2 else max(mean - 2, 0)
     return deepest
 
 
-@helper
-def _pack(tree: Pointer, n_nodes: int, column_bits: int) -> None:
-    words, child, tests = pointer_at(tree[PACKED], np.uint32), pointer_at(tree[CHILD], np.int32), tests_at(tree)
-    words[0], words[1] = 0, ZERO_KEY + leaf_mark(tree, 0)
-    for node in range(n_nodes if n_nodes > 1 else 0):
+@lean_kernel
+def _pack_nodes(row: np.ndarray, n_levels: np.ndarray, column_bits: int, tables: np.ndarray, users: np.ndarray) -> bool:
+    """Fill the packed nodes and the tables. Returns whether the tree can be packed."""
+    tree, counts, cuts_codes = bare(row), bare(n_levels), False
+    words, child, tests = pointer_at(tree[WORDS], np.int64), pointer_at(tree[CHILD], np.int32), tests_at(tree)
+    words[0] = ZERO_KEY + leaf_mark(tree, 0)
+    for node in range(tree[N_NODES] if tree[N_NODES] > 1 else 0):
         # Whether a node is a leaf is a coin toss, so both forms are made for every node.
-        is_leaf, split, leaf = child[node] < 0, max(child[node], 0) >> 1, max(~child[node], 0)
-        link = (2 * child[node] + (not tests.missing_left[split])) << column_bits | tests.feature[split] + 1
-        words[2 * node] = choose(is_leaf, 2 * node << column_bits, link)
-        words[2 * node + 1] = choose(is_leaf, ZERO_KEY + leaf_mark(tree, leaf), _key(tests.threshold[split]))
-
-
-@wide_helper
-def _write_keys(values: Pointer, n: int, missing_key: int, keys: Pointer) -> np.int32:
-    """Returns 1 if a value is missing, plus 2 if one is infinite."""
-    found = np.int32(0)
-    keys[0] = LOWEST_KEY
-    for i in range(n):
-        keys[i + 1] = _key(values[i]) if values[i] == values[i] else np.uint32(missing_key)
-        found = np.int32(found | (values[i] != values[i]) | 2 * (abs(values[i]) == np.inf))
-    return found
+        split, leaf = max(child[node], 0) >> 1, max(~child[node], 0)
+        key_place = 2 * (tests.feature[split] + 1) + (not tests.missing_left[split])
+        cut = key_place << 63 - column_bits | child[node] << 32 | 2**32 - key_above(tests.threshold[split])
+        words[node] = choose(child[node] < 0, node << 32 | ZERO_KEY + leaf_mark(tree, leaf), cut)
+        cuts_codes |= (counts[tests.feature[split]] > 0) & (not len(tables) or tests.level_start[split] < 0)
+    # A tree from elsewhere may cut a column's codes as if they were numbers, but their keys are not those of numbers.
+    return not cuts_codes and (not len(tables) or _pack_categories(tree, counts, tables, bare(users)))
 
 
 @helper
-def pack_rows(values: Pointer, n_rows: int, n_features: int, column_bits: int, keys: Pointer) -> tuple[int, int]:
-    """Returns the length of a row of keys, or 0 if a value is infinite, and the bits of a link that say where in it."""
-    length, mask, row = n_features + 1, (1 << column_bits) - 1, 0
-    while row < n_rows:
-        found = _write_keys(ahead(values, row * n_features), n_features, LOWEST_KEY, ahead(keys, row * length))
-        if found > 1:
-            return 0, 0
-        if length > n_features + 1:
-            again = ahead(keys, row * length + (1 << column_bits))
-            _write_keys(ahead(values, row * n_features), n_features, TOP_KEY, again)
-        elif found:
-            length, mask, row = length + (1 << column_bits), 2 * mask + 1, -1
-        row += 1
-    return length, mask
+def _pack_categories(tree: Pointer, n_levels: Pointer, tables: np.ndarray, users: Pointer) -> bool:
+    """Give each category split its table and its offset. Returns whether the tables fit.
+
+    `users` starts as zeros. For each order and side, it notes 1 plus the node for which a table was made.
+    """
+    words, child, tests = pointer_at(tree[WORDS], np.int64), pointer_at(tree[CHILD], np.int32), tests_at(tree)
+    bits, n_entries = tree[POSITION_BITS], 0
+    for node in range(tree[N_NODES]):
+        split = max(child[node], 0) >> 1
+        if child[node] < 0 or tests.level_start[split] < 0:
+            continue
+        start, feature, missing_left = tests.level_start[split], tests.feature[split], tests.missing_left[split]
+        user = users[2 * start + missing_left] - 1
+        is_new = user < 0 or tests.feature[child[user] >> 1] != feature
+        number = -(-n_entries // TABLE_STEP) if is_new else (words[user] & TOP_KEY) >> bits
+        full_offset = (number + 1 << bits) - 1  # With this offset, every level in the table goes right.
+        if is_new:
+            users[2 * start + missing_left], n_entries = node + 1, number * TABLE_STEP + n_levels[feature] + 1
+            if n_entries >= len(tables):
+                return False
+            table, missing_key = ahead(bare(tables), number * TABLE_STEP), choose(missing_left != 0, 0, TOP_KEY)
+            table[0] = missing_key
+            for code in range(n_levels[feature]):
+                position = tests.level_position[start + code]
+                key = 2**32 - full_offset + 2 * position + 1  # Odd steps keep it from ever equalling a threshold's key.
+                table[code + 1] = choose(position < 0, missing_key, key) - (code + 1)
+        n_left = min(max(np.floor(tests.threshold[split]) + 1, 0), (1 << bits - 1) - 1)
+        words[node] = words[node] & ~TOP_KEY | full_offset - 2 * int(n_left)
+    tables[n_entries], tree[LAST_ENTRY] = 0, n_entries
+    return True

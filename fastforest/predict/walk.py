@@ -1,142 +1,54 @@
-"""Prediction: tiles of rows step through one tree together, without a branch that depends on a row."""
-
-from typing import Any, NamedTuple
+"""The kernels that add up a forest's predictions: for a block of rows tree by tree, and for one row all at once."""
 
 import numpy as np
 
-from fastforest.jit.decorators import helper, lean_kernel, piece, wide_helper
-from fastforest.jit.pointers import Pointer, ahead, bare, is_float64, pointer_at, prefetch
-from fastforest.predict.pack import (
-    CHILD,
-    LEVEL_START,
-    N_ADDRESSES,
-    OBLIQUE_START,
-    PACKED,
-    THRESHOLD,
-    ZERO_KEY,
-    leaf_mark,
-    leaves_at,
-    pack_rows,
-    tests_at,
-)
-from fastforest.tree.route import goes_right, tested_value
-
-TILE = 256
-STEPS = 4  # Rows take this many steps between two sweeps for those that have arrived.
+from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.pointers import Pointer, ahead, bare, pointer_at, prefetch
+from fastforest.predict.keys import DOUBLED, INFINITE, write_rows
+from fastforest.predict.pack import CHILD, FIRST_STEPS, N_NODES, ROW_LENGTH, WORDS, leaf_mark, leaves_at, tests_at
+from fastforest.predict.steps import exact_step, key_place, packed_at, packed_mark, packed_step
+from fastforest.predict.walkers import TILE, Tile, Walkers
 
 # What a walk adds up. MAJORITY counts votes only until the remaining trees cannot change the winner. LEAVES notes the
 # node that a row reaches, in one column for each tree.
 MEANS, SHARES, VOTES, MAJORITY, LEAVES = range(5)
+NODES_IN_LINE = 8  # of the processor's cache
 
 
-class Packed(NamedTuple):
-    """Trees of numeric cuts, in the form of `predict.pack`."""
-
-    column_bits: int
-    keys: Pointer  # room for the rows
-
-
-class Unpacked(NamedTuple):
-    """Any two-way trees, read from their compact form. Category splits and oblique splits need this."""
-
-    unused: int = 0
-
-
-class Rows(NamedTuple):
-    values: Pointer
-    n_features: int
-    length: int  # the length of a row as the walk reads it; 0 if a value is infinite
-    mask: int  # the bits of a link that say which key of the row to test
-
-
-class Tile(NamedTuple):
-    """The rows still under way: where each is, where its values start, and its place in the tile."""
-
-    nodes: Pointer
-    starts: Pointer
-    places: Pointer
-    ends: Pointer  # by place: the leaf node, once a row has arrived
-
-
-class Scratch(NamedTuple):
-    listed: Pointer  # the rows of the block that still need the trees
-    tile: Tile
-
-
-@piece
-def _read_rows(form: Any, X: np.ndarray) -> Rows:
-    length, mask = pack_rows(bare(X), X.shape[0], X.shape[1], form.column_bits, form.keys)
-    return Rows(bare(X), X.shape[1], length, mask)
-
-
-@_read_rows.register(Unpacked)
-def _read_unpacked_rows(form: Unpacked, X: np.ndarray) -> Rows:
-    return Rows(bare(X), X.shape[1], 0 if _has_infinity(bare(X), X.size) else X.shape[1], 0)
+@lean_kernel
+def walk_rows(walkers: Walkers, tile: Tile, n_trees: int, masks: np.ndarray, mode: int, out: np.ndarray) -> None:
+    """Add every tree's prediction to `out`. Unless `masks` is empty, it says for each tree which rows to walk."""
+    n, width, sums = len(out), out.shape[1], bare(out)
+    for number in range(n_trees):
+        if len(masks):
+            n = _list_marked(ahead(bare(masks), number * len(out)), len(out), tile.listed)
+        if (mode == MAJORITY) & (2 * number > n_trees) & ((number - n_trees // 2) % 4 == 1):
+            n = _drop_decided(tile.listed, n, sums, width, n_trees - number)
+        _walk_tree(walkers, tile, number, n, mode, sums, width)
 
 
 @helper
-def _step(form: Packed, tree: Pointer, words: Pointer, rows: Rows, start: int, node: int) -> int:
-    link, threshold = np.int64(words[2 * node]), words[2 * node + 1]
-    child, key = link >> (form.column_bits + 1 & 31), form.keys[start + (link & rows.mask)]
-    if is_float64(rows.values) and key == threshold:  # The keys are rounded, so the exact values must decide.
-        value = rows.values[start // rows.length * rows.n_features + (link & (1 << form.column_bits) - 1) - 1]
-        return child + (value > pointer_at(tree[THRESHOLD], np.float64)[child >> 1])
-    return child + (key > threshold)
-
-
-@helper
-def _step_all(form: Packed, tree: Pointer, rows: Rows, tile: Tile, n: int) -> None:
-    words = pointer_at(tree[PACKED], np.uint32)
-    for group in range((n + 3) // 4):
-        for i in range(4):
-            at = 4 * group + i
-            tile.nodes[at] = node = _step(form, tree, words, rows, tile.starts[at], tile.nodes[at])
-            prefetch(words, 2 * node)
-
-
-@piece
-def _walk_tile(form: Any, tree: Pointer, rows: Rows, tile: Tile, n: int) -> None:
-    nodes, starts, places, ends = tile
-    words = pointer_at(tree[PACKED], np.uint32)
-    while n:
-        for i in range(3):  # Rows step four at a time, so those past the end must stay in bounds.
-            nodes[n + i] = starts[n + i] = 0
-        for _ in range(STEPS):
-            _step_all(form, tree, rows, tile, n)
-        under_way = 0
-        for i in range(n):
-            start, place, node = starts[i], places[i], nodes[i]
-            ends[place], nodes[under_way], starts[under_way], places[under_way] = node, node, start, place
-            under_way += words[2 * node] & rows.mask != 0
-        n = under_way
-
-
-@_walk_tile.register(Unpacked)
-def _walk_unpacked_tile(form: Unpacked, tree: Pointer, rows: Rows, tile: Tile, n: int) -> None:
-    nodes, starts, places, ends = tile
-    child, values = pointer_at(tree[CHILD], np.int32), rows.values
-    tests = tests_at(tree)
-    for i in range(n):
-        nodes[i], ends[i] = child[0], 0  # Here `nodes` holds the first child, which also names the split.
-    while n and child[0] >= 0:
-        under_way = 0
-        for i in range(n):
-            split, start, place = nodes[i] >> 1, starts[i], places[i]
-            value = tested_value(tests, split, ahead(values, start), tree[LEVEL_START] != 0, tree[OBLIQUE_START] != 0)
-            ends[place] = node = nodes[i] + goes_right(tests, split, value)
-            nodes[under_way], starts[under_way], places[under_way] = child[node], start, place
-            under_way += child[node] >= 0
-        n = under_way
-
-
-@piece
-def _mark(form: Any, tree: Pointer, node: int) -> int:
-    return pointer_at(tree[PACKED], np.uint32)[2 * node + 1] - ZERO_KEY
-
-
-@_mark.register(Unpacked)
-def _unpacked_mark(form: Unpacked, tree: Pointer, node: int) -> int:
-    return leaf_mark(tree, ~pointer_at(tree[CHILD], np.int32)[node])
+def _walk_tree(walkers: Walkers, tile: Tile, number: int, n: int, mode: int, sums: Pointer, width: int) -> None:
+    tree = ahead(tile.forest, number * ROW_LENGTH)
+    n_lines = tree[N_NODES] // NODES_IN_LINE if tree[WORDS] else 0
+    for line in range(n_lines if n_lines < 2 * n else 0):  # The rows will read most lines, and in order is quicker.
+        prefetch(pointer_at(tree[WORDS], np.int64), line * NODES_IN_LINE)
+    for tile_number in range((n + TILE - 1) // TILE):
+        first = tile_number * TILE
+        size = n_left = min(TILE, n - first)
+        if tree[WORDS]:
+            n_left = walkers.packed.walk(tile, number, first, size)
+        else:
+            for place in range(size):
+                tile.places[place], tile.ends[place] = place, 0
+        if n_left:
+            walkers.exact.walk(tile, number, first, n_left)
+        for place in range(size):
+            own = ahead(sums, tile.listed[first + place] * width)
+            if mode == LEAVES:
+                own[number] = tile.ends[place]
+            else:
+                _add_leaf(tree, tile.marks[place], mode, own, width)
 
 
 @helper
@@ -170,52 +82,6 @@ def _drop_decided(rows: Pointer, n: int, votes: Pointer, width: int, trees_left:
     return undecided
 
 
-@wide_helper
-def _has_infinity(values: Pointer, n: int) -> bool:
-    found = False
-    for i in range(n):
-        found |= abs(values[i]) == np.inf
-    return found
-
-
-@helper
-def _walk_tree(
-    form: Any, tree: Pointer, rows: Rows, listed: Pointer, n: int, mode: int, sums: Pointer, width: int, tile: Tile
-) -> None:
-    for tile_number in range((n + TILE - 1) // TILE):
-        tile_rows, size = ahead(listed, tile_number * TILE), min(TILE, n - tile_number * TILE)
-        for i in range(size):
-            tile.nodes[i], tile.starts[i], tile.places[i] = 0, tile_rows[i] * rows.length, i
-        _walk_tile(form, tree, rows, tile, size)
-        for i in range(size):
-            if mode == LEAVES:
-                sums[tile_rows[i] * width] = tile.ends[i]
-            else:
-                _add_leaf(tree, _mark(form, tree, tile.ends[i]), mode, ahead(sums, tile_rows[i] * width), width)
-
-
-@lean_kernel
-def walk_rows(
-    form: Any, forest: np.ndarray, X: np.ndarray, masks: np.ndarray, mode: int, out: np.ndarray, scratch: Scratch
-) -> bool:
-    """Add every tree's prediction to `out`, tree by tree. Returns False at once if a value is infinite.
-
-    Unless `masks` is empty, it says for each tree which rows to walk. X has fewer than 2^29 elements.
-    """
-    form, (listed, tile), sums = bare(form), bare(scratch), bare(out)
-    rows, n, n_trees, width = _read_rows(form, X), len(X), len(forest), out.shape[1]
-    for row in range(n):
-        listed[row] = row
-    for number in range(n_trees if rows.length else 0):
-        if len(masks):
-            n = _list_marked(ahead(bare(masks), number * len(X)), len(X), listed)
-        if (mode == MAJORITY) & (2 * number > n_trees) & ((number - n_trees // 2) % 4 == 1):
-            n = _drop_decided(listed, n, sums, width, n_trees - number)
-        tree, first = ahead(bare(forest), number * N_ADDRESSES), number if mode == LEAVES else 0
-        _walk_tree(form, tree, rows, listed, n, mode, ahead(sums, first), width, tile)
-    return rows.length > 0
-
-
 @helper
 def _list_marked(mask: Pointer, n_rows: int, listed: Pointer) -> int:
     n = 0
@@ -225,37 +91,59 @@ def _list_marked(mask: Pointer, n_rows: int, listed: Pointer) -> int:
     return n
 
 
-@helper
-def _walk_trees(form: Packed, table: Pointer, rows: Rows, nodes: Pointer, trees: Pointer, n: int) -> None:
-    for number in range(n):
-        nodes[number], trees[number] = 0, number
-    while n:
-        under_way = 0
-        for i in range(n):
-            trees[under_way] = number = trees[i]
-            tree, node = ahead(table, number * N_ADDRESSES), nodes[number]
-            words = pointer_at(tree[PACKED], np.uint32)
-            nodes[number] = following = _step(form, tree, words, rows, 0, node)
-            prefetch(words, 2 * following)
-            under_way += following != node
-        n = under_way
-
-
 @lean_kernel
 def walk_one_row(
-    column_bits: int, forest: np.ndarray, X: np.ndarray, mode: int, out: np.ndarray, scratch: np.ndarray
+    forest: np.ndarray,
+    X: np.ndarray,
+    levels: np.ndarray | None,
+    bits: int,
+    mode: int,
+    out: np.ndarray,
+    room: np.ndarray,
 ) -> bool:
-    """`walk_rows` for the one row of X and packed trees. The trees step together, so that their cache misses overlap.
+    """`walk_rows` for one row of float64. The trees step together, so that their cache misses overlap.
 
-    `scratch` has room for two uint32 a tree, and then for the row's keys.
+    `levels` lists the columns with levels, if there are any, and `bits` is the `column_bits` of the nodes. `room` has
+    two uint32 for each tree, and then holds the row's keys. Returns False if a value is infinite.
     """
-    table, n_trees, nodes = bare(forest), len(forest), bare(scratch)
-    form = Packed(column_bits, ahead(nodes, 2 * n_trees))
-    rows = _read_rows(form, X)
-    if rows.length == 0:
+    table, n_trees, nodes = bare(forest), len(forest), bare(room)
+    listed, keys, n = ahead(nodes, n_trees), ahead(nodes, 2 * n_trees), 0
+    report = write_rows(X, levels, keys)
+    if report & INFINITE:
         return False
-    _walk_trees(form, table, rows, nodes, ahead(nodes, n_trees), n_trees)
     for number in range(n_trees):
-        tree = ahead(table, number * N_ADDRESSES)
-        _add_leaf(tree, _mark(form, tree, nodes[number]), mode, bare(out), out.size)
+        nodes[number], listed[n] = 0, number
+        n += table[number * ROW_LENGTH + WORDS] != 0
+    n_steps = table[FIRST_STEPS]
+    while n:
+        for _ in range(n_steps):  # Few trees are done so soon, so these rounds do not look for them.
+            for i in range(n):
+                _step_in_tree(table, listed[i], bits, report & DOUBLED, keys, nodes, levels)
+        under_way = n_steps = 0
+        for i in range(n):
+            listed[under_way] = number = listed[i]
+            under_way += _step_in_tree(table, number, bits, report & DOUBLED, keys, nodes, levels)
+        n = under_way
+
+    for number in range(n_trees):
+        tree, node = ahead(table, number * ROW_LENGTH), np.int64(nodes[number])
+        packed, child = packed_at(tree, bits, report & DOUBLED), pointer_at(tree[CHILD], np.int32)
+        if tree[WORDS] and not key_place(packed, node):
+            mark = packed_mark(packed, node)
+        else:
+            while child[node] >= 0:
+                node = exact_step(tree, tests_at(tree), bare(X), child[node])
+            mark = leaf_mark(tree, ~child[node])
+        _add_leaf(tree, mark, mode, bare(out), out.size)
     return True
+
+
+@helper
+def _step_in_tree(
+    table: Pointer, number: int, bits: int, is_doubled: int, keys: Pointer, nodes: Pointer, levels: np.ndarray | None
+) -> bool:
+    """Returns whether the row has moved."""
+    tree, node = packed_at(ahead(table, number * ROW_LENGTH), bits, is_doubled), nodes[number]
+    nodes[number] = following = packed_step(tree, keys, node, levels is not None, True)
+    prefetch(tree.words, following)
+    return following != node

@@ -85,26 +85,20 @@ TINY_MODULES = {
     "unrelated": "SIZE = 1\n",
     "helpers": """
         from fastforest.constants import FACTOR
-        from fastforest.jit.decorators import helper, piece
+        from fastforest.jit.decorators import helper
 
         @helper
         def scaled(number):
             return FACTOR * number
-
-        @piece
-        def area(shape):
-            return 0
     """,
     "shapes": """
-        from typing import NamedTuple
-        from fastforest.helpers import area
+        from fastforest.jit.records import Record
 
-        class Square(NamedTuple):
+        class Square(Record):
             side: int
 
-        @area.register(Square)
-        def area_of_square(shape):
-            return shape.side * shape.side
+            def area(self):
+                return self.side * self.side
     """,
     "kernels": """
         import numpy as np
@@ -117,7 +111,7 @@ TINY_MODULES = {
 
         @lean_kernel
         def measure(shapes):
-            return helpers.area(shapes[0])
+            return shapes[0].area()
 
         @lean_kernel
         def element(array, index):

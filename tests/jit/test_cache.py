@@ -11,7 +11,7 @@ from fastforest.jit import entries, processors
 from tests.jit.forks import TinyPackage
 
 SCALE = "call(scale, 21)"
-MEASURE = "from fastforest.shapes import Square; call(measure, (Square(3),))"
+MEASURE = "from fastforest.shapes import Square; call(measure, (Square(side=3),))"
 KERNELS = "from fastforest.kernels import *\n"
 needs_avx2 = pytest.mark.skipif(not processors.runs_here("x86-64-v3"), reason="this processor lacks x86-64-v3")
 
@@ -54,24 +54,15 @@ def test_neither_the_install_path_nor_dates_nor_other_modules_matter(tiny, tmp_p
         ("kernels", "scaled(number)", "scaled(number) + 1", SCALE, "43"),
         ("helpers", "FACTOR * number", "FACTOR + number", SCALE, "23"),
         ("constants", "2", "3", SCALE, "63"),
-        ("shapes", "shape.side * shape.side", "shape.side", MEASURE, "3"),
+        ("shapes", "self.side * self.side", "self.side", MEASURE, "3"),
         ("shapes", "Square", "Tile", MEASURE, "9"),
     ],
-    ids=["the kernel", "a helper", "a constant", "an argument's piece", "a renamed tuple"],
+    ids=["the kernel", "a helper", "a constant", "an argument's method", "a renamed class"],
 )
 def test_an_edit_is_compiled(tiny, module, old, new, script, answer):
     tiny.run(script)
     tiny.edit(module, old, new)
     assert tiny.run(script.replace(old, new) if old == "Square" else script) == f"{answer} compiled"
-
-
-def test_an_edit_to_a_piece_that_a_third_module_registers_is_compiled(tiny):
-    tiny.path("unrelated").write_text(
-        "from fastforest.shapes import *\n@area.register(Square)\ndef other_area(shape):\n    return 100\n"
-    )
-    assert tiny.run(f"import fastforest.unrelated; {MEASURE}") == "100 compiled"
-    tiny.edit("unrelated", "100", "200")
-    assert tiny.run(f"import fastforest.unrelated; {MEASURE}") == "200 compiled"
 
 
 def test_an_edit_to_the_base_of_an_arguments_class_is_compiled(tiny):
@@ -81,11 +72,11 @@ def test_an_edit_to_the_base_of_an_arguments_class_is_compiled(tiny):
         from fastforest.bases import Base
         from fastforest.unrelated import Tile
         Tile.__bases__ += (Base,)
-        call(measure, (Tile(3),))
+        call(measure, (Tile(side=3),))
     """
-    assert [tiny.run(script), tiny.run(script)] == ["0 compiled", "0 loaded"]
+    assert [tiny.run(script), tiny.run(script)] == ["9 compiled", "9 loaded"]
     tiny.edit("bases", "1", "2")
-    assert tiny.run(script) == "0 compiled"
+    assert tiny.run(script) == "9 compiled"
 
 
 def test_an_entry_is_named_by_the_source_as_it_was_imported(tiny):
@@ -236,14 +227,13 @@ sys.addaudithook(wait_for_all)
 
 def test_entries_from_different_processes_do_not_share_symbols(tiny):
     """Numba's names for these two would be equal: they hold a class's name but not its module, and a counter."""
-    tiny.path("other_shapes").write_text(tiny.path("shapes").read_text().replace("side * shape", "side + shape"))
+    tiny.path("other_shapes").write_text(tiny.path("shapes").read_text().replace("side * self", "side + self"))
     other = MEASURE.replace("shapes", "other_shapes")
     assert [tiny.run(MEASURE), tiny.run(other)] == ["9 compiled", "6 compiled"]
     both = """
         from fastforest import other_shapes, shapes
-        from fastforest.jit.decorators import entry_point
-        squares = [(module.Square(3),) for module in (shapes, other_shapes)]
-        print(*[entry_point(measure, square)(square) for square in squares], len(measure.stats.cache_hits))
+        squares = [(module.Square(side=3),) for module in (shapes, other_shapes)]
+        print(*[measure(square) for square in squares], len(measure.stats.cache_hits))
         loaded = measure.overloads.values()
         print(len({each.library.get_pointer_to_function(each.fndesc.llvm_func_name) for each in loaded}), "addresses")
     """
