@@ -30,7 +30,7 @@ class TableEncoder:
         self._rows: RowEncoder | None = None
 
     def encode(self, X: Any, owner: str, warn: Warn) -> Any:
-        if RowEncoder.suits(X, self.has_only_numbers) and (matrix := self._row_encoder().encode(X)) is not None:
+        if RowEncoder.suits(X) and (matrix := self._row_encoder().encode(X)) is not None:
             return matrix
         return self.encode_by_columns(X, owner, warn)
 

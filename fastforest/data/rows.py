@@ -3,7 +3,6 @@
 It calls the same conversions as the general path, and leaves every error and warning to that path.
 """
 
-import math
 from collections.abc import Iterable, Sequence
 from itertools import chain, cycle
 from operator import call
@@ -12,12 +11,12 @@ from typing import Any
 import numpy as np
 from narwhals import dependencies as libraries
 
-from fastforest.data.cells import EXACT_INTEGERS, TIMES
+from fastforest.data.cells import TIMES
 from fastforest.data.column_encoders import LevelEncoder, NumberEncoder
 from fastforest.data.misreads import FEWEST_BATCH_ROWS
+from fastforest.data.series import is_arrow_text, list_index
 
 _MOST_ROWS = FEWEST_BATCH_ROWS - 1  # Unseen levels are not counted here.
-_MOST_PANDAS_ROWS = 3  # Each row of a pandas frame costs about a fifth as much as all its columns do.
 
 
 class RowEncoder:
@@ -30,15 +29,13 @@ class RowEncoder:
         self.times = [j for j, encoder in enumerate(encoders) if encoder.kind in TIMES]
 
     @staticmethod
-    def suits(X: Any, has_only_numbers: bool) -> bool:
-        """Whether X is short, and of a sort that is quicker by rows. pandas gives a frame of numbers at once."""
+    def suits(X: Any) -> bool:
+        """Whether X is short, and of a sort that is quicker by rows."""
         if type(X) is dict:
             return True
         if type(X) is list:
             return len(X) <= _MOST_ROWS and set(map(type, X)) == {dict}
-        if libraries.is_pandas_dataframe(X):
-            return not has_only_numbers and len(X) <= _MOST_PANDAS_ROWS
-        return libraries.is_polars_dataframe(X) and len(X) <= _MOST_ROWS
+        return (libraries.is_pandas_dataframe(X) or libraries.is_polars_dataframe(X)) and len(X) <= _MOST_ROWS
 
     def encode(self, X: Any) -> np.ndarray | None:
         """The float64 matrix of an X that suits this path, or None where it needs the general path after all."""
@@ -58,7 +55,9 @@ class RowEncoder:
             return [map(record.__getitem__, self.keys) for record in X]
         if libraries.is_polars_dataframe(X):
             return self._polars_rows(X) if X.columns == self.labels else None
-        return [_pandas_row(X.iloc[row]) for row in range(len(X))] if X.columns.tolist() == self.labels else None
+        if list_index(X.columns) != self.labels:
+            return None
+        return list(zip(*map(_pandas_cells, X._iter_column_arrays()), strict=True))
 
     def _polars_rows(self, frame: Any) -> Sequence[Iterable]:
         polars = libraries.get_polars()
@@ -74,13 +73,14 @@ class RowEncoder:
         return rows
 
 
-def _pandas_row(row: Any) -> list:
-    """The cells of a row, to which pandas has given one dtype. It raises where that may have changed a value."""
-    dtype, cells = row.dtype, row.tolist()
-    if dtype.kind == "f":
-        is_exact = isinstance(dtype, np.dtype) and not any(EXACT_INTEGERS <= abs(cell) < math.inf for cell in cells)
-    else:
-        is_exact = dtype.kind == "O" or (isinstance(dtype, np.dtype) and dtype.kind in "iu")
-    if not is_exact:
-        raise ValueError
-    return cells
+def _pandas_cells(array: Any) -> list:
+    """The cells of a column, from the array that holds it. Arrow lists strings far quicker than pandas does."""
+    if type(array) is np.ndarray:
+        return list(array) if array.dtype.kind in "mM" else array.tolist()  # Python's own times lack nanoseconds.
+    dtype = array.dtype
+    if is_arrow_text(dtype):
+        return array.__arrow_array__().to_pylist()
+    if dtype.name == "category" and is_arrow_text((levels := dtype.categories.array).dtype):
+        texts = levels.__arrow_array__()
+        return [None if code < 0 else texts[code].as_py() for code in array.codes.tolist()]
+    return list(array)

@@ -93,7 +93,7 @@ def open_pandas_array(array: Any, reading: Reading) -> Column | Cells:
             used, codes = _used_codes(codes)
             levels = levels.take(used)
         return Cells(list_index(levels), codes, is_category=True, is_declared=True, is_ordered=bool(dtype.ordered))
-    if _is_arrow_text(dtype) or isinstance(dtype, pandas.ArrowDtype):
+    if is_arrow_text(dtype) or isinstance(dtype, pandas.ArrowDtype):
         return _open_arrow(array.__arrow_array__(), reading)
     if isinstance(dtype, pandas.DatetimeTZDtype):
         return open_array(array.tz_convert(None).to_numpy())
@@ -107,10 +107,10 @@ def open_pandas_array(array: Any, reading: Reading) -> Column | Cells:
 
 def list_index(index: Any) -> list:
     """Arrow lists its own strings several times as quickly as pandas does it."""
-    return index.array.__arrow_array__().to_pylist() if _is_arrow_text(index.dtype) else index.tolist()
+    return index.array.__arrow_array__().to_pylist() if is_arrow_text(index.dtype) else index.tolist()
 
 
-def _is_arrow_text(dtype: Any) -> bool:
+def is_arrow_text(dtype: Any) -> bool:
     return dtype.type is str and getattr(dtype, "storage", "python") != "python"
 
 

@@ -87,7 +87,8 @@ def _addresses(*arrays: np.ndarray) -> list[int]:
 
 def leaf_choices(tree: Tree) -> np.ndarray:
     """What each leaf predicts, as floats of shape (leaves, outputs): a number, or the class that it votes for."""
-    compact, leaves = prepare(tree).compact, prepare(tree).leaves
+    packed = prepare(tree)
+    compact, leaves = packed.compact, packed.leaves
     if not tree.is_classifier:
         choices = leaves.value
     elif tree.n_outputs == 1:

@@ -116,14 +116,25 @@ def test_short_frames_take_both_paths_alike():
         exact=pd.to_datetime([1, 1501] * 20),
         month=pd.period_range("2020-01", periods=40, freq="M"),
         code=[LARGE, LARGE - 1] * 20,
+        masked=pd.array([1.5, None] * 20, "Float32"),
+        masked_code=pd.array([LARGE - 1, None] * 20, "Int64"),
+        masked_flag=pd.array([True, None] * 20, "boolean"),
+        zoned=pd.to_datetime([1, None] * 20, utc=True).tz_convert("Asia/Tokyo"),
+        waits=pd.to_timedelta([1501, None] * 20),
+        days=pd.Categorical(pd.to_datetime([1501, None] * 20)),
+        mostly_zero=pd.arrays.SparseArray([0, 2.5] * 20),
+        arrow_text=pd.array(["a", None] * 20, pd.ArrowDtype(pa.string())),
+        arrow_time=pd.array([1501, None] * 20, pd.ArrowDtype(pa.timestamp("ns"))),
+        arrow_narrow=pd.array([0.1, None] * 20, pd.ArrowDtype(pa.float32())),
     )
     n_quick = 0
     for _ in range(250):
         part = frame[rng.choice(frame.columns, rng.choice([1, 2, 2, 3, 8]), replace=False)]
         marked = [name for name in part if name == "code" or rng.random() < 0.2]
         schema = learn_schema(part, categorical_features=marked, warn=None)[0]
-        rows = part.iloc[rng.choice(40, rng.integers(1, 4))]
-        for X in (rows, pl.from_pandas(rows), rows.to_dict("records")):
+        rows = part.iloc[rng.choice(40, rng.integers(1, 10))]
+        dense = rows.astype({"mostly_zero": float}) if "mostly_zero" in rows else rows
+        for X in (rows, pl.from_pandas(dense), rows.to_dict("records")):
             assert_paths_agree(schema, X)
             n_quick += schema._encoder._row_encoder().encode(X) is not None
     assert n_quick > 600
