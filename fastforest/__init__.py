@@ -1,6 +1,7 @@
 """Exact decision trees and random forests on flat arrays, compiled by Numba."""
 
 from fastforest import dask as dask  # not in __all__, where it would hide the user's own Dask
+from fastforest.analysis.boruta import BorutaSelector
 from fastforest.analysis.curve import oob_curve
 from fastforest.analysis.dependence import partial_dependence
 from fastforest.analysis.evaluation import evaluate
@@ -42,6 +43,7 @@ from fastforest.tree.tree import Tree
 
 __version__ = "0.1.0"
 __all__ = [
+    "BorutaSelector",
     "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",

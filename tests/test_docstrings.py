@@ -13,9 +13,18 @@ from fastforest.analysis.dependence import PartialDependence
 from fastforest.analysis.importance import Importances
 from fastforest.analysis.search import SearchResults
 from fastforest.analysis.shapley import ShapValues
+from fastforest.analysis.verdicts import Verdicts
 
 PUBLIC = [getattr(ff, name) for name in ff.__all__ if not name.endswith("Warning")]
-CLASSES = [*filter(inspect.isclass, PUBLIC), OobCurve, Importances, PartialDependence, SearchResults, ShapValues]
+CLASSES = [
+    *filter(inspect.isclass, PUBLIC),
+    OobCurve,
+    Importances,
+    PartialDependence,
+    SearchResults,
+    ShapValues,
+    Verdicts,
+]
 FUNCTIONS = [*filter(inspect.isfunction, PUBLIC), ff.dask.fit, ff.dask.predict, ff.dask.predict_proba]
 METHODS = {
     method

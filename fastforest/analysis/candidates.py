@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from fastforest.analysis.cut_short import Cut, predict_cut_short
+from fastforest.analysis.inputs import check_rows_to_spare
 from fastforest.analysis.progress import progress
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets, check_weights
@@ -92,6 +93,7 @@ def _first_of(family: Family) -> Any:
 def _read_table(forests: list[Any], X: Any, y: Any) -> _Table:
     first = forests[0]
     schema, matrix, targets = first._read_training(X, y, None)
+    check_rows_to_spare(matrix, "OOBSearch")
     n_drawn = max(count_features(forest.max_features, schema.n_features) for forest in forests)
     training = Training(schema, matrix, targets, first.n_jobs, n_drawn, for_random_cuts=first._splitter == "random")
     return _Table(schema, by_rows(matrix), targets, training)

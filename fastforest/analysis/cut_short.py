@@ -13,8 +13,8 @@ import numpy as np
 
 from fastforest.data.schema import Matrix
 from fastforest.estimators.out_of_bag import LeftOut
-from fastforest.jit.decorators import frozen, lean_kernel
-from fastforest.jit.pointers import ahead, bare, choose
+from fastforest.jit.decorators import frozen, helper, lean_kernel
+from fastforest.jit.pointers import ahead, bare, choose, prefetch
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.walk import LEAVES
@@ -23,6 +23,7 @@ from fastforest.tree.tree import Tree
 
 _MOST_CELLS = 1 << 23  # the most sums that one pass holds, unless a single cut needs more
 _TREES_PER_THREAD = 8
+_LOOK_AHEAD = 8
 
 
 class Cut(NamedTuple):
@@ -49,6 +50,13 @@ class _CutTree(NamedTuple):
     stand_ins: np.ndarray  # (nodes, cuts): where a row that reaches the node ends under each cut
     values: np.ndarray  # (nodes, width)
     choices: np.ndarray  # (nodes, outputs, or none in regression): the place in the width that the node votes for
+
+
+class _Reached(NamedTuple):
+    """The rows that a tree left out, and the node where each ends in the full tree."""
+
+    rows: np.ndarray
+    nodes: np.ndarray
 
 
 class _Totals(NamedTuple):
@@ -100,7 +108,10 @@ def _add_trees(
     trees = map_threads(partial(_cut_tree, cuts=frozen(cuts, np.int64)), part.trees, n_jobs)
 
     def add_block(rows: slice) -> None:  # Threads share out rows, so that every sum keeps the order of the trees.
-        block, scratch = _Totals(*(each[rows] for each in totals)), np.empty(rows.stop - rows.start + 1, np.int32)
+        block, scratch = (
+            _Totals(*(each[rows] for each in totals)),
+            _Reached(*np.empty((2, rows.stop - rows.start + 1), np.intp)),
+        )
         for number, (tree, mask) in enumerate(zip(trees, masks(rows), strict=True)):
             _add_tree(tree, frozen(mask), frozen(ends[rows]), number, scratch, block)
 
@@ -151,24 +162,40 @@ def _fill_cut_tree(
                 tree.stand_ins[left + 1, cut] = choose(is_split, left + 1, tree.stand_ins[node, cut])
 
 
+@helper
+def _add_rows(tree: _CutTree, reached: _Reached, n_rows: int, totals: _Totals, shape: tuple[int, int, int]) -> None:
+    n_cuts, width, n_outputs = shape
+    for i in range(n_rows):
+        later = min(i + _LOOK_AHEAD, n_rows - 1)  # Leaves come in no order, so their entries would miss the cache.
+        prefetch(tree.stand_ins, reached.nodes[later] * n_cuts)
+        prefetch(tree.values, reached.nodes[later] * width)
+        stand_ins = ahead(tree.stand_ins, reached.nodes[i] * n_cuts)
+        for cut in range(n_cuts):
+            node, cell = stand_ins[cut], (reached.rows[i] * n_cuts + cut) * width
+            for place in range(width):
+                totals.sums[cell + place] += tree.values[node * width + place]
+            for output in range(n_outputs):
+                totals.votes[cell + tree.choices[node * n_outputs + output]] += 1
+
+
 @lean_kernel
 def _add_tree(
-    tree: _CutTree, mask: np.ndarray, ends: np.ndarray, number: int, rows: np.ndarray, totals: _Totals
+    tree: _CutTree, mask: np.ndarray, ends: np.ndarray, number: int, reached: _Reached, totals: _Totals
 ) -> None:
     """Add one tree's predictions, under every cut, for the rows in the mask. `ends[:, number]` are their leaves."""
     n_rows, n_cuts, width, n_outputs = 0, tree.stand_ins.shape[1], tree.values.shape[1], tree.choices.shape[1]
     for row in range(len(mask)):
-        rows[n_rows] = row
+        reached.rows[n_rows] = row
         n_rows += mask[row]
-    values, choices, sums, votes = bare(tree.values), bare(tree.choices), bare(totals.sums), bare(totals.votes)
     for i in range(n_rows):
-        stand_ins = ahead(bare(tree.stand_ins), int(ends[rows[i], number]) * n_cuts)
-        for cut in range(n_cuts):
-            node, cell = stand_ins[cut], (rows[i] * n_cuts + cut) * width
-            for place in range(width):
-                sums[cell + place] += values[node * width + place]
-            for output in range(n_outputs):
-                votes[cell + choices[node * n_outputs + output]] += 1
+        reached.nodes[i] = int(ends[reached.rows[i], number])
+    # With constants for the two commonest shapes, the compiler removes the innermost loops.
+    if width == 1 and n_outputs == 0:
+        _add_rows(bare(tree), bare(reached), n_rows, bare(totals), (n_cuts, 1, 0))
+    elif width == 2 and n_outputs == 1:
+        _add_rows(bare(tree), bare(reached), n_rows, bare(totals), (n_cuts, 2, 1))
+    else:
+        _add_rows(bare(tree), bare(reached), n_rows, bare(totals), (n_cuts, width, n_outputs))
 
 
 @lean_kernel

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastforest.analysis.grids import decode, make_grid
+from fastforest.analysis.grids import decode, make_grid, name_point
 from fastforest.analysis.printing import Grid, Printed, count, format_number, printable, shorten, spread
 from fastforest.analysis.progress import map_with_progress
 from fastforest.analysis.sweeping import read_tree, sum_over_grid
@@ -141,11 +141,7 @@ class PartialDependence(Printed):
 
     def _grids(self) -> list[Grid]:
         def name_points(j: int, places: np.ndarray) -> list[str]:
-            is_number = self._schema.kind(j) == "number"
-            texts = (
-                format_number(x) if is_number else self._schema.format_value(j, x) for x in self._points[j][places]
-            )
-            return [shorten(printable(text), 24) for text in texts]
+            return [name_point(self._schema, j, point) for point in self._points[j][places]]
 
         (first, *second), names = self._points, list(map(printable, self.feature_names))
         title = f"Partial dependence on {' and '.join(names)}, over {count(len(self.individual), 'row')}"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastforest.analysis.printing import printable, shorten
 from fastforest.data.cells import BOOLEAN, DATETIME, TIMES, is_missing, show
 from fastforest.data.names import describe_column
 from fastforest.data.schema import Matrix, Schema
@@ -97,3 +98,10 @@ def decode(schema: Schema, j: int, points: np.ndarray) -> np.ndarray:
     if kind in TIMES:
         return points.astype(np.float64).round().astype("datetime64[us]" if kind == DATETIME else "timedelta64[us]")
     return points
+
+
+def name_point(schema: Schema, j: int, point: float) -> str:
+    """An encoded point as a short label."""
+    if np.isnan(point):
+        return "missing"
+    return f"{point:.7g}" if schema.kind(j) == "number" else shorten(printable(schema.format_value(j, point)), 24)

@@ -3,33 +3,34 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastforest.analysis.inputs import forest_ensemble, read_training_data
-from fastforest.analysis.printing import printable
+from fastforest.analysis.printing import Grid, Printed, count, format_number, printable, shorten
+from fastforest.analysis.progress import map_with_progress
 from fastforest.analysis.shuffling import Judge, Splits, add_shuffled_losses, new_tile
 from fastforest.data.schema import Matrix
 from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
 from fastforest.estimators.out_of_bag import left_out_by
 from fastforest.estimators.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
-from fastforest.jit.threads import map_threads
 from fastforest.predict.pack import leaf_choices, prepare
 from fastforest.tree.batches import dense_blocks
 from fastforest.tree.fields import TEST_TYPES, Tests
 from fastforest.tree.tree import Tree
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
-_BLOCK_BYTES = 1 << 18  # This many bytes of shuffled rows are still in the cache when the kernel reads them.
+_BLOCK_ROWS = 1 << 12  # Between two such blocks, a thread hears of Ctrl-C.
+_MOST_PRINTED = 20
 
 
-@dataclass(frozen=True, eq=False)
-class Importances:
+@dataclass(frozen=True, eq=False, repr=False)
+class Importances(Printed):
     """How much worse the trees predict their out-of-bag rows when one column is shuffled among those rows.
 
     Attributes
@@ -60,6 +61,35 @@ class Importances:
     feature_names: list[str]
     measure: str
 
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each column, in the order of X, with the `mean` and the `std` of its importance.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestRegressor, oob_permutation_importance
+        >>> X, y = [[0, x] for x in range(50)], range(50)
+        >>> oob_permutation_importance(RandomForestRegressor(9).fit(X, y), X, y).to_frame()["mean"].idxmax()
+        'x1'
+        """
+        import pandas as pd
+
+        columns = {"mean": self.importances_mean, "std": self.importances_std}
+        return pd.DataFrame(columns, pd.Index(self.feature_names, name="feature"))
+
+    def _order(self) -> np.ndarray:
+        return np.argsort(-self.importances_mean, kind="stable")
+
+    def _grids(self) -> list[Grid]:
+        shown, figures = self._order()[:_MOST_PRINTED], np.column_stack([self.importances_mean, self.importances_std])
+        rows = [[shorten(printable(self.feature_names[j])), *map(format_number, figures[j])] for j in shown]
+        title = f"{self.measure.capitalize()} when shuffled, over {count(self.importances.shape[1], 'tree')}"
+        title += f"; the first {len(rows)} of {len(figures):,} columns" * (len(rows) < len(figures))
+        return [Grid(title, ["", "mean", "std"], rows)]
+
     def plot(self, *, max_features: int | None = 20, ax: "Axes | None" = None) -> "Axes":
         """Draw a bar for each of the most important columns, with the standard deviation as whiskers.
 
@@ -83,10 +113,9 @@ class Importances:
         'increase of mean squared error when shuffled'
         """
         from fastforest.plot.axes import get_axes, text_style
+        from fastforest.plot.reports import first_features
 
-        if max_features is not None and (not isinstance(max_features, Integral) or max_features < 1):
-            raise ValueError(f"max_features must be a positive integer or None, not {max_features!r}.")
-        shown = np.argsort(-self.importances_mean, kind="stable")[:max_features]
+        shown = first_features(self._order(), max_features)
         ax = get_axes(ax, (6.4, min(1.2 + 0.25 * len(shown), 100)))
         places = np.arange(len(shown))[::-1]
         ax.barh(places, self.importances_mean[shown], xerr=self.importances_std[shown], error_kw={"linewidth": 0.8})
@@ -131,9 +160,9 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
         origin, seed = task
         return _rises(origin.tree, np.flatnonzero(left_out_by(origin) & has_weight), seed, matrix, targets, is_over)
 
-    tasks = zip(ensemble.origins, draw_seeds(random_state, len(ensemble.trees)), strict=True)
+    tasks = list(zip(ensemble.origins, draw_seeds(random_state, len(ensemble.trees)), strict=True))
     try:
-        results = map_threads(measure, tasks, forest.n_jobs)
+        results = map_with_progress(forest, measure, tasks, "tree")
     finally:
         is_over.set()  # After Ctrl-C, this stops the other threads in the middle of their trees.
     by_tree = [rises for rises in results if rises is not None]
@@ -166,23 +195,22 @@ def _rises(
     np.random.default_rng(seed).shuffle(order)
     judge = Judge(leaf_choices(tree).ravel(), targets[order].ravel(), tree.n_outputs, tree.is_classifier)
     tile = new_tile(len(rises), matrix.dtype)
-    for first, block in _overlapping_blocks(matrix, np.append(order, order[0])):
+    for first, block, rows in _overlapping_blocks(matrix, np.append(order, order[0])):
         if is_over.is_set():
             return None
-        add_shuffled_losses(splits, judge, block, first, tile, rises)
+        add_shuffled_losses(splits, judge, frozen(block).ravel(), rows * len(rises), first, tile, rises)
     return rises / len(judge.targets)
 
 
-def _overlapping_blocks(matrix: Matrix, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """These rows as dense blocks, each with the place of its first row, which is the last row of the block before."""
+def _overlapping_blocks(matrix: Matrix, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """These rows in runs that overlap by one: each run's place, a dense array, and the run's rows in that array."""
     if isinstance(matrix, np.ndarray):
-        size = _BLOCK_BYTES // matrix[0].nbytes + 1
-        for first in range(0, len(rows) - 1, size):
-            yield first, frozen(matrix.take(rows[first : first + size + 1], axis=0))
+        for first in range(0, len(rows) - 1, _BLOCK_ROWS):
+            yield first, matrix, rows[first : first + _BLOCK_ROWS + 1]
         return
     last = None
     for places, block in dense_blocks(matrix[rows], slice(0, len(rows))):
         if last is not None:
-            yield places.start - 1, frozen([last, block[0]])
-        yield places.start, block
+            yield places.start - 1, np.array([last, block[0]]), np.arange(2)
+        yield places.start, block, np.arange(len(block))
         last = block[-1].copy()

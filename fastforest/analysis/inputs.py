@@ -26,6 +26,11 @@ def forest_ensemble(forest: Any, caller: str) -> Ensemble:
     return ensemble_of(forest)
 
 
+def check_rows_to_spare(matrix: Matrix, caller: str) -> None:
+    if matrix.shape[0] == 1:
+        raise ValueError(f"{caller} needs rows to leave out of bag, but X has only 1 sample.")
+
+
 def shared_sampling(ensemble: Ensemble, caller: str) -> Sampling:
     """The first tree's sampling, if all the trees drew samples from the same data."""
     samplings = [origin and origin.sampling for origin in ensemble.origins]

@@ -3,12 +3,13 @@
 import functools
 import itertools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import roots_legendre
 
+from fastforest.analysis.printing import Grid, Printed, count, format_number, printable, shorten
 from fastforest.analysis.shapley_kernels import Game, Rule, explain_rows, mark_needed, new_path, survey
 from fastforest.data.schema import Schema
 from fastforest.estimators.base import Model, ensemble_of
@@ -20,9 +21,13 @@ from fastforest.tree.batches import CALL_STEPS, short_blocks
 from fastforest.tree.compact import leaf_nodes
 from fastforest.tree.tree import Tree
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Column = tuple[int, int]  # an output and one of its classes; the class is 0 in regression
 _POINTS = 32  # One pass over a tree takes at most this many quadrature points, which bounds the memory for a deep tree.
 _BLOCK_TILES = 64
+_PRINTED_FEATURES, _PRINTED_OUTPUTS = 20, 6
 _DAY = 86_400e6  # in microseconds
 _TREES_PER_THREAD = 2  # This many trees are held in expanded form at a time.
 
@@ -41,8 +46,8 @@ class _Time(float):
         return self.text
 
 
-@dataclass(frozen=True, eq=False)
-class ShapValues:
+@dataclass(frozen=True, eq=False, repr=False)
+class ShapValues(Printed):
     """Each column's part in each prediction, as `shap_values` returns it.
 
     `values.sum(axis=1) + base_values` is the model's `predict_proba`, or a regressor's `predict`.
@@ -74,6 +79,44 @@ class ShapValues:
     feature_names: list[str]
     output_names: list[str] | None
     _schema: Schema = field(repr=False)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """`values`, with a row for each row of X. With classes or outputs, those are the first level of the columns.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeClassifier, shap_values
+        >>> result = shap_values(DecisionTreeClassifier().fit([[0], [1]], ["a", "b"]), [[1]])
+        >>> result.to_frame()["b"].round(9).to_dict("list")
+        {'x0': [0.5]}
+        """
+        import pandas as pd
+
+        if self.values.ndim == 2:
+            return pd.DataFrame(self.values, columns=self.feature_names)
+        columns = pd.MultiIndex.from_product([self._outputs(), self.feature_names], names=["output", "feature"])
+        return pd.DataFrame(self.values.transpose(0, 2, 1).reshape(len(self.values), -1), columns=columns)
+
+    def _outputs(self) -> list[str]:
+        if self.values.ndim == 2:
+            return ["prediction"]
+        return self.output_names or [f"y{output}" for output in range(self.values.shape[2])]
+
+    def _grids(self) -> list[Grid]:
+        n_rows, n_features = self.values.shape[:2]
+        table = (self.values[0] if n_rows == 1 else np.abs(self.values).mean(axis=0)).reshape(n_features, -1)
+        order = np.argsort(-np.abs(table).sum(axis=1), kind="stable")[:_PRINTED_FEATURES]
+        shown = table[order, :_PRINTED_OUTPUTS]
+        names = (shorten(printable(self.feature_names[j])) for j in order)
+        rows = [[name, *map(format_number, row)] for name, row in zip(names, shown, strict=True)]
+        title = f"{'SHAP values' if n_rows == 1 else 'Mean absolute SHAP values'} of {count(n_rows, 'row')}"
+        if shown.size < table.size:
+            title += f" ({len(shown)} x {shown.shape[1]} of {n_features} x {table.shape[1]} values)"
+        return [Grid(title, ["", *(shorten(printable(name), 24) for name in self._outputs()[:_PRINTED_OUTPUTS])], rows)]
 
     def to_shap(self) -> Any:
         """The same as a `shap.Explanation`, for the plots of the shap package, which must be installed.

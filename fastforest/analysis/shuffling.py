@@ -36,6 +36,13 @@ class Walks(NamedTuple):
     column: Pointer  # the column that the walk takes from the next row
 
 
+class Rows(NamedTuple):
+    """Rows of X in their shuffled order. They are read where they lie, since a tree tests few cells of a wide row."""
+
+    X: Pointer
+    starts: Pointer  # of each row in X
+
+
 class Tile(NamedTuple):
     n_rows: int
     n_features: int
@@ -56,8 +63,9 @@ def new_tile(n_features: int, dtype: np.dtype) -> Tile:
 
 
 @helper
-def _plain_turn(tree: Splits, split: int, row: Pointer) -> int:
-    return goes_right(tree.tests, split, tested_value(tree.tests, split, row, tree.has_levels, False))
+def _plain_turn(tree: Splits, split: int, rows: Rows, row: int) -> int:
+    cells = ahead(rows.X, rows.starts[row])
+    return goes_right(tree.tests, split, tested_value(tree.tests, split, cells, tree.has_levels, False))
 
 
 @helper
@@ -66,10 +74,10 @@ def _is_oblique(tree: Splits, split: int) -> bool:
 
 
 @helper
-def _oblique_turn(tree: Splits, tile: Tile, split: int, row: Pointer, column: int) -> int:
+def _oblique_turn(tree: Splits, tile: Tile, split: int, rows: Rows, row: int, column: int) -> int:
     for term in range(tree.tests.oblique_start[split], tree.tests.oblique_start[split + 1]):
         feature = tree.tests.oblique_feature[term]
-        tile.mixed[feature] = row[feature + tile.n_features * (feature == column)]
+        tile.mixed[feature] = rows.X[rows.starts[row + (feature == column)] + feature]
     return goes_right(tree.tests, split, tested_value(tree.tests, split, tile.mixed, False, True))
 
 
@@ -84,7 +92,7 @@ def _note_detour(tile: Tile, n_detours: int, child: int, row: int, column: int, 
 
 
 @helper
-def _walk_rows(tree: Splits, tile: Tile, rows: Pointer, n: int) -> int:
+def _walk_rows(tree: Splits, tile: Tile, rows: Rows, n: int) -> int:
     """Step `n` rows to their leaves, and list their detours. Returns how many there are."""
     n_detours = 0
     for row in range(n):
@@ -93,16 +101,16 @@ def _walk_rows(tree: Splits, tile: Tile, rows: Pointer, n: int) -> int:
         n_left = 0
         for i in range(n):
             row = tile.under_way[i]
-            child, own = tile.ends[row], ahead(rows, row * tile.n_features)
+            child = tile.ends[row]
             split = child >> 1
             if _is_oblique(tree, split):
-                turn = _oblique_turn(tree, tile, split, own, -1)
+                turn = _oblique_turn(tree, tile, split, rows, row, -1)
                 for term in range(tree.tests.oblique_start[split], tree.tests.oblique_start[split + 1]):
                     column = tree.tests.oblique_feature[term]
-                    other = _oblique_turn(tree, tile, split, own, column)
+                    other = _oblique_turn(tree, tile, split, rows, row, column)
                     n_detours = _note_detour(tile, n_detours, tree.child[child + other], row, column, other != turn)
             else:
-                turn, other = _plain_turn(tree, split, own), _plain_turn(tree, split, ahead(own, tile.n_features))
+                turn, other = _plain_turn(tree, split, rows, row), _plain_turn(tree, split, rows, row + 1)
                 column = tree.tests.feature[split]
                 n_detours = _note_detour(tile, n_detours, tree.child[child + other], row, column, other != turn)
             child = tree.child[child + turn]
@@ -113,7 +121,7 @@ def _walk_rows(tree: Splits, tile: Tile, rows: Pointer, n: int) -> int:
 
 
 @helper
-def _walk_detours(tree: Splits, tile: Tile, rows: Pointer, n_detours: int) -> None:
+def _walk_detours(tree: Splits, tile: Tile, rows: Rows, n_detours: int) -> None:
     detours, n = tile.detours, 0
     for detour in range(n_detours):
         tile.under_way[n] = detour
@@ -125,10 +133,9 @@ def _walk_detours(tree: Splits, tile: Tile, rows: Pointer, n_detours: int) -> No
             child, column, row = detours.child[detour], detours.column[detour], detours.row[detour]
             split = child >> 1
             if _is_oblique(tree, split):
-                turn = _oblique_turn(tree, tile, split, ahead(rows, row * tile.n_features), column)
+                turn = _oblique_turn(tree, tile, split, rows, row, column)
             else:
-                row += tree.tests.feature[split] == column
-                turn = _plain_turn(tree, split, ahead(rows, row * tile.n_features))
+                turn = _plain_turn(tree, split, rows, row + (tree.tests.feature[split] == column))
             child = tree.child[child + turn]
             detours.child[detour], tile.under_way[n_left] = child, detour
             n_left += child >= 0
@@ -146,16 +153,16 @@ def _loss(judge: Judge, leaf: int, row: int) -> float:
 
 @lean_kernel
 def add_shuffled_losses(
-    tree: Splits, scorer: Judge, X: np.ndarray, first: int, scratch: Tile, rises: np.ndarray
+    tree: Splits, scorer: Judge, X: np.ndarray, starts: np.ndarray, first: int, scratch: Tile, rises: np.ndarray
 ) -> None:
-    """Add to each column's rise how much the loss of all rows of X but the last grows. The root is a split.
+    """Add to each column's rise how much the loss grows, for the rows at all of `starts` but the last.
 
-    `first` is the place of X's first row among the targets.
+    X is flat, the root is a split, and `first` is the place of the first row among the targets.
     """
     judge, tile = bare(scorer), bare(scratch)
-    for start in range(0, len(X) - 1, tile.n_rows):
-        rows = ahead(bare(X), start * tile.n_features)
-        n_detours = _walk_rows(bare(tree), tile, rows, min(tile.n_rows, len(X) - 1 - start))
+    for start in range(0, len(starts) - 1, tile.n_rows):
+        rows = Rows(bare(X), ahead(bare(starts), start))
+        n_detours = _walk_rows(bare(tree), tile, rows, min(tile.n_rows, len(starts) - 1 - start))
         _walk_detours(bare(tree), tile, rows, n_detours)
         for detour in range(n_detours):
             row, column = tile.detours.row[detour], tile.detours.column[detour]

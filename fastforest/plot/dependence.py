@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastforest.analysis.grids import name_point
 from fastforest.analysis.printing import printable, shorten, spread, text_width
 from fastforest.data.schema import Schema
 from fastforest.plot.axes import add_legend, get_axes, text_style
@@ -20,8 +21,7 @@ class _GridScale:
     def __init__(self, schema: Schema, column: int, points: np.ndarray) -> None:
         self.name, self.scale = schema.name(column), None
         if schema.kind(column) in ("category", "boolean") or np.isnan(points).all():
-            names = ("missing" if np.isnan(x) else schema.format_value(column, x) for x in points)
-            self.names = [shorten(printable(name), 24) for name in names]
+            self.names = [name_point(schema, column, point) for point in points]
             self.order = self.places = np.arange(len(points))
             self.edges = np.arange(len(points) + 1) - 0.5
             self.is_joined = np.zeros(len(points), bool)

@@ -1,17 +1,19 @@
-"""The pictures of `evaluate`'s reports."""
+"""The pictures of `evaluate`'s reports, and of Boruta's."""
 
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastforest.analysis.confusion import MOST_PRINTED, format_count
-from fastforest.analysis.printing import shorten, text_width
-from fastforest.plot.axes import axes_size, get_axes, text_style
+from fastforest.analysis.printing import printable, shorten, text_width
+from fastforest.plot.axes import add_legend, axes_size, get_axes, text_style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_NAMED = 60  # With more classes than this, the axes show their numbers instead of their names.
+_BOX_COLOURS = {"confirmed": "#009e73", "tentative": "#e69f00", "rejected": "#d55e00", "shadow": "#999999"}
 
 
 def plot_confusion_matrix(counts: np.ndarray, names: list[str], ax: "Axes | None") -> "Axes":
@@ -49,4 +51,28 @@ def plot_predictions(true: np.ndarray, predicted: np.ndarray, ax: "Axes | None")
     limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.plot(limits, limits, color="grey", linewidth=1, linestyle="--")
     ax.set(xlim=limits, ylim=limits, aspect="equal", xlabel="true value", ylabel="predicted value")
+    return ax
+
+
+def first_features(order: np.ndarray, max_features: Any) -> np.ndarray:
+    """The columns that a plot has room for."""
+    if max_features is not None and (not isinstance(max_features, Integral) or int(max_features) < 1):
+        raise ValueError(f"max_features must be a positive integer or None, not {max_features!r}.")
+    return order[:max_features]
+
+
+def plot_z_scores(boxes: list[tuple[str, str, np.ndarray]], ax: "Axes | None") -> "Axes":
+    """Draw each (name, decision, Z-scores) from the top down: a line over the range, and a bar over the middle half."""
+    ax, handles = get_axes(ax, (6.4, min(1.4 + 0.25 * len(boxes), 100))), {}
+    for place, (_, decision, scores) in enumerate(boxes):
+        least, low, median, high, most = np.quantile(scores, [0, 0.25, 0.5, 0.75, 1])
+        colour = _BOX_COLOURS[decision]
+        ax.plot([least, most], [-place, -place], color=colour, linewidth=1)
+        (handles[decision],) = ax.barh(-place, high - low, left=low, height=0.6, color=colour)
+        ax.plot([median, median], [-place - 0.3, -place + 0.3], color="black", linewidth=1)
+    ax.use_sticky_edges = False
+    ax.axvline(median, color=_BOX_COLOURS["shadow"], linestyle="--", linewidth=0.8)  # The last box is the shadow's.
+    ax.set_yticks(-np.arange(len(boxes)), [shorten(printable(name)) for name, _, _ in boxes], **text_style())
+    ax.set_xlabel("Z-score of the permutation importance")
+    add_legend(ax, list(handles.values()), handles, loc="lower right")
     return ax
