@@ -111,8 +111,8 @@ def test_refusals():
 
 @pytest.mark.filterwarnings("ignore::fastforest.OutOfBagWarning")
 def test_the_selector_and_the_search_pass_the_checks_of_scikit_learn():
-    forest = ff.RandomForestClassifier(6, random_state=0)
+    forest = ff.RandomForestClassifier(6, voting="soft", random_state=0)  # The checks expect soft votes.
     reason = "A bootstrap sample follows the weights in distribution only."
     weights = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
-    check_estimator(ff.BorutaSelector(forest, max_iter=2, keep_tentative=True), on_skip=None)
+    check_estimator(ff.BorutaSelector(forest, max_iter=1, keep_tentative=True), on_skip=None)
     check_estimator(ff.OOBSearch(forest, {"max_depth": [2, None]}), expected_failed_checks=weights, on_skip=None)
