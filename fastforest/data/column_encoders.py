@@ -102,7 +102,7 @@ class _Encoder:
         return kind == self.kind or (kind in (NUMBER, BOOLEAN) and self.kind in (NUMBER, BOOLEAN, MISSING))
 
     def _convert_some(self, cells: Cells, positions: np.ndarray) -> np.ndarray:
-        """`convert` of the values at these positions. An error names the first row that holds the value."""
+        """`convert` of the values at these positions. An error names the first row that cannot be converted."""
         convert: Callable[[Any], float] = self.convert
         if cells.codes is None:
             check_cell_types(cells.values, self.subject)
@@ -111,12 +111,21 @@ class _Encoder:
         try:
             for position in positions.tolist():
                 converted.append(convert(cells.values[position]))
-        except BadCell as error:
-            position = positions[len(converted)]
-            row = position if cells.codes is None else np.argmax(cells.codes == position)
-            problem, remedy = error.args
-            raise ValueError(f"{problem} in row {row}. {remedy}") from None
+        except BadCell:
+            raise self._first_error(cells, positions[len(converted) :]) from None
         return np.array(converted, dtype=np.float64)
+
+    def _first_error(self, cells: Cells, suspects: np.ndarray) -> ValueError:
+        """A library lists the distinct values in an order of its own, so they are tried again in that of the rows."""
+        codes = np.arange(len(cells.values)) if cells.codes is None else cells.codes
+        positions, first_rows = np.unique(codes, return_index=True)
+        for row in np.sort(first_rows[np.isin(positions, suspects)]).tolist():
+            try:
+                self.convert(cells.values[codes[row]])
+            except BadCell as error:
+                problem, remedy = error.args
+                return ValueError(f"{problem} in row {row}. {remedy}")
+        raise AssertionError("One of the suspects has failed before.")
 
 
 class NumberEncoder(_Encoder):

@@ -9,6 +9,7 @@ from fastforest.data.cells import BOOLEAN, NUMBER
 from fastforest.data.columns import Cells, Column, factorize_present, infer_kind, open_array
 
 _PANDAS_EXTENSIONS = ("pandas.interval", "pandas.period")  # the names of these dtypes in Arrow and Polars
+_FEW_ROWS = 1000  # Python looks up so many strings in the time that Polars takes to plan how to find the distinct ones.
 
 
 class Reading(NamedTuple):
@@ -122,6 +123,8 @@ def _open_polars(series: Any, reading: Reading) -> Column | Cells:
         if not series.null_count():
             return open_array(series.to_numpy())
         return open_array(np.ma.array(series.fill_null(strategy="zero").to_numpy(), mask=series.is_null().to_numpy()))
+    if reading.used_levels_only and len(series) < _FEW_ROWS and dtype in (polars.String, polars.Categorical):
+        return Cells(series.to_list())
     if dtype == polars.String:
         levels = [level for level in series.unique().to_list() if level is not None]
         return Cells(levels, _polars_codes(series.cast(polars.Enum(levels))))

@@ -154,3 +154,13 @@ def test_threads_share_a_schema_from_its_first_use():
                 assert_array_equal(np.vstack(list(pool.map(fresh.encode, records))), matrix)
     finally:
         sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+@pytest.mark.parametrize("cells", [["Oslo", None, "4.0", "", "Rome"], [" Oslo", " Lima", "4"], ["Oslo", "1.0"]])
+@pytest.mark.parametrize("n_repeats", [10, 500])
+def test_short_and_long_polars_columns_are_read_as_pandas_columns_are(dtype, cells, n_repeats):
+    frame = pd.DataFrame({"c": cells * n_repeats})
+    for fitted in (["Oslo", "Lima", "4", "1", "01"], [1.5, 2.5]):
+        encode = learn_schema(pd.DataFrame({"c": fitted}))[0]._encoder.encode
+        assert outcome(encode, pl.from_pandas(frame).cast(dtype)) == outcome(encode, frame)
