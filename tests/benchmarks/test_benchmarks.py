@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numba import njit
 
-from benchmarks import cases, chart, libraries, measure, race, report, scaling, variants
+from benchmarks import cases, chart, libraries, measure, race, report, scaling, serving, variants
 from benchmarks.gil import held_share
 from benchmarks.measure import Limits
 
@@ -109,3 +109,12 @@ def test_a_race_from_a_file_to_the_chart(table, tmp_path, capsys):
         assert result["model_bytes"] > 500
     chart.main([str(output)])
     assert output.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_serving_prints_each_comparison(table, capsys):
+    options = ["--trees", "3", "--repeats", "1", "--turn", "0.001", "--peers", "scikit-learn", "ONNX Runtime"]
+    serving.main(["--cases", str(table), *options])
+    output = capsys.readouterr().out
+    assert output.count("geometric mean") == 5
+    assert "over ONNX Runtime" in output
+    assert serving.ratios_of({"fastforest": 2, "scikit-learn": 30, "YDF": 10}) == {"over the faster peer": 5}
