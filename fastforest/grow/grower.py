@@ -123,7 +123,7 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
         n_nodes=2 * n_leaves,
         is_constrained=is_constrained,
     )
-    criterion, draft = CRITERIA[recipe.criterion](problem), _new_draft(n_rows, n_leaves)
+    criterion, draft = CRITERIA[recipe.criterion].variant_for(problem)(problem), _new_draft(n_rows, n_leaves)
     matrix = Matrix(training.matrix.data[:, None] if training.is_sparse else training.matrix)
     splitter = new_splitter(training, recipe, problem, criterion, limits, matrix)
     for kind in splitter.kinds:

@@ -18,6 +18,7 @@ from fastforest.grow.splits.levels import Levels
 from fastforest.grow.splits.oblique import DrawnDirections, LearnedDirections
 from fastforest.grow.splits.random_cuts import RandomCuts
 from fastforest.grow.splits.responses import Responses
+from fastforest.jit.lanes import LANES
 
 
 def new_splitter(
@@ -29,7 +30,7 @@ def new_splitter(
         "criterion": criterion,
         "draws": FeatureDraws(training.n_features, recipe.feature_weights, is_best_first=bool(recipe.max_leaves)),
         "block": Block(limits, n_rows, criterion.most_cells, n_owners=n_drawn * is_sparse, has_keys=has_keys),
-        "split": Split(keys=np.empty(n_rows, np.int32)),
+        "split": Split(keys=np.empty(n_rows + LANES, np.int32)),
     }
     if is_sparse:
         entries = Entries(training.matrix, training.by_row, training.used_columns, n_rows, n_drawn)

@@ -32,9 +32,7 @@ class AbsoluteError(Criterion):
     offsets: Floats  # by place: the target less the node's median
     weights: Floats  # by place
     middles: Int64s  # of each output: the median's place
-    balances: (
-        Floats  # of each output: the weight above the median less that up to it, and the same for weight times offset
-    )
+    balances: Floats  # of each output: the weight above the median less the rest, and so for weight times offset
     totals: Floats  # of each output: weight times offset
     error: float  # weight times impurity, summed over the outputs
     spread: float  # the largest offset
@@ -82,12 +80,8 @@ class AbsoluteError(Criterion):
         self.node_impurities[node.number] = self.error / node.weight / self.n_outputs
 
     def _sort_targets(self, node: Node, output: int) -> None:
-        ranks, at, lowest, highest = (
-            ahead(self.table_ranks, output * self.n_table_rows),
-            output * self.stride,
-            POSITION,
-            0,
-        )
+        ranks, at = ahead(self.table_ranks, output * self.n_table_rows), output * self.stride
+        lowest, highest = POSITION, 0
         for i in range(node.n):
             rank = ranks[node.rows[i]] + 0
             self.words[i], lowest, highest = rank << 32 | i, min(lowest, rank), max(highest, rank)
@@ -168,7 +162,7 @@ class AbsoluteError(Criterion):
                 self.medians[2 * cut + is_right] = offsets[middle] / 2 + offsets[upper] / 2
 
     def _keep_best(self, node: Node, block: Block, lane: int) -> None:
-        """Many cuts gain nothing where targets repeat. Squared error breaks the ties, or single rows would peel off."""
+        """Many cuts gain nothing where targets repeat. Squared error ranks those, or single rows would peel off."""
         limits, keys, sign = block.limits, self.keys, pick(block.signs, lane)
         mean, left_weight, excess = self.totals[0] / node.weight, 0.0, 0.0
         for i in range(node.n - 1):
@@ -177,7 +171,8 @@ class AbsoluteError(Criterion):
             excess += self.weights[place] * (self.offsets[place] - mean)
             right_weight = max(node.weight - left_weight, node.weight * ROUNDING)
             squares = excess / left_weight * (excess / self.spread) * (node.weight / right_weight)
-            score = max(self.error * (1 - _NOISE) - self.errors[i], 0.0) + TIE_BREAK * min(squares, self.error)
+            gain = max(self.error * (1 - _NOISE) - self.errors[i], 0.0)
+            score = gain + TIE_BREAK * (self.error if gain > 0 else min(squares, self.error))
             is_cut = (keys[i] != keys[i + 1]) & (keys[i] >= pick(block.lowest_cut, lane))
             is_cut &= leaves_enough(i + 1, node.n, limits.min_leaf_rows)
             is_cut &= (score > block.best_scores[lane]) & (min(left_weight, right_weight) >= limits.min_leaf_weight)

@@ -29,7 +29,7 @@ class Criterion(Record):
     impurity_label: ClassVar[str]  # what pictures call the impurity
     in_scikit_learn: ClassVar = ""  # the nearest criterion there, if it lacks this one
     measure: ClassVar = "stored"  # how a `Compact` tree of one output works its impurities out from its leaves
-    ON_DEMAND = ("search", "search_runs", "to_ratios")
+    ON_DEMAND: ClassVar[tuple[str, ...]] = ("search", "search_runs", "to_ratios")
 
     n_outputs: int
     table_targets: Floats
@@ -55,6 +55,11 @@ class Criterion(Record):
             node_values=np.empty(n_nodes * n_outputs * width),
             node_impurities=np.empty(n_nodes),
         )
+
+    @classmethod
+    def variant_for(cls, problem: Problem) -> type["Criterion"]:
+        """The class itself, or one of its variants that is compiled for such problems only."""
+        return cls
 
     @classmethod
     def check_targets(cls, targets: np.ndarray, in_forest: bool) -> None:

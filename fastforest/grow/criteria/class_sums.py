@@ -4,11 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastforest.grow.criteria.base import Problem, padded
+from fastforest.grow.criteria.base import Criterion, Problem, padded
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Draft, Node
-from fastforest.grow.search.block import Block
-from fastforest.grow.search.cuts import Bucket
+from fastforest.grow.search.cuts import Bucket, Layout, buckets_of
 from fastforest.grow.search.sorting import by_position
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import (
@@ -40,6 +39,7 @@ class ClassSums(SumsCriterion):
 
     task = "classes"
     SKIPS_SECOND_CLASS: ClassVar = False  # whether the score of two classes follows from the first alone
+    TwoClasses: ClassVar[type["ClassSums"]]
 
     n_mixed: int  # the outputs that have more than one class in the node
     first_labels: Int32s  # of each of those, and then the number of labels
@@ -51,9 +51,20 @@ class ClassSums(SumsCriterion):
     label_of_class: Int32s  # This holds -1 between two nodes.
     codes: Floats
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not cls.is_variant:  # These hold in every node that is searched, since a pure one is not.
+            skips = int(cls.SKIPS_SECOND_CLASS)
+            counts = {"n_outputs": 1, "width": 2, "n_mixed": 1, "cells_per_bucket": 2, "n_channels": 2 - skips}
+            cls.add_variant("TwoClasses", channel_shift=skips, **counts)
+
+    @classmethod
+    def variant_for(cls, problem: Problem) -> type[Criterion]:
+        return cls.TwoClasses if (problem.targets.shape[1], problem.n_classes) == (1, 2) else cls
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        stride, most_labels = padded(problem.n_rows), self.n_outputs * min(problem.n_classes, problem.n_rows)
+        stride, most_labels = padded(problem.n_rows), self.n_outputs * min(problem.n_classes, problem.n_rows + 1)
         self.fill(
             has_sums=True,
             most_cells=most_labels,
@@ -69,17 +80,9 @@ class ClassSums(SumsCriterion):
         )
 
     def summarise(self, node: Node) -> None:
-        n_labels, self.n_mixed = 0, 0
+        n_labels = n_mixed = 0
         for output in range(self.n_outputs):
-            codes, labels = (
-                self.output_targets(node, output, self.codes),
-                ahead(self.labels, self.n_mixed * self.stride),
-            )
-            present = _present_classes(codes, node.n) if self.width < 32 else -1
-            if count_lanes(present) <= _FEW_CLASSES:
-                self._tally_by_class(node, codes, labels, n_labels, present)
-            else:
-                self._tally_by_row(node, codes, labels, n_labels)
+            self._tally(node, self.output_targets(node, output, self.codes), n_mixed, n_labels)
             if output == 0:
                 node.weight = 0.0
                 for label in range(self.n_present):
@@ -87,15 +90,41 @@ class ClassSums(SumsCriterion):
             if self.stores_nodes:
                 self._store_output(node, output, n_labels)
             if self.n_present > 1:
-                n_labels, self.n_mixed = n_labels + self.n_present, self.n_mixed + 1
-                self.first_labels[self.n_mixed] = n_labels
+                n_labels, n_mixed = n_labels + self.n_present, n_mixed + 1
+                self.first_labels[n_mixed] = n_labels
         node.is_settled = n_labels == 0
+        if node.is_settled:
+            return
         for label in range(n_labels):
             self.rates[label] = self.totals[label] / node.weight
-        self.channel_shift = self.SKIPS_SECOND_CLASS & (n_labels == 2 * self.n_mixed)
+        self.n_mixed, self.channel_shift = n_mixed, self.SKIPS_SECOND_CLASS & (n_labels == 2 * n_mixed)
         self.n_channels, self.cells_per_bucket = n_labels >> self.channel_shift, n_labels
-        self.row_norm = (2.0 - self.channel_shift) * self.n_mixed
+        self.row_norm = (2.0 - self.channel_shift) * n_mixed
         node.gain_scale = self.scale(node) / self.n_outputs  # type: ignore[attr-defined]
+
+    def _tally(self, node: Node, codes: Pointer, n_mixed: int, first: int) -> None:
+        """Label the classes of one output from `first` on, and add up their weights."""
+        labels = ahead(self.labels, n_mixed * self.stride)
+        if self.width == 2:
+            self._tally_two(node, codes, labels, first)
+            return
+        present = _present_classes(codes, node.n) if self.width < 32 else -1
+        if count_lanes(present) <= _FEW_CLASSES:
+            self._tally_by_class(node, codes, labels, first, present)
+        else:
+            self._tally_by_row(node, codes, labels, first)
+
+    def _tally_two(self, node: Node, codes: Pointer, labels: Pointer, first: int) -> None:
+        zeros = ones = floats(0.0)
+        for group in range((node.n + LANES - 1) // LANES):
+            at = group * LANES
+            weights, is_one = where(lane_numbers() < node.n - at, load(node.weights, at), 0.0), load(codes, at) > 0.0
+            zeros, ones = zeros + where(is_one, 0.0, weights), ones + where(is_one, weights, 0.0)
+            store(labels, at, where(is_one, ints(first + 1), first))
+        zero_total, one_total = lane_sum(zeros), lane_sum(ones)
+        self.n_present = (zero_total > 0) + (one_total > 0)
+        self.classes[first], self.totals[first] = zero_total == 0, zero_total if zero_total > 0 else one_total
+        self.classes[first + 1], self.totals[first + 1] = 1, one_total
 
     def _tally_by_class(self, node: Node, codes: Pointer, labels: Pointer, first: int, present: int) -> None:
         self.n_present = count_lanes(present)
@@ -154,7 +183,7 @@ class ClassSums(SumsCriterion):
         draft.start[draft.n_leaves + 1] = start + self.n_present
 
     def first_amount(self, node: Node, position: int) -> float:
-        return node.weights[position] * (self.labels[position] == 0)
+        return node.weights[position] * (1 - self.labels[position])
 
     def add_row(self, node: Node, sums: Pointer, position: int, mask: Lanes) -> None:
         """Add one row to the lanes of a mask."""
@@ -168,21 +197,25 @@ class ClassSums(SumsCriterion):
         label = 0
         for output in range(self.n_mixed):
             labels = by_position(ahead(self.labels, output * self.stride), positions, node.n)
-            while label < self.first_labels[output + 1]:
+            while label < self._labels_up_to(output):
                 store(sums, label * LANES, load(sums, label * LANES) + where(labels == label, weights, 0.0))
                 label += 1 << self.channel_shift
 
-    def fill_histogram(self, node: Node, block: Block, cells: Pointer, shift: Lanes, n_lanes: int) -> None:
-        low, bucket_size = block.low, self.cells_per_bucket * LANES
+    def _labels_up_to(self, output: int) -> int:
+        return 2 * output + 2 if self.width == 2 else self.first_labels[output + 1]
+
+    def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: Layout) -> None:
         for output in range(self.n_mixed):
             labels = ahead(self.labels, output * self.stride)
+            starts, next_starts = layout.lanes, layout.lanes + layout.second_copy
             for i in range(node.n):
-                places = ((load(block.keys, i * LANES) - low) >> shift) * bucket_size + lane_numbers()
-                add_at(ahead(cells, labels[i] * LANES), places, (node.weights[i],), n_lanes)
+                places = buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + starts
+                add_at(ahead(cells, labels[i] * LANES), places, (node.weights[i],), layout.n_lanes)
+                starts, next_starts = next_starts, starts
 
     def accumulate(self, before: Pointer, cells: Pointer) -> Lanes:
         """Turn a bucket's cells into the sums up to its end. Returns its weight."""
-        weights, n_first = floats(0.0), self.first_labels[1]
+        weights, n_first = floats(0.0), self._labels_up_to(0)
         for label in range(self.cells_per_bucket):
             inside = load(cells, label * LANES)
             if label < n_first:

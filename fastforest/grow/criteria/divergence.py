@@ -16,7 +16,7 @@ Where O is near E, k is 0 and nothing cancels. So the result is good to about 14
 import math
 
 from fastforest.jit.decorators import helper
-from fastforest.jit.lanes import Lanes, maximum, scale_near
+from fastforest.jit.lanes import Lanes, maximum, multiply_add, scale_near
 
 _LOG_2 = math.log(2)
 _TINY = 1e-150  # The floors keep the exponents in range. Below them a sum counts as zero to within rounding.
@@ -35,11 +35,11 @@ def divergence(expected: Lanes, excess: Lanes) -> Lanes:
     s = gap / (observed + near)
     z = s * s
     z2 = z * z
-    z4 = z2 * z2
-    # The terms are grouped in pairs, so that their multiplications need not wait for each other.
-    first = (2 / 3 + 2 / 5 * z) + (2 / 7 + 2 / 9 * z) * z2
-    later = (2 / 11 + 2 / 13 * z) + (2 / 15 + 2 / 17 * z) * z2 + 2 / 19 * z4
-    return s * gap + observed * (s * z * (first + later * z4) + doublings * _LOG_2) - step
+    # The terms are grouped, so that their multiplications need not wait for each other.
+    first = multiply_add(multiply_add(z, 2 / 9, 2 / 7), z2, multiply_add(z, 2 / 5, 2 / 3))
+    later = multiply_add(multiply_add(z2, 2 / 19, multiply_add(z, 2 / 17, 2 / 15)), z2, multiply_add(z, 2 / 13, 2 / 11))
+    logarithm = multiply_add(s * z, multiply_add(later, z2 * z2, first), doublings * _LOG_2)
+    return multiply_add(observed, logarithm, multiply_add(s, gap, 0.0 - step))
 
 
 @helper

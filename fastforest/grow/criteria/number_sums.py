@@ -1,12 +1,13 @@
 """The sums of a regressor: a channel holds one output's weighted residuals about the node's mean."""
 
+from typing import ClassVar
+
 import numpy as np
 
-from fastforest.grow.criteria.base import Problem, padded
+from fastforest.grow.criteria.base import Criterion, Problem, padded
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Node
-from fastforest.grow.search.block import Block
-from fastforest.grow.search.cuts import Bucket
+from fastforest.grow.search.cuts import Bucket, Layout, buckets_of
 from fastforest.grow.search.sorting import by_position
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import (
@@ -42,6 +43,7 @@ class NumberSums(SumsCriterion):
     """
 
     task = "numbers"
+    OneOutput: ClassVar[type["NumberSums"]]
 
     residuals: Floats  # of each position, times its weight, output after output
     stride: int
@@ -49,6 +51,15 @@ class NumberSums(SumsCriterion):
     lowest: Floats
     highest: Floats
     drifts: Floats  # by row of the sums: the size of the residuals' total, which is zero but for rounding
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not cls.is_variant:
+            cls.add_variant("OneOutput", n_outputs=1, n_channels=1, channel_shift=2, cells_per_bucket=ROWS)
+
+    @classmethod
+    def variant_for(cls, problem: Problem) -> type[Criterion]:
+        return cls.OneOutput if problem.targets.shape[1] == 1 else cls
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -71,9 +82,8 @@ class NumberSums(SumsCriterion):
     def summarise(self, node: Node) -> None:
         widest = 0.0
         for output in range(self.n_outputs):
-            self._find_mean(
-                node, output, self.output_targets(node, output, ahead(self.residuals, output * self.stride))
-            )
+            room = ahead(self.residuals, output * self.stride)
+            self._find_mean(node, output, self.output_targets(node, output, room))
             widest = max(widest, self.highest[output] - self.lowest[output])
         node.value, node.is_settled, self.unit = self.means[0], widest == 0, max(widest, 1e-300)
         if self.stores_nodes:
@@ -139,13 +149,15 @@ class NumberSums(SumsCriterion):
             at, residuals = ROWS * output * LANES, ahead(self.residuals, output * self.stride)
             store(sums, at, load(sums, at) + by_position(residuals, positions, node.n))
 
-    def fill_histogram(self, node: Node, block: Block, cells: Pointer, shift: Lanes, n_lanes: int) -> None:
-        low, bucket_size = block.low, self.cells_per_bucket * LANES
+    def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: Layout) -> None:
         for output in range(self.n_channels):
             residuals, own = ahead(self.residuals, output * self.stride), ahead(cells, ROWS * output * LANES)
+            starts, next_starts = layout.lanes * 2, layout.lanes * 2 + layout.second_copy
             for i in range(node.n):
-                places = ((load(block.keys, i * LANES) - low) >> shift) * bucket_size + lane_numbers() * 2
-                add_at(ahead(own, (residuals[i] < 0) * 2 * LANES), places, (node.weights[i], residuals[i]), n_lanes)
+                places = buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + starts
+                side = ahead(own, (residuals[i] < 0) * 2 * LANES)
+                add_at(side, places, (node.weights[i], residuals[i]), layout.n_lanes)
+                starts, next_starts = next_starts, starts
 
     def accumulate(self, before: Pointer, cells: Pointer) -> Lanes:
         """Turn a bucket's cells into the sums up to its end. Returns its weight."""

@@ -58,7 +58,7 @@ class Block(Record):
         staged_keys, staged_weights, staged_signs = np.zeros((3, LANES))
         super().__init__(
             limits=limits,
-            keys=aligned_zeros(n_rows * LANES * has_keys, np.int32),
+            keys=aligned_zeros((n_rows + LANES) * LANES * has_keys, np.int32),
             best_scores=best_scores,
             best_keys=best_keys,
             best_weights=best_weights,

@@ -70,6 +70,11 @@ class RankedColumns(Columns):
             for i in range(n):
                 bits = gather(self.by_column, starts + sizes * rows[i])
                 low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
+        elif can_shuffle(ranks) and row_bytes <= WINDOW and n_uncached <= 0:
+            words, shifts = offsets >> 2, shifts + (offsets & 3) * 8
+            for i in range(n):
+                bits = _shuffle_out(ahead(ranks, rows[i] * row_bytes), WINDOW, words, shifts)
+                low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
         elif can_shuffle(ranks) and row_bytes <= SHORT_ROW:
             words, shifts = offsets >> 2, shifts + (offsets & 3) * 8
             for i in range(n):

@@ -18,8 +18,11 @@ from fastforest.jit.lanes import (
     Lanes,
     add_at,
     bit_lengths,
+    chosen_first,
+    count_lanes,
     first_lane,
     floats,
+    gather_near,
     ints,
     lane_bits,
     lane_mask,
@@ -34,6 +37,7 @@ from fastforest.jit.lanes import (
 from fastforest.jit.pointers import Pointer, ahead, bit_length
 
 EXACT_CELLS_PER_ROW = 4  # A histogram of single keys beats sorting while it has no more cells than this.
+ROWS_PER_COPIED_CELL = 4  # With more rows than this, a second copy of the histogram pays for itself.
 
 
 class Cuts(NamedTuple):
@@ -50,6 +54,21 @@ class Grid(NamedTuple):
     shift: Lanes
     last: Lanes  # the bucket of the highest key
     n_buckets: int
+
+
+class Layout(NamedTuple):
+    """How a histogram is filled. The active lanes come first here, so that the others cost nothing."""
+
+    lanes: Lanes  # the block's lane for each of these
+    n_lanes: int
+    low: Lanes
+    shift: Lanes
+    second_copy: int  # Every other row is added this many cells further on, so that it need not wait for the last.
+
+
+@helper
+def buckets_of(keys: Pointer, position: int, layout: Layout) -> Lanes:
+    return (gather_near(keys, position * LANES, layout.lanes) - layout.low) >> layout.shift
 
 
 class Bucket(NamedTuple):
@@ -111,18 +130,22 @@ def _keep_better(block: Block, cuts: Cuts) -> None:
 @helper
 def _search_two_keys(criterion: Any, node: Node, block: Block) -> Cuts:
     """Random cuts and flags offer one cut each, whose sums take one pass."""
-    weights, first_sum, n_left = floats(0.0), floats(0.0), ints(0)
-    criterion.clear(block.sums)
-    for i in range(node.n):
-        goes_left = load(block.keys, i * LANES) == block.low
-        weights += where(goes_left, floats(node.weights[i]), 0.0)
-        n_left += where(goes_left, ints(1), 0)
-        if criterion.n_channels == 1:
-            first_sum += where(goes_left, floats(criterion.first_amount(node, i)), 0.0)
-        else:
-            criterion.add_row(node, block.sums, i, goes_left)
+    weights, n_left = floats(0.0), ints(0)
     if criterion.n_channels == 1:
+        first_sum = floats(0.0)
+        for i in range(node.n):
+            goes_left = load(block.keys, i * LANES) == block.low
+            weights = where(goes_left, weights + node.weights[i], weights)
+            first_sum = where(goes_left, first_sum + criterion.first_amount(node, i), first_sum)
+            n_left += where(goes_left, ints(1), 0)
         store(block.sums, 0, first_sum)
+    else:
+        criterion.clear(block.sums)
+        for i in range(node.n):
+            goes_left = load(block.keys, i * LANES) == block.low
+            weights = where(goes_left, weights + node.weights[i], weights)
+            criterion.add_row(node, block.sums, i, goes_left)
+            n_left += where(goes_left, ints(1), 0)
     valid = leaves_enough(n_left, node.n, block.limits.min_leaf_rows)
     return _offer(_no_cuts(), criterion, node, block, valid, block.low, block.sums, weights)
 
@@ -151,11 +174,26 @@ def _sums_before(criterion: Any, block: Block, bucket: int) -> Pointer:
 
 
 @helper
+def _fill_histogram(criterion: Any, node: Node, block: Block, grid: Grid) -> None:
+    n_rows = (grid.n_buckets + 1) * criterion.cells_per_bucket
+    second_copy = n_rows * ((node.n > ROWS_PER_COPIED_CELL * n_rows) & (2 * n_rows <= block.n_cells))
+    for row in range(n_rows + second_copy):
+        store(block.cells, row * LANES, floats(0.0))
+    lanes = chosen_first(block.active)
+    store(block.words, 0, block.low)
+    store(block.words, LANES, grid.shift)
+    low, shift = gather_near(block.words, 0, lanes), gather_near(block.words, LANES, lanes)
+    layout = Layout(lanes, count_lanes(block.active), low, shift, second_copy * LANES)
+    criterion.fill_histogram(node, block.keys, _sums_before(criterion, block, 1), layout)
+    for row in range(second_copy):
+        total = load(block.cells, row * LANES) + load(block.cells, (second_copy + row) * LANES)
+        store(block.cells, row * LANES, total)
+
+
+@helper
 def _search_edges(criterion: Any, node: Node, block: Block, grid: Grid) -> Cuts:
     """Fill the histogram, turn it into running sums, and score the cut after each bucket."""
-    for row in range((grid.n_buckets + 1) * criterion.cells_per_bucket):
-        store(block.cells, row * LANES, floats(0.0))
-    criterion.fill_histogram(node, block, _sums_before(criterion, block, 1), grid.shift, bit_length(block.active))
+    _fill_histogram(criterion, node, block, grid)
     if block.limits.min_leaf_rows > 1:
         _count_rows(node, block, grid)
     best, left_weights = _no_cuts(), floats(0.0)
@@ -215,12 +253,8 @@ def _sort_promising(node: Node, block: Block, lane: int, shift: int) -> int:
 
     Missing values and zeros pile up at the ends. The lowest key needs no sorting, and no cut comes after the highest.
     """
-    values, positions, keys, promising = (
-        block.column.values,
-        block.column.positions,
-        ahead(block.keys, lane),
-        block.words,
-    )
+    values, positions = block.column.values, block.column.positions
+    keys, promising = ahead(block.keys, lane), block.words
     low, high, count, n_lowest = pick(block.low, lane), pick(block.high, lane), 0, 0
     for i in range(node.n):
         positions[count] = i

@@ -22,6 +22,7 @@ from fastforest.jit.lanes import (
     ints,
     lane_bits,
     lane_mask,
+    lane_numbers,
     lane_sum,
     largest,
     load,
@@ -29,7 +30,7 @@ from fastforest.jit.lanes import (
     store,
     where,
 )
-from fastforest.jit.pointers import bit_length, is_raised
+from fastforest.jit.pointers import ahead, bit_length, is_raised
 from fastforest.jit.records import IntLanes, Record, virtual
 
 
@@ -156,13 +157,12 @@ class Splitter(Record):
         lane = first_lane(lane_bits(merits >= level))
         split.feature, split.merit, split.score = pick(block.features, lane), top, block.best_scores[lane]
         split.key, split.left_weight = int(block.best_keys[lane]), block.best_weights[lane]
-        split.threshold, split.missing_key = pick(block.thresholds, lane), -1
-        for i in range(node.n):
-            split.keys[i] = block.keys[i * LANES + lane]
+        split.threshold, split.missing_key, stand_in = pick(block.thresholds, lane), -1, -1
         if self.has_missing >> lane & 1:
             stand_in = pick(self.stand_ins, lane)
             split.missing_key = stand_in if self.missing_go_left >> lane & 1 else HIGHEST_KEY - 1
-            for i in range(node.n):
-                split.keys[i] = split.missing_key if split.keys[i] == stand_in else split.keys[i]
+        for group in range((node.n + LANES - 1) // LANES):
+            keys = gather(ahead(block.keys, group * LANES * LANES + lane), lane_numbers() * LANES)
+            store(split.keys, group * LANES, where(keys == stand_in, split.missing_key, keys))
         for number in range(self.n_kinds):
             self.kinds[number].keep(lane, split)
