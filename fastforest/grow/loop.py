@@ -11,11 +11,12 @@ from fastforest.grow.node import Draft, Limits, Node
 from fastforest.grow.partition import Bag, partition
 from fastforest.grow.search.features import Splitter
 from fastforest.jit.decorators import helper, lean_kernel
-from fastforest.jit.pointers import ahead, is_raised, value_at
+from fastforest.jit.pointers import ahead, is_raised, prefetch_value, value_at
 from fastforest.jit.random import branch_seed
 from fastforest.jit.records import Floats, Int32s, Record
 
 GROWN, CANCELLED, OUT_OF_ROOM = range(3)
+MIDPOINT_DELAY = 2  # A threshold takes two reads far into X, so it is set this many splits after they were asked for.
 
 
 class Workspace(Record):
@@ -64,6 +65,9 @@ def grow_tree(work: Workspace, seed: int) -> int:
         frontier.top -= N_FIELDS
         pending = ahead(frontier.stack, frontier.top)
         start, node_seed = pending[START], pending[SEED]
+        if (pending[N_ROWS] == 1) & (not work.criterion.stores_nodes):
+            _record_single_row(work, pending[NUMBER], start)
+            continue
         node.depth, node.random[0] = pending[DEPTH], node_seed
         _summarise(work, pending[NUMBER], start, pending[N_ROWS])
 
@@ -85,7 +89,8 @@ def grow_tree(work: Workspace, seed: int) -> int:
         draft.n_leaves += 1
     if is_raised(limits.cancelled):  # The last search may have stopped halfway.
         return CANCELLED
-    _set_midpoints(draft, work.matrix)
+    for test in range(max(draft.n_splits - MIDPOINT_DELAY, 0), draft.n_splits):
+        _set_midpoint(draft, work.matrix, test)
     return GROWN
 
 
@@ -101,6 +106,18 @@ def _take_sample(work: Workspace) -> int:
     work.limits.min_leaf_weight = work.min_leaf_share * total
     work.limits.min_gain = work.min_impurity_decrease * total * (1 - 1e-12)  # An equal gain may round below the limit.
     return n
+
+
+@helper
+def _record_single_row(work: Workspace, number: int, start: int) -> None:
+    """Up to half of all nodes hold one row, and such a leaf is the same for every criterion."""
+    draft, leaf, weight, target = work.draft, work.draft.n_leaves, work.weights[start], work.targets[start]
+    draft.child[number], draft.n_samples[leaf], draft.weight[leaf], draft.n_leaves = ~leaf, 1, weight, leaf + 1
+    if work.criterion.has_classes:
+        entry = draft.start[leaf]
+        draft.column[entry], draft.value[entry], draft.start[leaf + 1] = target, weight, entry + 1
+    else:
+        draft.value[leaf], draft.impurity[leaf] = target, 0.0
 
 
 @helper
@@ -134,6 +151,10 @@ def _split(work: Workspace, start: int, seed: int) -> bool:
     draft.feature[test] = split.feature
     draft.threshold[test] = math.inf if split.above_key == split.missing_key else split.threshold
     draft.neighbours[2 * test], draft.neighbours[2 * test + 1] = split.below_row, split.above_row
+    prefetch_value(work.matrix, split.below_row, split.feature)
+    prefetch_value(work.matrix, split.above_row, split.feature)
+    if test >= MIDPOINT_DELAY:
+        _set_midpoint(draft, work.matrix, test - MIDPOINT_DELAY)
     if split.missing_key < 0:  # The node saw no missing value, so any later one follows the heavier child.
         draft.missing_left[test] = 2 * split.left_weight > node.weight
     else:
@@ -162,10 +183,8 @@ def _bound_children(work: Workspace, left: int, start: int, n_left: int, n_right
 
 
 @helper
-def _set_midpoints(draft: Draft, matrix: Matrix) -> None:
-    """Each midpoint takes two reads far into X. Made all at once, these reads wait for memory together."""
-    for test in range(draft.n_splits):
-        if np.isnan(draft.threshold[test]):
-            below = value_at(matrix, draft.neighbours[2 * test], draft.feature[test])
-            above = value_at(matrix, draft.neighbours[2 * test + 1], draft.feature[test])
-            draft.threshold[test] = between(below, above, 0.5)
+def _set_midpoint(draft: Draft, matrix: Matrix, test: int) -> None:
+    if np.isnan(draft.threshold[test]):
+        below = value_at(matrix, draft.neighbours[2 * test], draft.feature[test])
+        above = value_at(matrix, draft.neighbours[2 * test + 1], draft.feature[test])
+        draft.threshold[test] = between(below, above, 0.5)

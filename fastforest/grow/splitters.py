@@ -51,11 +51,8 @@ def _new_columns(training: Training, recipe: Recipe, matrix: Matrix, n_rows: int
 def _new_kinds(
     training: Training, recipe: Recipe, problem: Problem, columns: Columns, matrix: Matrix
 ) -> tuple[SplitKind, ...]:
-    n_levels, n_rows, responses = (
-        training.n_levels,
-        problem.n_rows,
-        (problem.targets, problem.n_classes, problem.n_rows),
-    )
+    n_levels, n_rows = training.n_levels, problem.n_rows
+    responses = problem.targets, problem.n_classes, n_rows
     kinds: list[SplitKind] = []
     if n_levels.any():
         kinds.append(Levels(n_levels, columns, Responses(*responses), n_rows, recipe.in_forest, recipe.is_random))

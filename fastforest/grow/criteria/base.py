@@ -32,6 +32,7 @@ class Criterion(Record):
     ON_DEMAND: ClassVar[tuple[str, ...]] = ("search", "search_runs", "to_ratios")
 
     n_outputs: int
+    has_classes: bool
     table_targets: Floats
     most_cells: int  # that one bucket of a histogram can need
     has_sums: bool  # whether `search_runs` exists
@@ -49,6 +50,7 @@ class Criterion(Record):
         n_nodes = problem.n_nodes if stores_nodes else 0
         super().__init__(
             n_outputs=n_outputs,
+            has_classes=problem.n_classes > 0,
             table_targets=problem.targets,
             stores_nodes=stores_nodes,
             width=width,

@@ -85,7 +85,7 @@ def search_lanes(criterion: Any, node: Node, block: Block) -> None:
     spans = where(lane_mask(block.active), block.high - block.low, 0)
     widest, n_cells = largest(spans), criterion.cells_per_bucket
     has_few_keys = (widest < MAX_BUCKETS) & (widest * n_cells < min(EXACT_CELLS_PER_ROW * node.n, block.n_cells // 2))
-    if widest == 1:
+    if (widest == 1) | (node.n == 2):
         _keep_better(block, _search_two_keys(criterion, node, block))
     elif (not has_few_keys) & (node.n <= NETWORK_ROWS) & (bit_length(widest) + bit_length(node.n - 1) < 32):
         _keep_better(block, _search_sorted(criterion, node, block))
@@ -129,7 +129,7 @@ def _keep_better(block: Block, cuts: Cuts) -> None:
 
 @helper
 def _search_two_keys(criterion: Any, node: Node, block: Block) -> Cuts:
-    """Random cuts and flags offer one cut each, whose sums take one pass."""
+    """Random cuts, flags and pairs of rows offer one cut each, whose sums take one pass."""
     weights, n_left = floats(0.0), ints(0)
     if criterion.n_channels == 1:
         first_sum = floats(0.0)

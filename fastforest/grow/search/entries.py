@@ -84,11 +84,8 @@ class Entries(Record):
         if by_columns < by_rows:
             self._read_columns(node, draws, wanted)
             return
-        salt, start, width = (
-            np.int64(next_bits(node.random) >> np.uint64(33)),
-            0,
-            int(_WINDOW_MARGIN * share * _HASHES) + 1,
-        )
+        salt = int(np.int64(next_bits(node.random) >> np.uint64(33)))
+        start, width = 0, int(_WINDOW_MARGIN * share * _HASHES) + 1
         while self.n_columns < wanted and start < _HASHES:
             self._take_hits(node, draws, wanted, self._find_hits(node, salt, start, min(start + width, _HASHES)))
             start, width = start + width, 2 * width

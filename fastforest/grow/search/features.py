@@ -107,7 +107,7 @@ class Splitter(Record):
         block.features = load(draws.drawn, first)
         self.columns.read_keys(node, block, n_lanes)
         active = lane_bits(block.low < block.high) & (1 << n_lanes) - 1
-        constant = (1 << n_lanes) - 1 - active
+        constant = (1 << n_lanes) - 1 - active if node.n > 2 else 0  # The children of two rows draw nothing.
         while constant:
             draws.retire(draws.drawn[first + first_lane(constant)])
             constant &= constant - 1

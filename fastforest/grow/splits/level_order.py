@@ -18,10 +18,25 @@ from fastforest.grow.node import Node
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.sorting import sort_column
 from fastforest.grow.splits.responses import Responses
-from fastforest.jit.lanes import LANES
+from fastforest.jit.lanes import (
+    LANES,
+    add_at,
+    chosen_first,
+    count_lanes,
+    floats,
+    gather,
+    gather_near,
+    lane_numbers,
+    lane_sum,
+    largest,
+    load,
+    maximum,
+    store,
+    where,
+)
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.random import next_bits, next_index, uniform
-from fastforest.jit.records import Floats, Int32s, Record
+from fastforest.jit.records import Floats, Int32s, Record, aligned_zeros
 
 POWER_STEPS = 4
 EVIDENCE = 3.0  # Agreement counts if it is this many standard errors above 0.
@@ -29,51 +44,68 @@ WEIGHT, SUM, SQUARES, N_ROWS, N_SUMS = range(5)
 
 
 class LevelOrder(Record):
-    """`tally` a lane first. Each way of ordering then leaves its levels' keys in `present`."""
+    """`tally` some lanes first, and then `select` each in turn. Each way of ordering leaves its keys in `present`."""
 
     responses: Responses
     targets: Floats  # of the node's rows
     residuals: Floats
-    sums: Floats  # `N_SUMS` for each key; zero between two lanes
+    starts: Int32s  # of each column in `all_sums`, in keys
+    all_sums: Floats  # `N_SUMS` for each key of each column; zero between two nodes
+    sums: Floats  # those of the selected column
     present: Int32s
     n_present: int
 
-    def __init__(self, responses: Responses, n_rows: int, most_levels: int) -> None:
+    def __init__(self, responses: Responses, n_rows: int, starts: np.ndarray, n_keys: int) -> None:
         super().__init__(
             responses=responses,
-            residuals=np.empty(n_rows),
-            sums=np.zeros(N_SUMS * (most_levels + 1)),
-            present=np.empty(min(most_levels, n_rows) + 1, np.int32),
+            residuals=np.empty(n_rows + LANES),
+            starts=starts,
+            all_sums=aligned_zeros(N_SUMS * n_keys),
+            present=np.empty(min(n_keys, n_rows) + 1, np.int32),
         )
 
-    def begin_node(self, node: Node) -> None:
-        """Find each row's residual. A class counts as a random score, which for two classes is as good as any."""
+    def tally(self, node: Node, block: Block, lanes: int) -> None:
+        """Add up the rows of each level in these lanes. A class counts as a random score, which for two is as good."""
         self.targets = self.responses.draw(node)
-        scores, targets, n_classes = self.responses.by_class, self.targets, self.responses.n_classes
-        for i in range(node.n if n_classes > 2 else 0):
-            scores[int(targets[i])] = uniform(node.random)
+        for i in range(node.n if self.responses.n_classes > 2 else 0):
+            self.responses.by_class[int(self.targets[i])] = uniform(node.random)
         self._find_residuals(node)
+        store(block.words, 0, gather(self.starts, maximum(block.features, 0)))
+        order, n_lanes = chosen_first(lanes), count_lanes(lanes)
+        starts = gather_near(block.words, 0, order)
+        for i in range(node.n):
+            places, residual = (gather_near(block.keys, i * LANES, order) + starts) * N_SUMS, self.residuals[i]
+            add_at(self.all_sums, places, (node.weights[i], residual, residual * residual, 1.0), n_lanes)
 
     def _find_residuals(self, node: Node) -> None:
-        targets, residuals, total, largest = self.targets, self.residuals, 0.0, 1e-300
-        for i in range(node.n):
-            value = (
-                self.responses.by_class[int(targets[i])] if self.responses.n_classes > 2 else targets[i] - targets[0]
-            )
-            residuals[i], total, largest = value, total + node.weights[i] * value, max(largest, abs(value))
-        mean, unit = total / node.weight, 1 / largest
-        for i in range(node.n):
-            residuals[i] = node.weights[i] * (residuals[i] - mean) * unit
+        values, residuals, n_groups = self.targets, self.residuals, (node.n + LANES - 1) // LANES
+        if self.responses.n_classes > 2:
+            for i in range(node.n):
+                residuals[i] = self.responses.by_class[int(values[i])]
+            values = residuals
+        first, totals, farthest = values[0], floats(0.0), floats(1e-300)
+        for group in range(n_groups):
+            offsets = where(lane_numbers() < node.n - group * LANES, load(values, group * LANES) - first, 0.0)
+            store(residuals, group * LANES, offsets)
+            totals += where(offsets == 0.0, 0.0, load(node.weights, group * LANES) * offsets)
+            farthest = maximum(farthest, maximum(offsets, 0.0 - offsets))
+        mean, unit = lane_sum(totals) / node.weight, 1 / largest(farthest)
+        for group in range(n_groups):
+            at = group * LANES
+            store(residuals, at, load(node.weights, at) * (load(residuals, at) - mean) * unit)
 
-    def tally(self, node: Node, block: Block, lane: int) -> None:
-        keys, sums, n_present = ahead(block.keys, lane), self.sums, 0
-        for i in range(node.n):
-            self.present[n_present] = key = keys[i * LANES]
-            own, residual = ahead(sums, N_SUMS * key), self.residuals[i]
-            n_present += (own[N_ROWS] == 0) & (key > 0)
-            own[WEIGHT], own[SUM] = own[WEIGHT] + node.weights[i], own[SUM] + residual
-            own[SQUARES], own[N_ROWS] = own[SQUARES] + residual * residual, own[N_ROWS] + 1
+    def select(self, feature: int, n_levels: int) -> None:
+        """List the levels of a tallied column that have rows."""
+        self.sums, n_present = ahead(self.all_sums, N_SUMS * self.starts[feature]), 0
+        for key in range(1, n_levels + 1):
+            self.present[n_present] = key
+            n_present += self.sums[N_SUMS * key + N_ROWS] > 0
         self.n_present = n_present
+
+    def include_missing(self) -> None:
+        """Let missing values be ordered like a level, which spares the search a second round for their side."""
+        self.present[self.n_present] = 0
+        self.n_present += self.sums[N_ROWS] > 0
 
     def reliability(self, node: Node) -> float:
         """The agreement's share of the spread, among the levels of several rows; 0 without evidence of any."""
@@ -102,11 +134,10 @@ class LevelOrder(Record):
             count += own[N_ROWS] >= least_rows
         self.clear()
         sort_column(values, keys, count)
+        is_reversed = count > 0 and keys[0] == 0  # Missing values that are cut off by themselves always go right.
         for j in range(count):
-            self.present[j] = keys[j]
+            self.present[j] = keys[count - 1 - j if is_reversed else j]
         self.n_present = count
-        if self.responses.n_classes > 2:  # The next lane must start from scores that have not seen its levels.
-            self.begin_node(node)
 
     def _improve_scores(self, node: Node, keys: Pointer) -> None:
         scores, targets, sums = self.responses.by_class, self.targets, self.sums

@@ -36,19 +36,21 @@ from fastforest.jit.random import uniform
 from fastforest.jit.records import Floats, Int32s, Int64s
 
 FEW_LEVELS = 16  # An order of so few levels overfits no more than a numeric cut does, so it needs no evidence.
-COMMON_LEVELS, ROWS_PER_LEVEL = (
-    64,
-    8,
-)  # A column's levels are common if there are up to so many, with so many rows each.
+COMMON_LEVELS = 64  # A column's levels are common if there are up to so many, with `ROWS_PER_LEVEL` rows each.
+ROWS_PER_LEVEL = 8
 TREE_LEVELS = 256  # A node of a single tree orders this many levels itself, or as many as it has rows.
 FOREST_ROWS = 256  # A smaller node of a forest never orders levels itself.
+LEVELS_PER_ROW = 32  # Nor does one whose column has more levels than this for each of its rows.
 SMOOTHING = 20.0  # the rows of the average target that each level gets in a tree's order
 NO_EVIDENCE = 2.0**-20  # With this discount a column is chosen only if no other can split the node.
-PACKED_LEVELS = 15  # The order of up to so many fits in two int32, at four bits a key.
+PACKED_LEVELS = 14  # The order of so many levels and of missing values fits in two int32, at four bits a key.
 
 
 class Levels(SplitKind):
-    """A level's key is its code plus 1, and so is its position's. An order maps the one to the other, and 0 to 0."""
+    """A level's key is its code plus 1, and so is its position's. An order maps the one to the other.
+
+    Missing values have key 0. They keep it, unless a forest gives them a position among common levels.
+    """
 
     counts: Int32s  # the levels of each column; 0 for a numeric one
     categorical: Int32s  # the columns that have levels, with `LANES` to spare
@@ -59,7 +61,7 @@ class Levels(SplitKind):
     order: LevelOrder
 
     # These describe the tree's order of each column.
-    starts: Int64s  # in `tables`
+    starts: Int32s  # in `tables`
     tables: Int32s
     packed_low: Int32s  # the new keys of the keys 0 to 7
     packed_high: Int32s
@@ -80,7 +82,7 @@ class Levels(SplitKind):
         self, counts: np.ndarray, columns: Columns, responses: Responses, n_rows: int, in_forest: bool, is_random: bool
     ) -> None:
         categorical, sizes, most = np.flatnonzero(counts), np.where(counts, counts + 1, 0), int(counts.max())
-        width = min(most, n_rows) + 1
+        width, starts = min(most + 1, n_rows) + 1, (np.cumsum(sizes) - sizes).astype(np.int32)
         super().__init__(
             counts=counts,
             categorical=np.append(categorical, [0] * LANES).astype(np.int32),
@@ -88,8 +90,8 @@ class Levels(SplitKind):
             in_forest=in_forest,
             is_random=is_random,
             columns=columns,
-            order=LevelOrder(responses, n_rows, most),
-            starts=np.cumsum(sizes, dtype=np.int64) - sizes,
+            order=LevelOrder(responses, n_rows, starts, int(sizes.sum())),
+            starts=starts,
             tables=np.empty(sizes.sum(), np.int32),
             packed_low=np.zeros(len(counts), np.int32),
             packed_high=np.zeros(len(counts), np.int32),
@@ -106,11 +108,11 @@ class Levels(SplitKind):
         draft.level_position = np.empty(self.position_room, np.int32)
 
     def begin_tree(self, root: Node, block: Block) -> None:
-        self.order.begin_node(root)
         for number in range(self.n_categorical):
             if number % LANES == 0:
-                block.features = load(self.categorical, number)
-                self.columns.read_keys(root, block, min(LANES, self.n_categorical - number))
+                block.features, n_lanes = load(self.categorical, number), min(LANES, self.n_categorical - number)
+                self.columns.read_keys(root, block, n_lanes)
+                self.order.tally(root, block, (1 << n_lanes) - 1)
             self._make_tree_order(root, block, number % LANES, self.categorical[number])
 
     def _make_tree_order(self, root: Node, block: Block, lane: int, feature: int) -> None:
@@ -119,10 +121,12 @@ class Levels(SplitKind):
         A forest still shuffles rare levels: its trees then differ, and together they average each level's own rows.
         """
         order, count = self.order, self.counts[feature]
-        order.tally(root, block, lane)
+        order.select(feature, count)
         trust = order.reliability(root) if count > FEW_LEVELS else 1.0
         is_common = count <= FEW_LEVELS or (count <= COMMON_LEVELS and root.n >= ROWS_PER_LEVEL * count)
         if trust > 0 and not self.is_random and (is_common or not self.in_forest):
+            if self.in_forest:
+                order.include_missing()
             order.sort_by_target(root, block, lane, SMOOTHING, 1)
             self.discounts[feature] = 1.0 if is_common else trust * trust
         else:
@@ -142,14 +146,14 @@ class Levels(SplitKind):
         """A forest's node does so less often the deeper it lies, since that costs a pass and makes its trees alike."""
         if not self.in_forest:
             return count <= max(node.n, TREE_LEVELS)
-        if self.is_random and count > COMMON_LEVELS:
+        if count > (COMMON_LEVELS if self.is_random else LEVELS_PER_ROW * node.n):
             return False
         return count > 2 and (node.depth > 0 or count > FEW_LEVELS) and uniform(node.random) * (node.depth + 1) < 1
 
-    def _make_own_order(self, node: Node, block: Block, lane: int, count: int) -> bool:
-        """Order a lane by the node's own rows, with a discount for many levels. Returns whether it did."""
-        order = self.order
-        order.tally(node, block, lane)
+    def _make_own_order(self, node: Node, block: Block, lane: int) -> bool:
+        """Order a tallied lane by the node's own rows, with a discount for many levels. Returns whether it did."""
+        order, count = self.order, self.counts[pick(block.features, lane)]
+        order.select(pick(block.features, lane), count)
         if self.is_random:
             order.shuffle(node)
             return True
@@ -159,6 +163,8 @@ class Levels(SplitKind):
             return False
         # A single row would go to the side of its own target. If there are many, they go together as missing values.
         pools = trust > 0 and count > FEW_LEVELS and order.count_single_rows() > FEW_LEVELS
+        if self.in_forest and count <= COMMON_LEVELS and not pools:
+            order.include_missing()
         order.sort_by_target(node, block, lane, 0.0, 2 if pools else 1)
         block.discounts = where(lane_numbers() == lane, max(trust * trust, NO_EVIDENCE), block.discounts)
         return True
@@ -184,26 +190,23 @@ class Levels(SplitKind):
         return count_lanes(lanes & lane_bits(block.discounts == NO_EVIDENCE))
 
     def _use_own_orders(self, node: Node, block: Block) -> None:
-        lanes, has_begun = self.level_lanes, False
+        lanes = 0
+        for lane in range(LANES):
+            if self.level_lanes >> lane & 1 and self._may_order(node, self.counts[pick(block.features, lane)]):
+                lanes |= 1 << lane
+        if lanes:
+            self.order.tally(node, block, lanes)
         while lanes:
             lane = first_lane(lanes)
             lanes &= lanes - 1
-            count = self.counts[pick(block.features, lane)]
-            if not self._may_order(node, count):
-                continue
-            if not has_begun:
-                self.order.begin_node(node)
-                has_begun = True
-            if self._make_own_order(node, block, lane, count):
+            if self._make_own_order(node, block, lane):
                 self.own_lanes |= 1 << lane
                 own, n_present = ahead(self.own, lane * self.width), self.order.n_present
                 own[0] = n_present
                 for position in range(1, n_present + 1):
                     own[position] = self.order.present[position - 1]
-                    self.new_keys[own[position]] = position
-                _map_keys(block, node.n, lane, self.new_keys)
-                for position in range(1, n_present + 1):
-                    self.new_keys[own[position]] = 0
+                _map_keys(block, node.n, lane, self._spell_out(lane))
+                self._erase(lane)
 
     def _map_packed(self, block: Block, n: int, lanes: int) -> None:
         """Map the keys of these lanes by their packed orders, all at once, and find the range of every lane."""
@@ -233,7 +236,7 @@ class Levels(SplitKind):
         block.find_range(node.n)
 
     def keep(self, lane: int, split: Split) -> None:
-        self.is_kept, self.is_kept_own = self.level_lanes >> lane & 1, self.own_lanes >> lane & 1
+        self.is_kept, self.is_kept_own = self.level_lanes >> lane & 1 != 0, self.own_lanes >> lane & 1 != 0
         for j in range(self.own[lane * self.width] + 1 if self.is_kept_own else 0):
             self.own[LANES * self.width + j] = self.own[lane * self.width + j]
 
@@ -241,27 +244,41 @@ class Levels(SplitKind):
         draft.level_start[draft.n_splits] = -1
         if not self.is_kept:
             return True
+        feature, count = split.feature, self.counts[split.feature]
+        is_new = self.is_kept_own or self.recorded[feature] < 0
+        if is_new and draft.n_positions + count > self.position_room:
+            return False
+        new_keys = ahead(self.tables, self.starts[feature])
+        if self.is_kept_own:
+            new_keys = self._spell_out(LANES)
         if not self.is_random:
             split.threshold = (split.below_key + split.above_key) / 2 - 1
-        feature, count = split.feature, self.counts[split.feature]
-        if not self.is_kept_own and self.recorded[feature] >= 0:
-            draft.level_start[draft.n_splits] = self.recorded[feature]
-            return True
-        if draft.n_positions + count > self.position_room:
-            return False
-        positions, own = ahead(draft.level_position, draft.n_positions), ahead(self.own, LANES * self.width)
-        draft.level_start[draft.n_splits] = draft.n_positions
+        missing_key = new_keys[0] if new_keys[0] else HIGHEST_KEY
+        if new_keys[0]:  # The stored positions leave out that of the missing values.
+            goes_left = missing_key - 1 <= split.threshold
+            split.threshold, split.missing_key = split.threshold - goes_left, 0 if goes_left else HIGHEST_KEY - 1
+        draft.level_start[draft.n_splits] = draft.n_positions if is_new else self.recorded[feature]
+        for code in range(count if is_new else 0):
+            key = new_keys[code + 1]
+            draft.level_position[draft.n_positions + code] = key - 1 - (key > missing_key)
+        draft.n_positions += count * is_new
         if self.is_kept_own:
-            for code in range(count):
-                positions[code] = -1
-            for position in range(own[0]):
-                positions[own[position + 1] - 1] = position
+            self._erase(LANES)
         else:
-            self.recorded[feature] = draft.n_positions
-            for code in range(count):
-                positions[code] = self.tables[self.starts[feature] + code + 1] - 1
-        draft.n_positions += count
+            self.recorded[feature] = draft.level_start[draft.n_splits]
         return True
+
+    def _spell_out(self, row: int) -> Pointer:
+        """The new key of each old one, for the order in a row of `own`."""
+        own = ahead(self.own, row * self.width)
+        for position in range(1, own[0] + 1):
+            self.new_keys[own[position]] = position
+        return self.new_keys
+
+    def _erase(self, row: int) -> None:
+        own = ahead(self.own, row * self.width)
+        for position in range(1, own[0] + 1):
+            self.new_keys[own[position]] = 0
 
 
 @helper

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastforest.grow.node import Node
 from fastforest.grow.search.block import Block
-from fastforest.grow.search.columns import AHEAD, Columns
+from fastforest.grow.search.columns import Columns
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import (
     LANES,
@@ -22,25 +22,22 @@ from fastforest.jit.lanes import (
     load,
     maximum,
     minimum,
-    pick,
     store,
     where,
 )
-from fastforest.jit.pointers import pointer_at, prefetch
+from fastforest.jit.pointers import Pointer, ahead, pointer_at
 from fastforest.jit.random import uniform_lanes
 from fastforest.jit.records import Floats, Int32s, aligned_zeros
 
 LEFT, RIGHT = 1, 2  # the keys of the two sides
-_CACHE_BYTES, _CACHED_ROWS = 1 << 19, 256
 
 
 class RandomCuts(Columns):
     """A categorical lane gets its levels' keys, for `Levels` to order and cut."""
 
     address: int  # of a matrix whose rows are contiguous
-    row_bytes: int
+    n_columns: int
     is_double: bool
-    cached_rows: int  # A node of no more rows finds them in the cache.
     has_levels: bool
     n_levels: Int32s
     values: Floats  # rows of lanes
@@ -49,28 +46,19 @@ class RandomCuts(Columns):
         self.matrix = matrix = np.ascontiguousarray(matrix)
         super().__init__(
             address=matrix.ctypes.data,
-            row_bytes=matrix.shape[1] * matrix.itemsize,
+            n_columns=matrix.shape[1],
             is_double=matrix.dtype == np.float64,
-            cached_rows=_CACHED_ROWS if matrix.nbytes > _CACHE_BYTES else n_rows,
             has_levels=n_levels.any(),
             n_levels=n_levels,
             values=aligned_zeros(n_rows * LANES),
         )
 
     def read_keys(self, node: Node, block: Block, n_lanes: int) -> None:
-        features, lowest, highest = block.features, floats(math.inf), floats(-math.inf)
-        n_uncached, known = node.n - AHEAD if node.n > self.cached_rows else 0, floats(0.0) == 0.0
-        for i in range(node.n):
-            if i < n_uncached:
-                self._prefetch(node.rows[i + AHEAD], features, n_lanes)
-            row = self.address + node.rows[i] * self.row_bytes
-            if self.is_double:
-                values = gather_few(pointer_at(row, np.float64), features, n_lanes)
-            else:
-                values = floats(gather_few(pointer_at(row, np.float32), features, n_lanes))
-            store(self.values, i * LANES, values)
-            lowest, highest = minimum(values, lowest), maximum(values, highest)  # These pass over NaN.
-            known &= values == values
+        features = block.features
+        if self.is_double:
+            lowest, highest, known = self._read_values(pointer_at(self.address, np.float64), node, features, n_lanes)
+        else:
+            lowest, highest, known = self._read_values(pointer_at(self.address, np.float32), node, features, n_lanes)
         block.thresholds = thresholds = random_between(lowest, highest, uniform_lanes(node.random))
 
         has_levels = self.has_levels and lane_bits(gather(self.n_levels, features) > 0) != 0
@@ -87,14 +75,15 @@ class RandomCuts(Columns):
             store(block.keys, i * LANES, where(values == values, keys, 0))
         block.find_range(node.n)
 
-    def _prefetch(self, row: int, features: Lanes, n_lanes: int) -> None:
-        start = pointer_at(self.address + row * self.row_bytes, np.uint8)
-        if self.row_bytes <= 128:
-            prefetch(start, 0)
-            prefetch(start, self.row_bytes - 1)
-            return
-        for lane in range(n_lanes):
-            prefetch(start, pick(features, lane) * (4 << self.is_double))
+    def _read_values(self, table: Pointer, node: Node, features: Lanes, n_lanes: int) -> tuple[Lanes, Lanes, Lanes]:
+        """Fill `values`. Returns each lane's lowest and highest, and whether it has no NaN."""
+        lowest, highest, known = floats(math.inf), floats(-math.inf), floats(0.0) == 0.0
+        for i in range(node.n):
+            values = floats(gather_few(ahead(table, node.rows[i] * self.n_columns), features, n_lanes))
+            store(self.values, i * LANES, values)
+            lowest, highest = minimum(values, lowest), maximum(values, highest)  # These pass over NaN.
+            known &= values == values
+        return lowest, highest, known
 
 
 @helper

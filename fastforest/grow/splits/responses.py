@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastforest.grow.node import Node
+from fastforest.jit.lanes import LANES
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.random import below
 from fastforest.jit.records import Floats, Record
@@ -20,7 +21,7 @@ class Responses(Record):
             table_targets=targets,
             n_outputs=targets.shape[1],
             n_classes=n_classes,
-            copied=np.empty(n_rows),
+            copied=np.zeros(n_rows + LANES),
             by_class=np.zeros(n_classes),
         )
 
