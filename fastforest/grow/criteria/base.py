@@ -7,8 +7,8 @@ import numpy as np
 from fastforest.grow.node import Draft, Node
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.runs import Runs
-from fastforest.jit.lanes import LANES
-from fastforest.jit.pointers import Pointer
+from fastforest.jit.lanes import LANES, gather, load, store
+from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import Floats, Record, virtual
 
 
@@ -46,6 +46,8 @@ class Criterion(Record):
 
     def __init__(self, problem: Problem) -> None:
         n_outputs, width = problem.targets.shape[1], problem.n_classes or 1
+        if n_outputs > 1 and problem.targets.size >= 2**31:
+            raise ValueError(f"y has {problem.targets.size:,} cells, and with several outputs the limit is 2**31 - 1.")
         stores_nodes = self.measure == "stored" or n_outputs > 1 or problem.is_constrained
         n_nodes = problem.n_nodes if stores_nodes else 0
         super().__init__(
@@ -91,8 +93,9 @@ class Criterion(Record):
         """The targets of the node's rows. Those of the first output are at hand, and others are copied to `room`."""
         if output == 0:
             return node.targets
-        for i in range(node.n):
-            room[i] = self.table_targets[node.rows[i] * self.n_outputs + output]
+        for group in range((node.n + LANES - 1) // LANES):
+            places = load(node.rows, group * LANES) * self.n_outputs
+            store(room, group * LANES, gather(ahead(self.table_targets, output), places))
         return room
 
     def store_number(self, node: Node, output: int, value: float) -> None:

@@ -182,6 +182,10 @@ class ClassSums(SumsCriterion):
         draft.column[start], draft.value[start] = classes[winner], totals[winner]
         draft.start[draft.n_leaves + 1] = start + self.n_present
 
+    def has_one_response(self) -> bool:
+        """Whether one number describes each row's target, as it does for two classes."""
+        return (self.n_outputs == 1) & (self.cells_per_bucket == 2)
+
     def first_amount(self, node: Node, position: int) -> float:
         return node.weights[position] * (1 - self.labels[position])
 

@@ -134,6 +134,9 @@ class NumberSums(SumsCriterion):
         farthest = (self.highest[output] - self.lowest[output]) * per_unit + abs(self.rates[ROWS * output])
         self.row_norm += farthest * farthest
 
+    def has_one_response(self) -> bool:
+        return self.n_outputs == 1
+
     def first_amount(self, node: Node, position: int) -> float:
         return self.residuals[position]
 

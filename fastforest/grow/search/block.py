@@ -28,6 +28,8 @@ class Block(Record):
     discounts: FloatLanes  # A lane's score times this is its merit beside other features.
     thresholds: FloatLanes  # of random cuts; NaN for the others
     to_beat: float  # the merit of the best split in earlier blocks
+    wants_ceiling: bool  # whether more blocks will follow, which a small node may be able to skip
+    ceiling: float  # No way of dividing the node's rows in two scores more than this.
 
     # These hold the best cut of each lane. A sparse search has an entry for each drawn feature after those.
     best_scores: Floats

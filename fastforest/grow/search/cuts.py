@@ -7,7 +7,7 @@ then looks inside only those buckets whose upper bound says that they could hold
 
 from typing import Any, NamedTuple
 
-from fastforest.grow.node import NO_SCORE, Node
+from fastforest.grow.node import NO_SCORE, TIE, Node
 from fastforest.grow.search.block import MAX_BUCKETS, Block
 from fastforest.grow.search.restrictions import is_allowed, leaves_enough, may_be_allowed
 from fastforest.grow.search.runs import Run, scan_run, score_staged
@@ -98,6 +98,22 @@ def search_lanes(criterion: Any, node: Node, block: Block) -> None:
         _keep_better(block, _search_edges(criterion, node, block, grid))
         if widest >> bucket_bits:
             _search_inside_buckets(criterion, node, block, grid)
+    if block.wants_ceiling & (2 < node.n <= LANES) & criterion.has_one_response() & (not criterion.compares_ratios):
+        block.ceiling = _best_of_all_divisions(criterion, node, block) * (1 - TIE / 2)
+
+
+@helper
+def _best_of_all_divisions(criterion: Any, node: Node, block: Block) -> float:
+    """The best division of the rows is a cut in the order of their targets (Breiman), and each lane tries one."""
+    cuts, weights, n_left = load(node.targets, 0), floats(0.0), ints(0)
+    criterion.clear(block.sums)
+    for i in range(node.n):
+        goes_left = cuts >= node.targets[i]
+        weights, n_left = where(goes_left, weights + node.weights[i], weights), n_left + where(goes_left, ints(1), 0)
+        criterion.add_row(node, block.sums, i, goes_left)
+    scores = where((lane_numbers() < node.n) & (n_left < node.n), criterion.score(node, block.sums, weights), 0.0)
+    # If the criterion forbids one of these cuts, the best that it allows may be of another shape.
+    return largest(where(scores < NO_SCORE / 2, -NO_SCORE, scores))
 
 
 @helper

@@ -75,6 +75,13 @@ class FeatureDraws(Record):
 
     def return_to(self, entry: int) -> bool:
         """Bring `order` to its state after an entry of the log. Returns whether the log has room for one more node."""
+        if entry != self.last_retired:
+            self._follow_log(entry)
+        if not self.keeps_log:
+            self.n_logged = entry + 1
+        return self.n_logged + self.n_undrawn() <= self.log_size
+
+    def _follow_log(self, entry: int) -> None:
         n_ahead, target = 0, entry
         while self.last_retired != target:
             if self.last_retired > target:
@@ -89,9 +96,6 @@ class FeatureDraws(Record):
         for step in range(n_ahead):
             self._retire_from(self.retiring[n_ahead - 1 - step])
         self.last_retired = entry
-        if not self.keeps_log:
-            self.n_logged = entry + 1
-        return self.n_logged + self.n_undrawn() <= self.log_size
 
     def n_undrawn(self) -> int:
         return self.n_features - self.n_retired - self.n_drawn

@@ -81,6 +81,7 @@ class Splitter(Record):
 
     def _search_features(self, node: Node) -> None:
         block, wanted, learned = self.block, self.block.limits.max_features, self.learned_lanes
+        block.ceiling = math.inf
         while not is_raised(block.limits.cancelled):
             block.discounts, block.thresholds = floats(1.0), floats(np.nan)
             if (wanted > 0) & (self.draws.n_undrawn() > 0):
@@ -94,9 +95,12 @@ class Splitter(Record):
                 wanted += self.kinds[number].rekey(node, block)
             block.active &= lane_bits(block.low < block.high)
             if block.active:
+                is_last = (wanted <= 0) | (self.draws.n_undrawn() == 0)
+                block.wants_ceiling = (block.ceiling == math.inf) & (not is_last)
                 self._search_both_sides(node)
                 self._keep_best(node)
-            if (node.n == 2) & (self.split.merit >= self.split.score):  # Any cut of two rows is as good as the next.
+            is_pair = (node.n == 2) & (self.split.merit >= self.split.score)  # Two rows can be cut in one way only.
+            if is_pair | (self.split.merit >= block.ceiling):
                 return
 
     def _read_features(self, node: Node, wanted: int) -> None:
