@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastforest.grow.criteria.base import Criterion, Problem, padded
+from fastforest.grow.criteria.base import Problem, padded
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Draft, Node
 from fastforest.grow.search.cuts import Bucket, Layout, buckets_of
@@ -39,7 +39,6 @@ class ClassSums(SumsCriterion):
 
     task = "classes"
     SKIPS_SECOND_CLASS: ClassVar = False  # whether the score of two classes follows from the first alone
-    TwoClasses: ClassVar[type["ClassSums"]]
 
     n_mixed: int  # the outputs that have more than one class in the node
     first_labels: Int32s  # of each of those, and then the number of labels
@@ -50,17 +49,6 @@ class ClassSums(SumsCriterion):
     n_present: int  # the classes of the last output
     label_of_class: Int32s  # This holds -1 between two nodes.
     codes: Floats
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if not cls.is_variant:  # These hold in every node that is searched, since a pure one is not.
-            skips = int(cls.SKIPS_SECOND_CLASS)
-            counts = {"n_outputs": 1, "width": 2, "n_mixed": 1, "cells_per_bucket": 2, "n_channels": 2 - skips}
-            cls.add_variant("TwoClasses", channel_shift=skips, **counts)
-
-    @classmethod
-    def variant_for(cls, problem: Problem) -> type[Criterion]:
-        return cls.TwoClasses if (problem.targets.shape[1], problem.n_classes) == (1, 2) else cls
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
