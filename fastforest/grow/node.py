@@ -3,6 +3,7 @@
 from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record, UInt64s
 
 HIGHEST_KEY = 2**31 - 1
+LEFT, RIGHT = 1, 2  # the keys of the two sides of a random cut
 NO_SCORE = -1e300  # This lies below the score of every cut.
 TIE = 2.0**-46  # Scores that differ by a smaller share than this differ by rounding only.
 ROUNDING = 2.0**-52  # The right side's weight comes from a subtraction, so it is never taken to be a smaller share.

@@ -36,15 +36,15 @@ def new_splitter(
         entries = Entries(training.matrix, training.by_row, training.used_columns, n_rows, n_drawn)
         return new_sparse_splitter(entries, n_drawn, recipe.is_random, kinds=(), **parts)
     criterion.link("search")
-    columns = _new_columns(training, recipe, matrix, n_rows)
+    columns = _new_columns(training, recipe, criterion, matrix, n_rows)
     kinds = _new_kinds(training, recipe, problem, columns, matrix)
     learned_lanes = sum(kind.learned_lanes for kind in kinds)
     return Splitter(columns=columns, kinds=kinds, n_kinds=len(kinds), learned_lanes=learned_lanes, **parts)
 
 
-def _new_columns(training: Training, recipe: Recipe, matrix: Matrix, n_rows: int) -> Columns:
+def _new_columns(training: Training, recipe: Recipe, criterion: Criterion, matrix: Matrix, n_rows: int) -> Columns:
     if recipe.is_random:
-        return RandomCuts(training.matrix, training.n_levels, n_rows)
+        return RandomCuts(training.matrix, training.n_levels, n_rows, criterion.takes_values)
     return UnrankedColumns(matrix=matrix) if training.ranks is None else RankedColumns(training.ranks)
 
 

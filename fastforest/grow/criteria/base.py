@@ -36,6 +36,7 @@ class Criterion(Record):
     table_targets: Floats
     most_cells: int  # that one bucket of a histogram can need
     has_sums: bool  # whether `search_runs` exists
+    takes_values: bool  # whether `search` can work from `Block.values`
     compares_ratios: bool  # whether `to_ratios` exists
 
     # Where leaves do not suffice to work them out, every node's prediction and impurity are written here.

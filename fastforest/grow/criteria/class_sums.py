@@ -55,6 +55,7 @@ class ClassSums(SumsCriterion):
         stride, most_labels = padded(problem.n_rows), self.n_outputs * min(problem.n_classes, problem.n_rows + 1)
         self.fill(
             has_sums=True,
+            takes_values=self.n_outputs == 1 and most_labels <= 2 * _FEW_CLASSES,
             most_cells=most_labels,
             unit=-1.0,  # The first channel is the first class, and the value is the share of the second.
             rates=np.zeros(most_labels),
@@ -176,6 +177,10 @@ class ClassSums(SumsCriterion):
 
     def first_amount(self, node: Node, position: int) -> float:
         return node.weights[position] * (1 - self.labels[position])
+
+    def amounts(self, node: Node, channel: int, start: int) -> Lanes:
+        """What `LANES` successive rows add to a channel of the only output."""
+        return where(load(self.labels, start) == channel, load(node.weights, start), 0.0)
 
     def add_row(self, node: Node, sums: Pointer, position: int, mask: Lanes) -> None:
         """Add one row to the lanes of a mask."""

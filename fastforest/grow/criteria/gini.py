@@ -24,10 +24,10 @@ class Gini(ClassSums):
         return node.weight * (1 + self.channel_shift)
 
     def impurity(self, totals: Pointer, n_classes: int, weight: float) -> float:
-        impurity = 0.0
+        pairs, per_weight = 0.0, 1 / weight
         for label in range(n_classes):
-            impurity += totals[label] / weight * (1 - totals[label] / weight)
-        return impurity
+            pairs += totals[label] * per_weight * (weight - totals[label])
+        return pairs * per_weight
 
 
 # These hold in every node that is searched, since a pure node is not.

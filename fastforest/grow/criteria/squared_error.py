@@ -1,7 +1,8 @@
 """Squared error: the variance of the targets."""
 
-from fastforest.grow.criteria.number_sums import NumberSums
+from fastforest.grow.criteria.number_sums import NumberSums, load_rows
 from fastforest.grow.node import Draft, Node
+from fastforest.jit.lanes import LANES, floats, lane_sum
 from fastforest.jit.pointers import Pointer
 
 
@@ -15,15 +16,17 @@ class SquaredError(NumberSums):
         return node.weight * self.unit * self.unit
 
     def describe(self, node: Node, output: int, targets: Pointer) -> float:
-        drift = squares = 0.0
-        for i in range(node.n if self.lowest[output] < self.highest[output] else 0):
-            share, deviation = node.weights[i] / node.weight, targets[i] - self.means[output]
-            drift, squares = drift + share * deviation, squares + share * deviation * deviation
-        return max(squares - drift * drift, 0.0)
+        if self.lowest[output] == self.highest[output]:
+            return 0.0
+        mean, per_weight, drifts, squares = self.means[output], 1 / node.weight, floats(0.0), floats(0.0)
+        for group in range((node.n + LANES - 1) // LANES):
+            weights, values = load_rows(node, targets, group * LANES, mean)
+            shifts = weights * per_weight * (values - mean)
+            drifts, squares = drifts + shifts, squares + shifts * (values - mean)
+        drift = lane_sum(drifts)
+        return max(lane_sum(squares) - drift * drift, 0.0)
 
     def record_leaf(self, node: Node, draft: Draft) -> None:
         if not self.stores_nodes:
-            draft.value[draft.n_leaves], draft.impurity[draft.n_leaves] = (
-                node.value,
-                self.describe(node, 0, node.targets),
-            )
+            draft.value[draft.n_leaves] = node.value
+            draft.impurity[draft.n_leaves] = self.describe(node, 0, node.targets)

@@ -5,9 +5,11 @@ import numpy as np
 from fastforest.grow.node import HIGHEST_KEY, Limits
 from fastforest.grow.search.sorting import NETWORK_ROWS, Column, Networks
 from fastforest.jit.lanes import LANES, Lanes, ints, load, maximum, minimum, store, where
+from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_zeros
 
 MAX_BUCKETS = 1024
+BOUND, SUM, WEIGHT, KEY, N_LISTED_FIELDS = range(5)
 
 
 class Block(Record):
@@ -27,6 +29,8 @@ class Block(Record):
     signs: FloatLanes  # the monotonic constraints
     discounts: FloatLanes  # A lane's score times this is its merit beside other features.
     thresholds: FloatLanes  # of random cuts; NaN for the others
+    has_values: bool  # whether random cuts have left `values` in place of keys, to be compared with `thresholds`
+    values: Floats  # lane after lane, each filled up with NaN to a whole number of groups of `LANES`
     to_beat: float  # the merit of the best split in earlier blocks
     wants_ceiling: bool  # whether more blocks will follow, which a small node may be able to skip
     ceiling: float  # No way of dividing the node's rows in two scores more than this.
@@ -45,6 +49,10 @@ class Block(Record):
     left_rows: Floats
     column: Column
     networks: Networks
+
+    # Cuts whose scores are dear wait here, a row of lanes for each step of a scan: see `search.offers`.
+    n_listed: int
+    listed: Floats
 
     # Cuts from a sorted run of rows wait here until there is one for each lane: see `search.runs`.
     n_staged: int
@@ -71,6 +79,7 @@ class Block(Record):
             n_cells=n_cells,
             left_weights=aligned_zeros(n_cuts * LANES),
             left_rows=aligned_zeros(n_cuts * LANES),
+            listed=aligned_zeros(N_LISTED_FIELDS * n_cuts * LANES),
             column=Column(n_rows),
             networks=Networks(),
             staged_owners=np.zeros(LANES, np.int32),
@@ -78,6 +87,9 @@ class Block(Record):
             staged_weights=staged_weights,
             staged_signs=staged_signs,
         )
+
+    def values_of(self, lane: int, n: int) -> Pointer:
+        return ahead(self.values, lane * (n + LANES - 1 & -LANES))
 
     def find_range(self, n: int) -> None:
         """Set `low` and `high` from the keys."""

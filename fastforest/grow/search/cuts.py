@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from fastforest.grow.node import NO_SCORE, TIE, Node
 from fastforest.grow.search.block import MAX_BUCKETS, Block
-from fastforest.grow.search.restrictions import is_allowed, leaves_enough, may_be_allowed
+from fastforest.grow.search.offers import Cuts, allow, keep_best, keep_better, no_cuts, offer
+from fastforest.grow.search.restrictions import leaves_enough, may_be_allowed
 from fastforest.grow.search.runs import Run, scan_run, score_staged
 from fastforest.grow.search.sorting import NETWORK_ROWS, by_position, sort_column, sort_lanes
 from fastforest.jit.decorators import helper
@@ -27,6 +28,7 @@ from fastforest.jit.lanes import (
     lane_bits,
     lane_mask,
     lane_numbers,
+    lane_sum,
     largest,
     load,
     maximum,
@@ -38,14 +40,6 @@ from fastforest.jit.pointers import Pointer, ahead, bit_length
 
 EXACT_CELLS_PER_ROW = 4  # A histogram of single keys beats sorting while it has no more cells than this.
 ROWS_PER_COPIED_CELL = 4  # With more rows than this, a second copy of the histogram pays for itself.
-
-
-class Cuts(NamedTuple):
-    """One cut in each lane. Keys up to `keys` go left."""
-
-    scores: Lanes
-    keys: Lanes
-    left_weights: Lanes
 
 
 class Grid(NamedTuple):
@@ -86,16 +80,16 @@ def search_lanes(criterion: Any, node: Node, block: Block) -> None:
     widest, n_cells = largest(spans), criterion.cells_per_bucket
     has_few_keys = (widest < MAX_BUCKETS) & (widest * n_cells < min(EXACT_CELLS_PER_ROW * node.n, block.n_cells // 2))
     if (widest == 1) | (node.n == 2):
-        _keep_better(block, _search_two_keys(criterion, node, block))
+        _search_one_cut(criterion, node, block)
     elif (not has_few_keys) & (node.n <= NETWORK_ROWS) & (bit_length(widest) + bit_length(node.n - 1) < 32):
-        _keep_better(block, _search_sorted(criterion, node, block))
+        keep_best(_search_sorted(criterion, node, block), criterion, node, block)
     else:
         n_buckets = min(max(node.n // criterion.ROWS_PER_BUCKET, 4), MAX_BUCKETS, block.n_cells // n_cells - 1)
         bucket_bits = 31 if has_few_keys else bit_length(n_buckets) - 1
         # Lanes that are not searched get a shift that puts their keys in the first buckets.
         shift = where(lane_mask(block.active), maximum(bit_lengths(spans) - bucket_bits, 0), 31)
         grid = Grid(shift, spans >> shift, largest(spans >> shift) + 1)
-        _keep_better(block, _search_edges(criterion, node, block, grid))
+        keep_best(_search_edges(criterion, node, block, grid), criterion, node, block)
         if widest >> bucket_bits:
             _search_inside_buckets(criterion, node, block, grid)
     if block.wants_ceiling & (2 < node.n <= LANES) & criterion.has_one_response() & (not criterion.compares_ratios):
@@ -117,60 +111,56 @@ def _best_of_all_divisions(criterion: Any, node: Node, block: Block) -> float:
 
 
 @helper
-def _no_cuts() -> Cuts:
-    return Cuts(floats(NO_SCORE), ints(0), floats(0.0))
-
-
-@helper
-def _offer(
-    best: Cuts, criterion: Any, node: Node, block: Block, valid: Lanes, keys: Lanes, sums: Pointer, weights: Lanes
-) -> Cuts:
-    """Score a cut in each lane, from the sums and the weights on its left, and keep the valid ones that are better."""
-    if block.is_restricted:
-        valid &= (keys >= block.lowest_cut) & is_allowed(criterion, node, block.limits, block.signs, sums, weights)
-    scores = where(valid, criterion.score(node, sums, weights), NO_SCORE)
-    is_better = scores > best.scores
-    return Cuts(
-        maximum(scores, best.scores), where(is_better, keys, best.keys), where(is_better, weights, best.left_weights)
-    )
-
-
-@helper
-def _keep_better(block: Block, cuts: Cuts) -> None:
-    is_better = lane_mask(block.active) & (cuts.scores > load(block.best_scores, 0))
-    store(block.best_scores, 0, where(is_better, cuts.scores, load(block.best_scores, 0)))
-    store(block.best_keys, 0, where(is_better, floats(cuts.keys), load(block.best_keys, 0)))
-    store(block.best_weights, 0, where(is_better, cuts.left_weights, load(block.best_weights, 0)))
-
-
-@helper
-def _search_two_keys(criterion: Any, node: Node, block: Block) -> Cuts:
-    """Random cuts, flags and pairs of rows offer one cut each, whose sums take one pass."""
-    weights, n_left = floats(0.0), ints(0)
-    if criterion.n_channels == 1:
-        first_sum = floats(0.0)
-        for i in range(node.n):
-            goes_left = load(block.keys, i * LANES) == block.low
-            weights = where(goes_left, weights + node.weights[i], weights)
-            first_sum = where(goes_left, first_sum + criterion.first_amount(node, i), first_sum)
-            n_left += where(goes_left, ints(1), 0)
-        store(block.sums, 0, first_sum)
+def _search_one_cut(criterion: Any, node: Node, block: Block) -> None:
+    """Random cuts, flags and pairs of rows offer one cut in each lane, whose sums take one pass."""
+    if block.has_values:
+        weights, n_left = _add_up_values(criterion, node, block)
     else:
-        criterion.clear(block.sums)
-        for i in range(node.n):
-            goes_left = load(block.keys, i * LANES) == block.low
-            weights = where(goes_left, weights + node.weights[i], weights)
-            criterion.add_row(node, block.sums, i, goes_left)
-            n_left += where(goes_left, ints(1), 0)
+        weights, n_left = _add_up_lowest_keys(criterion, node, block)
     valid = leaves_enough(n_left, node.n, block.limits.min_leaf_rows)
-    return _offer(_no_cuts(), criterion, node, block, valid, block.low, block.sums, weights)
+    valid = allow(valid, criterion, node, block, block.low, block.sums, weights)
+    keep_better(block, Cuts(where(valid, criterion.score(node, block.sums, weights), NO_SCORE), block.low, weights))
+
+
+@helper
+def _add_up_lowest_keys(criterion: Any, node: Node, block: Block) -> tuple[Lanes, Lanes]:
+    weights, first_sum, n_left = floats(0.0), floats(0.0), ints(0)
+    criterion.clear(block.sums)
+    for i in range(node.n):
+        goes_left = load(block.keys, i * LANES) == block.low
+        weights, n_left = where(goes_left, weights + node.weights[i], weights), n_left + where(goes_left, ints(1), 0)
+        if criterion.n_channels == 1:
+            first_sum = where(goes_left, first_sum + criterion.first_amount(node, i), first_sum)
+        else:
+            criterion.add_row(node, block.sums, i, goes_left)
+    if criterion.n_channels == 1:
+        store(block.sums, 0, first_sum)
+    return weights, n_left
+
+
+@helper
+def _add_up_values(criterion: Any, node: Node, block: Block) -> tuple[Lanes, Lanes]:
+    """The same for `block.values`, where each step takes `LANES` rows of one feature."""
+    left_weights, left_rows = floats(0.0), ints(0)
+    for lane in range(bit_length(block.active)):
+        values, threshold, is_own = block.values_of(lane, node.n), pick(block.thresholds, lane), lane_numbers() == lane
+        for channel in range(criterion.n_channels):
+            weights, sums, n_left, at = floats(0.0), floats(0.0), 0, criterion.row_of(channel) * LANES
+            for group in range((node.n + LANES - 1) // LANES):
+                goes_left = load(values, group * LANES) <= threshold
+                weights = where(goes_left, weights + load(node.weights, group * LANES), weights)
+                sums = where(goes_left, sums + criterion.amounts(node, channel, group * LANES), sums)
+                n_left += count_lanes(lane_bits(goes_left))
+            store(block.sums, at, where(is_own, lane_sum(sums), load(block.sums, at)))
+            left_weights, left_rows = where(is_own, lane_sum(weights), left_weights), where(is_own, n_left, left_rows)
+    return left_weights, left_rows
 
 
 @helper
 def _search_sorted(criterion: Any, node: Node, block: Block) -> Cuts:
     words, row_bits, least = block.words, bit_length(node.n - 1), block.limits.min_leaf_rows
     sort_lanes(block.networks, block.keys, block.low, row_bits, words, node.n)
-    best, left_weights = _no_cuts(), floats(0.0)
+    best, left_weights = no_cuts(), floats(0.0)
     criterion.clear(block.sums)
     for i in range(node.n - least):
         positions, keys = load(words, i * LANES) & (1 << row_bits) - 1, load(words, i * LANES) >> row_bits
@@ -179,7 +169,7 @@ def _search_sorted(criterion: Any, node: Node, block: Block) -> Cuts:
         criterion.add_rows(node, block.sums, positions, weights)
         if i + 1 >= least:
             valid = keys != load(words, (i + 1) * LANES) >> row_bits
-            best = _offer(best, criterion, node, block, valid, keys + block.low, block.sums, left_weights)
+            best = offer(best, criterion, node, block, valid, keys + block.low, block.sums, left_weights)
     return best
 
 
@@ -212,7 +202,7 @@ def _search_edges(criterion: Any, node: Node, block: Block, grid: Grid) -> Cuts:
     _fill_histogram(criterion, node, block, grid)
     if block.limits.min_leaf_rows > 1:
         _count_rows(node, block, grid)
-    best, left_weights = _no_cuts(), floats(0.0)
+    best, left_weights = no_cuts(), floats(0.0)
     store(block.left_weights, 0, left_weights)
     for bucket in range(grid.n_buckets):
         sums = _sums_before(criterion, block, bucket + 1)
@@ -222,7 +212,7 @@ def _search_edges(criterion: Any, node: Node, block: Block, grid: Grid) -> Cuts:
         if block.limits.min_leaf_rows > 1:
             valid &= leaves_enough(load(block.left_rows, (bucket + 1) * LANES), node.n, block.limits.min_leaf_rows)
         last_keys = block.low + (ints(bucket + 1) << grid.shift) - 1
-        best = _offer(best, criterion, node, block, valid, last_keys, sums, left_weights)
+        best = offer(best, criterion, node, block, valid, last_keys, sums, left_weights)
     return best
 
 

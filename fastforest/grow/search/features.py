@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from fastforest.grow.criteria.base import Criterion
-from fastforest.grow.node import HIGHEST_KEY, NO_SCORE, TIE, Node, Split
+from fastforest.grow.node import HIGHEST_KEY, LEFT, NO_SCORE, RIGHT, TIE, Node, Split
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.columns import Columns
 from fastforest.grow.search.draws import FeatureDraws
@@ -166,7 +166,10 @@ class Splitter(Record):
             stand_in = pick(self.stand_ins, lane)
             split.missing_key = stand_in if self.missing_go_left >> lane & 1 else HIGHEST_KEY - 1
         for group in range((node.n + LANES - 1) // LANES):
-            keys = gather(ahead(block.keys, group * LANES * LANES + lane), lane_numbers() * LANES)
+            if block.has_values:
+                keys = where(load(block.values_of(lane, node.n), group * LANES) > split.threshold, ints(RIGHT), LEFT)
+            else:
+                keys = gather(ahead(block.keys, group * LANES * LANES + lane), lane_numbers() * LANES)
             store(split.keys, group * LANES, where(keys == stand_in, split.missing_key, keys))
         for number in range(self.n_kinds):
             self.kinds[number].keep(lane, split)

@@ -7,12 +7,11 @@ own rows instead. The rules for both stand in `_make_tree_order`, `_may_order` a
 import numpy as np
 
 from fastforest.grow.matrix import between
-from fastforest.grow.node import HIGHEST_KEY, Draft, Node, Split
+from fastforest.grow.node import HIGHEST_KEY, LEFT, RIGHT, Draft, Node, Split
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.columns import Columns
 from fastforest.grow.splits.base import SplitKind
 from fastforest.grow.splits.level_order import LevelOrder
-from fastforest.grow.splits.random_cuts import LEFT, RIGHT
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import (

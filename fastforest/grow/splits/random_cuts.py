@@ -1,13 +1,14 @@
 """The cuts of extremely randomised trees: one threshold a feature, drawn evenly between its ends in the node.
 
 They need neither ranks nor a sort. One pass over the values finds the ends, and another gives each row its side.
+A large node leaves that second pass to the search, unless a column has levels or missing values.
 """
 
 import math
 
 import numpy as np
 
-from fastforest.grow.node import Node
+from fastforest.grow.node import LEFT, RIGHT, Node
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.columns import Columns
 from fastforest.jit.decorators import helper
@@ -19,9 +20,13 @@ from fastforest.jit.lanes import (
     gather_few,
     ints,
     lane_bits,
+    lane_numbers,
+    largest,
     load,
     maximum,
     minimum,
+    pick,
+    smallest,
     store,
     where,
 )
@@ -29,7 +34,7 @@ from fastforest.jit.pointers import Pointer, ahead, pointer_at
 from fastforest.jit.random import uniform_lanes
 from fastforest.jit.records import Floats, Int32s, aligned_zeros
 
-LEFT, RIGHT = 1, 2  # the keys of the two sides
+_LARGE_NODE = 24  # From so many rows on, lanes of rows are quicker than lanes of features.
 
 
 class RandomCuts(Columns):
@@ -38,52 +43,86 @@ class RandomCuts(Columns):
     address: int  # of a matrix whose rows are contiguous
     n_columns: int
     is_double: bool
+    least_rows: int  # of a node that hands the search its values
     has_levels: bool
     n_levels: Int32s
-    values: Floats  # rows of lanes
+    values: Floats
+    ends: Floats  # two rows of lanes for each lane: its lowest and its highest values
 
-    def __init__(self, matrix: np.ndarray, n_levels: np.ndarray, n_rows: int) -> None:
+    def __init__(self, matrix: np.ndarray, n_levels: np.ndarray, n_rows: int, criterion_takes_values: bool) -> None:
         self.matrix = matrix = np.ascontiguousarray(matrix)
         super().__init__(
             address=matrix.ctypes.data,
             n_columns=matrix.shape[1],
             is_double=matrix.dtype == np.float64,
+            least_rows=_LARGE_NODE if criterion_takes_values and matrix.size < 2**31 else n_rows + 1,
             has_levels=n_levels.any(),
             n_levels=n_levels,
-            values=aligned_zeros(n_rows * LANES),
+            values=aligned_zeros((n_rows + LANES) * LANES),
+            ends=aligned_zeros(2 * LANES * LANES),
         )
 
     def read_keys(self, node: Node, block: Block, n_lanes: int) -> None:
-        features = block.features
         if self.is_double:
-            lowest, highest, known = self._read_values(pointer_at(self.address, np.float64), node, features, n_lanes)
+            self._read_table(pointer_at(self.address, np.float64), node, block, n_lanes)
         else:
-            lowest, highest, known = self._read_values(pointer_at(self.address, np.float32), node, features, n_lanes)
+            self._read_table(pointer_at(self.address, np.float32), node, block, n_lanes)
+
+    def _read_table(self, table: Pointer, node: Node, block: Block, n_lanes: int) -> None:
+        has_levels = self.has_levels and lane_bits(gather(self.n_levels, block.features) > 0) & (1 << n_lanes) - 1 != 0
+        wants_values = node.n >= self.least_rows and not has_levels
+        block.has_values = wants_values and self._read_columns(table, node, block, n_lanes)
+        if block.has_values:
+            return
+        lowest, highest, known = floats(math.inf), floats(-math.inf), floats(0.0) == 0.0
+        for i in range(node.n):
+            values = floats(gather_few(ahead(table, node.rows[i] * self.n_columns), block.features, n_lanes))
+            store(self.values, i * LANES, values)
+            lowest, highest = minimum(values, lowest), maximum(values, highest)  # These pass over NaN.
+            known &= values == values
+        self._set_keys(node, block, lowest, highest, has_levels or lane_bits(known) != (1 << LANES) - 1)
+
+    def _read_columns(self, table: Pointer, node: Node, block: Block, n_lanes: int) -> bool:
+        """Fill `block.values` and draw the thresholds. Returns False as soon as a value is missing."""
+        block.values, ends = self.values, self.ends
+        for lane in range(n_lanes):
+            store(ends, 2 * lane * LANES, floats(math.inf))
+            store(ends, (2 * lane + 1) * LANES, floats(-math.inf))
+        for group in range((node.n + LANES - 1) // LANES):
+            places, is_row = load(node.rows, group * LANES) * self.n_columns, lane_numbers() < node.n - group * LANES
+            known = is_row
+            for lane in range(n_lanes):
+                values = where(is_row, floats(gather(ahead(table, pick(block.features, lane)), places)), math.nan)
+                store(block.values_of(lane, node.n), group * LANES, values)
+                store(ends, 2 * lane * LANES, minimum(values, load(ends, 2 * lane * LANES)))
+                store(ends, (2 * lane + 1) * LANES, maximum(values, load(ends, (2 * lane + 1) * LANES)))
+                known &= values == values
+            if lane_bits(known) != lane_bits(is_row):
+                return False
+        lowest = highest = floats(0.0)
+        for lane in range(n_lanes):
+            lowest = where(lane_numbers() == lane, smallest(load(ends, 2 * lane * LANES)), lowest)
+            highest = where(lane_numbers() == lane, largest(load(ends, (2 * lane + 1) * LANES)), highest)
+        block.thresholds = random_between(lowest, highest, uniform_lanes(node.random))
+        block.low, block.high = ints(LEFT), where(lowest < highest, ints(RIGHT), LEFT)
+        return True
+
+    def _set_keys(self, node: Node, block: Block, lowest: Lanes, highest: Lanes, has_other_keys: bool) -> None:
+        """Draw the thresholds, and key each row by its side. Levels and missing values have other keys."""
         block.thresholds = thresholds = random_between(lowest, highest, uniform_lanes(node.random))
 
-        has_levels = self.has_levels and lane_bits(gather(self.n_levels, features) > 0) != 0
-        if lane_bits(known) == (1 << LANES) - 1 and not has_levels:
+        if not has_other_keys:
             for i in range(node.n):
                 store(block.keys, i * LANES, where(load(self.values, i * LANES) > thresholds, ints(RIGHT), LEFT))
             block.low, block.high = ints(LEFT), where(lowest < highest, ints(RIGHT), LEFT)
             return
-        is_level = gather(self.n_levels, features) > 0
+        is_level = gather(self.n_levels, block.features) > 0
         for i in range(node.n):
             values = load(self.values, i * LANES)
             codes = ints(where(is_level & (values == values), values, 0.0))
             keys = where(is_level, codes + 1, where(values > thresholds, ints(RIGHT), LEFT))
             store(block.keys, i * LANES, where(values == values, keys, 0))
         block.find_range(node.n)
-
-    def _read_values(self, table: Pointer, node: Node, features: Lanes, n_lanes: int) -> tuple[Lanes, Lanes, Lanes]:
-        """Fill `values`. Returns each lane's lowest and highest, and whether it has no NaN."""
-        lowest, highest, known = floats(math.inf), floats(-math.inf), floats(0.0) == 0.0
-        for i in range(node.n):
-            values = floats(gather_few(ahead(table, node.rows[i] * self.n_columns), features, n_lanes))
-            store(self.values, i * LANES, values)
-            lowest, highest = minimum(values, lowest), maximum(values, highest)  # These pass over NaN.
-            known &= values == values
-        return lowest, highest, known
 
 
 @helper
