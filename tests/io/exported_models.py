@@ -1,6 +1,7 @@
 """Models and rows on which an export must agree with `predict`, shared by the tests of ONNX and SQL."""
 
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -81,12 +82,29 @@ MODELS = {
     "pruned c45": lambda: ff.C45Classifier(),
     "c45": lambda: ff.C45Classifier(confidence=None),
 }
-CASES = [*MODELS, "ordered", "ordered oblique", "odd names", "random 0", "random 1", "random 2", "random 3"]
+TIED = {"tied votes": 3, "binary tied votes": 2}
+CASES = [*MODELS, *TIED, "ordered", "ordered oblique", "odd names", "random 0", "random 1", "random 2", "random 3"]
+
+
+def tied_forest(n_classes):
+    """Four trees that each vote for the class in a column of their own, and rows with every combination of votes.
+
+    Only the first tree is sure. So its class has the largest share in a tie of votes, and often when it is outvoted.
+    """
+    columns, votes, parts = list("abcd"), np.repeat(np.arange(n_classes), 5), []
+    for number, column in enumerate(columns):
+        X = pd.DataFrame(0.0, range(len(votes)), columns).assign(**{column: votes.astype(float)})
+        labels = (votes + (number > 0) * np.tile([0, 0, 0, 1, 1], n_classes)) % n_classes
+        forest = ff.RandomForestClassifier(1, bootstrap=False, max_features=None, random_state=number)
+        parts.append(forest.fit(X, labels))
+    return ff.merge(parts), pd.DataFrame(product(range(n_classes), repeat=4), columns=columns, dtype=float)
 
 
 @cache
 def case(name):
     """A fitted model of one output, and rows that it has not seen."""
+    if name in TIED:
+        return tied_forest(TIED[name])
     if name.startswith("ordered"):
         return ordered_model("oblique" in name)
     if name.startswith("random"):

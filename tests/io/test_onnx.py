@@ -14,7 +14,7 @@ import fastforest as ff
 from fastforest import to_onnx
 from fastforest.io.onnx import graph
 from tests.drawn_models import chain, with_tree
-from tests.io.exported_models import CASES, RAW_TABLES, assert_same, case, mixed_rows, on_thresholds, raw_case
+from tests.io.exported_models import CASES, RAW_TABLES, TIED, assert_same, case, mixed_rows, on_thresholds, raw_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:fastforest", "ignore::UserWarning:tests")
 
@@ -61,7 +61,7 @@ def test_the_graph_predicts_as_the_model(name):
     assert_agrees(*case(name))
 
 
-@pytest.mark.parametrize("name", ["hard votes", "binary hard votes"])
+@pytest.mark.parametrize("name", TIED)
 def test_the_cases_have_ties_that_the_shares_break(name):
     model, rows = case(name)
     assert (model.predict(rows) != model.classes_[model.predict_votes(rows).argmax(axis=1)]).any()
