@@ -10,11 +10,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from benchmarks.libraries import BASELINE, LIBRARIES, OURS
-from benchmarks.race import PEERS, speedups
+from benchmarks.libraries import BASELINE, OURS
+from benchmarks.race import PEERS, RACERS, speedups
 from benchmarks.report import duration
 
-COLOURS = {OURS: "#12854f", BASELINE: "#e9a04c", "oneDAL": "#5b93cf", "YDF": "#a595c4"}
+COLOURS = {
+    OURS: "#12854f",
+    BASELINE: "#e9a04c",
+    "oneDAL": "#5b93cf",
+    "YDF": "#a595c4",
+    "LightGBM": "#c9b458",
+    "ranger": "#d98695",
+}
 INK, FAINT = "#1f2328", "#656d76"
 PANELS = {"fit": "Fit", "predict": "Batch predict"}
 
@@ -51,9 +58,9 @@ def draw_panel(ax: Axes, cases: dict[str, Any], what: str, libraries: list[str])
 
 def draw(race: dict[str, Any]) -> Figure:
     cases, settings = race["cases"], race["settings"]
-    libraries = [name for name in LIBRARIES if name in race["versions"]]
+    libraries = [name for name in RACERS if name in race["versions"]]
     top, bottom = 1.15, 0.55  # inches
-    height = top + bottom + 0.68 * len(cases)
+    height = top + bottom + 0.17 * max(len(libraries), 4) * len(cases)
     figure = Figure(figsize=(11, height), dpi=150, facecolor="white")
     margins = {"left": 0.145, "right": 0.98, "top": 1 - top / height, "bottom": bottom / height, "wspace": 0.1}
     axes = figure.subplots(1, len(PANELS), sharey=True, gridspec_kw=margins)
@@ -63,9 +70,11 @@ def draw(race: dict[str, Any]) -> Figure:
     axes[0].set_yticks(range(len(cases)), labels, size=9.5, color=INK, parse_math=False)
     handles = [Patch(color=COLOURS[name], label=f"{name} {race['versions'][name]}") for name in libraries]
     figure.legend(handles=handles, loc="upper center", ncols=len(handles), frameon=False, handlelength=1)
+    limits = [f"{name}={settings[name]}" for name in ("max_depth", "min_samples_leaf") if name in settings]
+    trees = f"trees with {' and '.join(limits)}" if limits else "fully grown trees"
     caption = (
         "Shorter is faster; each case is scaled to its slowest library. The headline ratios are geometric means.\n"
-        f"{settings['trees']} fully grown trees, {settings['threads']} threads, {race['machine']}."
+        f"{settings['trees']} {trees}, {settings['threads']} threads, {race['machine']}."
     )
     figure.text(margins["left"], 0.12 / height, caption, size=8.5, color=FAINT, linespacing=1.4)
     return figure

@@ -32,9 +32,7 @@ def forest(library: Any, case: Case, **settings: Any) -> Any:
 
 def raw_and_coded(name: str, args: argparse.Namespace) -> tuple[Case, Case]:
     """The same rows as a raw frame for fastforest, and as numbers for scikit-learn."""
-    coded, (frame, y) = cases.load(name, args.data, scale=args.scale), cases.load_table(name, args.data)
-    train, test = slice(len(coded.y)), slice(int(0.8 * len(y)), int(0.8 * len(y)) + len(coded.y_test))
-    return Case(frame[train], y[train], frame[test], y[test]), coded
+    return cases.load_frames(name, args.data, scale=args.scale), cases.load(name, args.data, scale=args.scale)
 
 
 def make_grid(n_trees: int) -> dict[str, list]:

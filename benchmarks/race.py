@@ -1,30 +1,34 @@
-"""Race fastforest, scikit-learn, oneDAL and YDF with equal settings, each in its own process."""
+"""Race fastforest, scikit-learn, oneDAL, YDF, LightGBM and ranger with equal settings, each in its own process."""
 
 import argparse
 import sys
 from collections.abc import Iterable
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 
 import fastforest
 from benchmarks import cases
-from benchmarks.libraries import BASELINE, LIBRARIES, OURS, installed
+from benchmarks.libraries import BASELINE, LIBRARIES, OURS, installed, share_metric
 from benchmarks.measure import Limits, compile_timer, in_fresh_process, repeat, run_once
-from benchmarks.options import make_parser
+from benchmarks.options import add_own_table_options, forest_settings_of, make_parser, reading_of
+from benchmarks.ranger import Ranger
 from benchmarks.report import duration, machine, mean_and_worst, megabytes, print_table, timing, write_json
 from benchmarks.runtimes import RUNTIMES
 from benchmarks.trial import time_predictions, warm_up
 
 TIMINGS = {"fit": "fit", "predict": "batch predict", "one_row": "one row"}
-PEERS = [name for name in LIBRARIES if name != OURS]
+RACERS = LIBRARIES | {"ranger": Ranger}
+PEERS = [name for name in RACERS if name != OURS]
 
 
 def race_library(name: str, path: Path, limits: Limits, keep: Path | None, **settings: Any) -> dict[str, Any]:
     """Everything but the further fit times comes from the first fit, whose model is written to `keep`."""
-    case = cases.read(path)
+    case = cases.read(path) if name == OURS else cases.read(path).for_peers()
+    if RACERS[name] is Ranger:
+        return Ranger(case.classify, **settings).race(case, limits)
     library = LIBRARIES[name](case.classify, **settings)
     compiling: list[float] = []
     with compile_timer(compiling):
@@ -47,7 +51,8 @@ def race_runtime(name: str, path: Path, limits: Limits, kept: Path, **settings: 
 
 
 def race_case(name: str, entrants: list[str], args: argparse.Namespace) -> dict[str, Any]:
-    case = cases.load(name, args.data, scale=args.scale)
+    as_frames = cases.is_path(name) and not args.runtimes  # The runtimes take only a forest of plain numbers.
+    case = (cases.load_frames if as_frames else cases.load)(name, args.data, **reading_of(args))
     results: dict[str, Any] = {}
     errors = {}
     limits = Limits(args.repeats, args.budget)
@@ -56,16 +61,14 @@ def race_case(name: str, entrants: list[str], args: argparse.Namespace) -> dict[
             turn = race_runtime if entrant in RUNTIMES else race_library
             kept = path.with_name("forest.joblib") if args.runtimes and entrant not in PEERS else None
             try:
-                results[entrant] = in_fresh_process(
-                    turn, entrant, path, limits, kept, trees=args.trees, threads=args.threads
-                )
+                results[entrant] = in_fresh_process(turn, entrant, path, limits, kept, **forest_settings_of(args))
             except Exception as error:  # one library out of memory must not cost the others their results
                 errors[entrant] = f"{type(error).__name__}: {error}"
-    metric = "accuracy" if case.classify else "R²"
     return {
         "shape": case.X.shape,
         "test_rows": len(case.y_test),
-        "metric": metric,
+        "metric": "accuracy" if case.classify else "R²",
+        "share_metric": share_metric(np.concatenate([case.y, case.y_test])) if case.classify else None,
         "results": results,
         "errors": errors,
     }
@@ -83,19 +86,20 @@ def speedups(all_cases: dict[str, Any], what: str, rivals: Iterable[str]) -> dic
 
 
 def print_case(name: str, case: dict[str, Any]) -> None:
+    metrics = {key: case[kind] for key, kind in (("score", "metric"), ("share_score", "share_metric")) if case[kind]}
     rows = [
         [
             entrant,
             *(timing(result.get(what)) for what in TIMINGS),
             duration(result["first_predict"]),
-            f"{result['score']:.4f}",
+            *(f"{result[key]:.4f}" for key in metrics),
             megabytes(result.get("peak_bytes")),
             megabytes(result.get("model_bytes")),
             duration(result.get("compile")),
         ]
         for entrant, result in case["results"].items()
     ]
-    header = ["library", *TIMINGS.values(), "first batch", case["metric"], "peak memory", "model", "compiling"]
+    header = ["library", *TIMINGS.values(), "first batch", *metrics.values(), "peak memory", "model", "compiling"]
     print_table(f"{name}: {case['shape'][0]:,} x {case['shape'][1]:,}, {case['test_rows']:,} held out", header, rows)
     for entrant, error in case["errors"].items():
         print(f"{entrant} failed: {error}")
@@ -115,27 +119,29 @@ def print_summary(all_cases: dict[str, Any]) -> None:
 
 def main(argv: list[str] | None = None) -> int:
     parser = make_parser(__doc__, cases=cases.SUITE)
-    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES), help="who races")
+    add_own_table_options(parser)
+    parser.add_argument("--libraries", nargs="+", choices=RACERS, default=list(RACERS), help="who races")
     parser.add_argument("--runtimes", action="store_true", help="also serve our forest by ONNX Runtime and treelite")
     parser.add_argument("--output", type=Path, metavar="JSON", help="written after every case")
     args = parser.parse_args(argv)
     if args.runtimes and OURS not in args.libraries:
         parser.error("--runtimes serves fastforest's forest, so --libraries must include it")
 
-    entrants = installed(args.libraries) + (installed(RUNTIMES, RUNTIMES) if args.runtimes else [])
-    registry = LIBRARIES | RUNTIMES
+    registry = RACERS | RUNTIMES
+    entrants = installed([*args.libraries, *(RUNTIMES if args.runtimes else ())], registry)
     race: dict[str, Any] = {
         "machine": machine(),
-        "versions": {
-            name: fastforest.__version__ if name == OURS else version(registry[name].distribution) for name in entrants
-        },
-        "settings": {name: getattr(args, name) for name in ("trees", "threads", "repeats", "budget", "scale")},
+        "versions": {name: registry[name].version() for name in entrants},
+        "settings": forest_settings_of(args) | {name: getattr(args, name) for name in ("repeats", "budget", "scale")},
         "cases": {},
     }
     print(f"{args.trees} trees, {args.threads} threads, on {race['machine']}. Times are medians (of so many runs).")
     print(", ".join(f"{name} {number}" for name, number in race["versions"].items()))
     for name in cases.available(args.cases, args.data):
-        race["cases"][name] = race_case(name, entrants, args)
+        try:
+            race["cases"][name] = race_case(name, entrants, args)
+        except cases.UnfitTable as error:
+            parser.error(str(error))
         print_case(name, race["cases"][name])
         write_json(race, args.output)
     print_summary(race["cases"])

@@ -25,6 +25,9 @@ class OnnxRuntime(Library):
     def labels(self, model: Any, output: Any) -> np.ndarray:
         return output[0].ravel()
 
+    def shares(self, model: Any, data: Any) -> np.ndarray:
+        return model.run(["probabilities"], {"X": data})[0]
+
 
 class Treelite(Library):
     """Its own interpreter, GTIL."""
@@ -40,6 +43,9 @@ class Treelite(Library):
 
     def labels(self, model: Any, output: Any) -> np.ndarray:
         return output.ravel() if self.classes is None else self.classes[output[:, 0].argmax(axis=1)]
+
+    def shares(self, model: Any, data: Any) -> np.ndarray:
+        return self.predict(model, data)[:, 0]
 
 
 RUNTIMES: dict[str, type[OnnxRuntime | Treelite]] = {"ONNX Runtime": OnnxRuntime, "treelite": Treelite}

@@ -50,7 +50,7 @@ class FrameYDF(YDF):
 
     @staticmethod
     def _columns(X: Any) -> dict[str, np.ndarray]:
-        return dict(zip(X, YDF._columns(X).values(), strict=True))
+        return dict(zip(X, YDF._columns(cases.plain_columns(X)).values(), strict=True))
 
 
 ENTRANTS: dict[str, type[Library]] = {OURS: FastForest, BASELINE: EncodedScikitLearn, "YDF": FrameYDF}
@@ -133,9 +133,7 @@ def record_jobs(library: Library, forest: Any, case: Case, arrays: Case, runtime
 
 def measure(table: str, entrants: list[str], runtimes: list[str], args: argparse.Namespace) -> dict[str, Seconds]:
     """The times on one table, by the title of the comparison."""
-    frame, y = cases.load_table(table, args.data, scale=args.scale)
-    n_train = int(0.8 * len(y))
-    case = Case(frame[:n_train], y[:n_train], frame[n_train:], y[n_train:])
+    case = cases.load_frames(table, args.data, scale=args.scale)
     libraries = {name: ENTRANTS[name](case.classify, trees=args.trees, threads=args.threads) for name in entrants}
     models = {name: fit(library, case) for name, library in libraries.items()}
     results = {}

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from numba import njit
 
-from benchmarks import cases, chart, libraries, measure, race, report, scaling, serving, variants
+from benchmarks import cases, chart, libraries, measure, race, ranger, report, scaling, serving, tables, variants
+from benchmarks.cases import Case
 from benchmarks.gil import held_share
 from benchmarks.measure import Limits
 
@@ -34,18 +35,81 @@ def test_any_parquet_file_is_a_case_by_name_or_path(table):
         np.testing.assert_equal(cases.read(path), case)
 
 
-def test_a_table_without_a_target_is_refused(tmp_path):
-    pd.DataFrame({"label": [1, 2]}).to_parquet(tmp_path / "mine.parquet")
-    with pytest.raises(ValueError, match="no column named 'target'"):
-        cases.load("mine", tmp_path)
+@pytest.fixture
+def dated(tmp_path):
+    """A CSV file whose label, 3 or 7, changes at one time. No time comes twice, so as categories they say nothing."""
+    times = pd.date_range("2024-01-01", periods=300, freq="7h")
+    frame = pd.DataFrame({"time": times, "day": times.date, "a, [b]": ["x", "y", None] * 100, "gap": [1, None] * 150})
+    frame.assign(late=np.where(frame.index < 220, 3, 7)).to_csv(tmp_path / "dated.csv", index=False)
+    return str(tmp_path / "dated.csv")
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    for module in (race, tables):
+        monkeypatch.setattr(module, "in_fresh_process", lambda function, *args, **options: function(*args, **options))
+
+
+def test_dates_stay_dates_for_us_and_become_numbers_for_the_peers(dated):
+    case = cases.load_frames(dated, target="late")
+    assert (case.X["time"].dtype.kind, case.classify, set(case.y)) == ("M", True, {0, 1})
+    plain = case.for_peers()
+    np.testing.assert_array_equal(plain.X_test["time"] >= 220 * 7 * 3600, case.y_test)
+    assert plain.X["day"].dtype == float and plain.X["a, [b]"].dtype == plain.X_test["a, [b]"].dtype == "category"
+    assert set(cases.load_frames(dated, target="late", task="regression").y) == {3.0, 7.0}
+    assert cases.load_table(dated, target="time", task="classification")[1].max() == 299
+
+
+@pytest.mark.parametrize("command", [race, tables])
+def test_a_table_that_does_not_suit_is_refused(command, dated, tmp_path, capsys):
+    (tmp_path / "text.parquet").write_text("a,b")
+    for options, message in [
+        ([dated], "no column named 'target', but ['time', "),
+        ([dated, "--target", "a, [b]", "--task", "regression"], "regression needs numbers"),
+        ([dated, "--max-features", "1.5"], "a share of at most 1.0"),
+        ([str(tmp_path / "text.parquet")], "cannot read"),
+    ]:
+        with pytest.raises(SystemExit):
+            command.main(["--libraries", "fastforest", "--cases", *options])
+        assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("settings", [[], ["--max-depth", "3", "--min-samples-leaf", "2", "--max-features", "1.0"]])
+@pytest.mark.parametrize("name", race.RACERS)
+def test_each_library_finds_the_time_in_a_users_file(name, settings, dated, tmp_path, in_this_process):
+    if not race.RACERS[name].version():
+        pytest.skip(f"{name} is not installed")
+    options = ["--target", "late", "--trees", "9", "--threads", "1", "--repeats", "2", "--budget", "0.1", *settings]
+    assert race.main(["--cases", dated, "--libraries", name, "--output", str(tmp_path / "race.json"), *options]) == 0
+    case = json.loads((tmp_path / "race.json").read_text())["cases"][dated]
+    assert case["share_metric"] == "AUC"
+    assert min(case["results"][name][key] for key in ("score", "share_score")) > 0.9
+
+
+@pytest.mark.parametrize("name", race.RACERS)
+def test_shares_follow_the_classes_when_one_is_not_among_the_training_rows(name):
+    if not race.RACERS[name].version():
+        pytest.skip(f"{name} is not installed")
+    y = np.repeat([0, 2, 10], [20, 60, 40])
+    with cases.on_disk(Case(y[:, None].astype(np.float32), y, y[::9, None].astype(np.float32), y[::9])) as path:
+        result = race.race_library(name, path, Limits(1, 0.01), None, trees=3, threads=1)
+    assert result["score"] == 1 and result["share_score"] < 0.3
+
+
+def test_cross_validation_reads_dates_too(dated, capsys, in_this_process):
+    options = ["--target", "late", "--trees", "9", "--seeds", "1", "--libraries", "fastforest", "scikit-learn"]
+    tables.main(["--cases", dated, *options])
+    _, metric, *cells = capsys.readouterr().out.splitlines()[0].split(", ")
+    assert metric == "AUC" and min(float(cell.split()[0]) for cell in cells[:2]) > 0.95
 
 
 def test_what_is_absent_is_skipped_aloud(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(libraries.YDF, "module", "no_such_module")
-    assert cases.available(["dense", "adult"], tmp_path) == ["dense"]
-    assert libraries.installed(["scikit-learn", "YDF"]) == ["scikit-learn"]
+    monkeypatch.setattr(ranger.shutil, "which", lambda program: None)
+    assert cases.available(["million", "small"], tmp_path) == ["million"]
+    assert libraries.installed(["scikit-learn", "YDF", "ranger"], race.RACERS) == ["scikit-learn"]
     printed = capsys.readouterr().out
-    assert "Skipping adult" in printed and "Skipping YDF" in printed
+    assert "Skipping adult" in printed and "Skipping YDF" in printed and "r-cran-ranger" in printed
 
 
 @pytest.mark.parametrize("budget, seconds, runs", [(100, 3, 4), (10, 4, 2), (1, 5, 1)])
@@ -99,7 +163,7 @@ def test_generated_data_is_float32_at_the_stated_density():
 
 def test_a_race_from_a_file_to_the_chart(table, tmp_path, capsys):
     output = tmp_path / "race.json"
-    options = ["--trees", "5", "--repeats", "2", "--libraries", "fastforest", "scikit-learn"]
+    options = ["--trees", "5", "--repeats", "2", "--budget", "1", "--libraries", "fastforest", "scikit-learn"]
     assert race.main(["--cases", str(table), "--output", str(output), *options]) == 0
     assert "geometric mean" in capsys.readouterr().out
     results = json.loads(output.read_text())["cases"][str(table)]["results"]
