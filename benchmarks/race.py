@@ -13,7 +13,7 @@ import fastforest
 from benchmarks import cases
 from benchmarks.libraries import BASELINE, LIBRARIES, OURS, installed, share_metric
 from benchmarks.measure import Limits, compile_timer, in_fresh_process, repeat, run_once
-from benchmarks.options import add_own_table_options, forest_settings_of, make_parser, reading_of
+from benchmarks.options import add_own_table_options, forest_settings_of, make_parser, positive, reading_of
 from benchmarks.ranger import Ranger
 from benchmarks.report import duration, machine, mean_and_worst, megabytes, print_table, timing, write_json
 from benchmarks.runtimes import RUNTIMES
@@ -50,18 +50,31 @@ def race_runtime(name: str, path: Path, limits: Limits, kept: Path, **settings: 
     return time_predictions(runtime, runtime.convert(fastforest.to_sklearn(joblib.load(kept))), case, limits)
 
 
+def foresee_fit(name: str, path: Path, args: argparse.Namespace) -> float:
+    """The seconds of the whole fit, by those of its first trees; 0 for a library that always takes part."""
+    n_trees = {"LightGBM": 1, "ranger": args.threads}.get(name, args.trees)  # LightGBM's threads share one tree.
+    if n_trees >= args.trees:
+        return 0
+    settings = forest_settings_of(args) | {"trees": n_trees}
+    result = in_fresh_process(race_library, name, path, Limits(1, 0), None, **settings)
+    return result["fit"]["seconds"] * args.trees / n_trees
+
+
 def race_case(name: str, entrants: list[str], args: argparse.Namespace) -> dict[str, Any]:
     as_frames = cases.is_path(name) and not args.runtimes  # The runtimes take only a forest of plain numbers.
     case = (cases.load_frames if as_frames else cases.load)(name, args.data, **reading_of(args))
     results: dict[str, Any] = {}
-    errors = {}
+    errors, too_slow = {}, {}
     limits = Limits(args.repeats, args.budget)
     with cases.on_disk(case) as path:
         for entrant in entrants:
             turn = race_runtime if entrant in RUNTIMES else race_library
             kept = path.with_name("forest.joblib") if args.runtimes and entrant not in PEERS else None
             try:
-                results[entrant] = in_fresh_process(turn, entrant, path, limits, kept, **forest_settings_of(args))
+                if (seconds := foresee_fit(entrant, path, args)) > args.patience:
+                    too_slow[entrant] = seconds
+                else:
+                    results[entrant] = in_fresh_process(turn, entrant, path, limits, kept, **forest_settings_of(args))
             except Exception as error:  # one library out of memory must not cost the others their results
                 errors[entrant] = f"{type(error).__name__}: {error}"
     return {
@@ -71,6 +84,7 @@ def race_case(name: str, entrants: list[str], args: argparse.Namespace) -> dict[
         "share_metric": share_metric(np.concatenate([case.y, case.y_test])) if case.classify else None,
         "results": results,
         "errors": errors,
+        "too_slow": too_slow,
     }
 
 
@@ -103,6 +117,8 @@ def print_case(name: str, case: dict[str, Any]) -> None:
     print_table(f"{name}: {case['shape'][0]:,} x {case['shape'][1]:,}, {case['test_rows']:,} held out", header, rows)
     for entrant, error in case["errors"].items():
         print(f"{entrant} failed: {error}")
+    for entrant, seconds in case["too_slow"].items():
+        print(f"Skipping {entrant}: by its first trees, a fit takes about {duration(seconds)}. See --patience.")
 
 
 def print_summary(all_cases: dict[str, Any]) -> None:
@@ -121,6 +137,7 @@ def main(argv: list[str] | None = None) -> int:
     parser = make_parser(__doc__, cases=cases.SUITE)
     add_own_table_options(parser)
     parser.add_argument("--libraries", nargs="+", choices=RACERS, default=list(RACERS), help="who races")
+    parser.add_argument("--patience", type=positive(float), default=120.0, help="most seconds for LightGBM or ranger")
     parser.add_argument("--runtimes", action="store_true", help="also serve our forest by ONNX Runtime and treelite")
     parser.add_argument("--output", type=Path, metavar="JSON", help="written after every case")
     args = parser.parse_args(argv)

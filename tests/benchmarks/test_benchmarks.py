@@ -96,6 +96,13 @@ def test_shares_follow_the_classes_when_one_is_not_among_the_training_rows(name)
     assert result["score"] == 1 and result["share_score"] < 0.3
 
 
+def test_a_peer_that_would_take_too_long_is_skipped_with_its_estimate(table, monkeypatch, capsys):
+    monkeypatch.setattr(libraries.LightGBM, "version", lambda: "4")
+    monkeypatch.setattr(race, "in_fresh_process", lambda *args, trees, threads: {"fit": {"seconds": 2.0 * trees}})
+    assert race.main(["--cases", str(table), "--libraries", "LightGBM"]) == 0
+    assert "Skipping LightGBM: by its first trees, a fit takes about 200 s" in capsys.readouterr().out
+
+
 def test_cross_validation_reads_dates_too(dated, capsys, in_this_process):
     options = ["--target", "late", "--trees", "9", "--seeds", "1", "--libraries", "fastforest", "scikit-learn"]
     tables.main(["--cases", dated, *options])
