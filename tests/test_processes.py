@@ -25,11 +25,12 @@ import numpy as np, time
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
 
 X, y = np.arange(300_000.0)[:, None], np.arange(300_000) % 2
-for model in (
-    DecisionTreeClassifier(),
-    DecisionTreeRegressor(criterion="poisson", min_samples_leaf=3),
-    RandomForestClassifier(4, bootstrap=False, n_jobs=2),
-    RandomForestClassifier(100, bootstrap=False, n_jobs=2, verbose=1),
+for model, y in (
+    (DecisionTreeClassifier(), y),
+    (DecisionTreeClassifier(criterion="entropy"), np.arange(300_000) % 50_000),
+    (DecisionTreeRegressor(criterion="poisson", min_samples_leaf=3), y),
+    (RandomForestClassifier(4, bootstrap=False, n_jobs=2), y),
+    (RandomForestClassifier(100, bootstrap=False, n_jobs=2, verbose=1), y),
 ):
     type(model)(**model.get_params()).fit(X[:50], y[:50])  # compiles
     try:
@@ -108,7 +109,7 @@ def test_ctrl_c_stops_a_fit_inside_a_huge_tree():
     script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + ENDLESS_FITS
     with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE, text=True) as child:
         try:
-            for _ in range(4):
+            for _ in range(5):
                 assert child.stdout.readline() == "fitting\n"
                 time.sleep(0.5)
                 child.send_signal(signal.SIGINT)

@@ -56,7 +56,8 @@ def grow_tree(work: Workspace, seed: int) -> int:
     limits, splitter, frontier, node, draft = work.limits, work.splitter, work.frontier, work.node, work.draft
     draft.n_splits = draft.n_leaves = draft.n_positions = draft.n_terms = frontier.top = frontier.n_waiting = 0
     frontier.push(0, 0, _take_sample(work), 0, seed, -1)
-    splitter.draws.restart()
+    node.random[0] = branch_seed(seed, 3)
+    splitter.draws.restart(node.random)
     while frontier.top or frontier.n_waiting:
         if is_raised(limits.cancelled):
             return CANCELLED

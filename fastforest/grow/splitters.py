@@ -25,11 +25,11 @@ def new_splitter(
     training: Training, recipe: Recipe, problem: Problem, criterion: Criterion, limits: Limits, matrix: Matrix
 ) -> Splitter:
     n_rows, n_drawn, is_sparse = problem.n_rows, limits.max_features, training.is_sparse
-    has_keys = not (is_sparse and criterion.has_sums)
+    shape, has_keys = (n_rows, training.n_features), not (is_sparse and criterion.has_sums)
     parts = {
         "criterion": criterion,
         "draws": FeatureDraws(training.n_features, recipe.feature_weights, is_best_first=bool(recipe.max_leaves)),
-        "block": Block(limits, n_rows, criterion.most_cells, n_owners=n_drawn * is_sparse, has_keys=has_keys),
+        "block": Block(limits, shape, criterion.most_cells, n_owners=n_drawn * is_sparse, has_keys=has_keys),
         "split": Split(keys=np.empty(n_rows + LANES, np.int32)),
     }
     if is_sparse:

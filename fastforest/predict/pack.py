@@ -102,18 +102,30 @@ def _predicting_leaves(compact: Compact, is_classifier: bool) -> Leaves:
     """The leaves as the walk reads them. Where values are stored, a class entry is its share over a weight of 1."""
     if compact.measure != "stored":
         return compact.leaves
-    values = compact.value[leaf_nodes(compact.child)].reshape(len(compact.leaves.weight), -1)
+    values = compact.value.take(leaf_nodes(compact.child), axis=0).reshape(len(compact.leaves.weight), -1)
     if not is_classifier:
         return compact.leaves._replace(value=values.ravel())
-    is_first = np.arange(values.shape[1]) == values.argmax(axis=1)[:, None]
-    leaf, column = np.nonzero((values != 0) | is_first)
-    column = column[np.lexsort((~is_first[leaf, column], leaf))]
+    room = np.count_nonzero(values) + len(values) + 1
+    start, column, value = np.zeros(len(values) + 1, np.int32), np.empty(room, np.int32), np.empty(room)
+    _list_shares(values, start, column, value)
     return compact.leaves._replace(
-        weight=np.ones(len(values)),
-        start=np.searchsorted(leaf, np.arange(len(values) + 1)).astype(np.int32),
-        column=column.astype(np.int32),
-        value=values[leaf, column],
+        weight=np.ones(len(values)), start=start, column=column[: start[-1]], value=value[: start[-1]]
     )
+
+
+@lean_kernel
+def _list_shares(shares: np.ndarray, start: np.ndarray, column: np.ndarray, value: np.ndarray) -> None:
+    """List each leaf's highest share, and after it the others that are not 0."""
+    n, width = 0, shares.shape[1]
+    for leaf in range(len(shares)):
+        own, winner, highest = ahead(bare(shares), leaf * width), 0, -np.inf
+        for code in range(width):
+            winner, highest = choose(own[code] > highest, code, winner), max(highest, own[code])
+        column[n], value[n], n = winner, own[winner], n + 1
+        for code in range(width):
+            column[n], value[n] = code, own[code]
+            n += (own[code] != 0) & (code != winner)
+        start[leaf + 1] = n
 
 
 @helper

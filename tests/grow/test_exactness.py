@@ -107,6 +107,20 @@ def test_several_outputs(criterion, n_classes, n_rows, depth):
     assert_exact(tree_for(n_classes, criterion=criterion, max_depth=depth).fit(X, y, w), X, y, w)
 
 
+@pytest.mark.parametrize(("n_rows", "depth"), [(70, None), (900, 2)])
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "misclassification"])
+def test_more_labels_than_lanes(criterion, n_rows, depth):
+    rng = np.random.default_rng(len(criterion))
+    X, _ = make_table(rng, n_rows, 2, n_features=4, gaps=True)
+    y = np.nan_to_num(X[:, :1]) + rng.normal(size=(n_rows, 11)) > np.linspace(-2, 2, 11)
+    y, w = np.column_stack([y, np.zeros(n_rows)]).astype(int), make_weights(rng, "real", n_rows)
+    model = tree_for(2, criterion=criterion, max_depth=depth).fit(X, y, w)
+    assert_exact(model, X, y, w)
+    for node, rows in twins.rows_by_node(model.tree_, X, np.flatnonzero(w)).items():
+        shares = np.average(y[rows], axis=0, weights=w[rows])
+        np.testing.assert_allclose(model.tree_.value[node], np.column_stack([1 - shares, shares]), atol=1e-12)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_gini_breaks_the_ties_of_misclassification(seed):
     rng = np.random.default_rng(seed)

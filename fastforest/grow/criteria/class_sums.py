@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from fastforest.grow.criteria.base import Problem, padded
+from fastforest.grow.criteria.flags import Flags
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Draft, Node
 from fastforest.grow.search.cuts import Bucket, Layout, buckets_of
@@ -18,6 +19,7 @@ from fastforest.jit.lanes import (
     first_lane,
     floats,
     ints,
+    lane_bits,
     lane_numbers,
     lane_sum,
     lane_union,
@@ -49,6 +51,8 @@ class ClassSums(SumsCriterion):
     n_present: int  # the classes of the last output
     label_of_class: Int32s  # This holds -1 between two nodes.
     codes: Floats
+    has_flags: bool  # whether there are several outputs, of two classes each
+    flags: Flags
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -67,8 +71,45 @@ class ClassSums(SumsCriterion):
             label_of_class=np.full(problem.n_classes, -1, np.int32),
             codes=np.zeros(stride if self.n_outputs > 1 else 0),
         )
+        if self.n_outputs > 1 and problem.n_classes == 2:
+            self.fill(has_flags=True, flags=Flags(problem.targets, stride))
 
     def summarise(self, node: Node) -> None:
+        n_labels, n_mixed = self._tally_flags(node) if self.has_flags else self._tally_outputs(node)
+        node.is_settled = n_labels == 0
+        if node.is_settled:
+            return
+        for label in range(n_labels):
+            self.rates[label] = self.totals[label] / node.weight
+        self.n_mixed, self.channel_shift = n_mixed, self.SKIPS_SECOND_CLASS & (n_labels == 2 * n_mixed)
+        self.n_channels, self.cells_per_bucket = n_labels >> self.channel_shift, n_labels
+        self.row_norm = (2.0 - self.channel_shift) * n_mixed
+        node.gain_scale = self.scale(node) / self.n_outputs  # type: ignore[attr-defined]
+
+    def _tally_flags(self, node: Node) -> tuple[int, int]:
+        """What `_tally_outputs` does, for `LANES` outputs at a time."""
+        flags, n_mixed, impurity = self.flags, 0, 0.0
+        for group in range((self.n_outputs + LANES - 1) // LANES):
+            flags.tally(node, group)
+            zeros, ones = load(flags.zeros, 0), load(flags.ones, 0)
+            node.weight, mixed = flags.zeros[0] + flags.ones[0], lane_bits((zeros > 0.0) & (ones > 0.0))
+            while mixed:
+                lane, first = first_lane(mixed), 2 * n_mixed
+                self.totals[first], self.totals[first + 1] = flags.zeros[lane], flags.ones[lane]
+                flags.write_labels(node.n, lane, first, ahead(self.labels, n_mixed * self.stride))
+                impurity += max(self.impurity(ahead(self.totals, first), 2, node.weight), 0.0)  # type: ignore[attr-defined]
+                mixed, n_mixed = mixed & mixed - 1, n_mixed + 1
+                self.first_labels[n_mixed] = 2 * n_mixed
+            store(flags.zeros, 0, zeros / (zeros + ones))
+            store(flags.ones, 0, ones / (zeros + ones))
+            shares = ahead(self.node_values, 2 * (node.number * self.n_outputs + group * LANES))
+            for lane in range(min(LANES, self.n_outputs - group * LANES)):
+                shares[2 * lane], shares[2 * lane + 1] = flags.zeros[lane], flags.ones[lane]
+        self.node_impurities[node.number] = impurity / self.n_outputs
+        return 2 * n_mixed, n_mixed
+
+    def _tally_outputs(self, node: Node) -> tuple[int, int]:
+        """Label the classes and add up their weights. Returns the numbers of labels and of mixed outputs."""
         n_labels = n_mixed = 0
         for output in range(self.n_outputs):
             self._tally(node, self.output_targets(node, output, self.codes), n_mixed, n_labels)
@@ -81,15 +122,7 @@ class ClassSums(SumsCriterion):
             if self.n_present > 1:
                 n_labels, n_mixed = n_labels + self.n_present, n_mixed + 1
                 self.first_labels[n_mixed] = n_labels
-        node.is_settled = n_labels == 0
-        if node.is_settled:
-            return
-        for label in range(n_labels):
-            self.rates[label] = self.totals[label] / node.weight
-        self.n_mixed, self.channel_shift = n_mixed, self.SKIPS_SECOND_CLASS & (n_labels == 2 * n_mixed)
-        self.n_channels, self.cells_per_bucket = n_labels >> self.channel_shift, n_labels
-        self.row_norm = (2.0 - self.channel_shift) * n_mixed
-        node.gain_scale = self.scale(node) / self.n_outputs  # type: ignore[attr-defined]
+        return n_labels, n_mixed
 
     def _tally(self, node: Node, codes: Pointer, n_mixed: int, first: int) -> None:
         """Label the classes of one output from `first` on, and add up their weights."""

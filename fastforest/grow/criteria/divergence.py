@@ -49,19 +49,6 @@ def cut_divergence(excess: Lanes, left_weights: Lanes, right_weights: Lanes, rat
 
 
 @helper
-def cut_divergence_bound(excess: Lanes, left: Lanes, right: Lanes) -> Lanes:
-    """A close upper bound on `cut_divergence`, given the expected sums of the two sides.
-
-    As log(1 + t) <= t (6 + t) / (6 + 4 t), a side of excess x diverges by at most x**2 (3 E + x) / (E (6 E + 4 x)).
-    """
-    over, under = maximum(excess, 0.0 - left), maximum(0.0 - excess, 0.0 - right)
-    below_left, below_right = left * multiply_add(left, 1.5, over), right * multiply_add(right, 1.5, under)
-    above = multiply_add(multiply_add(left, 3.0, over), below_right, multiply_add(right, 3.0, under) * below_left)
-    # Should the products underflow, the last term makes the bound err upwards.
-    return multiply_add(excess * excess * 0.25, above, 1e-290) / (below_left * below_right)
-
-
-@helper
 def most_divergence(
     lowest: Lanes, highest: Lanes, least_left: Lanes, least_right: Lanes, rate: float, highest_rate: float
 ) -> Lanes:

@@ -31,4 +31,6 @@ class Gini(ClassSums):
 
 
 # These hold in every node that is searched, since a pure node is not.
-Gini.add_variant("TwoClasses", n_outputs=1, width=2, n_mixed=1, cells_per_bucket=2, n_channels=1, channel_shift=1)
+Gini.add_variant(
+    "TwoClasses", n_outputs=1, has_flags=False, width=2, n_mixed=1, cells_per_bucket=2, n_channels=1, channel_shift=1
+)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastforest.grow.criteria.base import Problem
-from fastforest.grow.criteria.divergence import cut_divergence, cut_divergence_bound, divergence, most_divergence
+from fastforest.grow.criteria.divergence import cut_divergence, divergence, most_divergence
 from fastforest.grow.criteria.number_sums import ROWS, NumberSums, load_rows
 from fastforest.grow.node import NO_SCORE, ROUNDING, Node
 from fastforest.grow.search.cuts import Bucket
@@ -76,15 +76,6 @@ class Poisson(NumberSums):
                 NO_SCORE,
             )
         return gain
-
-    def lists_cuts(self) -> bool:
-        return self.is_variant
-
-    def upper_bound(self, node: Node, sums: Pointer, left_weights: Lanes) -> Lanes:
-        excess, mean = self.excess(sums, 0, left_weights), self.unit_means[0]
-        left, right = left_weights * mean, maximum(node.weight - left_weights, node.weight * ROUNDING) * mean
-        is_allowed = minimum(left + excess, right - excess) >= self.least_sums[0]
-        return where(is_allowed, cut_divergence_bound(excess, left, right), NO_SCORE)
 
     def may_beat(self, node: Node, bucket: Bucket, to_beat: Lanes) -> Lanes:
         most, before, after = floats(0.0), bucket.weight_before, bucket.weight_after

@@ -36,13 +36,6 @@ class SumsCriterion(Criterion):
     search = search_lanes
     search_runs = search_runs
 
-    def lists_cuts(self) -> bool:
-        """Whether `upper_bound` spares most calls of `score`. That needs a single channel: see `search.offers`."""
-        return False
-
-    def upper_bound(self, node: Node, sums: Pointer, left_weights: Lanes) -> Lanes:
-        return left_weights
-
     def row_of(self, channel: int) -> int:
         return channel << self.channel_shift
 

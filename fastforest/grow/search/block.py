@@ -3,13 +3,17 @@
 import numpy as np
 
 from fastforest.grow.node import HIGHEST_KEY, Limits
-from fastforest.grow.search.sorting import NETWORK_ROWS, Column, Networks
+from fastforest.grow.search.sorting import NETWORK_ROWS, Column, Networks, by_position
 from fastforest.jit.lanes import LANES, Lanes, ints, load, maximum, minimum, store, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_zeros
 
 MAX_BUCKETS = 1024
-BOUND, SUM, WEIGHT, KEY, N_LISTED_FIELDS = range(5)
+
+
+def feature_table(entries: np.ndarray) -> np.ndarray:
+    """One entry for each feature, with the spare ones that `Block.by_feature` reads past."""
+    return np.concatenate([entries, np.zeros(2 * LANES, entries.dtype)])
 
 
 class Block(Record):
@@ -19,6 +23,7 @@ class Block(Record):
     """
 
     limits: Limits
+    n_features: int
     features: IntLanes
     keys: Int32s  # rows of lanes, by position
     low: IntLanes  # the lowest key of each lane
@@ -50,10 +55,6 @@ class Block(Record):
     column: Column
     networks: Networks
 
-    # Cuts whose scores are dear wait here, a row of lanes for each step of a scan: see `search.offers`.
-    n_listed: int
-    listed: Floats
-
     # Cuts from a sorted run of rows wait here until there is one for each lane: see `search.runs`.
     n_staged: int
     staged_owners: Int32s
@@ -61,13 +62,15 @@ class Block(Record):
     staged_weights: Floats
     staged_signs: Floats
 
-    def __init__(self, limits: Limits, n_rows: int, most_cells: int, n_owners: int, has_keys: bool) -> None:
+    def __init__(self, limits: Limits, shape: tuple[int, int], most_cells: int, n_owners: int, has_keys: bool) -> None:
         """`most_cells` is the most that the criterion needs for one bucket."""
         n_cuts, n_cells = max(MAX_BUCKETS, NETWORK_ROWS) + LANES, max(8 * MAX_BUCKETS, 5 * most_cells)
+        n_rows, n_features = shape
         best_scores, best_keys, best_weights, merits = np.zeros((4, n_owners + 2 * LANES))
         staged_keys, staged_weights, staged_signs = np.zeros((3, LANES))
         super().__init__(
             limits=limits,
+            n_features=n_features,
             keys=aligned_zeros((n_rows + LANES) * LANES * has_keys, np.int32),
             best_scores=best_scores,
             best_keys=best_keys,
@@ -79,7 +82,6 @@ class Block(Record):
             n_cells=n_cells,
             left_weights=aligned_zeros(n_cuts * LANES),
             left_rows=aligned_zeros(n_cuts * LANES),
-            listed=aligned_zeros(N_LISTED_FIELDS * n_cuts * LANES),
             column=Column(n_rows),
             networks=Networks(),
             staged_owners=np.zeros(LANES, np.int32),
@@ -87,6 +89,10 @@ class Block(Record):
             staged_weights=staged_weights,
             staged_signs=staged_signs,
         )
+
+    def by_feature(self, table: Pointer) -> Lanes:
+        """Each lane's entry in a `feature_table`. A lane without a feature gets the first."""
+        return by_position(table, maximum(self.features, 0), self.n_features)
 
     def values_of(self, lane: int, n: int) -> Pointer:
         return ahead(self.values, lane * (n + LANES - 1 & -LANES))

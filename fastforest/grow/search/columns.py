@@ -5,7 +5,7 @@ from typing import Any
 from fastforest.data.rank_table import SHORT_ROW, WINDOW, Ranks
 from fastforest.grow.matrix import Matrix
 from fastforest.grow.node import HIGHEST_KEY, Node
-from fastforest.grow.search.block import Block
+from fastforest.grow.search.block import Block, feature_table
 from fastforest.grow.search.sorting import rank_lane, sort_column
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import (
@@ -58,12 +58,13 @@ class RankedColumns(Columns):
     def __init__(self, ranks: Ranks) -> None:
         fields: dict[str, Any] = ranks._asdict()
         del fields["checksum"]
+        fields |= {name: feature_table(fields[name]) for name in ("offsets", "shifts", "masks", "rank_offsets")}
         super().__init__(reads_all_lanes=True, **fields)
 
     def read_keys(self, node: Node, block: Block, n_lanes: int) -> None:
         ranks, row_bytes, rows, n = self.by_row, self.row_bytes, node.rows, node.n
-        offsets, shifts = gather(self.offsets, block.features), gather(self.shifts, block.features)
-        masks, rank_offsets = gather(self.masks, block.features), gather(self.rank_offsets, block.features)
+        offsets, shifts = block.by_feature(self.offsets), block.by_feature(self.shifts)
+        masks, rank_offsets = block.by_feature(self.masks), block.by_feature(self.rank_offsets)
         low, high, n_uncached = ints(HIGHEST_KEY), ints(0), n - AHEAD if n > self.cached_rows else 0
         if n >= self.least_rows_by_column:
             starts, sizes = gather(self.column_starts, block.features), gather(self.column_sizes, block.features)

@@ -5,14 +5,14 @@ then looks inside only those buckets whose upper bound says that they could hold
 `criteria.sums.SumsCriterion`, for whose class these functions are compiled.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from fastforest.grow.node import NO_SCORE, TIE, Node
 from fastforest.grow.search.block import MAX_BUCKETS, Block
-from fastforest.grow.search.offers import Cuts, allow, keep_best, keep_better, no_cuts, offer
-from fastforest.grow.search.restrictions import leaves_enough, may_be_allowed
+from fastforest.grow.search.restrictions import is_allowed, leaves_enough, may_be_allowed
 from fastforest.grow.search.runs import Run, scan_run, score_staged
-from fastforest.grow.search.sorting import NETWORK_ROWS, by_position, sort_column, sort_lanes
+from fastforest.grow.search.sorting import NETWORK_ROWS, by_position, sort_keys, sort_lanes
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import (
     LANES,
@@ -23,6 +23,7 @@ from fastforest.jit.lanes import (
     count_lanes,
     first_lane,
     floats,
+    gather,
     gather_near,
     ints,
     lane_bits,
@@ -74,6 +75,14 @@ class Bucket(NamedTuple):
     weight_after: Lanes
 
 
+class Cuts(NamedTuple):
+    """One cut in each lane. Keys up to `keys` go left."""
+
+    scores: Lanes
+    keys: Lanes
+    left_weights: Lanes
+
+
 def search_lanes(criterion: Any, node: Node, block: Block) -> None:
     """Improve `block.best_scores` and its fellows in the active lanes, wherever that could give the best split."""
     spans = where(lane_mask(block.active), block.high - block.low, 0)
@@ -82,18 +91,53 @@ def search_lanes(criterion: Any, node: Node, block: Block) -> None:
     if (widest == 1) | (node.n == 2):
         _search_one_cut(criterion, node, block)
     elif (not has_few_keys) & (node.n <= NETWORK_ROWS) & (bit_length(widest) + bit_length(node.n - 1) < 32):
-        keep_best(_search_sorted(criterion, node, block), criterion, node, block)
+        _keep_better(block, _search_sorted(criterion, node, block))
     else:
-        n_buckets = min(max(node.n // criterion.ROWS_PER_BUCKET, 4), MAX_BUCKETS, block.n_cells // n_cells - 1)
-        bucket_bits = 31 if has_few_keys else bit_length(n_buckets) - 1
+        bucket_bits = 31 if has_few_keys else _count_bucket_bits(criterion, node.n, block)
         # Lanes that are not searched get a shift that puts their keys in the first buckets.
         shift = where(lane_mask(block.active), maximum(bit_lengths(spans) - bucket_bits, 0), 31)
         grid = Grid(shift, spans >> shift, largest(spans >> shift) + 1)
-        keep_best(_search_edges(criterion, node, block, grid), criterion, node, block)
+        _keep_better(block, _search_edges(criterion, node, block, grid))
         if widest >> bucket_bits:
             _search_inside_buckets(criterion, node, block, grid)
     if block.wants_ceiling & (2 < node.n <= LANES) & criterion.has_one_response() & (not criterion.compares_ratios):
         block.ceiling = _best_of_all_divisions(criterion, node, block) * (1 - TIE / 2)
+
+
+@helper
+def _count_bucket_bits(criterion: Any, n: int, block: Block) -> int:
+    """Each bucket costs a score, and each row of a promising one a sort. The sum is least near the root of the rows."""
+    balance = math.sqrt(n * max(128 / (criterion.ROWS_PER_BUCKET * criterion.n_channels), 16))
+    wanted = max(min(n // criterion.ROWS_PER_BUCKET, int(balance)), 4)
+    return bit_length(min(wanted, MAX_BUCKETS, block.n_cells // criterion.cells_per_bucket - 1)) - 1
+
+
+@helper
+def _no_cuts() -> Cuts:
+    return Cuts(floats(NO_SCORE), ints(0), floats(0.0))
+
+
+@helper
+def _offer(
+    best: Cuts, criterion: Any, node: Node, block: Block, valid: Lanes, keys: Lanes, sums: Pointer, weights: Lanes
+) -> Cuts:
+    """Judge a cut in each lane, by the sums and the weights on its left, and keep the valid ones that are better."""
+    if block.is_restricted:
+        valid &= (keys >= block.lowest_cut) & is_allowed(criterion, node, block.limits, block.signs, sums, weights)
+    scores = where(valid, criterion.score(node, sums, weights), NO_SCORE)
+    is_better = scores > best.scores
+    return Cuts(
+        maximum(scores, best.scores), where(is_better, keys, best.keys), where(is_better, weights, best.left_weights)
+    )
+
+
+@helper
+def _keep_better(block: Block, cuts: Cuts) -> None:
+    """Put these cuts in `block.best_scores` and its fellows, in the active lanes where they are better."""
+    is_better = lane_mask(block.active) & (cuts.scores > load(block.best_scores, 0))
+    store(block.best_scores, 0, where(is_better, cuts.scores, load(block.best_scores, 0)))
+    store(block.best_keys, 0, where(is_better, floats(cuts.keys), load(block.best_keys, 0)))
+    store(block.best_weights, 0, where(is_better, cuts.left_weights, load(block.best_weights, 0)))
 
 
 @helper
@@ -118,8 +162,7 @@ def _search_one_cut(criterion: Any, node: Node, block: Block) -> None:
     else:
         weights, n_left = _add_up_lowest_keys(criterion, node, block)
     valid = leaves_enough(n_left, node.n, block.limits.min_leaf_rows)
-    valid = allow(valid, criterion, node, block, block.low, block.sums, weights)
-    keep_better(block, Cuts(where(valid, criterion.score(node, block.sums, weights), NO_SCORE), block.low, weights))
+    _keep_better(block, _offer(_no_cuts(), criterion, node, block, valid, block.low, block.sums, weights))
 
 
 @helper
@@ -160,7 +203,7 @@ def _add_up_values(criterion: Any, node: Node, block: Block) -> tuple[Lanes, Lan
 def _search_sorted(criterion: Any, node: Node, block: Block) -> Cuts:
     words, row_bits, least = block.words, bit_length(node.n - 1), block.limits.min_leaf_rows
     sort_lanes(block.networks, block.keys, block.low, row_bits, words, node.n)
-    best, left_weights = no_cuts(), floats(0.0)
+    best, left_weights = _no_cuts(), floats(0.0)
     criterion.clear(block.sums)
     for i in range(node.n - least):
         positions, keys = load(words, i * LANES) & (1 << row_bits) - 1, load(words, i * LANES) >> row_bits
@@ -169,7 +212,7 @@ def _search_sorted(criterion: Any, node: Node, block: Block) -> Cuts:
         criterion.add_rows(node, block.sums, positions, weights)
         if i + 1 >= least:
             valid = keys != load(words, (i + 1) * LANES) >> row_bits
-            best = offer(best, criterion, node, block, valid, keys + block.low, block.sums, left_weights)
+            best = _offer(best, criterion, node, block, valid, keys + block.low, block.sums, left_weights)
     return best
 
 
@@ -202,7 +245,7 @@ def _search_edges(criterion: Any, node: Node, block: Block, grid: Grid) -> Cuts:
     _fill_histogram(criterion, node, block, grid)
     if block.limits.min_leaf_rows > 1:
         _count_rows(node, block, grid)
-    best, left_weights = no_cuts(), floats(0.0)
+    best, left_weights = _no_cuts(), floats(0.0)
     store(block.left_weights, 0, left_weights)
     for bucket in range(grid.n_buckets):
         sums = _sums_before(criterion, block, bucket + 1)
@@ -212,7 +255,7 @@ def _search_edges(criterion: Any, node: Node, block: Block, grid: Grid) -> Cuts:
         if block.limits.min_leaf_rows > 1:
             valid &= leaves_enough(load(block.left_rows, (bucket + 1) * LANES), node.n, block.limits.min_leaf_rows)
         last_keys = block.low + (ints(bucket + 1) << grid.shift) - 1
-        best = offer(best, criterion, node, block, valid, last_keys, sums, left_weights)
+        best = _offer(best, criterion, node, block, valid, last_keys, sums, left_weights)
     return best
 
 
@@ -262,16 +305,19 @@ def _sort_promising(node: Node, block: Block, lane: int, shift: int) -> int:
     values, positions = block.column.values, block.column.positions
     keys, promising = ahead(block.keys, lane), block.words
     low, high, count, n_lowest = pick(block.low, lane), pick(block.high, lane), 0, 0
-    for i in range(node.n):
-        positions[count] = i
-        count += promising[keys[i * LANES] - low >> shift] >> lane & (keys[i * LANES] != high)
+    for group in range((node.n + LANES - 1) // LANES):
+        at = group * LANES
+        own = where(lane_numbers() < node.n - at, gather(ahead(keys, at * LANES), lane_numbers() * LANES), high)
+        chosen = lane_bits((gather(promising, own - low >> shift) >> lane & 1 != 0) & (own != high))
+        store(positions, count, chosen_first(chosen) + at)
+        count += count_lanes(chosen)
     for i in range(count if promising[0] >> lane & 1 else 0):
         position = positions[i]
         positions[i], positions[n_lowest] = positions[n_lowest], position
         n_lowest += keys[position * LANES] == low
     for i in range(count):
         values[i] = keys[positions[i] * LANES]
-    sort_column(ahead(values, n_lowest), ahead(positions, n_lowest), count - n_lowest)
+    sort_keys(block.column, n_lowest, count - n_lowest)
     return count
 
 

@@ -5,13 +5,28 @@ draws depends only on its own random stream and on its ancestors, and so not on 
 A feature of weight 0 is retired from the start.
 """
 
+import functools
+
 import numpy as np
 
+from fastforest.grow.search.sorting import by_position
 from fastforest.grow.search.urn import Urn
-from fastforest.jit.lanes import LANES
-from fastforest.jit.pointers import Pointer
+from fastforest.jit.decorators import frozen
+from fastforest.jit.lanes import LANES, ints, load, minimum, store, where
+from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.random import next_bits, next_index
-from fastforest.jit.records import Int32s, Record
+from fastforest.jit.records import Bytes, Int32s, Record
+
+FEW_FEATURES = 4 * LANES
+N_SHUFFLES = 256
+
+
+@functools.cache
+def _shuffles() -> np.ndarray:
+    """For each count of up to `FEW_FEATURES`, `N_SHUFFLES` permutations of so many numbers, end to end."""
+    random = np.random.RandomState(0)  # Unlike a Generator's, this stream is the same in every version of NumPy.
+    each = [random.random((N_SHUFFLES, count)).argsort().ravel() for count in range(FEW_FEATURES + 1)]
+    return frozen(np.concatenate([*each, np.zeros(LANES, int)]), np.uint8)
 
 
 class FeatureDraws(Record):
@@ -19,6 +34,9 @@ class FeatureDraws(Record):
 
     Retiring a feature is a swap in `order`. A log keeps each swap with a link to the one before it on the same path, so
     that `order` can be brought to its state at any node.
+
+    With few features left, a node takes a ready-made shuffle and turns it by a random step, which is many times
+    quicker. Each tree starts from a random `order`, so every sequence of draws is still equally likely.
     """
 
     n_features: int
@@ -27,6 +45,11 @@ class FeatureDraws(Record):
     n_retired: int
     is_weighted: bool  # If so, features come from the urn, which holds those that are neither retired nor drawn.
     urn: Urn
+    first_order: Int32s
+    shuffles: Bytes
+    most_shuffled: int  # the most features for which `shuffles` are used
+    shuffle_start: int  # of this node's
+    turn: int
 
     drawn: Int32s  # the features that this node has drawn, with `LANES` to spare
     drawn_from: Int32s  # the place in `order` that each came from
@@ -45,9 +68,12 @@ class FeatureDraws(Record):
         order = np.arange(n_features, dtype=np.int32)
         super().__init__(
             n_features=n_features,
-            order=order,
-            place_of=order.copy(),
-            drawn=np.zeros(n_features + LANES, np.int32),
+            order=np.zeros(n_features + FEW_FEATURES, np.int32),
+            first_order=order,
+            shuffles=_shuffles(),
+            most_shuffled=FEW_FEATURES * (n_features <= 2 * FEW_FEATURES),
+            place_of=np.empty_like(order),
+            drawn=np.zeros(n_features + 2 * LANES, np.int32),
             drawn_from=np.empty(n_features, np.int32),
             retiring=np.empty(n_features + 1, np.int32),
             last_retired=-1,
@@ -56,10 +82,10 @@ class FeatureDraws(Record):
         self.enlarge()
         if weights is not None:
             order[:] = np.argsort(weights > 0, kind="stable")
-            self.place_of[order] = np.arange(n_features)
             self.n_retired = int(np.count_nonzero(weights == 0))
             if np.ptp(weights[weights > 0]):
-                self.fill(is_weighted=True, urn=Urn(weights))
+                self.fill(is_weighted=True, urn=Urn(weights), most_shuffled=0)
+        self.order[:n_features], self.place_of[order] = order, np.arange(n_features)
 
     def enlarge(self) -> None:
         """Give the log more room, between two trees."""
@@ -69,9 +95,13 @@ class FeatureDraws(Record):
             places[: self.log_size], previous[: self.log_size] = self.log_places, self.log_previous
         self.fill(log_size=size, log_places=places, log_previous=previous)
 
-    def restart(self) -> None:
+    def restart(self, random: Pointer) -> None:
         self.return_to(-1)
-        self.n_logged = 0
+        self.n_logged, bits = 0, next_bits(random)
+        for place in range(self.n_retired, self.n_features if self.most_shuffled else 0):
+            self.order[place] = self.first_order[place]
+            bits, step = next_index(bits, place - self.n_retired + 1)
+            self._swap(place, place - step)
 
     def return_to(self, entry: int) -> bool:
         """Bring `order` to its state after an entry of the log. Returns whether the log has room for one more node."""
@@ -104,14 +134,22 @@ class FeatureDraws(Record):
         return self.place_of[feature] < self.n_retired
 
     def draw(self, random: Pointer, count: int) -> None:
-        """Append `count` features to `drawn`."""
-        order, bits, first = self.order, next_bits(random), self.n_drawn
-        if self.is_weighted:
+        """Append `count` features to `drawn`, which is at most `LANES`."""
+        order, bits, first, n_left = self.order, next_bits(random), self.n_drawn, self.n_features - self.n_retired
+        if n_left <= self.most_shuffled:
+            if first == 0:
+                bits, number = next_index(bits, N_SHUFFLES)
+                self.shuffle_start = (N_SHUFFLES // 2 * (n_left - 1) + number) * n_left
+                self.turn = next_index(bits, n_left)[1]
+            places = ints(load(self.shuffles, self.shuffle_start + first)) + self.turn
+            places = minimum(where(places >= n_left, places - n_left, places), n_left - 1)
+            store(self.drawn, first, by_position(ahead(order, self.n_retired), places, n_left))
+        elif self.is_weighted:
             for i in range(first, first + count):
                 self.drawn[i] = self.urn.draw(random)
         else:
             for i in range(first, first + count):
-                bits, step = next_index(bits, self.n_features - self.n_retired - i)
+                bits, step = next_index(bits, n_left - i)
                 self.drawn_from[i] = place = self.n_retired + i + step
                 self.drawn[i], order[place] = order[place], order[self.n_retired + i]
         self.n_drawn = first + count
@@ -125,7 +163,7 @@ class FeatureDraws(Record):
         if self.is_weighted:
             for i in range(self.n_drawn):
                 self.urn.put_back(self.drawn[i])
-        else:
+        elif self.n_features - self.n_retired > self.most_shuffled:
             for step in range(self.n_drawn):
                 i = self.n_drawn - 1 - step
                 self.order[self.drawn_from[i]] = self.drawn[i]

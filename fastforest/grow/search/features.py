@@ -15,6 +15,7 @@ from fastforest.grow.search.draws import FeatureDraws
 from fastforest.grow.splits.base import SplitKind
 from fastforest.jit.lanes import (
     LANES,
+    chosen_first,
     count_lanes,
     first_lane,
     floats,
@@ -30,7 +31,7 @@ from fastforest.jit.lanes import (
     store,
     where,
 )
-from fastforest.jit.pointers import ahead, bit_length, is_raised
+from fastforest.jit.pointers import ahead, is_raised
 from fastforest.jit.records import IntLanes, Record, virtual
 
 
@@ -111,12 +112,14 @@ class Splitter(Record):
         block.features = load(draws.drawn, first)
         self.columns.read_keys(node, block, n_lanes)
         active = lane_bits(block.low < block.high) & (1 << n_lanes) - 1
-        constant = (1 << n_lanes) - 1 - active if node.n > 2 else 0  # The children of two rows draw nothing.
+        # Retiring spares nothing if the children draw nothing, or if one block holds all the features anyway.
+        is_worth_retiring = (node.n > 2) & (draws.n_features - draws.n_retired > LANES * self.columns.reads_all_lanes)
+        constant = (1 << n_lanes) - 1 - active if is_worth_retiring else 0
         while constant:
             draws.retire(draws.drawn[first + first_lane(constant)])
             constant &= constant - 1
-        for _ in range(count_lanes(active) - wanted):
-            active &= ~(1 << bit_length(active) - 1)
+        if count_lanes(active) > wanted:
+            active &= (1 << pick(chosen_first(active), wanted)) - 1
         block.active = active
 
     def _search_both_sides(self, node: Node) -> None:

@@ -35,10 +35,11 @@ def scan_run(
         position, lane = column.positions[i], block.n_staged
         criterion.add_row(node, block.sums, position, lane_numbers() >= lane)
         weight, n_rows = weight + node.weights[position], n_rows + 1
+        if (i + 1 < run.stop) & (values[i] == values[i + 1]):
+            continue
         block.staged_owners[lane], block.staged_keys[lane] = run.owner, values[i]
         block.staged_weights[lane], block.staged_signs[lane] = weight, run.sign
-        is_cut = ((i + 1 == run.stop) | (values[i] != values[i + 1])) & (values[i] >= run.lowest_cut)
-        block.n_staged += is_cut & leaves_enough(n_rows, node.n, block.limits.min_leaf_rows)
+        block.n_staged += (values[i] >= run.lowest_cut) & leaves_enough(n_rows, node.n, block.limits.min_leaf_rows)
         if block.n_staged == LANES:
             score_staged(criterion, node, block)
             if is_raised(block.limits.cancelled):

@@ -106,9 +106,16 @@ class Column(Record):
 
     values: Floats
     positions: Int32s
+    words: Int64s
+    buckets: Int32s
 
     def __init__(self, n: int) -> None:
-        super().__init__(values=np.zeros(2 * n + 2 * LANES), positions=np.zeros(2 * n + 2 * LANES, np.int32))
+        super().__init__(
+            values=np.zeros(2 * n + 2 * LANES),
+            positions=np.zeros(2 * n + 2 * LANES, np.int32),
+            words=np.empty(2 * n, np.int64),
+            buckets=np.empty(1 << DIGIT_BITS, np.int32),
+        )
 
 
 @helper
@@ -168,7 +175,7 @@ def rank_lane(column: Column, n_known: int, keys: Pointer, n: int, lane: int) ->
 def sort_words(words: Pointer, buckets: Pointer, n: int, lowest: int, highest: int) -> int:
     """Sort `n` int64 words by their upper halves, which lie between the bounds. Returns where they start: 0 or `n`.
 
-    Their lower halves must rise to begin with. `buckets` has room for `1 << DIGIT_BITS` counts.
+    Equals keep their order if their lower halves rise. `buckets` has room for `1 << DIGIT_BITS` counts.
     """
     if n <= 24:
         for i in range(1, n):
@@ -196,3 +203,21 @@ def sort_words(words: Pointer, buckets: Pointer, n: int, lowest: int, highest: i
             buckets[digit] += 1
         source = n - source
     return source
+
+
+@helper
+def sort_keys(column: Column, first: int, n: int) -> None:
+    """`sort_column` for the `n` entries from `first` on, whose values are keys. Many are sorted by radix."""
+    values, positions, words = ahead(column.values, first), ahead(column.positions, first), column.words
+    if n <= COUNTED_RUN:
+        _place_by_counting(values, positions, n, n)
+        for i in range(n):
+            values[i], positions[i] = values[n + i], positions[n + i]
+        return
+    lowest, highest = HIGHEST_KEY, 0
+    for i in range(n):
+        key = int(values[i])
+        words[i], lowest, highest = key << 32 | positions[i], min(lowest, key), max(highest, key)
+    start = sort_words(words, column.buckets, n, lowest, highest)
+    for i in range(n):
+        values[i], positions[i] = words[start + i] >> 32, words[start + i] & POSITION

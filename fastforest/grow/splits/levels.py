@@ -8,7 +8,7 @@ import numpy as np
 
 from fastforest.grow.matrix import between
 from fastforest.grow.node import HIGHEST_KEY, LEFT, RIGHT, Draft, Node, Split
-from fastforest.grow.search.block import Block
+from fastforest.grow.search.block import Block, feature_table
 from fastforest.grow.search.columns import Columns
 from fastforest.grow.splits.base import SplitKind
 from fastforest.grow.splits.level_order import LevelOrder
@@ -18,7 +18,6 @@ from fastforest.jit.lanes import (
     LANES,
     count_lanes,
     first_lane,
-    gather,
     ints,
     lane_bits,
     lane_mask,
@@ -62,6 +61,7 @@ class Levels(SplitKind):
     # These describe the tree's order of each column.
     starts: Int32s  # in `tables`
     tables: Int32s
+    keeps_keys: Int32s  # whether the order is that of the codes
     packed_low: Int32s  # the new keys of the keys 0 to 7
     packed_high: Int32s
     discounts: Floats
@@ -83,7 +83,7 @@ class Levels(SplitKind):
         categorical, sizes, most = np.flatnonzero(counts), np.where(counts, counts + 1, 0), int(counts.max())
         width, starts = min(most + 1, n_rows) + 1, (np.cumsum(sizes) - sizes).astype(np.int32)
         super().__init__(
-            counts=counts,
+            counts=feature_table(counts),
             categorical=np.append(categorical, [0] * LANES).astype(np.int32),
             n_categorical=len(categorical),
             in_forest=in_forest,
@@ -92,9 +92,10 @@ class Levels(SplitKind):
             order=LevelOrder(responses, n_rows, starts, int(sizes.sum())),
             starts=starts,
             tables=np.empty(sizes.sum(), np.int32),
-            packed_low=np.zeros(len(counts), np.int32),
-            packed_high=np.zeros(len(counts), np.int32),
-            discounts=np.ones(len(counts)),
+            keeps_keys=feature_table(np.zeros_like(counts)),
+            packed_low=feature_table(np.zeros_like(counts)),
+            packed_high=feature_table(np.zeros_like(counts)),
+            discounts=feature_table(np.ones(len(counts))),
             recorded=np.empty(len(counts), np.int64),
             own=np.empty((LANES + 1) * width, np.int32),
             width=width,
@@ -131,6 +132,11 @@ class Levels(SplitKind):
         else:
             order.shuffle(root)
             self.discounts[feature] = 1.0 if trust > 0 else NO_EVIDENCE
+
+        # Two levels allow one cut in either order, so they keep their keys, which spares each node a pass.
+        self.keeps_keys[feature] = count == order.n_present == 2 and order.present[0] * order.present[1] == 2
+        if self.keeps_keys[feature]:
+            order.present[0], order.present[1] = 1, 2
 
         table, packed = ahead(self.tables, self.starts[feature]), 0
         for key in range(count + 1):
@@ -169,21 +175,21 @@ class Levels(SplitKind):
         return True
 
     def rekey(self, node: Node, block: Block) -> int:
-        features = maximum(block.features, 0)
-        counts, self.own_lanes = gather(self.counts, features), 0
+        counts, self.own_lanes = block.by_feature(self.counts), 0
         self.level_lanes = lanes = block.active & lane_bits((counts > 0) & (block.features >= 0))
         if not lanes:
             return 0
-        block.discounts = where(lane_mask(lanes), gather(self.discounts, features), block.discounts)
+        block.discounts = where(lane_mask(lanes), block.by_feature(self.discounts), block.discounts)
         if node.n >= FOREST_ROWS or node.depth == 0 or not self.in_forest:
             self._use_own_orders(node, block)
-        packed_lanes = lanes & ~self.own_lanes & lane_bits(counts <= PACKED_LEVELS)
-        others = lanes & ~self.own_lanes & ~packed_lanes
+        mapped = lanes & ~self.own_lanes & lane_bits(block.by_feature(self.keeps_keys) == 0)
+        packed_lanes, others = mapped & lane_bits(counts <= PACKED_LEVELS), mapped & lane_bits(counts > PACKED_LEVELS)
         while others:
             lane = first_lane(others)
             others &= others - 1
-            _map_keys(block, node.n, lane, ahead(self.tables, self.starts[pick(features, lane)]))
-        self._map_packed(block, node.n, packed_lanes)
+            _map_keys(block, node.n, lane, ahead(self.tables, self.starts[pick(block.features, lane)]))
+        if packed_lanes:
+            self._map_packed(block, node.n, packed_lanes)
         if self.is_random:
             self._draw_cuts(node, block)
         return count_lanes(lanes & lane_bits(block.discounts == NO_EVIDENCE))
@@ -208,9 +214,9 @@ class Levels(SplitKind):
                 self._erase(lane)
 
     def _map_packed(self, block: Block, n: int, lanes: int) -> None:
-        """Map the keys of these lanes by their packed orders, all at once, and find the range of every lane."""
-        features, is_packed, low, high = maximum(block.features, 0), lane_mask(lanes), ints(HIGHEST_KEY), ints(0)
-        packed_low, packed_high = gather(self.packed_low, features), gather(self.packed_high, features)
+        """Map the keys of these lanes by their packed orders, all at once."""
+        is_packed, low, high = lane_mask(lanes), ints(HIGHEST_KEY), ints(0)
+        packed_low, packed_high = block.by_feature(self.packed_low), block.by_feature(self.packed_high)
         for i in range(n):
             keys = load(block.keys, i * LANES)
             keys = where(is_packed, where(keys > 7, packed_high, packed_low) >> ((keys & 7) << 2) & 15, keys)
@@ -282,6 +288,9 @@ class Levels(SplitKind):
 
 @helper
 def _map_keys(block: Block, n: int, lane: int, new_keys: Pointer) -> None:
-    keys = ahead(block.keys, lane)
+    keys, low, high = ahead(block.keys, lane), HIGHEST_KEY, 0
     for i in range(n):
-        keys[i * LANES] = new_keys[keys[i * LANES]]
+        keys[i * LANES] = key = new_keys[keys[i * LANES]]
+        low, high = min(low, key), max(high, key)
+    is_own = lane_numbers() == lane
+    block.low, block.high = where(is_own, low, block.low), where(is_own, high, block.high)

@@ -1,0 +1,45 @@
+"""Several outputs of two classes each, as in multi-label data. Each lane tallies one output."""
+
+import numpy as np
+
+from fastforest.grow.node import Node
+from fastforest.jit.lanes import LANES, floats, ints, lane_numbers, load, store, where
+from fastforest.jit.pointers import Pointer, ahead
+from fastforest.jit.records import Floats, Int32s, Record
+
+
+class Flags(Record):
+    """A word holds one row's classes for a group of `LANES` outputs, a bit for each."""
+
+    n_table_rows: int
+    table_words: Int32s  # group after group
+    words: Int32s  # of each position, for the group that was tallied last
+    zeros: Floats  # the weight of the first class, for each output of that group
+    ones: Floats
+
+    def __init__(self, targets: np.ndarray, stride: int) -> None:
+        super().__init__(
+            n_table_rows=len(targets),
+            table_words=np.packbits(targets > 0, axis=1, bitorder="little").T.astype(np.int32, order="C"),
+            words=np.zeros(stride, np.int32),
+            zeros=np.zeros(LANES),
+            ones=np.zeros(LANES),
+        )
+
+    def tally(self, node: Node, group: int) -> None:
+        table, own_bits = ahead(self.table_words, group * self.n_table_rows), ints(1) << lane_numbers()
+        zeros = ones = floats(0.0)
+        for i in range(node.n):
+            self.words[i] = word = table[node.rows[i]]
+            is_one = ints(word) & own_bits != 0
+            zeros, ones = (
+                zeros + where(is_one, 0.0, floats(node.weights[i])),
+                where(is_one, ones + node.weights[i], ones),
+            )
+        store(self.zeros, 0, zeros)
+        store(self.ones, 0, ones)
+
+    def write_labels(self, n: int, lane: int, first: int, labels: Pointer) -> None:
+        """Label the rows of one tallied output with `first` or the next number."""
+        for group in range((n + LANES - 1) // LANES):
+            store(labels, group * LANES, (load(self.words, group * LANES) >> lane & 1) + first)

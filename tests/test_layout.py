@@ -1,0 +1,66 @@
+"""The stages import each other in one direction, and only `jit` touches the compiler."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "fastforest"
+STAGES = [
+    *("__init__", "compile", "old_paths", "dask", "io", "plot", "analysis", "estimators"),
+    *("predict", "grow", "tree", "data", "jit", "exceptions"),
+]
+# These reach upward from inside a function, because a released method or a user's joblib backend asks for it.
+UPWARD = {
+    ("tree/tree.py", "predict"),
+    ("estimators/parallel.py", "dask"),
+    *((f"analysis/{name}.py", "plot") for name in ("confusion", "curve", "dependence", "importance")),
+    *((f"analysis/{name}.py", "plot") for name in ("reports", "verdicts")),
+}
+
+
+def imports_of(path):
+    """Each imported module, and whether the import stands inside a function."""
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    inside = {id(node) for function in functions for node in ast.walk(function)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, id(node) in inside) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from ((f"{node.module}.{alias.name}", id(node) in inside) for alias in node.names)
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """The file, its stage, the parts of the imported name, and whether the import waits for a call."""
+    return [
+        (path.relative_to(PACKAGE).as_posix(), path.relative_to(PACKAGE).parts[0].removesuffix(".py"), parts, is_late)
+        for path in sorted(PACKAGE.rglob("*.py"))
+        for name, is_late in imports_of(path)
+        if (parts := name.split("."))
+    ]
+
+
+def test_every_part_of_the_package_is_a_stage():
+    found = {path.stem for path in PACKAGE.iterdir() if path.suffix == ".py" or (path / "__init__.py").exists()}
+    assert found == set(STAGES)
+
+
+def test_imports_run_down_the_stages(imports):
+    upward = {
+        (file, parts[1], is_late)
+        for file, stage, parts, is_late in imports
+        if parts[0] == "fastforest" and parts[1:] and parts[1] in STAGES
+        if STAGES.index(parts[1]) < STAGES.index(stage)
+    }
+    assert upward == {(file, stage, True) for file, stage in UPWARD}
+
+
+def test_only_jit_imports_the_compiler(imports):
+    assert {stage for _, stage, parts, _ in imports if parts[0] in ("numba", "llvmlite")} == {"jit"}
+
+
+def test_only_dask_imports_dask(imports):
+    assert {stage for _, stage, parts, _ in imports if parts[0] in ("dask", "distributed")} == {"dask"}
