@@ -79,6 +79,20 @@ tree = DecisionTreeRegressor().fit([[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1]).t
 print(tree.threshold[0], tree.impurity[0])
 """
 
+STOP_AT_THE_COMPILER = """
+import os
+from numba.core import event
+
+class Stop(event.Listener):
+    def on_start(self, start):
+        print("compiles", start.data["dispatcher"].__module__, flush=True)
+        os._exit(0)
+
+    on_end = None
+
+event.register("numba:compile", Stop())
+"""
+
 WITHOUT_THE_COMPILER = """
 import pickle, sys
 from fastforest import *
@@ -145,13 +159,16 @@ def test_fits_work_after_an_edit_a_full_disk_and_a_race(tmp_path):
         assert process.returncode == 0
         return output
 
+    def edit(module):
+        with open(tmp_path / "fastforest" / module, "a", encoding="utf-8") as file:
+            file.write("EDITED = True\n")
+
     # The first fit shares the suite's cache, and the others go on from a copy of it.
     shutil.copytree(ROOT / "fastforest", tmp_path / "fastforest", ignore=shutil.ignore_patterns("__pycache__"))
     shared, cache = entries.folders()[0], tmp_path / "cache"
     assert output_of(start(cache=shared.parent)) == "1.5 0.25\n"
     shutil.copytree(shared, cache / shared.name, ignore=shutil.ignore_patterns("*.partial", "probe.*"))
-    edited = tmp_path / "fastforest" / "grow" / "criteria" / "squared_error.py"
-    edited.write_text(edited.read_text("utf-8") + "EDITED = True\n", "utf-8")
+    edit("tree/statistics.py")  # Its kernels find the impurity, and are small enough to compile three times.
 
     # Python would leave its own .pyc files cut short.
     full_disk = "import resource, sys; sys.dont_write_bytecode = True\n"
@@ -163,6 +180,9 @@ def test_fits_work_after_an_edit_a_full_disk_and_a_race(tmp_path):
     after_race = set(cache.rglob("*"))
     assert output_of(start(cache=cache)) == "1.5 0.25\n"
     assert after_full_disk < after_race == set(cache.rglob("*"))
+
+    edit("grow/criteria/squared_error.py")
+    assert output_of(start(cache=cache, before=STOP_AT_THE_COMPILER)).startswith("compiles fastforest.grow.")
 
 
 def test_without_the_compiler_the_import_works_and_each_call_names_the_switch(tmp_path):
