@@ -31,7 +31,7 @@ def check_shape(shape: tuple[int, ...], owner: str = "") -> None:
         raise ValueError(
             f"Expected 2D array, got {'1D' if shape else 'scalar'} array instead: X has shape {shape}. Reshape your "
             "data either using array.reshape(-1, 1) if your data has a single feature or array.reshape(1, -1) if it "
-            "contains a single sample."
+            "contains a single sample. With named columns, one row is a dict, or frame.iloc[[i]]."
         )
     if 0 in shape:
         raise ValueError(

@@ -164,3 +164,9 @@ def test_short_and_long_polars_columns_are_read_as_pandas_columns_are(dtype, cel
     for fitted in (["Oslo", "Lima", "4", "1", "01"], [1.5, 2.5]):
         encode = learn_schema(pd.DataFrame({"c": fitted}))[0]._encoder.encode
         assert outcome(encode, pl.from_pandas(frame).cast(dtype)) == outcome(encode, frame)
+
+
+def test_a_row_that_is_a_series_is_refused_with_the_remedy():
+    frame = pd.DataFrame({"size": [1, 2], "colour": ["red", "green"]})
+    with pytest.raises(ValueError, match=r"one row is a dict, or frame.iloc\[\[i\]\]"):
+        learn_schema(frame)[0].encode(frame.iloc[0])
