@@ -1,4 +1,4 @@
-"""The examples in the docstrings of the reports, plots and exports, and those on the page about serving."""
+"""The examples in the docstrings of the reports, plots and exports, and on two pages of the manual."""
 
 import doctest
 import importlib
@@ -29,3 +29,12 @@ def test_the_page_about_serving_prints_what_it_shows(tmp_path, monkeypatch, caps
         exec(code, names)
         assert capsys.readouterr().out == shown
     assert "session" in names
+
+
+def test_the_page_about_experiments_runs():
+    page, names = (Path(__file__).parents[1] / "docs" / "experiments.md").read_text("utf-8"), {}
+    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        if "import shap" not in code:  # That package is slow to import, and test_shapley.py draws with it.
+            exec(code, names)
+    pyplot.close("all")
+    assert (len(names["search"].cv_results_["params"]), names["answers"].shape) == (24, (5, 200))

@@ -15,7 +15,7 @@ from fastforest.data.series import as_array
 from fastforest.estimators.feature_weights import find_columns
 
 _SIZES = {1: 100, 2: 20}  # the default points for each column, by the number of columns
-_TIME_STEPS = (86_400e6, 1e6, 1.0)  # a day, a second and a microsecond
+_TIME_STEPS = (86_400e6, 3600e6, 60e6, 1e6, 1.0)  # a day, an hour, a minute, a second and a microsecond
 
 
 def make_grid(schema: Schema, matrix: Matrix, columns: list[int], grid: Any) -> list[np.ndarray]:
@@ -66,7 +66,7 @@ def _choose(schema: Schema, j: int, values: np.ndarray, size: int) -> np.ndarray
         points = (
             np.linspace(low, high, size) if low < high else np.linspace(float(distinct[0]), float(distinct[-1]), size)
         )
-    if schema.kinds[j] in TIMES:  # A column of whole days gets whole days.
+    if schema.kinds[j] in TIMES:  # A column of whole days gets whole days, and so on.
         step = next((step for step in _TIME_STEPS if not (distinct % step).any()), _TIME_STEPS[-1])
         points = np.round(points / step) * step
     return np.unique(points.astype(values.dtype)).astype(np.float64)

@@ -105,6 +105,8 @@ def test_the_default_grid(forest):
     assert np.array_equal(grid("wait"), np.unique(X["wait"]))
     assert np.array_equal(grid("day"), grid("day").astype("datetime64[D]")) and len(grid("day")) == 100
     assert list(map(len, grid(["size", "gap"]))) == [20, 20]
+    hours = ff.partial_dependence(forest, X.assign(day=X["day"].dt.tz_localize("Europe/Oslo")), "day").grid
+    assert np.array_equal(hours, hours.astype("datetime64[h]"))
 
 
 def test_sparse_rows_and_threads_change_no_bit():
