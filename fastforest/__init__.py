@@ -13,6 +13,7 @@ from fastforest.analysis.search import OOBSearch
 from fastforest.analysis.shapley import shap_values
 from fastforest.analysis.slicing import subforest
 from fastforest.data.schema import Schema
+from fastforest.estimators.boosted import BoostedForestClassifier, BoostedForestRegressor
 from fastforest.estimators.c45 import C45Classifier
 from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.estimators.forests import (
@@ -43,6 +44,8 @@ from fastforest.tree.tree import Tree
 
 __version__ = "0.1.0"
 __all__ = [
+    "BoostedForestClassifier",
+    "BoostedForestRegressor",
     "BorutaSelector",
     "C45Classifier",
     "DecisionTreeClassifier",

@@ -41,7 +41,9 @@ def training(name):
     amount = (amount + (frame["day"] > "2024-01-05")).to_numpy()
     label = np.array(["low", "@mid", "高"])[np.digitize(amount, [1, 2])]
     targets = {"label": label, "amount": amount, "labels": np.c_[amount > 1, np.digitize(amount, [1, 2])]}
-    return rows(name, 0), (targets | {"amounts": np.c_[amount, amount * amount]})[RECIPES[name][1]]
+    return rows(name, 0), (targets | {"amounts": np.c_[amount, amount * amount], "is_high": amount > 2})[
+        RECIPES[name][1]
+    ]
 
 
 def rows(name, seed=1):
@@ -86,9 +88,12 @@ RECIPES = {
     "multi_output_forest": ("numbers", "amounts", "RandomForestRegressor", {"keep_targets": True, "max_depth": 2}, {}),
     "extra_classifier": ("table", "label", "ExtraTreesClassifier", {"max_depth": 4}, {}),
     "extra_regressor": ("numbers", "amount", "ExtraTreesRegressor", {"max_depth": 3}, {}),
+    "boosted_classifier": ("table", "label", "BoostedForestClassifier", {}, {}),
+    "boosted_two_classes": ("table", "is_high", "BoostedForestClassifier", {}, {"groups": GROUPS}),
+    "boosted_regressor": ("table", "amount", "BoostedForestRegressor", {}, {"sample_weight": WEIGHTS}),
     "merged_forest": ("table", "amount", "RandomForestRegressor", {"keep_targets": True, "max_depth": 3}, {}),
 }
-TREES = [name for name, recipe in RECIPES.items() if not recipe[2].startswith(("Random", "Extra"))]
+TREES = [name for name, recipe in RECIPES.items() if not recipe[2].startswith(("Random", "Extra", "Boosted"))]
 
 
 @cache
@@ -110,7 +115,11 @@ def fitted(name):
 def answers(model, name):
     """What the model says of new rows and of its training, as plain lists."""
     X = rows(name)
-    found = {"predict": model.predict(X), "apply": model.apply(X)}
+    found = {"predict": model.predict(X)}
+    if hasattr(model, "forests_"):
+        found |= {"feature_importances_": model.feature_importances_, "oob_score_": model.oob_score_}
+    else:
+        found["apply"] = model.apply(X)
     if hasattr(model, "classes_"):
         shares = model.predict_proba(X)
         found["predict_proba"] = np.hstack(shares) if isinstance(shares, list) else shares
@@ -118,7 +127,7 @@ def answers(model, name):
         found["predict_quantiles"] = model.predict_quantiles(X, [0.1, 0.5])
     if name == "interval_forest":
         found["predict_interval"] = model.predict_interval(X, 0.8)
-    if hasattr(model, "oob_score_"):
+    if hasattr(model, "oob_score_") and hasattr(model, "estimators_"):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
             found |= {"oob_score_": model.oob_score_, "oob_curve": ff.oob_curve(model, *training(name)).scores}

@@ -45,6 +45,9 @@ RandomForestClassifier(criterion="entropy", **ten).fit(words.tocsc(), y).predict
 DecisionTreeClassifier(oblique=True).fit(X, many).predict(X)
 forest.predict(frame.iloc[0].to_dict())
 DecisionTreeClassifier(ccp_alpha=0.01).fit(frame, y).predict(frame)
+from fastforest import BoostedForestClassifier, BoostedForestRegressor
+for kind, target in [(BoostedForestClassifier, y), (BoostedForestClassifier, many), (BoostedForestRegressor, amount)]:
+    kind(**ten).fit(frame, target).predict(frame)
 ID3Classifier().fit(frame[["sex", "port"]], y).predict(frame[["sex", "port"]])
 """
 

@@ -13,8 +13,11 @@ from fastforest.analysis.progress import map_with_progress
 from fastforest.analysis.sweeping import read_tree, sum_over_grid
 from fastforest.data.schema import Matrix, Schema
 from fastforest.estimators.base import ensemble_of
+from fastforest.estimators.boosted import BoostedForest, blend_of
 from fastforest.estimators.feature_weights import find_columns
 from fastforest.jit.threads import map_threads, row_blocks
+from fastforest.predict.blend import ForestBlend
+from fastforest.predict.calibration import to_probabilities
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import by_rows, dense_blocks
 
@@ -164,7 +167,7 @@ def partial_dependence(model: Any, X: Any, features: Any, *, grid: Any = None) -
 
     Parameters
     ----------
-    model : a fitted tree or forest
+    model : a fitted tree, forest or boosted forest
         A forest's `n_jobs` threads do the work.
     X : array, frame or sparse matrix
         The rows to average over. The result holds a curve for each, so pass a sample of a large table.
@@ -187,13 +190,17 @@ def partial_dependence(model: Any, X: Any, features: Any, *, grid: Any = None) -
     >>> result.average, result.individual[-1]
     (array([5., 8.]), array([10., 14.]))
     """
-    ensemble = ensemble_of(model)
+    blend = blend_of(model) if isinstance(model, BoostedForest) else None
+    ensemble = blend.ensembles[0] if blend else ensemble_of(model)
     schema, matrix, classes = ensemble.schema, by_rows(ensemble.encode_finite(X)), ensemble.classes
     columns = find_columns(features if np.ndim(features) else [features], schema, "features")
     if len(columns) not in (1, 2):
         raise ValueError(f"features must be one column or two, not {len(columns)}.")
     points = dict(zip(columns, make_grid(schema, matrix, columns, grid), strict=True))
-    individual = _predict_over_grid(model, ensemble, matrix, points)
+    if blend:
+        individual = _blend_over_grid(model, blend, matrix, points)
+    else:
+        individual = _predict_over_grid(model, ensemble, matrix, points)
 
     names: list[str] | None = None
     if classes is not None:
@@ -216,6 +223,13 @@ def partial_dependence(model: Any, X: Any, features: Any, *, grid: Any = None) -
         _points=points,
         _is_shares=classes is not None,
     )
+
+
+def _blend_over_grid(model: Any, blend: ForestBlend, matrix: Matrix, points: dict[int, np.ndarray]) -> np.ndarray:
+    shape = matrix.shape[0], *map(len, points.values())
+    parts = (_predict_over_grid(model, each, matrix, points).reshape(-1, each.width) for _, each in blend.parts())
+    scores = blend.add_up(math.prod(shape), parts)
+    return (scores if blend.classes is None else to_probabilities(scores)).reshape(*shape, -1)
 
 
 def _predict_over_grid(model: Any, ensemble: Ensemble, matrix: Matrix, points: dict[int, np.ndarray]) -> np.ndarray:

@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastforest.analysis.blend_importance import shuffle_blend
 from fastforest.analysis.inputs import forest_ensemble, read_training_data
 from fastforest.analysis.printing import Grid, Printed, count, format_number, printable, shorten
 from fastforest.analysis.progress import map_with_progress
 from fastforest.analysis.shuffling import Judge, Splits, add_shuffled_losses, new_tile
 from fastforest.data.schema import Matrix
+from fastforest.estimators.boosted import BoostedForest, blend_of
 from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
 from fastforest.estimators.out_of_bag import left_out_by
 from fastforest.estimators.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
+from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.pack import leaf_choices, prepare
 from fastforest.tree.batches import dense_blocks
 from fastforest.tree.fields import TEST_TYPES, Tests
@@ -36,7 +39,7 @@ class Importances(Printed):
     Attributes
     ----------
     importances : ndarray of shape (features, trees)
-        The change for each column and each tree that left out two rows or more.
+        The change for each column and each tree that left out two rows or more; in a boosted forest, each shuffle.
     importances_mean, importances_std : ndarray of shape (features,)
         Their mean and standard deviation over the trees.
     feature_names : list of str
@@ -60,6 +63,7 @@ class Importances(Printed):
     importances_std: np.ndarray
     feature_names: list[str]
     measure: str
+    _repeat: str = "tree"  # what a column of `importances` stands for
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each column, in the order of X, with the `mean` and the `std` of its importance.
@@ -86,7 +90,7 @@ class Importances(Printed):
     def _grids(self) -> list[Grid]:
         shown, figures = self._order()[:_MOST_PRINTED], np.column_stack([self.importances_mean, self.importances_std])
         rows = [[shorten(printable(self.feature_names[j])), *map(format_number, figures[j])] for j in shown]
-        title = f"{self.measure.capitalize()} when shuffled, over {count(self.importances.shape[1], 'tree')}"
+        title = f"{self.measure.capitalize()} when shuffled, over {count(self.importances.shape[1], self._repeat)}"
         title += f"; the first {len(rows)} of {len(figures):,} columns" * (len(rows) < len(figures))
         return [Grid(title, ["", "mean", "std"], rows)]
 
@@ -131,7 +135,7 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     Parameters
     ----------
     forest : a fitted forest
-        It needs `bootstrap=True`.
+        It needs `bootstrap=True`. A boosted forest is measured as a whole, on three shuffles of each column.
     X, y
         The training data, in the same order. Anything else raises a ValueError.
     random_state : int, RandomState or None, default=None
@@ -151,8 +155,11 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     >>> result.feature_names[result.importances_mean.argmax()]
     'x1'
     """
-    ensemble = forest_ensemble(forest, "oob_permutation_importance")
+    blend = blend_of(forest) if isinstance(forest, BoostedForest) else None
+    ensemble = blend.ensembles[0] if blend else forest_ensemble(forest, "oob_permutation_importance")
     matrix, targets = read_training_data(ensemble, X, y, forest.n_jobs, "oob_permutation_importance")
+    if blend:
+        return _summarise(shuffle_blend(forest, blend, matrix, targets, random_state), ensemble, "shuffle")
     warn_of_poor_coverage(ensemble, targets)
     targets, has_weight, is_over = frozen(targets, np.float64), weighted_rows(ensemble), threading.Event()
 
@@ -168,13 +175,17 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     by_tree = [rises for rises in results if rises is not None]
     if not by_tree:
         raise ValueError("No tree of this forest left two rows out of bag, so there is nothing to shuffle.")
-    importances = np.column_stack(by_tree)
+    return _summarise(np.column_stack(by_tree), ensemble, "tree")
+
+
+def _summarise(importances: np.ndarray, ensemble: Ensemble, repeat: str) -> Importances:
     return Importances(
         importances=importances,
         importances_mean=importances.mean(axis=1),
         importances_std=importances.std(axis=1),
-        feature_names=list(map(ensemble.schema.name, range(matrix.shape[1]))),
+        feature_names=list(map(ensemble.schema.name, range(len(importances)))),
         measure="increase of mean squared error" if ensemble.classes is None else "decrease of accuracy",
+        _repeat=repeat,
     )
 
 

@@ -9,6 +9,7 @@ from fastforest.data.targets import Targets, encode_numbers, match_classes, spli
 from fastforest.data.training import fingerprint
 from fastforest.estimators.bagging import Forest
 from fastforest.estimators.base import ensemble_of
+from fastforest.estimators.boosted import refuse_boosted
 from fastforest.estimators.sampling import Sampling
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import by_rows
@@ -16,6 +17,7 @@ from fastforest.tree.batches import by_rows
 
 def check_is_forest(forest: Any, caller: str) -> None:
     """`caller` names the public function in the error for anything else."""
+    refuse_boosted(forest, caller)
     if not isinstance(forest, Forest):
         kind = type(forest)
         raise TypeError(f"{caller} needs a forest of fastforest, not a {kind.__module__}.{kind.__name__}.")

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,12 +11,15 @@ from scipy.special import roots_legendre
 
 from fastforest.analysis.printing import Grid, Printed, count, format_number, printable, shorten
 from fastforest.analysis.shapley_kernels import Game, Rule, explain_rows, mark_needed, new_path, survey
-from fastforest.data.schema import Schema
+from fastforest.data.schema import Matrix, Schema
 from fastforest.estimators.base import Model, ensemble_of
+from fastforest.estimators.boosted import BoostedForest, blend_of
 from fastforest.exceptions import warn_at_caller
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
 from fastforest.jit.threads import count_threads, map_threads
+from fastforest.predict.blend import ForestBlend
+from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import CALL_STEPS, short_blocks
 from fastforest.tree.compact import leaf_nodes
 from fastforest.tree.tree import Tree
@@ -159,7 +162,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
 
     Parameters
     ----------
-    model : a fitted tree or forest
+    model : a fitted tree, forest or `BoostedForestRegressor`
         A forest's `n_jobs` threads do the work. A classifier of several outputs is explained for the classes of all,
         side by side. Oblique splits are refused. With `calibrate=True`, the shares before the map are explained, with
         a warning.
@@ -181,14 +184,36 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     if not isinstance(model, Model):
         kind = type(model)
         raise TypeError(f"shap_values needs a tree or a forest of fastforest, not a {kind.__module__}.{kind.__name__}.")
-    ensemble, n_jobs = ensemble_of(model), getattr(model, "n_jobs", 1)
+    if isinstance(model, BoostedForest):
+        return _explain_blend(blend_of(model), X, model.n_jobs)
+    ensemble = ensemble_of(model)
     if ensemble.is_calibrated:
         message = (
             "With calibrate=True, Shapley values can be exact only for the trees' own shares. They add up to those, "
             "which set_params(calibrate=False) shows, and not to this model's predict_proba."
         )
         warn_at_caller(UserWarning(message))
-    trees, classes, schema, matrix = ensemble.trees, ensemble.classes, ensemble.schema, ensemble.encode_finite(X)
+    return _explain_ensemble(ensemble, ensemble.encode_finite(X), getattr(model, "n_jobs", 1))
+
+
+def _explain_blend(blend: ForestBlend, X: Any, n_jobs: int | None) -> ShapValues:
+    """The Shapley values of a weighted sum are the weighted sum of the parts' values."""
+    if blend.classes is not None:
+        raise ValueError(
+            f"shap_values cannot be exact for a {blend.owner}, whose probabilities are no sum of trees. It can explain "
+            "each of its forests_, and oob_permutation_importance and partial_dependence take the whole model."
+        )
+    matrix = blend.encode(X)
+    values, bases = np.zeros(matrix.shape), np.full(matrix.shape[0], blend.biases[0])
+    for weight, ensemble in blend.parts() or [(0.0, blend.ensembles[0])]:
+        part = _explain_ensemble(ensemble, matrix, n_jobs)
+        values += weight * part.values
+        bases += weight * part.base_values
+    return replace(part, values=values, base_values=bases)
+
+
+def _explain_ensemble(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> ShapValues:
+    trees, classes, schema = ensemble.trees, ensemble.classes, ensemble.schema
     n_rows, n_features = matrix.shape
     padded = np.zeros((-(-n_rows // LANES) * LANES, n_features))
     padded[:n_rows] = matrix.toarray() if sparse.issparse(matrix) else matrix

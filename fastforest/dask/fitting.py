@@ -23,6 +23,7 @@ from fastforest.data.targets import Targets
 from fastforest.data.training import Training
 from fastforest.estimators.bagging import Forest
 from fastforest.estimators.base import describe_fit, ensemble_of
+from fastforest.estimators.boosted import refuse_boosted
 from fastforest.estimators.origins import Origin
 from fastforest.estimators.sampling import Sampling, warn_of_heavy_weights
 from fastforest.estimators.strata import set_quotas
@@ -98,6 +99,7 @@ def fit(
 
 def _check_forest(forest: Any) -> list[Any]:
     """Returns the trees that a warm start keeps."""
+    refuse_boosted(forest, "fastforest.dask.fit")
     if not isinstance(forest, Forest):
         kind = f"{type(forest).__module__}.{type(forest).__name__}"
         raise TypeError(f"fastforest.dask.fit takes one of fastforest's four forests, not a {kind}.")

@@ -69,7 +69,7 @@ def _map_method(forest: Any, method: str, X: Any) -> Any:
             f"The model must be one of fastforest's, not a {type(forest).__module__}.{type(forest).__name__}."
         )
     model, blocks = snapshot(forest), open_features(X)  # A later fit must not change a lazy result.
-    if hasattr(model, "estimators_"):
+    if hasattr(model, "n_jobs"):
         model.n_jobs = 1  # Dask has its own threads.
     # One row of missing values shows wrong columns now, and gives the result's dtype and width.
     example = getattr(model, method)(_blank_row(X))

@@ -25,6 +25,7 @@ from fastforest.estimators.origins import Origin, origin_in
 from fastforest.estimators.out_of_bag import OutOfBagFigure, drop_stale_figures, note_scored_trees, score_out_of_bag
 from fastforest.estimators.parallel import grow_trees
 from fastforest.estimators.sampling import Sampling, draw_seeds, plan_sampling
+from fastforest.exceptions import warn_at_caller
 from fastforest.grow.recipe import Recipe, count_features, make_recipe
 from fastforest.jit.threads import map_threads
 from fastforest.predict.each import predict_each
@@ -185,12 +186,8 @@ class Forest(MetaEstimatorMixin, Model):
                 X, categorical_features=self.categorical_features, keep_order=True, owner=type(self).__name__
             )
         targets = self._encode_targets(y, matrix.shape[0])
-        if targets.values.shape[1] == 1 and len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2:
-            message = (
-                "A column-vector y was passed when a 1d array was expected. Please change the shape of y to "
-                "(n_samples,), for example using ravel()."
-            )
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        if targets.values.shape[1] == 1:
+            warn_of_column_vector(y)
         return schema, matrix, _with_known_classes(targets, earlier) if earlier else targets
 
     def _weigh_rows(self, targets: Targets, sample_weight: np.ndarray | None) -> np.ndarray | None:
@@ -323,6 +320,15 @@ class Forest(MetaEstimatorMixin, Model):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
+
+
+def warn_of_column_vector(y: Any) -> None:
+    if len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2:
+        message = (
+            "A column-vector y was passed when a 1d array was expected. Please change the shape of y to "
+            "(n_samples,), for example using ravel()."
+        )
+        warn_at_caller(DataConversionWarning(message))
 
 
 def _with_known_classes(targets: Targets, earlier: Ensemble) -> Targets:

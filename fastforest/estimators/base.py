@@ -77,7 +77,7 @@ def note_missing(schema: Schema, is_incomplete: np.ndarray, *, is_new: bool = Tr
 
 
 class Model(BaseEstimator):
-    """A tree or a forest."""
+    """A tree, a forest or a boosted forest."""
 
     schema_: Schema
     n_features_in_: int
@@ -87,7 +87,8 @@ class Model(BaseEstimator):
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store the parameters, from the `locals()` of `__init__`."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
-        if isinstance(self, RegressorMixin) and isinstance(self.criterion, str) and self.criterion == "friedman_mse":
+        criterion = arguments.get("criterion")
+        if isinstance(self, RegressorMixin) and isinstance(criterion, str) and criterion == "friedman_mse":
             self.criterion: str = "squared_error"
             message = 'Value `"friedman_mse"` for `criterion` is deprecated: use `"squared_error"`, which is the same.'
             warnings.warn(message, FutureWarning, stacklevel=3)
@@ -110,7 +111,7 @@ class Model(BaseEstimator):
         state = self.__dict__
         if name == "classes_" and name in state and "estimators_" in state:
             # Renaming a forest's classes leaves its members with the former names, which must still count as its own.
-            state["_former_classes"] = [*state.get("_former_classes", ()), _class_lists(state)]
+            state["_former_classes"] = [*state.get("_former_classes", ()), class_lists(state)]
         super().__setattr__(name, value)
         if name in _WATCHED:
             _edits.latest = object()
@@ -201,7 +202,7 @@ def ensemble_of(model: Any) -> Ensemble:
 
 def assemble(model: Model, state: dict[str, Any], holders: list[dict[str, Any]] | None) -> Ensemble:
     """A checked ensemble from the fitted attributes of a model and, for a forest, from those of its members."""
-    owner, classes = type(model).__name__, _class_lists(state) if isinstance(model, ClassifierMixin) else None
+    owner, classes = type(model).__name__, class_lists(state) if isinstance(model, ClassifierMixin) else None
     if holders is not None:
         holders = [holder.copy() for holder in holders]  # Each tree is then read together with its own origin.
         _check_members(owner, state["schema_"], [classes, *state.get("_former_classes", ())], holders)
@@ -218,7 +219,7 @@ def assemble(model: Model, state: dict[str, Any], holders: list[dict[str, Any]] 
     )
 
 
-def _class_lists(state: dict[str, Any]) -> list[np.ndarray] | None:
+def class_lists(state: dict[str, Any]) -> list[np.ndarray] | None:
     if (classes := state.get("classes_")) is None:
         return None
     return [np.asarray(classes)] if state["n_outputs_"] == 1 else classes
@@ -229,7 +230,7 @@ def _check_members(owner: str, schema: Schema, namings: list[Any], holders: list
     for holder in {(id(each.get("schema_")), id(each.get("classes_"))): each for each in holders}.values():
         if not isinstance(own := holder.get("schema_"), Schema):
             raise TypeError(f"estimators_ of this {owner} can hold fastforest's trees only, and they must be fitted.")
-        labels = _class_lists(holder) or ()
+        labels = class_lists(holder) or ()
         has_classes = any(all(map(np.array_equal, labels, naming or ())) for naming in namings)
         has_names = own.names is None or schema.names is None or np.array_equal(own.names, schema.names)
         if not (has_classes and has_names and own.categories == schema.categories):
@@ -239,6 +240,9 @@ def _check_members(owner: str, schema: Schema, namings: list[Any], holders: list
 def snapshot(model: Any) -> Any:
     """A checked copy of a fitted model that no later fit or edit reaches, for readers that need its parameters too."""
     twin = model.__copy__() if isinstance(model, Model) else model
+    if isinstance(twin, Model) and "forests_" in vars(twin):
+        twin.forests_ = list(map(snapshot, vars(twin)["forests_"]))
+        return twin
     if isinstance(twin, Model) and "estimators_" in vars(twin):
         twin.estimators_ = [each.__copy__() if isinstance(each, Model) else each for each in list(twin.estimators_)]
     ensemble_of(twin)

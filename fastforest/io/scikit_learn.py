@@ -9,6 +9,7 @@ import sklearn
 
 from fastforest.data.tables import describe_column
 from fastforest.estimators.base import ensemble_of, snapshot
+from fastforest.estimators.boosted import refuse_boosted
 from fastforest.estimators.forests import ExtraTreesClassifier, ExtraTreesRegressor
 from fastforest.grow.criteria import CRITERIA
 from fastforest.io.float32_cuts import find_lost_cut, thresholds_for_float32
@@ -59,6 +60,7 @@ def to_sklearn(model: Any) -> Any:
     >>> type(converted).__module__.startswith("sklearn"), converted.predict([[2.5], [2.6]]).tolist()
     (True, ['short', 'long'])
     """
+    refuse_boosted(model, "to_sklearn")
     ensemble = ensemble_of(model := snapshot(model))
     ensemble.refuse_calibration("to_sklearn")
     _check_convertible(ensemble, type(model).__name__)

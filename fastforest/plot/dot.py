@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastforest.analysis.printing import fill_docstring
+from fastforest.estimators.boosted import refuse_boosted
 from fastforest.plot.boxes import Boxes
 from fastforest.plot.colours import LINE_COLOUR
 from fastforest.plot.options import TREE_OPTIONS
@@ -50,6 +51,7 @@ def export_graphviz(
     >>> print(export_graphviz(tree, show_missing=False).splitlines()[-2])
     0 -> 2 [label=" > 1.5 "];
     """
+    refuse_boosted(model, "export_graphviz")
     boxes = Boxes(
         model,
         tree_index,

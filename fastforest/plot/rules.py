@@ -5,6 +5,7 @@ from typing import Any
 
 from fastforest.analysis.printing import fill_docstring
 from fastforest.estimators.base import ensemble_of
+from fastforest.estimators.boosted import refuse_boosted
 from fastforest.plot.conditions import MISSING, Branch
 from fastforest.plot.options import TREE_OPTIONS
 from fastforest.plot.outline import Entry, Outline, percent, pick_tree
@@ -50,6 +51,7 @@ def export_text(
     if petal < 2.6 then setosa (2 rows, 100%)
     if petal >= 2.6 then versicolor (1 row, 100%)
     """
+    refuse_boosted(model, "export_text")
     ensemble = ensemble_of(model)
 
     def rules(index: int | None) -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastforest.analysis.printing import fill_docstring
+from fastforest.estimators.boosted import refuse_boosted
 from fastforest.plot.axes import axes_size, get_axes, require_matplotlib
 from fastforest.plot.boxes import Box, Boxes
 from fastforest.plot.colours import LINE_COLOUR
@@ -62,6 +63,7 @@ def plot_tree(
     >>> ax.texts[0].get_text()
     'size'
     """
+    refuse_boosted(model, "plot_tree")
     boxes = Boxes(
         model,
         tree_index,

@@ -76,10 +76,10 @@ def test_every_cut_and_every_changed_byte_is_named(load):
 
 def test_the_kept_files_have_every_form_array_and_section():
     indexes = [Opened(name).index for name in RECIPES]
-    blocks = [block for index in indexes for block in index["trees"]]
+    blocks = [block for index in indexes for block in index.get("trees", ())]
     assert {block["form"] for block in blocks} == {"nodes", "gini", "entropy", "squared_error", "stored"}
     assert set().union(*(block["arrays"] for block in blocks)) == _COMPACT_TYPES.keys() | _NODE_TYPES.keys()
-    assert set().union(*indexes) == {"release", "model", "trees", "members", "sampling", "targets"}
+    assert set().union(*indexes) == {"release", "model", "trees", "members", "sampling", "targets", "forests"}
     assert '"table": [' in json.dumps(indexes)
 
 
@@ -190,11 +190,12 @@ def mutate(file, chance):
 
 def assert_sound(model, name):
     """Whatever loads must pass the separate checks of a `Tree`, and must run."""
-    for tree in (member.tree_ for member in getattr(model, "estimators_", [model])):
+    forests = getattr(model, "forests_", [model])
+    for tree in (member.tree_ for forest in forests for member in getattr(forest, "estimators_", [forest])):
         if np.isfinite((arrays := tree.arrays())["value"]).all() and np.isfinite(arrays["weight"]).all():
             ff.Tree(n_levels=tree.n_levels, n_classes=tree._n_classes, missing=tree.missing, **arrays)
     with contextlib.suppress(ValueError):  # the columns may be others now
-        assert len(model.predict(rows(name))) == len(model.apply(rows(name))) == len(rows(name))
+        assert len(model.predict(rows(name))) == len(forests[0].apply(rows(name))) == len(rows(name))
         if getattr(model, "keep_targets", False):
             model.predict_quantiles(rows(name), 0.5)
 

@@ -10,6 +10,7 @@ import numpy as np
 from fastforest.analysis.printing import shorten
 from fastforest.estimators.bagging import Forest
 from fastforest.estimators.base import ensemble_of
+from fastforest.estimators.boosted import BoostedForest
 from fastforest.io.model_file.container import VERSION
 from fastforest.io.node_table.cells import CUT, EACH_LEVEL, LEVELS, SUM, Vocabulary, as_text, spread
 from fastforest.io.storage.description import write_model
@@ -22,6 +23,8 @@ _LONGEST_BRANCH = 200
 
 
 def write_node_table(model: Any, file: BinaryIO) -> None:
+    if isinstance(model, BoostedForest):
+        raise ValueError(f"A CSV table holds a single tree. Save a {type(model).__name__} under another ending.")
     if isinstance(model, Forest):
         raise ValueError(
             "A CSV table holds a single tree. Save one of the forest's trees, as in save(forest[0], path), or the "

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastforest.estimators.base import ensemble_of
+from fastforest.estimators.boosted import refuse_boosted
 from fastforest.io.onnx.graph import Graph
 from fastforest.io.onnx.inputs import add_inputs
 from fastforest.io.onnx.nodes import Nodes, join_trees
@@ -53,6 +54,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     >>> session.run(["label"], {"colour": np.array(["red", "green"]), "size": np.array([0.8, np.nan])})[0].tolist()
     ['cherry', 'lime']
     """
+    refuse_boosted(model, "to_onnx")
     ensemble = ensemble_of(model)
     names = ensemble.schema.names
     graph, nodes = Graph(taken_names=() if names is None else names), join_trees(ensemble.trees)

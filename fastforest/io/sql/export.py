@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.estimators.base import ensemble_of
+from fastforest.estimators.boosted import refuse_boosted
 from fastforest.io.portable import end_values, heaviest_classes, plain_labels, votes_by_majority
 from fastforest.io.sql.cases import TreeWriter
 from fastforest.io.sql.conditions import Columns
@@ -55,6 +56,7 @@ def export_sql(model: Any, *, dialect: str = "sqlite") -> str:
     ('cherry',)
     >>> database.close()
     """
+    refuse_boosted(model, "export_sql")
     ensemble = ensemble_of(model)
     ensemble.refuse_calibration("export_sql")
     if not isinstance(dialect, str) or dialect not in DIALECTS:

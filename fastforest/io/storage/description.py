@@ -10,7 +10,8 @@ from sklearn.base import ClassifierMixin
 import fastforest
 from fastforest.data.limits import MAX_CLASSES
 from fastforest.data.schema import Schema
-from fastforest.estimators.base import describe_fit, ensemble_of, snapshot
+from fastforest.estimators.base import class_lists, describe_fit, ensemble_of, snapshot
+from fastforest.estimators.boosted import BoostedForest, blend_of
 from fastforest.estimators.feature_weights import with_names_kept
 from fastforest.estimators.out_of_bag import drop_stale_figures
 from fastforest.io.storage.faults import Unreadable, is_count, require
@@ -28,11 +29,13 @@ CLASS_NAMES = (
     "RandomForestRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "BoostedForestClassifier",
+    "BoostedForestRegressor",
 )
 # Fitted attributes that have a place of their own in a file, or follow from those that do.
 _REBUILT = {
     *("schema_", "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"),
-    *("tree_", "estimators_", "estimator_"),
+    *("tree_", "estimators_", "estimator_", "forests_"),
 }
 
 
@@ -70,6 +73,10 @@ def savable_copy(model: Any) -> Any:
             "For a subclass, a pipeline or anything else, use pickle or joblib."
         )
     model = snapshot(model)
+    if isinstance(model, BoostedForest):
+        blend_of(model)
+        model.forests_ = list(map(savable_copy, model.forests_))
+        return model
     if ensemble_of(model).trees[0].missing != model._missing:
         raise ValueError(f"This {name} holds a tree that was fitted on other rules for missing values.")
     drop_stale_figures(vars(model))
@@ -109,20 +116,20 @@ def read_estimator(entry: dict[str, Any], source: Source) -> tuple[Any, dict[str
     return model, {name: decode(form, source) for name, form in entry["attributes"].items()}
 
 
-def write_model(model: Any, sink: Sink) -> dict[str, Any]:
-    ensemble = ensemble_of(model)
+def write_model(model: Any, sink: Sink, *, has_columns: bool = True) -> dict[str, Any]:
+    """`model` is a `savable_copy`. The forests of a boosted forest share its columns, and go without."""
     try:
-        classes = encode(ensemble.classes, sink)
+        classes = encode(class_lists(vars(model)), sink)
     except Unsavable as error:
         raise TypeError(
             f"A file cannot hold class labels of type {error}. Fit on labels that are text, numbers, booleans or "
             "dates, such as y.astype(str), or use pickle."
         ) from None
-    columns = ensemble.schema.fields()
-    return write_estimator(model, sink) | {"columns": columns, "outputs": ensemble.n_outputs, "classes": classes}
+    columns = {"columns": model.schema_.fields()} if has_columns else {}
+    return write_estimator(model, sink) | columns | {"outputs": model.n_outputs_, "classes": classes}
 
 
-def read_model(entry: dict[str, Any], source: Source) -> tuple[Any, dict[str, Any]]:
+def read_model(entry: dict[str, Any], source: Source, schema: Schema | None = None) -> tuple[Any, dict[str, Any]]:
     """An unfitted estimator, and all its fitted attributes but the trees."""
     model, attributes = read_estimator(entry, source)
     n_outputs, classes = entry["outputs"], decode(entry["classes"], source)
@@ -133,7 +140,7 @@ def read_model(entry: dict[str, Any], source: Source) -> tuple[Any, dict[str, An
         for labels in classes:
             is_list = type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype == classes[0].dtype
             require(is_list and 0 < len(labels) <= MAX_CLASSES, "its classes are not lists of labels")
-    schema = _read_schema(entry["columns"])
+    schema = schema or _read_schema(entry["columns"])
     return model, attributes | describe_fit(schema, classes, n_outputs)
 
 
