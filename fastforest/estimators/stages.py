@@ -39,10 +39,12 @@ from fastforest.estimators.strata import SUBSAMPLE_SHARE
 from fastforest.jit.decorators import frozen
 from fastforest.predict.blend import as_term
 from fastforest.predict.calibration import to_probabilities
+from fastforest.tree.batches import by_rows
 
 LEAST_GAIN = 0.05  # After a stage that removes a smaller share of the loss, the next one would not repay its time.
 MOST_BOOSTED_CLASSES = 32  # A tree of residuals holds a number for each node and class.
 LEAST_CURVATURE = 0.05  # This bounds a Newton step where the blend is sure, and wrong.
+FEW_TREES = 10  # Smaller forests all draw the same samples, or too few rows would be out of bag in every forest.
 CLEAR = 10  # A split stands out from the noise if it gains this many times what one split gains by chance.
 
 
@@ -50,6 +52,7 @@ class _Member(NamedTuple):
     forest: Forest
     stage: int  # 1 for every forest that fits the targets themselves
     term: np.ndarray  # what it adds to the out-of-bag scores before its weight, as (scores, rows)
+    is_always_drawn: np.ndarray  # which rows were in the sample of every tree
 
 
 class Stages:
@@ -126,7 +129,7 @@ class Stages:
             # With these weights and targets, a leaf's mean is Newton's step for the log loss of its rows.
             chances = to_probabilities(scores)
             curvatures = 1 - np.square(chances).sum(axis=1) + LEAST_CURVATURE
-            residuals = (self._as_numbers(self.targets) - chances) / curvatures[:, None]
+            residuals = ((self.targets.values == np.arange(self.n_scores)) - chances) / curvatures[:, None]
             residuals, weights = residuals[:, 1:] if self.n_scores == 2 else residuals, weights * curvatures
         return frozen(residuals * (weights > 0)[:, None], np.float64), weights
 
@@ -149,7 +152,9 @@ class Stages:
         """Fit a forest, and add it to `members`."""
         model = self.model
         shared = {name: getattr(model, name) for name in ("n_estimators", "categorical_features", "n_jobs")}
-        forest.set_params(bootstrap=True, replace=False, random_state=draw_seeds(self.random, 1)[0], **shared)
+        is_repeated = self.members and model.n_estimators < FEW_TREES
+        seed = self.members[0].forest.random_state if is_repeated else draw_seeds(self.random, 1)[0]
+        forest.set_params(bootstrap=True, replace=False, random_state=seed, **shared)
         training = self._unranked_training if forest._splitter == "random" else self.training
         if stage > 1:
             training = copy.copy(training)
@@ -161,9 +166,9 @@ class Stages:
         ensemble = ensemble_of(forest._become_fitted(forest._fitted_attributes(description, [], origins)))
 
         means = out_of_bag_means(ensemble, self.matrix, model.n_jobs)
-        if (is_unseen := np.isnan(means[:, 0])).any():  # With very few trees, a row may be in every sample.
-            means[is_unseen] = np.average(self._as_numbers(targets), axis=0, weights=self.row_weights)
-        self.members.append(_Member(forest, stage, as_term(ensemble, means, self.n_scores).T))
+        if (is_always_drawn := np.isnan(means[:, 0])).any():  # Such a row cannot judge, but it needs a residual.
+            means[is_always_drawn] = ensemble.means(by_rows(self.matrix)[is_always_drawn], model.n_jobs)
+        self.members.append(_Member(forest, stage, as_term(ensemble, means, self.n_scores).T, is_always_drawn))
         if self.bar is not None:
             self.bar.total += stage > 1  # The number of stages is not known beforehand.
             self.bar.update()
@@ -175,8 +180,11 @@ class Stages:
             return self.training
         return Training(self.schema, self.matrix, self.targets, self.model.n_jobs, for_random_cuts=True)
 
-    def _as_numbers(self, targets: Targets) -> np.ndarray:
-        return targets.values if targets.classes is None else targets.values == np.arange(self.n_scores)
+    def _judging_rows(self) -> np.ndarray:
+        """Which rows have weight and were out of bag in every forest; failing any, which have weight."""
+        has_weight = self.row_weights > 0
+        is_judge = has_weight & ~np.any([member.is_always_drawn for member in self.members], axis=0)
+        return is_judge if is_judge.any() else has_weight
 
     def _terms(self) -> np.ndarray:
         return np.array([member.term for member in self.members])
@@ -184,17 +192,17 @@ class Stages:
     def _blend(self) -> Blend:
         """Weigh all forests anew. Unless the rows say otherwise, those that fit the targets count equally."""
         fit = blend_numbers if self.targets.classes is None else blend_classes
-        rows, prior = self.row_weights > 0, np.array([member.stage == 1 for member in self.members])
+        rows, prior = self._judging_rows(), np.array([member.stage == 1 for member in self.members])
         terms = np.array([member.term.compress(rows, axis=1) for member in self.members])
         return fit(terms, self.targets.values[rows, 0], self.row_weights[rows], prior / prior.sum())
 
     def _attributes(self, blend: Blend) -> dict[str, Any]:
         terms, true = self._terms(), self.targets.values[:, 0]
-        scores, rows = blend.scores(terms), self.row_weights > 0
+        scores, rows = blend.scores(terms), self._judging_rows()
         if self.targets.classes is None:
             score = r2_score(true[rows], scores[0, rows], sample_weight=self.row_weights[rows])
         else:
-            score = np.average(scores.argmax(axis=0) == true, weights=self.row_weights)
+            score = np.average(scores.argmax(axis=0) == true, weights=self.row_weights * rows)
         influences = blend.weights * [np.std(term[:, rows], axis=1).mean() for term in terms]
         # The first forest always stays, as the one that knows the training data.
         kept = np.union1d(np.flatnonzero(blend.weights), [0])

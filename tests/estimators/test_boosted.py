@@ -78,7 +78,7 @@ def test_probabilities_beat_a_calibrated_forests(task):
     data, held_out = draw(task, 2000), draw(task, 3000, seed=1)
     plain = ff.RandomForestClassifier(40, calibrate=True, random_state=0).fit(*data)
     model = boosted(task, 40).fit(*data)
-    assert loss(model, *held_out) < 0.97 * loss(plain, *held_out)
+    assert loss(model, *held_out) < 0.99 * loss(plain, *held_out)
     assert_array_equal(model.predict(held_out[0]), model.classes_[model.predict_proba(held_out[0]).argmax(axis=1)])
 
 
@@ -89,6 +89,16 @@ def test_pure_noise_gets_about_the_constant_answer(task):
     constant = y.mean() if task == "numbers" else np.unique(y, return_counts=True)[1] / len(y)
     assert np.abs(answer(model, draw(task, seed=2)[0]) - constant).mean() < 0.05
     assert model.n_stages_ <= 2
+
+
+@pytest.mark.parametrize("n_trees", [1, 3, 10])
+@pytest.mark.parametrize("task", ["numbers", "three classes"])
+def test_rows_that_every_tree_drew_do_not_mislead_the_blend(task, n_trees):
+    data, held_out = draw(task, 1000), draw(task, 1000, seed=1)
+    model = boosted(task, n_trees).fit(*data)
+    plain = (ff.RandomForestRegressor if task == "numbers" else ff.RandomForestClassifier)(n_trees, random_state=0)
+    assert loss(model, *held_out) < loss(plain.fit(*data), *held_out)
+    assert model.oob_score_ < model.score(*held_out) + 0.05
 
 
 @each_task

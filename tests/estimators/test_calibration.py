@@ -161,6 +161,19 @@ def test_partial_dependence_and_the_search_apply_the_map(fitted):
         assert_allclose(results["mean_test_score"], [each.oob_score_ for each in fits])
 
 
+def test_the_tools_that_look_at_the_trees_ignore_the_map(fitted):
+    model, X, y = fitted
+    tools = [
+        lambda each: each.predict_votes(X),
+        lambda each: each.predict_each(X),
+        lambda each: ff.oob_curve(each, X, y, scoring="neg_log_loss").scores,
+        lambda each: ff.oob_permutation_importance(each, X, y, random_state=0).importances,
+        lambda each: ff.BorutaSelector(each, max_iter=3, random_state=0).fit(X, y).get_support(),
+    ]
+    for tool in tools:
+        assert_array_equal(tool(model), tool(copy.copy(model).set_params(calibrate=False)))
+
+
 def test_a_map_never_serves_other_trees(fitted):
     model, X, y = fitted
     with pytest.warns(UserWarning, match="not calibrated"):
