@@ -19,7 +19,7 @@ from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.recipe import make_recipe
 from fastforest.tree.pruning import cost_complexity_prune, keep_best_leaves, stop_early
 
-_CONSTRAINTS = CART_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})]}
+_CONSTRAINTS = CART_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})], "n_jobs": [Integral, None]}
 
 
 class CartTree(SingleTree):
@@ -43,7 +43,7 @@ class CartTree(SingleTree):
             X, categorical_features=self.categorical_features, keep_order=True, owner=type(self).__name__
         )
         rows = self._read_rows(schema, matrix, y, sample_weight, (X_val, y_val, sample_weight_val))
-        training = Training(schema, matrix, rows.targets, n_jobs=1, for_random_cuts=self.splitter == "random")
+        training = Training(schema, matrix, rows.targets, self.n_jobs, for_random_cuts=self.splitter == "random")
         # A node's best split depends on its own rows alone, so validation rows can judge the splits after the tree has
         # grown. The limits that weigh one part of the tree against another must wait until then.
         settings = self if rows.held_out is None else copy.copy(self).set_params(ccp_alpha=0.0, max_leaf_nodes=None)
@@ -52,7 +52,7 @@ class CartTree(SingleTree):
         seeds = (
             [int(self.random_state)] if isinstance(self.random_state, Integral) else draw_seeds(self.random_state, 1)
         )
-        (tree,) = grow_trees(training, recipe, sampling, seeds, n_jobs=1)
+        (tree,) = grow_trees(training, recipe, sampling, seeds, self.n_jobs)
         if rows.held_out is not None:
             tree = stop_early(tree, rows.held_out)
             if self.max_leaf_nodes is not None:
@@ -110,6 +110,7 @@ class DecisionTreeClassifier(CartTree, SingleTreeClassifier):
         categorical_features: Any = None,
         reuse_features: bool = True,
         oblique: bool = False,
+        n_jobs: int | None = None,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -154,6 +155,7 @@ class DecisionTreeRegressor(CartTree, SingleTreeRegressor):
         categorical_features: Any = None,
         reuse_features: bool = True,
         oblique: bool = False,
+        n_jobs: int | None = None,
     ) -> None:
         self._keep_parameters(locals())
 

@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 
 from fastforest.data.training import Training
 from fastforest.estimators.sampling import Sampling
+from fastforest.grow.crew import Crew, can_share
 from fastforest.grow.grower import Cancelled, Grower
 from fastforest.grow.recipe import Recipe
 from fastforest.jit.lanes import LANES
@@ -22,6 +23,7 @@ from fastforest.tree.tree import Tree
 # Work is counted in rows times features drawn.
 _TINY_TREE = 4_000  # Below this, threads would spend their time handing each other the GIL.
 _SHORT_JOB = 50_000_000  # Below this, joblib's 10 ms between polls would show.
+_FEW_TREES = 4  # With fewer for each thread, the wait for the last tree would show, so the threads share trees.
 TASKS_PER_PROCESS = 4
 
 Grown = dict[int, Tree]  # by seed
@@ -43,9 +45,9 @@ def grow_trees(
     training: Training, recipe: Recipe, sampling: Sampling, seeds: Sequence[int], n_jobs: int | None, verbose: int = 0
 ) -> list[Tree]:
     """One tree a seed. Each depends on its seed alone, so where and in what order they grow makes no difference."""
-    job, n_threads = Job(training, recipe, sampling), min(count_threads(n_jobs), len(seeds))
+    job, n_threads = Job(training, recipe, sampling), count_threads(n_jobs)
     backend = get_active_backend(prefer="threads")[0]
-    is_local = n_jobs == 1 or getattr(backend, "supports_sharedmem", False)
+    is_local = n_jobs == 1 or not recipe.in_forest or getattr(backend, "supports_sharedmem", False)
     trees: Grown = {}
     with ExitStack() as stack:
         bar = stack.enter_context(tqdm(total=len(seeds), unit="tree")) if verbose else None
@@ -84,15 +86,21 @@ def grow_share(job: Job, seeds: Sequence[int]) -> Grown:
 def _grow_on_threads(job: Job, seeds: Sequence[int], n_threads: int, keep: Callable[[Grown], None]) -> None:
     training, cancelled, queue = job.training, np.zeros(1, np.uint8), deque(seeds)
 
+    def pack_and_keep(seed: int, tree: Tree) -> None:
+        prepare(tree)  # Packing it here spares the first prediction the wait.
+        keep({seed: tree})
+
+    has_crew = n_threads > 1 and len(seeds) < _FEW_TREES * n_threads and can_share(training, job.recipe)
+    crew, n_threads = Crew(seeds, cancelled, pack_and_keep), n_threads if has_crew else min(n_threads, len(seeds))
+
     def drain(_: int) -> None:
         try:
             grower = Grower(training, job.recipe, job.sampling, cancelled)
-            for seed in take_each(queue):
-                if cancelled[0]:
-                    return
-                tree = grower.grow(seed)
-                prepare(tree)  # Packing it here spares the first prediction the wait.
-                keep({seed: tree})
+            if has_crew:
+                crew.work(grower)
+            else:
+                for seed in take_each(queue):
+                    pack_and_keep(seed, grower.grow(seed))
         except Cancelled:
             pass  # Whoever raised the flag has the error to report.
         except BaseException:
@@ -103,7 +111,7 @@ def _grow_on_threads(job: Job, seeds: Sequence[int], n_threads: int, keep: Calla
     try:
         if work < _TINY_TREE:
             drain(0)
-        elif n_threads == 1 or work * len(seeds) < _SHORT_JOB:
+        elif n_threads == 1 or has_crew or work * len(seeds) < _SHORT_JOB:
             map_threads(drain, range(n_threads), n_threads, caller_waits=True)
         else:
             Parallel(n_threads, prefer="threads", require="sharedmem")(map(delayed(drain), range(n_threads)))

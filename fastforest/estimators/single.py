@@ -231,7 +231,7 @@ class SingleTreeClassifier(Classifier, SingleTree):
         >>> DecisionTreeClassifier().fit([[0], [1]], ["a", "b"]).predict([[5]]).tolist()
         ['b']
         """
-        return self._predict_labels(X, False, 1)
+        return self._predict_labels(X, False, getattr(self, "n_jobs", 1))
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         return super().predict_proba(X)

@@ -35,6 +35,10 @@ class Frontier(Record):
             children=np.empty(2 * N_FIELDS * n_splits, np.int64),
         )
 
+    def pending(self) -> np.ndarray:
+        """The stack, with one row for each node. The last row grows first."""
+        return self.stack[: self.top].reshape(-1, N_FIELDS)
+
     def push(self, number: int, start: int, n_rows: int, depth: int, seed: int, last_retired: int) -> None:
         stack, top = self.stack, self.top
         stack[top + NUMBER], stack[top + START], stack[top + N_ROWS] = number, start, n_rows

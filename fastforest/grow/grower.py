@@ -1,6 +1,7 @@
 """Builds one thread's workspace from a recipe, runs `loop.grow_tree` in it, and turns the draft into a `Tree`."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from fastforest.data.training import Training
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.base import Problem
 from fastforest.grow.frontier import Frontier
-from fastforest.grow.loop import CANCELLED, OUT_OF_ROOM, Workspace, grow_tree
+from fastforest.grow.loop import CANCELLED, GROWN, PAUSED, Workspace, grow_tree
 from fastforest.grow.matrix import Matrix
 from fastforest.grow.node import Draft, Limits, Node
 from fastforest.grow.recipe import Recipe
@@ -50,27 +51,36 @@ class Grower:
             self.class_codes = training.targets.T.astype(np.intp)
 
     def grow(self, seed: int) -> Tree:
-        recipe, work = self.recipe, self.work
-        work.counts = counts = self.samples.counts(seed)
-        factors = self._balancing_factors(counts) if recipe.balances_classes else self.factors
-        if factors is not None:
-            work.has_factors, work.factors = True, factors
-        while (outcome := self._run(seed)) == OUT_OF_ROOM:  # How much a tree needs is not known beforehand.
-            work.splitter.draws.enlarge()
-            for kind in work.splitter.kinds:
-                kind.make_room(work.draft)
-        if outcome == CANCELLED:
-            raise Cancelled
+        self.run(seed)
+        return self.finish(self.copy_out())
 
-        compact = self._copy_out()
+    def run(self, seed: int | None, share: Callable[[], None] = lambda: None) -> None:
+        """Grow a seed's tree, or else the nodes that were handed over. `share` is called while help waits."""
+        work, is_new = self.work, seed is not None
+        if seed is not None:
+            work.counts = counts = self.samples.counts(seed)
+            factors = self._balancing_factors(counts) if self.recipe.balances_classes else self.factors
+            if factors is not None:
+                work.has_factors, work.factors = True, factors
+            work.frontier.splits_left = (self.recipe.max_leaves or 1) - 1
+        while (outcome := grow_tree(work, ((seed or 0) << 32 | _GROWTH_STREAM) - (1 << 63), is_new)) != GROWN:
+            is_new = False
+            if outcome == CANCELLED:
+                raise Cancelled
+            if outcome == PAUSED:
+                share()
+            elif work.draft.has_room():  # How much room a tree needs is not known beforehand.
+                work.splitter.draws.enlarge()
+            else:
+                for kind in work.splitter.kinds:
+                    kind.make_room(work.draft)
+
+    def finish(self, compact: Compact) -> Tree:
+        """The tree that was grown last, after pruning."""
         tree = Tree._from_compact(compact, self.training.n_levels, self.training.n_classes)
-        if recipe.max_leaves and work.draft.n_splits:
-            tree = tree._collapse(work.frontier.gains[np.maximum(compact.child, 0) >> 1] >= 0)
-        return cost_complexity_prune(tree, recipe.ccp_alpha)
-
-    def _run(self, seed: int) -> int:
-        self.work.frontier.splits_left = (self.recipe.max_leaves or 1) - 1
-        return grow_tree(self.work, (seed << 32 | _GROWTH_STREAM) - (1 << 63))
+        if self.recipe.max_leaves and len(compact.child) > 1:
+            tree = tree._collapse(self.work.frontier.gains[np.maximum(compact.child, 0) >> 1] >= 0)
+        return cost_complexity_prune(tree, self.recipe.ccp_alpha)
 
     def _balancing_factors(self, counts: np.ndarray) -> np.ndarray:
         factors = 1.0 if self.factors is None else self.factors
@@ -79,7 +89,7 @@ class Grower:
             factors = factors * (totals.sum() / (np.count_nonzero(totals) * np.maximum(totals, 1))).take(codes)
         return np.asarray(factors)
 
-    def _copy_out(self) -> Compact:
+    def copy_out(self) -> Compact:
         draft, criterion = self.work.draft, self.work.criterion
         n_nodes, n_leaves = 2 * draft.n_splits + 1, draft.n_leaves
         child, tests = draft.child[:n_nodes].copy(), _copy_tests(draft)
@@ -138,6 +148,7 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
         node=Node(random=np.zeros(1, np.uint64), lower=-np.inf, upper=np.inf),
         draft=draft,
         matrix=matrix,
+        help_waits=np.zeros(1, np.uint8),
         n_table_rows=training.n_rows,
         table_targets=frozen(training.targets[:, 0]),
         min_leaf_share=recipe.min_leaf_share,

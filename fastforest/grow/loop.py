@@ -13,9 +13,10 @@ from fastforest.grow.search.features import Splitter
 from fastforest.jit.decorators import helper, lean_kernel
 from fastforest.jit.pointers import ahead, is_raised, prefetch_value, value_at
 from fastforest.jit.random import branch_seed
-from fastforest.jit.records import Floats, Int32s, Record
+from fastforest.jit.records import Bytes, Floats, Int32s, Record
 
-GROWN, CANCELLED, OUT_OF_ROOM = range(3)
+GROWN, CANCELLED, OUT_OF_ROOM, PAUSED = range(4)
+LEAST_SHARED = 512  # Fewer rows are not worth handing to another thread.
 MIDPOINT_DELAY = 2  # A threshold takes two reads far into X, so it is set this many splits after they were asked for.
 
 
@@ -29,6 +30,7 @@ class Workspace(Record):
     node: Node
     draft: Draft
     matrix: Matrix
+    help_waits: Bytes  # Another thread raises this flag while it has nothing to do: see `grow.crew`.
 
     # The tree's sample: each row of the table weighs its count times its factor, or its count if there are none.
     n_table_rows: int
@@ -51,13 +53,11 @@ class Workspace(Record):
 
 
 @lean_kernel
-def grow_tree(work: Workspace, seed: int) -> int:
-    """Grow a tree in `work.draft`. Returns GROWN, CANCELLED or OUT_OF_ROOM."""
+def grow_tree(work: Workspace, seed: int, is_new: bool) -> int:
+    """Grow the pending nodes in `work.draft`. After OUT_OF_ROOM or PAUSED, another call goes on from there."""
     limits, splitter, frontier, node, draft = work.limits, work.splitter, work.frontier, work.node, work.draft
-    draft.n_splits = draft.n_leaves = draft.n_positions = draft.n_terms = frontier.top = frontier.n_waiting = 0
-    frontier.push(0, 0, _take_sample(work), 0, seed, -1)
-    node.random[0] = branch_seed(seed, 3)
-    splitter.draws.restart(node.random)
+    if is_new:
+        _begin_tree(work, seed)
     while frontier.top or frontier.n_waiting:
         if is_raised(limits.cancelled):
             return CANCELLED
@@ -74,15 +74,17 @@ def grow_tree(work: Workspace, seed: int) -> int:
 
         is_large = (node.n >= limits.min_split_rows) & (node.weight >= 2 * limits.min_leaf_weight)
         if is_large & (node.depth < limits.max_depth) & (not node.is_settled):
-            if not splitter.draws.return_to(pending[LAST_RETIRED]):
+            if not (splitter.draws.return_to(pending[LAST_RETIRED]) & draft.has_room()):
+                frontier.top += N_FIELDS
                 return OUT_OF_ROOM
             splitter.find_split(node)
             gain = max(splitter.split.score * node.gain_scale, 0.0)
             if (splitter.split.feature >= 0) & (gain >= limits.min_gain):
-                if not _split(work, start, node_seed):
-                    return OUT_OF_ROOM
+                _split(work, start, node_seed)
                 if frontier.is_best_first:
                     frontier.defer(draft.n_splits - 1, gain)
+                elif node.n >= LEAST_SHARED and is_raised(work.help_waits):
+                    return PAUSED
                 continue
         draft.child[node.number] = ~draft.n_leaves
         draft.n_samples[draft.n_leaves], draft.weight[draft.n_leaves] = node.n, node.weight
@@ -93,6 +95,18 @@ def grow_tree(work: Workspace, seed: int) -> int:
     for test in range(max(draft.n_splits - MIDPOINT_DELAY, 0), draft.n_splits):
         _set_midpoint(draft, work.matrix, test)
     return GROWN
+
+
+@helper
+def _begin_tree(work: Workspace, seed: int) -> None:
+    splitter, frontier, node, draft = work.splitter, work.frontier, work.node, work.draft
+    draft.n_splits = draft.n_leaves = draft.n_positions = draft.n_terms = frontier.top = frontier.n_waiting = 0
+    n_rows, node.random[0] = _take_sample(work), branch_seed(seed, 3)
+    frontier.push(0, 0, n_rows, 0, seed, -1)
+    splitter.draws.restart(node.random)
+    for number in range(splitter.n_kinds):
+        _summarise(work, 0, 0, n_rows)
+        splitter.kinds[number].begin_tree(node, splitter.block)
 
 
 @helper
@@ -137,14 +151,13 @@ def _rows_from(work: Workspace, start: int) -> Bag:
 
 
 @helper
-def _split(work: Workspace, start: int, seed: int) -> bool:
-    """Record the node's best split, and make its children pending. Returns False if the draft has no room for it."""
+def _split(work: Workspace, start: int, seed: int) -> None:
+    """Record the node's best split, and make its children pending."""
     node, splitter, split, draft = work.node, work.splitter, work.splitter.split, work.draft
     other = start - work.capacity if start >= work.capacity else start + work.capacity
     n_left = partition(node, split, _rows_from(work, other))
     for number in range(splitter.n_kinds):
-        if not splitter.kinds[number].record(split, draft):
-            return False
+        splitter.kinds[number].record(split, draft)
 
     test = draft.n_splits
     draft.n_splits += 1
@@ -166,7 +179,6 @@ def _split(work: Workspace, start: int, seed: int) -> bool:
     work.frontier.push(left, other, n_left, depth, branch_seed(seed, 1), retired)
     if work.limits.is_constrained:
         _bound_children(work, left, other, n_left, n_right)
-    return True
 
 
 @helper

@@ -79,10 +79,12 @@ class Draft(Record):
     level_start: Int64s
     level_position: Int32s
     n_positions: int
+    most_positions: int  # Past this, one more split might not fit.
     oblique_start: Int64s
     oblique_feature: Int32s
     oblique_weight: Floats
     n_terms: int
+    most_terms: int
 
     n_leaves: int
     n_samples: Int32s
@@ -91,3 +93,6 @@ class Draft(Record):
     start: Int32s
     column: Int32s
     value: Floats
+
+    def has_room(self) -> bool:
+        return (self.n_positions <= self.most_positions) & (self.n_terms <= self.most_terms)

@@ -30,9 +30,13 @@ LISTED = {
     "test_tree": {
         r"test_almost_constant_feature\[": (DIFFERENCE, "it wants values within 1e-7 treated as equal"),
         r"test_big_input$": (DIFFERENCE, "it wants 1e40 refused because float32 cannot hold it"),
-        r"test_random_splitter_missing_values_uses_non_missing_min_max\[": (
+        r"test_random_splitter_missing_values_uses_non_missing_min_max\[single": (
             DIFFERENCE,
             "it wants a finite threshold where we split missing against present",
+        ),
+        r"test_random_splitter_missing_values_uses_non_missing_min_max\[multiple": (
+            STREAM,
+            "it wants the random cut to beat that of missing against present",
         ),
         r"test_huge_allocations$": (PRIVATE, "it wants their builder's allocation for max_leaf_nodes=2**63 to fail"),
         r"test_build_pruned_tree_": (PRIVATE, "it hands tree_ to the Cython function _build_pruned_tree_py"),

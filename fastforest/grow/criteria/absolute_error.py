@@ -18,6 +18,7 @@ from fastforest.jit.pointers import Pointer, ahead, bit_length, is_raised
 from fastforest.jit.records import Floats, Int32s, Int64s
 
 _NOISE = 2.0**-42  # A smaller share of the node's error is the rounding of the running sums.
+_SMALL_NODE = 8  # Peeling costs nothing here, so the first of equal cuts wins, as in scikit-learn.
 
 
 class AbsoluteError(Criterion):
@@ -172,7 +173,9 @@ class AbsoluteError(Criterion):
             right_weight = max(node.weight - left_weight, node.weight * ROUNDING)
             squares = excess / left_weight * (excess / self.spread) * (node.weight / right_weight)
             gain = max(self.error * (1 - _NOISE) - self.errors[i], 0.0)
-            score = gain + TIE_BREAK * (self.error if gain > 0 else min(squares, self.error))
+            score = gain + TIE_BREAK * (
+                self.error if (gain > 0) | (node.n <= _SMALL_NODE) else min(squares, self.error)
+            )
             is_cut = (keys[i] != keys[i + 1]) & (keys[i] >= pick(block.lowest_cut, lane))
             is_cut &= leaves_enough(i + 1, node.n, limits.min_leaf_rows)
             is_cut &= (score > block.best_scores[lane]) & (min(left_weight, right_weight) >= limits.min_leaf_weight)

@@ -88,12 +88,19 @@ class FeatureDraws(Record):
         self.order[:n_features], self.place_of[order] = order, np.arange(n_features)
 
     def enlarge(self) -> None:
-        """Give the log more room, between two trees."""
+        """Give the log more room."""
         size = max(4 * self.log_size, 8 * self.n_features if self.keeps_log else self.n_features)
         places, previous = np.empty((2, size), np.int32)
-        if self.log_size:  # The entries of the current path are still needed to undo it.
+        if self.log_size:
             places[: self.log_size], previous[: self.log_size] = self.log_places, self.log_previous
         self.fill(log_size=size, log_places=places, log_previous=previous)
+
+    def take_over(self, other: "FeatureDraws") -> None:
+        """Go to the place in its tree where another thread's draws stand, between two nodes."""
+        arrays = {name: getattr(other, name).copy() for name in ("order", "place_of", "log_places", "log_previous")}
+        self.fill(**arrays, log_size=other.log_size, n_retired=other.n_retired, last_retired=other.last_retired)
+        if self.is_weighted:
+            self.urn.sums[:] = other.urn.sums
 
     def restart(self, random: Pointer) -> None:
         self.return_to(-1)

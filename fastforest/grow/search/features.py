@@ -60,8 +60,6 @@ class Splitter(Record):
     @virtual
     def find_split(self, node: Node) -> None:
         """Leave the best split of the drawn features in `split`."""
-        for number in range(self.n_kinds if node.number == 0 else 0):
-            self.kinds[number].begin_tree(node, self.block)
         split, random_state = self.split, node.random[0]
         split.feature, split.score, split.merit, self.least_gain = -1, 0.0, NO_SCORE, 0.0
         if self.criterion.compares_ratios:  # A first search, which keeps no split, finds the average gain.

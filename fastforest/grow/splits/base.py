@@ -1,5 +1,9 @@
 """What the search asks of a kind of split."""
 
+from typing import Self
+
+import numpy as np
+
 from fastforest.grow.node import Draft, Node, Split
 from fastforest.grow.search.block import Block
 from fastforest.jit.records import Record, virtual
@@ -11,7 +15,10 @@ class SplitKind(Record):
     learned_lanes: int  # the bits of the lanes that it fills by itself, in a last block whose features are -1
 
     def make_room(self, draft: Draft) -> None:
-        """Give the draft its arrays for this kind, or larger ones if it has run out."""
+        """Give the draft its arrays for this kind, or larger ones with the same contents if it has run out."""
+
+    def take_over(self, other: Self) -> None:
+        """Copy what `begin_tree` prepared in another thread, so as to grow a part of that tree in an empty draft."""
 
     @virtual
     def begin_tree(self, root: Node, block: Block) -> None:
@@ -29,8 +36,12 @@ class SplitKind(Record):
         """Remember how a lane was keyed, if by this kind, now that it holds the best split."""
 
     @virtual
-    def record(self, split: Split, draft: Draft) -> bool:  # type: ignore[empty-body]
-        """Write this kind's part of test `draft.n_splits`, and the threshold if the split is its own.
+    def record(self, split: Split, draft: Draft) -> None:
+        """Write this kind's part of test `draft.n_splits`, and the threshold if the split is its own."""
 
-        Returns False if the draft has no room for it.
-        """
+
+def enlarged(array: np.ndarray, n_used: int, size: int) -> np.ndarray:
+    """A longer array with the same start. The system backs none of the rest until it is written."""
+    larger = np.empty(size, array.dtype)
+    larger[:n_used] = array[:n_used]
+    return larger

@@ -4,13 +4,15 @@ Each tree makes one order for each column, which costs a node next to nothing. A
 own rows instead. The rules for both stand in `_make_tree_order`, `_may_order` and `_make_own_order`.
 """
 
+from typing import Self
+
 import numpy as np
 
 from fastforest.grow.matrix import between
 from fastforest.grow.node import HIGHEST_KEY, LEFT, RIGHT, Draft, Node, Split
 from fastforest.grow.search.block import Block, feature_table
 from fastforest.grow.search.columns import Columns
-from fastforest.grow.splits.base import SplitKind
+from fastforest.grow.splits.base import SplitKind, enlarged
 from fastforest.grow.splits.level_order import LevelOrder
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.decorators import helper
@@ -75,7 +77,6 @@ class Levels(SplitKind):
     new_keys: Int32s  # zero between two lanes
     is_kept: bool
     is_kept_own: bool
-    position_room: int
 
     def __init__(
         self, counts: np.ndarray, columns: Columns, responses: Responses, n_rows: int, in_forest: bool, is_random: bool
@@ -103,9 +104,17 @@ class Levels(SplitKind):
         )
 
     def make_room(self, draft: Draft) -> None:
-        self.position_room = max(4 * self.position_room, 4 * len(draft.feature) + 4 * len(self.tables))
-        draft.level_start = np.empty(len(draft.feature), np.int64)
-        draft.level_position = np.empty(self.position_room, np.int32)
+        if not draft.most_positions:
+            draft.level_start, draft.level_position = np.empty(len(draft.feature), np.int64), np.empty(0, np.int32)
+        draft.most_positions = 4 * max(draft.n_positions, len(draft.feature) + len(self.tables))
+        draft.level_position = enlarged(
+            draft.level_position, draft.n_positions, draft.most_positions + len(self.tables)
+        )
+
+    def take_over(self, other: Self) -> None:
+        for name in ("tables", "keeps_keys", "packed_low", "packed_high", "discounts"):
+            getattr(self, name)[:] = getattr(other, name)
+        self.recorded[:] = -1
 
     def begin_tree(self, root: Node, block: Block) -> None:
         for number in range(self.n_categorical):
@@ -245,14 +254,12 @@ class Levels(SplitKind):
         for j in range(self.own[lane * self.width] + 1 if self.is_kept_own else 0):
             self.own[LANES * self.width + j] = self.own[lane * self.width + j]
 
-    def record(self, split: Split, draft: Draft) -> bool:
+    def record(self, split: Split, draft: Draft) -> None:
         draft.level_start[draft.n_splits] = -1
         if not self.is_kept:
-            return True
+            return
         feature, count = split.feature, self.counts[split.feature]
         is_new = self.is_kept_own or self.recorded[feature] < 0
-        if is_new and draft.n_positions + count > self.position_room:
-            return False
         new_keys = ahead(self.tables, self.starts[feature])
         if self.is_kept_own:
             new_keys = self._spell_out(LANES)
@@ -271,7 +278,6 @@ class Levels(SplitKind):
             self._erase(LANES)
         else:
             self.recorded[feature] = draft.level_start[draft.n_splits]
-        return True
 
     def _spell_out(self, row: int) -> Pointer:
         """The new key of each old one, for the order in a row of `own`."""

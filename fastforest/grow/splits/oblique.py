@@ -8,7 +8,7 @@ from fastforest.grow.matrix import Matrix, between
 from fastforest.grow.node import Draft, Node, Split
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.sorting import rank_lane, sort_column
-from fastforest.grow.splits.base import SplitKind
+from fastforest.grow.splits.base import SplitKind, enlarged
 from fastforest.grow.splits.linear import MAX_TERMS, LinearFit, choose_columns, fit_direction, standardise
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.lanes import LANES, pick
@@ -33,7 +33,6 @@ class Oblique(SplitKind):
     n_terms: Int64s  # 0 for a plain cut
     features: Int32s
     weights: Floats
-    term_room: int
 
     def __init__(self, matrix: Matrix, n_levels: np.ndarray) -> None:
         numeric = np.flatnonzero(n_levels == 0).astype(np.int32)
@@ -48,9 +47,12 @@ class Oblique(SplitKind):
         )
 
     def make_room(self, draft: Draft) -> None:
-        self.term_room = max(4 * self.term_room, 4 * len(draft.feature) + MAX_TERMS)
-        draft.oblique_start = np.zeros(len(draft.feature) + 1, np.int64)
-        draft.oblique_feature, draft.oblique_weight = np.empty(self.term_room, np.int32), np.empty(self.term_room)
+        if not draft.most_terms:
+            draft.oblique_start = np.zeros(len(draft.feature) + 1, np.int64)
+            draft.oblique_feature, draft.oblique_weight = np.empty(0, np.int32), np.empty(0)
+        draft.most_terms = 4 * max(draft.n_terms, len(draft.feature))
+        draft.oblique_feature = enlarged(draft.oblique_feature, draft.n_terms, draft.most_terms + MAX_TERMS)
+        draft.oblique_weight = enlarged(draft.oblique_weight, draft.n_terms, draft.most_terms + MAX_TERMS)
 
     def project(self, row: int, lane: int) -> float:
         """This adds the terms up in the same order as prediction does, so that both round alike."""
@@ -79,17 +81,15 @@ class Oblique(SplitKind):
         if count:
             split.feature = self.features[LANES * MAX_TERMS]
 
-    def record(self, split: Split, draft: Draft) -> bool:
+    def record(self, split: Split, draft: Draft) -> None:
         start, count = draft.n_terms, self.n_terms[LANES]
-        if start + count > self.term_room:
-            return False
         for term in range(count):
             draft.oblique_feature[start + term] = self.features[LANES * MAX_TERMS + term]
             draft.oblique_weight[start + term] = self.weights[LANES * MAX_TERMS + term]
+        draft.oblique_start[draft.n_splits] = start
         draft.oblique_start[draft.n_splits + 1] = draft.n_terms = start + count
         if count:
             split.threshold = between(self.project(split.below_row, LANES), self.project(split.above_row, LANES), 0.5)
-        return True
 
 
 class DrawnDirections(Oblique):
