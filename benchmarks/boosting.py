@@ -161,7 +161,8 @@ def print_intervals(results: Results) -> None:
             n_held_out = math.ceil(HELD_OUT * found["size"][0])
             rows.append([table, f"{n_held_out:,}", *(f"{share:.1%}" for share in coverage), *shares])
     header = ["table", "test rows", *(f"{what} at {level:.0%}" for what in ("covered", "width") for level in LEVELS)]
-    print_table("Intervals, with their mean width as a share of split conformal's", header, rows)
+    if rows:
+        print_table("Intervals, with their mean width as a share of split conformal's", header, rows)
 
 
 def main(argv: list[str] | None = None) -> None:
