@@ -12,6 +12,7 @@ from fastforest.analysis.printing import Grid, Printed, count, format_number, pr
 from fastforest.analysis.progress import map_with_progress
 from fastforest.analysis.sweeping import read_tree, sum_over_grid
 from fastforest.data.schema import Matrix, Schema
+from fastforest.data.weights import check_weights
 from fastforest.estimators.base import ensemble_of
 from fastforest.estimators.boosted import BoostedForest, blend_of
 from fastforest.estimators.feature_weights import find_columns
@@ -41,7 +42,7 @@ class PartialDependence(Printed):
         Each row's `predict_proba`, or a regressor's `predict`. Two columns have an axis of points each, and a regressor
         of one output has no last axis.
     average : ndarray
-        The mean of `individual` over the rows.
+        The mean of `individual` over the rows, weighted by any `sample_weight`.
     feature_names : list of str
         The names of the one or two columns.
     output_names : list of str or None
@@ -162,7 +163,9 @@ class PartialDependence(Printed):
         return [Grid(title, [" \\ ".join(names), *header], [[name, *map(format_number, row)] for name, row in cells])]
 
 
-def partial_dependence(model: Any, X: Any, features: Any, *, grid: Any = None) -> PartialDependence:
+def partial_dependence(
+    model: Any, X: Any, features: Any, *, grid: Any = None, sample_weight: Any = None
+) -> PartialDependence:
     """What a model predicts for the rows of X when one or two columns are set to each point of a grid.
 
     Parameters
@@ -177,6 +180,8 @@ def partial_dependence(model: Any, X: Any, features: Any, *, grid: Any = None) -
         The values to give the column, or how many to choose. For two columns, a pair of those, or a dict by column.
         By default up to 100 are chosen, or 20 for each of two columns: the commonest levels, or all distinct values,
         or if those are more, even steps from the 5th to the 95th percentile. None among the values is a missing one.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight in the average. The grid is chosen without it.
 
     Returns
     -------
@@ -197,6 +202,7 @@ def partial_dependence(model: Any, X: Any, features: Any, *, grid: Any = None) -
     if len(columns) not in (1, 2):
         raise ValueError(f"features must be one column or two, not {len(columns)}.")
     points = dict(zip(columns, make_grid(schema, matrix, columns, grid), strict=True))
+    weights = check_weights(sample_weight, matrix.shape[0])
     if blend:
         individual = _blend_over_grid(model, blend, matrix, points)
     else:
@@ -216,7 +222,7 @@ def partial_dependence(model: Any, X: Any, features: Any, *, grid: Any = None) -
     return PartialDependence(
         grid=values if len(values) == 2 else values[0],
         individual=individual,
-        average=individual.mean(axis=0),
+        average=np.average(individual, axis=0, weights=weights),
         feature_names=list(map(schema.name, columns)),
         output_names=names,
         _schema=schema,

@@ -1,6 +1,7 @@
 """`partial_dependence`, against its definition."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -107,6 +108,16 @@ def test_the_default_grid(forest):
     assert list(map(len, grid(["size", "gap"]))) == [20, 20]
     hours = ff.partial_dependence(forest, X.assign(day=X["day"].dt.tz_localize("Europe/Oslo")), "day").grid
     assert np.array_equal(hours, hours.astype("datetime64[h]"))
+
+
+def test_a_weight_counts_as_so_many_copies_of_a_row(forest):
+    weights, call = np.arange(len(ROWS)) % 3, partial(ff.partial_dependence, forest, features=["size", "colour"])
+    grid = call(ROWS, grid=4).grid
+    copies = call(ROWS.iloc[np.repeat(np.arange(len(ROWS)), weights)], grid=grid)
+    np.testing.assert_allclose(call(ROWS, grid=grid, sample_weight=weights).average, copies.average)
+    for bad in (weights[1:], -weights, 0 * weights):
+        with pytest.raises(ValueError, match="weight"):
+            call(ROWS, sample_weight=bad)
 
 
 def test_sparse_rows_and_threads_change_no_bit():
