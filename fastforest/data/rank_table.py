@@ -7,7 +7,9 @@ import numpy as np
 from fastforest.jit.lanes import LANES
 
 WINDOW = 4 * LANES  # the bytes that one shuffle reaches
-SHORT_ROW = 3 * WINDOW
+WINDOW_STEP = WINDOW - 3  # Windows overlap, so that a rank of up to four bytes lies wholly in one.
+N_WINDOWS = 3
+SHORT_ROW = WINDOW + (N_WINDOWS - 1) * WINDOW_STEP
 SPARE_BYTES = WINDOW
 
 

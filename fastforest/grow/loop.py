@@ -11,13 +11,12 @@ from fastforest.grow.node import Draft, Limits, Node
 from fastforest.grow.partition import Bag, partition
 from fastforest.grow.search.features import Splitter
 from fastforest.jit.decorators import helper, lean_kernel
-from fastforest.jit.pointers import ahead, is_raised, prefetch_value, value_at
+from fastforest.jit.pointers import ahead, is_raised, value_at
 from fastforest.jit.random import branch_seed
 from fastforest.jit.records import Bytes, Floats, Int32s, Record
 
 GROWN, CANCELLED, OUT_OF_ROOM, PAUSED = range(4)
 LEAST_SHARED = 512  # Fewer rows are not worth handing to another thread.
-MIDPOINT_DELAY = 2  # A threshold takes two reads far into X, so it is set this many splits after they were asked for.
 
 
 class Workspace(Record):
@@ -92,8 +91,7 @@ def grow_tree(work: Workspace, seed: int, is_new: bool) -> int:
         draft.n_leaves += 1
     if is_raised(limits.cancelled):  # The last search may have stopped halfway.
         return CANCELLED
-    for test in range(max(draft.n_splits - MIDPOINT_DELAY, 0), draft.n_splits):
-        _set_midpoint(draft, work.matrix, test)
+    _set_midpoints(draft, work.matrix)
     return GROWN
 
 
@@ -165,10 +163,6 @@ def _split(work: Workspace, start: int, seed: int) -> None:
     draft.feature[test] = split.feature
     draft.threshold[test] = math.inf if split.above_key == split.missing_key else split.threshold
     draft.neighbours[2 * test], draft.neighbours[2 * test + 1] = split.below_row, split.above_row
-    prefetch_value(work.matrix, split.below_row, split.feature)
-    prefetch_value(work.matrix, split.above_row, split.feature)
-    if test >= MIDPOINT_DELAY:
-        _set_midpoint(draft, work.matrix, test - MIDPOINT_DELAY)
     if split.missing_key < 0:  # The node saw no missing value, so any later one follows the heavier child.
         draft.missing_left[test] = 2 * split.left_weight > node.weight
     else:
@@ -196,8 +190,10 @@ def _bound_children(work: Workspace, left: int, start: int, n_left: int, n_right
 
 
 @helper
-def _set_midpoint(draft: Draft, matrix: Matrix, test: int) -> None:
-    if np.isnan(draft.threshold[test]):
-        below = value_at(matrix, draft.neighbours[2 * test], draft.feature[test])
-        above = value_at(matrix, draft.neighbours[2 * test + 1], draft.feature[test])
-        draft.threshold[test] = between(below, above, 0.5)
+def _set_midpoints(draft: Draft, matrix: Matrix) -> None:
+    """Each takes two reads far into X. In a loop of their own, many of those wait for memory together."""
+    for test in range(draft.n_splits):
+        if np.isnan(draft.threshold[test]):
+            below = value_at(matrix, draft.neighbours[2 * test], draft.feature[test])
+            above = value_at(matrix, draft.neighbours[2 * test + 1], draft.feature[test])
+            draft.threshold[test] = between(below, above, 0.5)

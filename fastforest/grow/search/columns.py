@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastforest.data.rank_table import SHORT_ROW, WINDOW, Ranks
+from fastforest.data.rank_table import N_WINDOWS, SHORT_ROW, WINDOW, WINDOW_STEP, Ranks
 from fastforest.grow.matrix import Matrix
 from fastforest.grow.node import HIGHEST_KEY, Node
 from fastforest.grow.search.block import Block, feature_table
@@ -13,7 +13,7 @@ from fastforest.jit.lanes import (
     Lanes,
     can_shuffle,
     gather,
-    gather_near,
+    gather_bits,
     ints,
     maximum,
     minimum,
@@ -24,7 +24,7 @@ from fastforest.jit.lanes import (
 from fastforest.jit.pointers import Pointer, ahead, prefetch, value_at
 from fastforest.jit.records import Bytes, Int32s, Record, virtual
 
-AHEAD = 16  # the rows between a prefetch and its use
+AHEAD = 32  # the rows between a prefetch and its use
 
 
 class Columns(Record):
@@ -72,17 +72,15 @@ class RankedColumns(Columns):
                 bits = gather(self.by_column, starts + sizes * rows[i])
                 low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
         elif can_shuffle(ranks) and row_bytes <= WINDOW and n_uncached <= 0:
-            words, shifts = offsets >> 2, shifts + (offsets & 3) * 8
             for i in range(n):
-                bits = _shuffle_out(ahead(ranks, rows[i] * row_bytes), WINDOW, words, shifts)
+                bits = gather_bits(ranks, rows[i] * row_bytes, offsets * 8 + shifts)
                 low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
         elif can_shuffle(ranks) and row_bytes <= SHORT_ROW:
-            words, shifts = offsets >> 2, shifts + (offsets & 3) * 8
             for i in range(n):
                 if i < n_uncached:
                     prefetch(ranks, rows[i + AHEAD] * row_bytes)
                     prefetch(ranks, rows[i + AHEAD] * row_bytes + max(row_bytes, WINDOW) - 1)
-                bits = _shuffle_out(ahead(ranks, rows[i] * row_bytes), row_bytes, words, shifts)
+                bits = _shuffle_out(ahead(ranks, rows[i] * row_bytes), row_bytes, offsets, shifts)
                 low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
         else:
             for i in range(n):
@@ -95,16 +93,15 @@ class RankedColumns(Columns):
 
 
 @helper
-def _shuffle_out(row: Pointer, row_bytes: int, words: Lanes, shifts: Lanes) -> Lanes:
-    """In each lane, the bits of a short row that start at bit `shifts` of its int32 number `words`."""
-    first, second = gather_near(row, 0, words), gather_near(row, 0, words + 1)
-    for window in range(1, SHORT_ROW // WINDOW):
-        if row_bytes > window * WINDOW:
+def _shuffle_out(row: Pointer, row_bytes: int, offsets: Lanes, shifts: Lanes) -> Lanes:
+    """In each lane, the bits of a short row from bit `shifts` of byte `offsets` on. Each comes from one window."""
+    bits = gather_bits(row, 0, offsets * 8 + shifts)
+    for window in range(1, N_WINDOWS):
+        if row_bytes > WINDOW + (window - 1) * WINDOW_STEP:
             # The last window ends with the row, so that it does not reach into one more cache line.
-            start = min(window * LANES, (row_bytes + 3) // 4 - LANES)
-            first = where(words >= start, gather_near(row, 4 * start, words - start), first)
-            second = where(words + 1 >= start, gather_near(row, 4 * start, words + 1 - start), second)
-    return first >> shifts | second << 1 << ints(31) - shifts
+            start = min(window * WINDOW_STEP, row_bytes - WINDOW)
+            bits = where(offsets >= start, gather_bits(row, start, (offsets - start) * 8 + shifts), bits)
+    return bits
 
 
 @helper

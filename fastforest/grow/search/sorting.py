@@ -1,6 +1,7 @@
 """Sorts with few unpredictable branches: a network for all lanes at once, merging for floats, radix for integers."""
 
 import functools
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -46,9 +47,9 @@ def _comparisons(n_rows: int) -> np.ndarray:
 @functools.cache
 def _merge_networks() -> tuple[np.ndarray, np.ndarray]:
     low, high, run = _comparisons(NETWORK_ROWS).T
-    words = (low * LANES | high * LANES << 16).astype(np.int32)
+    pairs = (np.column_stack([low, high]) * LANES).astype(np.uint16)
     # Rows past n would hold infinity and never move, and runs of n rows or more have nothing to merge with.
-    each = [words[(run >= RUN) & (np.maximum(high, run) < n)] for n in range(NETWORK_ROWS + 1)]
+    each = [pairs[(run >= RUN) & (np.maximum(high, run) < n)] for n in range(NETWORK_ROWS + 1)]
     return frozen(np.cumsum([0, *map(len, each)]), np.int64), frozen(np.concatenate(each))
 
 
@@ -56,7 +57,7 @@ class Networks(Record):
     """Sorted runs of `RUN` rows are merged into one of `n` by comparing the pairs `starts[n]` to `starts[n + 1]`."""
 
     starts: Int64s
-    pairs: Int32s  # two rows, each times LANES, in the halves of an int32
+    pairs: Annotated[Any, np.uint16]  # two rows each, times LANES
 
     def __init__(self) -> None:
         starts, pairs = _merge_networks()
@@ -81,7 +82,7 @@ def sort_lanes(networks: Networks, keys: Pointer, low: Lanes, row_bits: int, wor
     for run in range((n + RUN - 1) // RUN):
         _sort_run(words, run * RUN * LANES)
     for step in range(networks.starts[n], networks.starts[n + 1]):
-        first, second = networks.pairs[step] & 0xFFFF, networks.pairs[step] >> 16
+        first, second = networks.pairs[2 * step], networks.pairs[2 * step + 1]
         a, b = load(words, first), load(words, second)
         store(words, first, minimum(a, b))
         store(words, second, maximum(a, b))
