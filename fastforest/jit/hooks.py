@@ -21,7 +21,8 @@ ESSENTIAL = {
     "llvmlite.ir:Instruction.__init__()": "metadata operands opname",
     "llvmlite.ir:Module.__init__()": "metadata",
     "numba.core.base:BaseContext": (
-        "add_linking_libs call_internal cast get_constant get_value_type make_array make_tuple populate_array"
+        "add_linking_libs call_internal cast enable_nrt get_constant get_value_type make_array make_tuple "
+        "populate_array subtarget"
     ),
     "numba.core.callconv:CPUCallConv": "call_function get_function_type return_status_propagate return_user_exc",
     "numba.core.cgutils:": (
@@ -42,6 +43,8 @@ ESSENTIAL = {
     "numba.core.compiler:CompilerBase.__init__()": "library state",
     "numba.core.compiler:CompileResult": "fndesc library signature",
     "numba.core.compiler:Flags": "boundscheck error_model no_cfunc_wrapper no_compile no_cpython_wrapper nrt",
+    "numba.core.compiler_machinery:": "register_pass",
+    "numba.core.compiler_machinery:CompilerPass.name()": "_name",
     "numba.core.compiler_machinery:PassManager": "finalize",
     "numba.core.compiler_machinery:PassManager.__init__()": "passes",
     "numba.core.config:": "BOUNDSCHECK DISABLE_JIT",
@@ -54,7 +57,8 @@ ESSENTIAL = {
     "numba.core.pythonapi:PythonAPI": "decref long_as_voidptr object_getattr_string",
     "numba.core.registry:": "cpu_target",
     "numba.core.registry:CPUTarget": "target_context typing_context",
-    "numba.core.typed_passes:": "NopythonRewrites",
+    "numba.core.typed_passes:": "NopythonRewrites NopythonTypeInference",
+    "numba.core.typed_passes:NopythonTypeInference.run_pass()": "targetctx",
     "numba.core.typing.templates:": "AbstractTemplate AttributeTemplate infer_getattr infer_global",
     "numba.core.untyped_passes:": "InlineClosureLikes",
 }

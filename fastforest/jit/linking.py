@@ -12,8 +12,9 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import codegen, compiler
+from numba.core.compiler_machinery import register_pass
 from numba.core.registry import cpu_target
-from numba.core.typed_passes import NopythonRewrites
+from numba.core.typed_passes import NopythonRewrites, NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin
@@ -92,12 +93,35 @@ class _WholeProgram(_Library):
         passes.run(self._final_module, builder)
 
 
+class _TypingOfViews(NopythonTypeInference):
+    """Lets a helper return a view of an array, which is what a pointer is under bounds checks.
+
+    Numba refuses that in code that counts no references. It is safe here, because records keep their arrays alive.
+    """
+
+    _name = "fastforest_typing_of_views"
+
+    def run_pass(self, state: Any) -> bool:
+        target, state.targetctx = state.targetctx, state.targetctx.subtarget(enable_nrt=True)
+        try:
+            return super().run_pass(state)
+        finally:
+            state.targetctx = target
+
+
+_TYPING = register_pass(True, False)(_TypingOfViews) if config.BOUNDSCHECK else NopythonTypeInference
+
+
 class _LeanCompiler(compiler.Compiler):
     """Without the passes for closures and array expressions, which code that allocates nothing does not have."""
 
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
-        pipeline.passes[:] = [step for step in pipeline.passes if step[0] not in (InlineClosureLikes, NopythonRewrites)]
+        pipeline.passes[:] = [
+            (_TYPING if step is NopythonTypeInference else step, description)
+            for step, description in pipeline.passes
+            if step not in (InlineClosureLikes, NopythonRewrites)
+        ]
         pipeline.finalize()
         return [pipeline]
 

@@ -120,7 +120,7 @@ def test_one_split_groups_thousands_of_levels(kind):
     assert kind(max_depth=1, random_state=0).fit(X, y).score(X, y) == 1
 
 
-def test_a_tree_that_outgrows_its_room_starts_again():
+def test_a_tree_that_outgrows_its_room_is_whole():
     rng = np.random.default_rng(0)
     X, y = np.column_stack([rng.permutation(600) % 250 for _ in range(3)]).astype(float), rng.normal(size=600)
     model = DecisionTreeRegressor(categorical_features=[0, 1, 2], random_state=0).fit(X, y)
