@@ -1,6 +1,7 @@
 """The long loops over a fitted model hear Ctrl-C."""
 
 import _thread
+import gc
 import threading
 import time
 
@@ -25,6 +26,14 @@ def chain():
     return forest
 
 
+@pytest.fixture
+def without_collector():
+    """Python drops an interrupt that arrives inside a finaliser or a collector's callback, such as Dask installs."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
 @pytest.mark.parametrize(
     ("make_forest", "call", "n_jobs"),
     [
@@ -36,14 +45,17 @@ def chain():
     ],
     ids=["proximity", "proximity on threads", "quantiles", "shap", "predict"],
 )
-def test_a_call_of_minutes_stops_at_ctrl_c(make_forest, call, n_jobs):
+def test_a_call_of_minutes_stops_at_ctrl_c(make_forest, call, n_jobs, without_collector):
     forest = make_forest().set_params(n_jobs=n_jobs)
     call(forest, X[:10])  # This compiles.
-    timer, start = threading.Timer(0.5, _thread.interrupt_main), time.process_time()
+    # If the first press is lost, the second makes the test fail where it would else run for minutes.
+    presses, start = [threading.Timer(wait, _thread.interrupt_main) for wait in (0.5, 20)], time.process_time()
     with pytest.raises(KeyboardInterrupt):
-        timer.start()
         try:
+            for press in presses:
+                press.start()
             call(forest, X)
         finally:
-            timer.cancel()
+            for press in presses:
+                press.cancel()
     assert time.process_time() - start < 2.5 * n_jobs  # The processor's time does not depend on other programs.
