@@ -86,8 +86,8 @@ _ENTRIES = {
     "reuse_features": ("bool", "If False, a column is tested at most once on a path."),
     "oblique": (
         "bool",
-        "Whether a split may test a weighted sum of numeric columns. A single tree learns the weights from the node's "
-        "rows, and a forest draws them (Breiman's Forest-RC).",
+        "Whether a split may test a weighted sum of numeric columns. The weights are fitted to the node's rows. A "
+        "single tree chooses the columns, and a forest draws them.",
     ),
     "voting": (
         '{"hard", "soft"}',

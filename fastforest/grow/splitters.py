@@ -56,10 +56,9 @@ def _new_kinds(
     kinds: list[SplitKind] = []
     if n_levels.any():
         kinds.append(Levels(n_levels, columns, Responses(*responses), n_rows, recipe.in_forest, recipe.is_random))
-    if recipe.oblique and recipe.in_forest:
+    if recipe.oblique:
         # Like a column with levels, a column of weight 0 is no term of any direction.
         is_barred = False if recipe.feature_weights is None else recipe.feature_weights == 0
-        kinds.append(DrawnDirections(matrix, n_levels | is_barred))
-    elif recipe.oblique:
-        kinds.append(LearnedDirections(matrix, n_levels, Responses(*responses), n_rows))
+        directions = DrawnDirections if recipe.in_forest else LearnedDirections
+        kinds.append(directions(matrix, n_levels | is_barred, Responses(*responses), n_rows))
     return tuple(kinds)

@@ -185,6 +185,22 @@ def test_an_oblique_forest_ignores_scales_and_beats_axes_on_a_slope():
     assert np.mean(predictions(X, oblique=True) == y[300:]) > np.mean(predictions(X) == y[300:]) + 0.02
 
 
+def test_an_oblique_forest_still_finds_a_plain_cut():
+    X = np.random.default_rng(0).normal(size=(500, 6))
+    forest = RandomForestRegressor(10, oblique=True, random_state=0).fit(X, X[:, 1] > 0.3)
+    assert {(tree.tree_.node_count, len(tree.tree_.oblique_weight)) for tree in forest.estimators_} == {(3, 0)}
+
+
+def test_an_oblique_forest_sums_only_distinct_columns_that_vary():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(600, 8)), np.ones(600), np.full(600, np.nan)])
+    y = (X[:, :8] @ rng.normal(size=(8, 5))).argmax(axis=1)
+    tree = RandomForestClassifier(1, oblique=True, random_state=0).fit(X, y).estimators_[0].tree_
+    sums = np.split(tree.oblique_feature, tree.oblique_start[1:-1])
+    assert all(len(set(terms)) == len(terms) != 1 for terms in sums)
+    assert set(tree.oblique_feature) == set(range(8)) and max(map(len, sums)) > 4
+
+
 @pytest.mark.parametrize("kind", [DecisionTreeRegressor, RandomForestRegressor])
 def test_oblique_splits_survive_extreme_values(kind):
     rng = np.random.default_rng(0)

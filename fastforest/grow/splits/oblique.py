@@ -9,21 +9,23 @@ from fastforest.grow.node import Draft, Node, Split
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.sorting import rank_lane, sort_column
 from fastforest.grow.splits.base import SplitKind, enlarged
-from fastforest.grow.splits.linear import MAX_TERMS, LinearFit, choose_columns, fit_direction, standardise
+from fastforest.grow.splits.linear import MAX_TERMS, LinearFit, choose_columns, fit_direction
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.lanes import LANES, pick
-from fastforest.jit.pointers import ahead, value_at
+from fastforest.jit.pointers import Pointer, ahead, value_at
 from fastforest.jit.random import below, uniform
 from fastforest.jit.records import Floats, Int32s, Int64s
 
-DRAWN_TERMS = 3  # as in Breiman's Forest-RC
-LEARNED_LANES = 4  # A single tree learns a direction for each of so many classes against the rest.
+N_DIRECTIONS = 4  # the most that a node tries
+FEW_TERMS = 4  # In a forest, a longer sum overfits a number or two classes.
+MANY_TERMS = 16  # More classes need more terms.
+ROWS_PER_DRAWN_TERM = 4
 
 
 class Oblique(SplitKind):
     """Each lane has a row of `MAX_TERMS` terms, and the row after the last lane is for the best split so far.
 
-    A subclass chooses the terms.
+    The directions are searched after the plain cuts, and must beat them.
     """
 
     matrix: Matrix
@@ -33,8 +35,10 @@ class Oblique(SplitKind):
     n_terms: Int64s  # 0 for a plain cut
     features: Int32s
     weights: Floats
+    responses: Responses
+    fit: LinearFit
 
-    def __init__(self, matrix: Matrix, n_levels: np.ndarray) -> None:
+    def __init__(self, matrix: Matrix, n_levels: np.ndarray, responses: Responses, n_rows: int) -> None:
         numeric = np.flatnonzero(n_levels == 0).astype(np.int32)
         super().__init__(
             matrix=matrix,
@@ -44,6 +48,9 @@ class Oblique(SplitKind):
             n_terms=np.zeros(LANES + 1, np.int64),
             features=np.zeros((LANES + 1) * MAX_TERMS, np.int32),
             weights=np.zeros((LANES + 1) * MAX_TERMS),
+            responses=responses,
+            fit=LinearFit(n_rows, len(numeric)),
+            learned_lanes=(1 << N_DIRECTIONS) - 1,
         )
 
     def make_room(self, draft: Draft) -> None:
@@ -53,6 +60,21 @@ class Oblique(SplitKind):
         draft.most_terms = 4 * max(draft.n_terms, len(draft.feature))
         draft.oblique_feature = enlarged(draft.oblique_feature, draft.n_terms, draft.most_terms + MAX_TERMS)
         draft.oblique_weight = enlarged(draft.oblique_weight, draft.n_terms, draft.most_terms + MAX_TERMS)
+
+    def learn_terms(self, node: Node, block: Block) -> None:
+        """Give up to `N_DIRECTIONS` lanes their terms."""
+
+    def rekey(self, node: Node, block: Block) -> int:
+        for lane in range(LANES):
+            self.n_terms[lane] = 0
+        if pick(block.features, 0) < 0:
+            for i in range(node.n * LANES):
+                block.keys[i] = 0
+            self.learn_terms(node, block)
+            for lane in range(N_DIRECTIONS):
+                self.rank_projections(node, block, lane)
+            block.find_range(node.n)
+        return 0
 
     def project(self, row: int, lane: int) -> float:
         """This adds the terms up in the same order as prediction does, so that both round alike."""
@@ -93,55 +115,42 @@ class Oblique(SplitKind):
 
 
 class DrawnDirections(Oblique):
-    """A forest's: each drawn numeric feature is combined with others, with random weights over their spreads."""
+    """A forest's: each is a linear fit on a few columns, which are drawn so that the trees differ."""
 
-    def rekey(self, node: Node, block: Block) -> int:
-        for lane in range(LANES):
-            self.n_terms[lane], feature = 0, pick(block.features, lane)
-            if block.active >> lane & 1 and not self.n_levels[feature]:
-                self._draw_terms(node, block, lane, feature)
-                self.rank_projections(node, block, lane)
-        block.find_range(node.n)
-        return 0
+    def learn_terms(self, node: Node, block: Block) -> None:
+        most = MANY_TERMS if self.responses.n_classes > 2 else FEW_TERMS
+        most = min(most, max(node.n // ROWS_PER_DRAWN_TERM, 2), self.n_numeric)
+        for lane in range(N_DIRECTIONS if most > 1 else 0):
+            features, weights = ahead(self.features, lane * MAX_TERMS), ahead(self.weights, lane * MAX_TERMS)
+            count = 2 + below(node.random, most - 1)
+            self._draw_columns(node, features, count)
+            self._draw_response(node)
+            if fit_direction(self.fit, self.matrix, node, block, features, count, False, weights):
+                for term in range(count):  # A column that is constant in the node has no weight.
+                    features[self.n_terms[lane]], weights[self.n_terms[lane]] = features[term], weights[term]
+                    self.n_terms[lane] += weights[term] != 0
 
-    def _draw_terms(self, node: Node, block: Block, lane: int, feature: int) -> None:
-        first, count = lane * MAX_TERMS, 0
-        for _ in range(2 * DRAWN_TERMS):  # A draw may repeat a feature, or meet a constant one.
-            is_new = count < DRAWN_TERMS
-            for term in range(first, first + count):
-                is_new &= self.features[term] != feature
-            per_spread = standardise(self.matrix, node, feature, block.column.values, 1) if is_new else 0.0
-            if per_spread > 0:
-                self.features[first + count] = feature
-                self.weights[first + count] = (2 * uniform(node.random) - 1) * per_spread
-                count += 1
-            feature = self.numeric[below(node.random, self.n_numeric)]
-        self.n_terms[lane] = count
+    def _draw_columns(self, node: Node, chosen: Pointer, count: int) -> None:
+        """Draw distinct numeric columns, by Floyd's method."""
+        for term in range(count):
+            last = self.n_numeric - count + term
+            chosen[term] = self.numeric[below(node.random, last + 1)]
+            for earlier in range(term):
+                chosen[term] = self.numeric[last] if chosen[earlier] == chosen[term] else chosen[term]
+
+    def _draw_response(self, node: Node) -> None:
+        """A class counts as a random score, which for two is as good as any."""
+        targets, scores, has_classes = self.responses.draw(node), self.responses.by_class, self.responses.n_classes > 2
+        for i in range(node.n if has_classes else 0):
+            scores[int(targets[i])] = uniform(node.random)
+        for i in range(node.n):
+            self.fit.response[i] = scores[int(targets[i])] if has_classes else targets[i] - targets[0]
 
 
 class LearnedDirections(Oblique):
     """A single tree's: one direction is fitted to a numeric target, or one to each heavy class against the rest."""
 
-    responses: Responses
-    fit: LinearFit
-
-    def __init__(self, matrix: Matrix, n_levels: np.ndarray, responses: Responses, n_rows: int) -> None:
-        super().__init__(matrix, n_levels)
-        self.fill(learned_lanes=(1 << LEARNED_LANES) - 1, responses=responses, fit=LinearFit(n_rows, self.n_numeric))
-
-    def rekey(self, node: Node, block: Block) -> int:
-        for lane in range(LANES):
-            self.n_terms[lane] = 0
-        if pick(block.features, 0) < 0:
-            for i in range(node.n * LANES):
-                block.keys[i] = 0
-            self._learn_terms(node, block)
-            for lane in range(LEARNED_LANES):
-                self.rank_projections(node, block, lane)
-            block.find_range(node.n)
-        return 0
-
-    def _learn_terms(self, node: Node, block: Block) -> None:
+    def learn_terms(self, node: Node, block: Block) -> None:
         fit, class_weights, n_classes = self.fit, self.responses.by_class, self.responses.n_classes
         targets = self.responses.draw(node)
         for i in range(node.n if n_classes else 0):
@@ -150,7 +159,7 @@ class LearnedDirections(Oblique):
         for i in range(node.n if n_classes else 0):
             n_present += class_weights[int(targets[i])] == 0
             class_weights[int(targets[i])] += node.weights[i]
-        for lane in range(1 if n_present <= 2 else min(n_present, LEARNED_LANES)):
+        for lane in range(1 if n_present <= 2 else min(n_present, N_DIRECTIONS)):
             heaviest = targets[0]
             for i in range(node.n if n_classes else 0):
                 heaviest = targets[i] if class_weights[int(targets[i])] > class_weights[int(heaviest)] else heaviest
