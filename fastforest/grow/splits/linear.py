@@ -1,4 +1,4 @@
-"""The direction that an oblique split learns from its node: a ridge fit, linear for numbers and logistic for classes."""
+"""The direction that an oblique split learns at a node: a ridge fit, linear for numbers and logistic for classes."""
 
 import numpy as np
 
