@@ -6,14 +6,15 @@ from typing import Annotated, Any
 import numpy as np
 
 from fastforest.jit.decorators import address_of
-from fastforest.jit.pointers import Pointer, ahead, pointer_at
+from fastforest.jit.pointers import Pointer, ahead, pointer_at, prefetch
 from fastforest.jit.records import Int32s, Int64s, Record, virtual
-from fastforest.predict.pack import CHILD, FIRST_STEPS, ROW_LENGTH, leaf_mark, tests_at
+from fastforest.predict.pack import CHILD, FIRST_STEPS, N_NODES, ROW_LENGTH, leaf_mark, tests_at
 from fastforest.predict.steps import Packed, exact_step, key_place, packed_at, packed_mark, packed_step
 
 UInt32s = Annotated[Any, np.uint32]
 TILE = 256
 GROUP = 8  # So many rows step together in registers.
+CACHED_NODES = 1 << 15  # A larger tree does not stay in the cache beside a block of rows.
 STEPS = 4  # Rows take this many steps between two sweeps for those that have stopped.
 
 
@@ -79,16 +80,17 @@ class PackedWalker(Walker):
             nodes[i], starts[i], places[i] = 0, tile.listed[first + i] * length, i
         size, n_steps = n, row[FIRST_STEPS]
         while n:
-            for i in range(GROUP - 1):  # The rows that fill up the last group must stay in bounds.
-                nodes[n + i] = starts[n + i] = 0
-            for group in range((n + GROUP - 1) // GROUP):
-                self._step_group(tree, tile.keys, ahead(nodes, group * GROUP), ahead(starts, group * GROUP), n_steps)
+            if row[N_NODES] > CACHED_NODES:
+                self._step_in_turns(tree, tile, n, n_steps)
+            else:
+                self._step_in_groups(tree, tile, n, n_steps)
             under_way = 0
             for i in range(n):
                 node, start, place = nodes[i], starts[i], places[i]
                 nodes[under_way] = following = self._step(tree, tile.keys, start, node)
                 tile.ends[place], starts[under_way], places[under_way] = node, start, place
                 under_way += following != node
+                prefetch(tree.words, following)
             n, n_steps = under_way, STEPS
         for place in range(size):
             tile.marks[place] = packed_mark(tree, tile.ends[place])
@@ -99,6 +101,20 @@ class PackedWalker(Walker):
 
     def _step(self, tree: Packed, keys: Pointer, start: int, node: int) -> int:
         return packed_step(tree, ahead(keys, start), node, self.HAS_LEVELS, self.IS_ROUNDED)
+
+    def _step_in_turns(self, tree: Packed, tile: Tile, n: int, n_steps: int) -> None:
+        """In a large tree, a row's next node comes from memory while all the other rows take their step."""
+        for _ in range(n_steps):
+            for i in range(n):
+                tile.nodes[i] = node = self._step(tree, tile.keys, tile.starts[i], tile.nodes[i])
+                prefetch(tree.words, node)
+
+    def _step_in_groups(self, tree: Packed, tile: Tile, n: int, n_steps: int) -> None:
+        nodes, starts = tile.nodes, tile.starts
+        for i in range(GROUP - 1):  # The rows that fill up the last group must stay in bounds.
+            nodes[n + i] = starts[n + i] = 0
+        for group in range((n + GROUP - 1) // GROUP):
+            self._step_group(tree, tile.keys, ahead(nodes, group * GROUP), ahead(starts, group * GROUP), n_steps)
 
     def _step_group(self, tree: Packed, keys: Pointer, nodes: Pointer, starts: Pointer, n_steps: int) -> None:
         """Each row has a variable of its own, so that it stays in a register."""
