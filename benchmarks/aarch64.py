@@ -25,6 +25,18 @@ from fastforest import compile as compiling
 PROCESSORS = {"generic": "aarch64-unknown-linux-gnu", "apple-m1": "arm64-apple-darwin"}
 _NOT_PORTABLE = re.compile(r"@llvm\.x86\.[\w.]+|\bcall [^@\n]*\basm\b[^\n]*")
 _BRANCH_TO_SYMBOL = re.compile(r"^\tbl?\t([^.L]\S*)$", re.MULTILINE)
+_COUNT_DOWN = """define internal i8 @count_down(ptr %count, i64 %step, i32 %condition) {
+  %before = atomicrmw sub ptr %count, i64 %step monotonic
+  %is_last = icmp eq i64 %before, %step
+  %flag = zext i1 %is_last to i8
+  ret i8 %flag
+}"""
+
+
+def with_portable_counts(code: str) -> str:
+    """LLVM's code generator for x86 rewrites the IR of Numba's reference counting in place. This undoes that."""
+    name = "@llvm.x86.atomic.sub.cc.i64"
+    return re.sub(rf"declare i8 {name}.*", _COUNT_DOWN, code).replace(name, "@count_down")
 
 
 def to_assembly(code: str, processor: str) -> str:
@@ -51,7 +63,7 @@ def compiled_kernels() -> Iterator[tuple[str, str]]:
     """The name and the IR of each signature that this process has compiled."""
     for kernel in [each for each in gc.get_objects() if is_jitted(each) and each.__module__.startswith("fastforest")]:
         for code in kernel.inspect_llvm().values():
-            yield f"{kernel.__module__}.{kernel.__qualname__}", code
+            yield f"{kernel.__module__}.{kernel.__qualname__}", with_portable_counts(code)
 
 
 def use_groups(*groups: str) -> None:
