@@ -35,7 +35,7 @@ from fastforest.jit.lanes import (
     where,
 )
 from fastforest.jit.pointers import Pointer, ahead
-from fastforest.jit.random import next_bits, next_index, uniform
+from fastforest.jit.random import next_bits, next_index
 from fastforest.jit.records import Floats, Int32s, Record, aligned_zeros
 
 POWER_STEPS = 4
@@ -65,10 +65,8 @@ class LevelOrder(Record):
         )
 
     def tally(self, node: Node, block: Block, lanes: int) -> None:
-        """Add up the rows of each level in these lanes. A class counts as a random score, which for two is as good."""
-        self.targets = self.responses.draw(node)
-        for i in range(node.n if self.responses.n_classes > 2 else 0):
-            self.responses.by_class[int(self.targets[i])] = uniform(node.random)
+        """Add up the rows of each level in these lanes."""
+        self.targets = self.responses.draw_with_scores(node)
         self._find_residuals(node)
         store(block.words, 0, gather(self.starts, maximum(block.features, 0)))
         order, n_lanes = chosen_first(lanes), count_lanes(lanes)

@@ -13,7 +13,7 @@ from fastforest.grow.splits.linear import MAX_TERMS, LinearFit, choose_columns, 
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.lanes import LANES, pick
 from fastforest.jit.pointers import Pointer, ahead, value_at
-from fastforest.jit.random import below, uniform
+from fastforest.jit.random import below
 from fastforest.jit.records import Floats, Int32s, Int64s
 
 N_DIRECTIONS = 4  # the most that a node tries
@@ -139,12 +139,10 @@ class DrawnDirections(Oblique):
                 chosen[term] = self.numeric[last] if chosen[earlier] == chosen[term] else chosen[term]
 
     def _draw_response(self, node: Node) -> None:
-        """A class counts as a random score, which for two is as good as any."""
-        targets, scores, has_classes = self.responses.draw(node), self.responses.by_class, self.responses.n_classes > 2
-        for i in range(node.n if has_classes else 0):
-            scores[int(targets[i])] = uniform(node.random)
+        targets, scores = self.responses.draw_with_scores(node), self.responses.by_class
+        has_scores = self.responses.n_classes > 2
         for i in range(node.n):
-            self.fit.response[i] = scores[int(targets[i])] if has_classes else targets[i] - targets[0]
+            self.fit.response[i] = scores[int(targets[i])] if has_scores else targets[i] - targets[0]
 
 
 class LearnedDirections(Oblique):

@@ -5,7 +5,7 @@ import numpy as np
 from fastforest.grow.node import Node
 from fastforest.jit.lanes import LANES
 from fastforest.jit.pointers import Pointer
-from fastforest.jit.random import below
+from fastforest.jit.random import below, uniform
 from fastforest.jit.records import Floats, Record
 
 
@@ -33,3 +33,10 @@ class Responses(Record):
         for i in range(node.n):
             self.copied[i] = self.table_targets[node.rows[i] * self.n_outputs + output]
         return self.copied
+
+    def draw_with_scores(self, node: Node) -> Pointer:
+        """`draw`, with a random score in `by_class` for each of more than two classes. Two need none."""
+        targets = self.draw(node)
+        for i in range(node.n if self.n_classes > 2 else 0):
+            self.by_class[int(targets[i])] = uniform(node.random)
+        return targets
