@@ -1,9 +1,10 @@
 """Shares out the growing of trees: among threads, or among the processes of the joblib backend that the user chose."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -17,11 +18,11 @@ from fastforest.grow.grower import Cancelled, Grower
 from fastforest.grow.recipe import Recipe
 from fastforest.jit.lanes import LANES
 from fastforest.jit.threads import count_threads, map_threads, take_each
-from fastforest.predict.pack import prepare
+from fastforest.predict.pack import pack_trees
 from fastforest.tree.tree import Tree
 
 # Work is counted in rows times features drawn.
-_TINY_TREE = 4_000  # Below this, threads would spend their time handing each other the GIL.
+_TINY_JOB = 100_000  # Below this, another thread would cost more to set up than it saves.
 _SHORT_JOB = 50_000_000  # Below this, joblib's 10 ms between polls would show.
 _FEW_TREES = 4  # With fewer for each thread, the wait for the last tree would show, so the threads share trees.
 TASKS_PER_PROCESS = 4
@@ -80,15 +81,21 @@ def deal(seeds: Sequence[int], n_tasks: int) -> list[Sequence[int]]:
 
 def grow_share(job: Job, seeds: Sequence[int]) -> Grown:
     grower = Grower(job.training, job.recipe, job.sampling, np.zeros(1, np.uint8))
-    return {seed: grower.grow(seed) for seed in seeds}
+    return {seed: tree for grown in _grow_queue(grower, deque(seeds), 1) for seed, tree in grown.items()}
+
+
+def _grow_queue(grower: Grower, queue: deque[int], n_threads: int) -> Iterator[Grown]:
+    """Grow several seeds at a time, and fewer as the queue runs out, so that the threads finish together."""
+    while seeds := list(islice(take_each(queue), min(len(queue) // (2 * n_threads - 1) or 1, grower.most_seeds))):
+        yield dict(zip(seeds, grower.grow(seeds), strict=True))
 
 
 def _grow_on_threads(job: Job, seeds: Sequence[int], n_threads: int, keep: Callable[[Grown], None]) -> None:
     training, cancelled, queue = job.training, np.zeros(1, np.uint8), deque(seeds)
 
-    def pack_and_keep(seed: int, tree: Tree) -> None:
-        prepare(tree)  # Packing it here spares the first prediction the wait.
-        keep({seed: tree})
+    def pack_and_keep(grown: Grown) -> None:
+        pack_trees(list(grown.values()))  # Packing them here spares the first prediction the wait.
+        keep(grown)
 
     has_crew = n_threads > 1 and len(seeds) < _FEW_TREES * n_threads and can_share(training, job.recipe)
     crew, n_threads = Crew(seeds, cancelled, pack_and_keep), n_threads if has_crew else min(n_threads, len(seeds))
@@ -99,8 +106,8 @@ def _grow_on_threads(job: Job, seeds: Sequence[int], n_threads: int, keep: Calla
             if has_crew:
                 crew.work(grower)
             else:
-                for seed in take_each(queue):
-                    pack_and_keep(seed, grower.grow(seed))
+                for grown in _grow_queue(grower, queue, n_threads):
+                    pack_and_keep(grown)
         except Cancelled:
             pass  # Whoever raised the flag has the error to report.
         except BaseException:
@@ -109,7 +116,7 @@ def _grow_on_threads(job: Job, seeds: Sequence[int], n_threads: int, keep: Calla
 
     work = training.n_rows * max(min(job.recipe.max_features, training.n_features), LANES) * training.targets.shape[1]
     try:
-        if work < _TINY_TREE:
+        if work * len(seeds) < _TINY_JOB and not has_crew:
             drain(0)
         elif n_threads == 1 or has_crew or work * len(seeds) < _SHORT_JOB:
             map_threads(drain, range(n_threads), n_threads, caller_waits=True)

@@ -24,6 +24,7 @@ from fastforest.estimators.strata import (
 )
 from fastforest.exceptions import warn_at_caller
 from fastforest.jit.decorators import frozen, lean_kernel
+from fastforest.jit.pointers import ahead, bare
 from fastforest.jit.random import below, uniform
 
 _MANY_DRAWS = 3  # With this many draws for each row, a sample holds 95% of the rows.
@@ -91,17 +92,22 @@ class Sampling:
 
     def counts(self, seed: int) -> np.ndarray:
         """How often each row is in the sample."""
+        return self.counts_of_each(np.array([seed], np.int64))[0]
+
+    def counts_of_each(self, seeds: np.ndarray) -> np.ndarray:
+        """The `counts` of several seeds, as (seeds, rows)."""
         if self.n_draws is None:
-            return np.ones(self.n_rows, np.int32)
-        random = np.array([seed << 32], np.uint64)
+            return np.ones((len(seeds), self.n_rows), np.int32)
+        randoms = (seeds << 32).view(np.uint64)
         if self.strata is None:
             n_units, edges, guide = self._chances
-            counts = np.empty(n_units, np.int32)
-            draw_counts(random, self.n_draws, edges, guide, counts)
+            counts = np.empty((len(seeds), n_units), np.int32)
+            draw_counts(randoms, self.n_draws, edges, guide, counts)
         else:
-            counts = np.zeros(len(self.strata), np.int32)
-            draw_quotas(random, *self._by_stratum, self.replace, counts)
-        return counts if self.groups is None else counts[self.groups]
+            counts = np.zeros((len(seeds), len(self.strata)), np.int32)
+            for random, own in zip(randoms[:, None], counts, strict=True):
+                draw_quotas(random, *self._by_stratum, self.replace, own)
+        return counts if self.groups is None else counts.take(self.groups, axis=1)
 
     def log_chances_left_out(self) -> np.ndarray | float:
         """The logarithm of each row's chance to be out of bag; one number if that is the same for all rows.
@@ -174,22 +180,25 @@ def plan_sampling(
 
 
 @lean_kernel
-def draw_counts(random: np.ndarray, n_draws: int, edges: np.ndarray, guide: np.ndarray, counts: np.ndarray) -> None:
-    """Count `n_draws` draws with replacement: evenly if `edges` is empty, and else by the cumulative shares in it.
+def draw_counts(randoms: np.ndarray, n_draws: int, edges: np.ndarray, guide: np.ndarray, counts: np.ndarray) -> None:
+    """Count `n_draws` draws with replacement for each state: evenly, or by the cumulative shares in `edges`.
 
     `guide[k]` is the first unit whose edge lies past k / len(guide), which leaves a step or two to walk.
     """
-    for unit in range(len(counts)):
-        counts[unit] = 0
-    for _ in range(n_draws):
-        if len(edges):
-            point = uniform(random)
-            unit = guide[int(point * len(guide))]
-            while edges[unit] <= point:
-                unit += 1
-        else:
-            unit = below(random, len(counts))
-        counts[np.uint64(unit)] += 1
+    n_units = counts.shape[1]
+    for sample in range(len(randoms)):
+        random, own = ahead(bare(randoms), sample), ahead(bare(counts), sample * n_units)
+        for unit in range(n_units):
+            own[unit] = 0
+        for _ in range(n_draws):
+            if len(edges):
+                point = uniform(random)
+                unit = guide[int(point * len(guide))]
+                while edges[unit] <= point:
+                    unit += 1
+            else:
+                unit = below(random, n_units)
+            own[unit] += 1
 
 
 def _unit_weights(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

@@ -40,7 +40,7 @@ class _Growth:
 class Crew:
     """The threads of one fit. Each calls `work`, and `keep` gets every seed with its tree."""
 
-    def __init__(self, seeds: Sequence[int], cancelled: np.ndarray, keep: Callable[[int, Tree], None]) -> None:
+    def __init__(self, seeds: Sequence[int], cancelled: np.ndarray, keep: Callable[[dict[int, Tree]], None]) -> None:
         self.seeds, self.n_unfinished, self.cancelled, self.keep = deque(seeds), len(seeds), cancelled, keep
         self.changed, self.help_waits = threading.Condition(), np.zeros(1, np.uint8)
         self.idle: list[Grower] = []
@@ -50,8 +50,7 @@ class Crew:
         grower.work.help_waits = self.help_waits
         while task := self._next_task(grower):
             growth, part = task
-            grower.run(growth.seed if part is growth.parts[0] else None, lambda: self._share(grower))
-            part.grown = grower.copy_out()
+            (part.grown,) = grower.run([growth.seed] if part is growth.parts[0] else [], lambda: self._share(grower))
             part.tree_orders = next((k.recorded.copy() for k in grower.work.splitter.kinds if type(k) is Levels), None)
             with self.changed:
                 del self.tasks[grower]
@@ -60,7 +59,7 @@ class Crew:
                 self.n_unfinished -= is_last
                 self.changed.notify_all()
             if is_last:
-                self.keep(growth.seed, grower.finish(join_parts(growth.parts, grower.training.n_levels)))
+                self.keep({growth.seed: grower.finish(join_parts(growth.parts, grower.training.n_levels))})
 
     def _next_task(self, grower: Grower) -> tuple[_Growth, Part] | None:
         """A new tree, or else a part that another thread hands over; None once all trees are grown."""

@@ -1,7 +1,7 @@
-"""Builds one thread's workspace from a recipe, runs `loop.grow_tree` in it, and turns the draft into a `Tree`."""
+"""Builds one thread's workspace from a recipe, runs `loop.grow_seeds` in it, and makes `Tree`s of what it grew."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,21 @@ from fastforest.data.training import Training
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.base import Problem
 from fastforest.grow.frontier import Frontier
-from fastforest.grow.loop import CANCELLED, GROWN, PAUSED, Workspace, grow_tree
+from fastforest.grow.loop import CANCELLED, GROWN, PAUSED, SHELF_FULL, Workspace, grow_seeds
 from fastforest.grow.matrix import Matrix
 from fastforest.grow.node import Draft, Limits, Node
 from fastforest.grow.recipe import Recipe
+from fastforest.grow.shelf import Shelf
 from fastforest.grow.splitters import new_splitter
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
-from fastforest.tree.compact import NO_LEAVES, NO_TESTS, Compact
-from fastforest.tree.fields import Leaves, Tests
+from fastforest.tree.compact import Compact
+from fastforest.tree.fields import Leaves
 from fastforest.tree.pruning import cost_complexity_prune
 from fastforest.tree.tree import Tree
 
-_GROWTH_STREAM = 1 << 31  # This sets the draws of features apart from those of the bootstrap.
+# Trees that grow in one call share a piece of memory, which any one of them keeps alive. So there are not too many.
+_MOST_SEEDS, _MOST_ROWS = 16, 1 << 18
 
 
 class Cancelled(Exception):
@@ -46,37 +48,47 @@ class Grower:
         n_rows = training.n_rows
         if samples.groups is None and samples.n_draws:
             n_rows = min(n_rows, samples.n_draws)
+        is_one_by_one = recipe.max_leaves or recipe.balances_classes  # These need Python between two trees.
+        self.most_seeds = 1 if is_one_by_one else min(_MOST_ROWS // training.n_rows + 1, _MOST_SEEDS)
         self.work = _new_workspace(training, recipe, n_rows, cancelled)
         if recipe.balances_classes:
             self.class_codes = training.targets.T.astype(np.intp)
 
-    def grow(self, seed: int) -> Tree:
-        self.run(seed)
-        return self.finish(self.copy_out())
+    def grow(self, seeds: Sequence[int]) -> list[Tree]:
+        """The trees of up to `most_seeds` seeds."""
+        return list(map(self.finish, self.run(seeds)))
 
-    def run(self, seed: int | None, share: Callable[[], None] = lambda: None) -> None:
-        """Grow a seed's tree, or else the nodes that were handed over. `share` is called while help waits."""
-        work, is_new = self.work, seed is not None
-        if seed is not None:
-            work.counts = counts = self.samples.counts(seed)
-            factors = self._balancing_factors(counts) if self.recipe.balances_classes else self.factors
+    def run(self, seeds: Sequence[int], share: Callable[[], None] = lambda: None) -> list[Compact]:
+        """Grow the seeds' trees, or without seeds the nodes that were handed over. `share` is called while help waits."""
+        work, shelf, grown = self.work, self.work.shelf, []
+        work.fill(seeds=np.array(seeds, np.int64), n_seeds=len(seeds) or 1, n_grown=0, is_growing=not seeds)
+        if seeds:
+            work.counts = counts = self.samples.counts_of_each(work.seeds)
+            factors = self._balancing_factors(counts[0]) if self.recipe.balances_classes else self.factors
             if factors is not None:
                 work.has_factors, work.factors = True, factors
             work.frontier.splits_left = (self.recipe.max_leaves or 1) - 1
-        while (outcome := grow_tree(work, ((seed or 0) << 32 | _GROWTH_STREAM) - (1 << 63), is_new)) != GROWN:
-            is_new = False
+        while (outcome := grow_seeds(work)) != GROWN:
             if outcome == CANCELLED:
                 raise Cancelled
             if outcome == PAUSED:
                 share()
+            elif outcome == SHELF_FULL:
+                grown += shelf.take()
+                shelf.make_room(work.n_seeds - work.n_grown)
             elif work.draft.has_room():  # How much room a tree needs is not known beforehand.
                 work.splitter.draws.enlarge()
             else:
                 for kind in work.splitter.kinds:
                     kind.make_room(work.draft)
+                shelf.find_sources()
+        grown += shelf.take()
+        for compact in grown if self.exponent else ():
+            self._unscale(compact.leaves)
+        return grown
 
     def finish(self, compact: Compact) -> Tree:
-        """The tree that was grown last, after pruning."""
+        """A grown tree, after pruning. Under `max_leaves` it must be the last one."""
         tree = Tree._from_compact(compact, self.training.n_levels, self.training.n_classes)
         if self.recipe.max_leaves and len(compact.child) > 1:
             tree = tree._collapse(self.work.frontier.gains[np.maximum(compact.child, 0) >> 1] >= 0)
@@ -89,27 +101,9 @@ class Grower:
             factors = factors * (totals.sum() / (np.count_nonzero(totals) * np.maximum(totals, 1))).take(codes)
         return np.asarray(factors)
 
-    def copy_out(self) -> Compact:
-        draft, criterion = self.work.draft, self.work.criterion
-        n_nodes, n_leaves = 2 * draft.n_splits + 1, draft.n_leaves
-        child, tests = draft.child[:n_nodes].copy(), _copy_tests(draft)
-        n_samples, weight = draft.n_samples[:n_leaves].copy(), self._unscaled(draft.weight[:n_leaves])
-        if criterion.stores_nodes:
-            shape = n_nodes, criterion.n_outputs, criterion.width
-            value = criterion.node_values[: math.prod(shape)].reshape(shape).copy()
-            leaves = NO_LEAVES._replace(n_samples=n_samples, weight=weight)
-            return Compact(child, tests, leaves, "stored", value, criterion.node_impurities[:n_nodes].copy())
-        if criterion.task == "classes":
-            start, n_entries = draft.start[: n_leaves + 1].copy(), draft.start[n_leaves]
-            column, value = draft.column[:n_entries].copy(), self._unscaled(draft.value[:n_entries])
-            leaves = Leaves(n_samples, weight, impurity=NO_LEAVES.impurity, start=start, column=column, value=value)
-        else:
-            impurity, value = draft.impurity[:n_leaves].copy(), draft.value[:n_leaves].copy()
-            leaves = Leaves(n_samples, weight, impurity, start=NO_LEAVES.start, column=NO_LEAVES.column, value=value)
-        return Compact(child, tests, leaves, criterion.measure)
-
-    def _unscaled(self, weights: np.ndarray) -> np.ndarray:
-        return np.ldexp(weights, self.exponent) if self.exponent else weights.copy()
+    def _unscale(self, leaves: Leaves) -> None:
+        for weights in [leaves.weight, leaves.value] if len(leaves.start) else [leaves.weight]:
+            np.ldexp(weights, self.exponent, out=weights)
 
 
 def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: np.ndarray) -> Workspace:
@@ -147,6 +141,7 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
         frontier=Frontier(n_leaves, is_best_first=bool(recipe.max_leaves)),
         node=Node(random=np.zeros(1, np.uint64), lower=-np.inf, upper=np.inf),
         draft=draft,
+        shelf=Shelf(draft, criterion, _MOST_SEEDS),
         matrix=matrix,
         help_waits=np.zeros(1, np.uint8),
         n_table_rows=training.n_rows,
@@ -176,23 +171,3 @@ def _new_draft(n_rows: int, n_leaves: int) -> Draft:
         column=np.empty(n_rows, np.int32),
         value=np.empty(n_rows),
     )
-
-
-def _copy_tests(draft: Draft) -> Tests:
-    """The arrays for a kind of split that the tree lacks stay empty."""
-    n_splits, n_terms = draft.n_splits, draft.n_terms
-    tests = NO_TESTS._replace(
-        feature=draft.feature[:n_splits].copy(),
-        threshold=draft.threshold[:n_splits].copy(),
-        missing_left=draft.missing_left[:n_splits].view(bool).copy(),
-    )
-    if draft.n_positions:
-        positions = draft.level_position[: draft.n_positions].copy()
-        tests = tests._replace(level_start=draft.level_start[:n_splits].copy(), level_position=positions)
-    if n_terms:
-        tests = tests._replace(
-            oblique_start=draft.oblique_start[: n_splits + 1].copy(),
-            oblique_feature=draft.oblique_feature[:n_terms].copy(),
-            oblique_weight=draft.oblique_weight[:n_terms].copy(),
-        )
-    return tests

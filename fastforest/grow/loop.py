@@ -10,12 +10,14 @@ from fastforest.grow.matrix import Matrix, between
 from fastforest.grow.node import Draft, Limits, Node
 from fastforest.grow.partition import Bag, partition
 from fastforest.grow.search.features import Splitter
+from fastforest.grow.shelf import Shelf
 from fastforest.jit.decorators import helper, lean_kernel
 from fastforest.jit.pointers import ahead, is_raised, value_at
 from fastforest.jit.random import branch_seed
-from fastforest.jit.records import Bytes, Floats, Int32s, Record
+from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record
 
-GROWN, CANCELLED, OUT_OF_ROOM, PAUSED = range(4)
+GROWN, CANCELLED, OUT_OF_ROOM, SHELF_FULL, PAUSED = range(5)
+_GROWTH_STREAM = 1 << 31  # This sets the draws of features apart from those of the bootstrap.
 LEAST_SHARED = 512  # Fewer rows are not worth handing to another thread.
 
 
@@ -28,12 +30,18 @@ class Workspace(Record):
     frontier: Frontier
     node: Node
     draft: Draft
+    shelf: Shelf
     matrix: Matrix
     help_waits: Bytes  # Another thread raises this flag while it has nothing to do: see `grow.crew`.
 
-    # The tree's sample: each row of the table weighs its count times its factor, or its count if there are none.
+    seeds: Int64s
+    n_seeds: int
+    n_grown: int
+    is_growing: bool  # whether the draft holds a tree that is not yet on the shelf
+
+    # A tree's sample: each row of the table weighs its count times its factor, or its count if there are none.
     n_table_rows: int
-    counts: Int32s
+    counts: Int32s  # seed after seed
     has_factors: bool
     factors: Floats
     table_targets: Floats
@@ -52,11 +60,24 @@ class Workspace(Record):
 
 
 @lean_kernel
-def grow_tree(work: Workspace, seed: int, is_new: bool) -> int:
-    """Grow the pending nodes in `work.draft`. After OUT_OF_ROOM or PAUSED, another call goes on from there."""
+def grow_seeds(work: Workspace) -> int:
+    """Put a tree for each seed on the shelf. Unless it was CANCELLED, another call goes on from where one stopped."""
+    while work.n_grown < work.n_seeds:
+        if not work.is_growing:
+            _begin_tree(work, (work.seeds[work.n_grown] << 32 | _GROWTH_STREAM) ^ -1 << 63)
+            work.is_growing = True
+        outcome = _grow_pending(work)
+        if outcome != GROWN:
+            return outcome
+        if not work.shelf.put():
+            return SHELF_FULL
+        work.n_grown, work.is_growing = work.n_grown + 1, False
+    return GROWN
+
+
+@helper
+def _grow_pending(work: Workspace) -> int:
     limits, splitter, frontier, node, draft = work.limits, work.splitter, work.frontier, work.node, work.draft
-    if is_new:
-        _begin_tree(work, seed)
     while frontier.top or frontier.n_waiting:
         if is_raised(limits.cancelled):
             return CANCELLED
@@ -110,9 +131,9 @@ def _begin_tree(work: Workspace, seed: int) -> None:
 @helper
 def _take_sample(work: Workspace) -> int:
     """List the rows that have weight, set the limits that depend on their total, and return their number."""
-    n, total = 0, 0.0
+    n, total, counts = 0, 0.0, ahead(work.counts, work.n_grown * work.n_table_rows)
     for row in range(work.n_table_rows):
-        weight = work.counts[row] * work.factors[row] if work.has_factors else work.counts[row]
+        weight = counts[row] * work.factors[row] if work.has_factors else counts[row]
         work.rows[n], work.weights[n], work.targets[n] = row, weight, work.table_targets[row]
         n += weight > 0
         total += weight

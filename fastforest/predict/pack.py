@@ -17,6 +17,7 @@ get the lowest or the highest key, so an order has one table for each side that 
 what must be added to the key. The key of a number points past all tables, where it finds a last entry of 0.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,15 +31,16 @@ from fastforest.tree.tree import Tree
 
 # A forest is a table with one row for each tree, so that no tree is ever copied. A row holds the addresses of its
 # arrays, with 0 for an empty one, and then a few numbers.
-_NUMBERS = ("n_nodes", "position_bits", "last_entry", "first_steps")
+_NUMBERS = ("n_nodes", "n_positions", "position_bits", "last_entry", "first_steps", "depth")
 _COLUMNS = ("words", "tables", "child", *Tests._fields, *Leaves._fields, *_NUMBERS)
 ROW_LENGTH = len(_COLUMNS)
 WORDS, TABLES, CHILD = range(3)
-N_NODES, POSITION_BITS, LAST_ENTRY, FIRST_STEPS = map(_COLUMNS.index, _NUMBERS)
+N_NODES, N_POSITIONS, POSITION_BITS, LAST_ENTRY, FIRST_STEPS, DEPTH = map(_COLUMNS.index, _NUMBERS)
 LEVEL_START, OBLIQUE_START, LEAF_START = map(_COLUMNS.index, ("level_start", "oblique_start", "start"))
 _TEST_COLUMN = Tests(*map(_COLUMNS.index, Tests._fields))
 _LEAF_COLUMN = Leaves(*map(_COLUMNS.index, Leaves._fields))
 _TEST_TYPE = TEST_TYPES._replace(missing_left=np.uint8)  # Numba has no pointer to booleans.
+_NO_WORDS = frozen([], np.int64)
 _NO_TABLES = frozen([0], np.uint32)  # only the last entry
 TABLE_STEP = 8  # Tables start at multiples of this, which leaves an offset more bits for positions.
 
@@ -57,32 +59,42 @@ class PackedTree(NamedTuple):
 def prepare(tree: Tree) -> PackedTree:
     """The packed form of a CART tree. It is made once, and then kept with the tree."""
     if tree._packed is None:
-        tree._packed = _pack_tree(tree._two_way(), tree.n_levels, tree.is_classifier)
+        pack_trees([tree])
     return tree._packed
 
 
-def _pack_tree(compact: Compact, n_levels: np.ndarray, is_classifier: bool) -> PackedTree:
+def pack_trees(trees: Sequence[Tree]) -> None:
+    """Give trees with the same columns their packed forms, in one call of the kernel."""
+    n_levels, is_classifier = trees[0].n_levels, trees[0].is_classifier
+    blanks = [_blank(tree._two_way(), len(n_levels).bit_length(), is_classifier) for tree in trees]
+    rows = np.array([blank.row for blank in blanks])
+    scratch = np.empty(max(rows[:, N_NODES].max() // 2 + 1, 2 * rows[:, N_POSITIONS].max()), np.int32)
+    _pack_rows(rows, frozen(n_levels), len(n_levels).bit_length(), scratch)
+    for tree, row, (_, words, tables, compact, leaves, _) in zip(trees, rows.tolist(), blanks, strict=True):
+        if len(tables) > 1:  # The room for them was only an upper bound.
+            tables = tables[: row[LAST_ENTRY] + 1].copy() if row[LAST_ENTRY] else _NO_TABLES
+            row[TABLES] = address_of(tables)
+        if row[WORDS]:
+            tree._packed = PackedTree(row, words, tables, compact, leaves, row[DEPTH])
+        else:
+            n_terms = int(np.diff(compact.tests.oblique_start).max(initial=0))
+            tree._packed = PackedTree(row, _NO_WORDS, tables, compact, leaves, row[DEPTH] * (3 + n_terms))
+
+
+def _blank(compact: Compact, column_bits: int, is_classifier: bool) -> PackedTree:
+    """A packed tree with room for its words and tables, which are still to be filled."""
     child, tests, leaves = compact.child, compact.tests, _predicting_leaves(compact, is_classifier)
-    column_bits, n_positions = len(n_levels).bit_length(), len(tests.level_position)
-    fits = len(child) << column_bits < 1 << 31 and not len(tests.oblique_start)
-    position_bits = room = 0
-    if fits and n_positions and len(tests.level_start):
-        position_bits = (2 * int(tests.level_position.max(initial=0)) + 2).bit_length()
-        two_tables_each = 2 * (n_positions + TABLE_STEP * min(n_positions, len(child) // 2))
-        room = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits) + 1
-    words, tables = np.empty(len(child) * fits, np.int64), np.empty(room, np.uint32)
-    row = np.array([*_addresses(words, tables, child, *tests, *leaves), len(child), position_bits, 0, 0])
-    depth = _measure_depths(row, np.empty(len(child) // 2 + 1, np.int32))
-    if not (fits and _pack_nodes(row, frozen(n_levels), column_bits, tables, np.zeros(2 * n_positions, np.int32))):
-        words = np.empty(0, np.int64)
-    tables = tables[: row[LAST_ENTRY] + 1].copy() if row[LAST_ENTRY] else _NO_TABLES
-    row[:CHILD] = _addresses(words, tables)
-    n_terms = int(np.diff(tests.oblique_start).max(initial=0)) if len(tests.oblique_start) else 0
-    return PackedTree(row.tolist(), words, tables, compact, leaves, depth * (1 if len(words) else 3 + n_terms))
-
-
-def _addresses(*arrays: np.ndarray) -> list[int]:
-    return [address_of(array) if len(array) else 0 for array in arrays]
+    words, tables, n_positions, position_bits = _NO_WORDS, _NO_TABLES, len(tests.level_position), 0
+    if len(child) << column_bits < 1 << 31 and not len(tests.oblique_start):
+        words = np.empty(len(child), np.int64)
+        if n_positions and len(tests.level_start):
+            position_bits = (2 * int(tests.level_position.max(initial=0)) + 2).bit_length()
+            two_tables_each = 2 * (n_positions + TABLE_STEP * min(n_positions, len(child) // 2))
+            room = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits)
+            tables = np.empty(room + 1, np.uint32)
+    row = [address_of(array) if len(array) else 0 for array in (words, tables, child, *tests, *leaves)]
+    row += [len(child), n_positions, position_bits, len(tables) - 1, 0, 0]
+    return PackedTree(row, words, tables, compact, leaves, 0)
 
 
 def leaf_choices(tree: Tree) -> np.ndarray:
@@ -163,27 +175,36 @@ def leaf_mark(tree: Pointer, leaf: int) -> int:
 
 
 @lean_kernel
-def _measure_depths(row: np.ndarray, split_depth: np.ndarray) -> int:
-    """Note how many steps rows should take before a walk first looks for those that are done. Returns the depth.
+def _pack_rows(rows: np.ndarray, n_levels: np.ndarray, column_bits: int, scratch: np.ndarray) -> None:
+    """Fill the words and the tables of blank trees. One that turns out not to fit loses the address of its words."""
+    for number in range(len(rows)):
+        tree = ahead(bare(rows), number * ROW_LENGTH)
+        _measure_depths(tree, bare(scratch))
+        if tree[WORDS] and not _pack_nodes(tree, bare(n_levels), column_bits, bare(scratch)):
+            tree[WORDS] = tree[LAST_ENTRY] = 0
 
-    `split_depth` is scratch space with one entry for each split, and a last one that all leaves write to.
+
+@helper
+def _measure_depths(row: Pointer, depth_of: Pointer) -> None:
+    """Note the depth, and how many steps rows should take before a walk first looks for those that are done.
+
+    `depth_of` is scratch space with one entry for each split, and a last one that all leaves write to.
     """
     child, n_samples = pointer_at(row[CHILD], np.int32), pointer_at(row[_LEAF_COLUMN.n_samples], np.int32)
-    n_nodes, depth_of, deepest, n_rows, n_steps = row[N_NODES], bare(split_depth), 0, 0, 0
+    n_nodes, deepest, n_rows, n_steps = row[N_NODES], 0, 0, 0
     depth_of[0] = 0
     for node in range(1, n_nodes):
         depth, size = depth_of[(node - 1) >> 1] + 1, choose(child[node] < 0, n_samples[max(~child[node], 0)], 0)
         depth_of[choose(child[node] >= 0, child[node] >> 1, n_nodes >> 1)] = depth
         deepest, n_rows, n_steps = max(deepest, depth), n_rows + size, n_steps + size * depth
     mean = int(n_steps / max(n_rows, 1) + 0.5)
-    row[FIRST_STEPS] = deepest if deepest <= mean + 2 else max(mean - 2, 0)
-    return deepest
+    row[DEPTH], row[FIRST_STEPS] = deepest, deepest if deepest <= mean + 2 else max(mean - 2, 0)
 
 
-@lean_kernel
-def _pack_nodes(row: np.ndarray, n_levels: np.ndarray, column_bits: int, tables: np.ndarray, users: np.ndarray) -> bool:
+@helper
+def _pack_nodes(tree: Pointer, n_levels: Pointer, column_bits: int, users: Pointer) -> bool:
     """Fill the packed nodes and the tables. Returns whether the tree can be packed."""
-    tree, counts, cuts_codes = bare(row), bare(n_levels), False
+    has_tables, cuts_codes = tree[LAST_ENTRY] > 0, False
     words, child, tests = pointer_at(tree[WORDS], np.int64), pointer_at(tree[CHILD], np.int32), tests_at(tree)
     words[0] = ZERO_KEY + leaf_mark(tree, 0)
     for node in range(tree[N_NODES] if tree[N_NODES] > 1 else 0):
@@ -192,19 +213,21 @@ def _pack_nodes(row: np.ndarray, n_levels: np.ndarray, column_bits: int, tables:
         key_place = 2 * (tests.feature[split] + 1) + (not tests.missing_left[split])
         cut = key_place << 63 - column_bits | child[node] << 32 | 2**32 - key_above(tests.threshold[split])
         words[node] = choose(child[node] < 0, node << 32 | ZERO_KEY + leaf_mark(tree, leaf), cut)
-        cuts_codes |= (counts[tests.feature[split]] > 0) & (not len(tables) or tests.level_start[split] < 0)
+        cuts_codes |= (n_levels[tests.feature[split]] > 0) & (not has_tables or tests.level_start[split] < 0)
     # A tree from elsewhere may cut a column's codes as if they were numbers, but their keys are not those of numbers.
-    return not cuts_codes and (not len(tables) or _pack_categories(tree, counts, tables, bare(users)))
+    return not cuts_codes and (not has_tables or _pack_categories(tree, n_levels, users))
 
 
 @helper
-def _pack_categories(tree: Pointer, n_levels: Pointer, tables: np.ndarray, users: Pointer) -> bool:
-    """Give each category split its table and its offset. Returns whether the tables fit.
+def _pack_categories(tree: Pointer, n_levels: Pointer, users: Pointer) -> bool:
+    """Give each category split its table and its offset. Returns whether the tables end by `LAST_ENTRY`.
 
-    `users` starts as zeros. For each order and side, it notes 1 plus the node for which a table was made.
+    For each order and side, `users` notes 1 plus the node for which a table was made.
     """
     words, child, tests = pointer_at(tree[WORDS], np.int64), pointer_at(tree[CHILD], np.int32), tests_at(tree)
-    bits, n_entries = tree[POSITION_BITS], 0
+    tables, bits, n_entries = pointer_at(tree[TABLES], np.uint32), tree[POSITION_BITS], 0
+    for place in range(2 * tree[N_POSITIONS]):
+        users[place] = 0
     for node in range(tree[N_NODES]):
         split = max(child[node], 0) >> 1
         if child[node] < 0 or tests.level_start[split] < 0:
@@ -216,9 +239,9 @@ def _pack_categories(tree: Pointer, n_levels: Pointer, tables: np.ndarray, users
         full_offset = (number + 1 << bits) - 1  # With this offset, every level in the table goes right.
         if is_new:
             users[2 * start + missing_left], n_entries = node + 1, number * TABLE_STEP + n_levels[feature] + 1
-            if n_entries >= len(tables):
+            if n_entries > tree[LAST_ENTRY]:
                 return False
-            table, missing_key = ahead(bare(tables), number * TABLE_STEP), choose(missing_left != 0, 0, TOP_KEY)
+            table, missing_key = ahead(tables, number * TABLE_STEP), choose(missing_left != 0, 0, TOP_KEY)
             table[0] = missing_key
             for code in range(n_levels[feature]):
                 position = tests.level_position[start + code]

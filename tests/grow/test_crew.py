@@ -9,6 +9,7 @@ from scipy import sparse
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreesRegressor, RandomForestClassifier
 from fastforest.grow import crew
 from fastforest.grow.grower import Grower
+from fastforest.grow.shelf import Shelf
 
 LEVELS = {"categorical_features": [0, 1, 2]}
 MODELS = {
@@ -44,10 +45,10 @@ def parts_joined(monkeypatch):
     """No tree starts before a thread waits to help, so that trees are shared however busy the machine is."""
     counts, join_parts, run = [], crew.join_parts, Grower.run
 
-    def run_with_help(grower, seed, *share):
-        while share and seed is not None and not grower.work.help_waits[0]:
+    def run_with_help(grower, seeds, *share):
+        while share and seeds and not grower.work.help_waits[0]:
             crew.threading.Event().wait(0.001)
-        run(grower, seed, *share)
+        return run(grower, seeds, *share)
 
     monkeypatch.setattr(Grower, "run", run_with_help)
     monkeypatch.setattr(crew, "join_parts", lambda parts, *rest: counts.append(len(parts)) or join_parts(parts, *rest))
@@ -79,10 +80,10 @@ def test_a_tree_that_grows_best_first_stays_with_one_thread(parts_joined):
 
 
 def test_an_error_in_one_thread_stops_those_that_wait(monkeypatch):
-    def fail(grower):
+    def fail(shelf):
         raise MemoryError("no room for the tree")
 
-    monkeypatch.setattr(Grower, "copy_out", fail)
+    monkeypatch.setattr(Shelf, "take", fail)
     with pytest.raises(MemoryError, match="no room"):
         DecisionTreeClassifier(n_jobs=4).fit(*make_table("classes"))
 

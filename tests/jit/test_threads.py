@@ -77,12 +77,12 @@ def run_out_of_memory():
     ("mishap", "error"), [(run_out_of_memory, MemoryError), (_thread.interrupt_main, KeyboardInterrupt)]
 )
 def test_an_error_or_ctrl_c_stops_every_thread(either_pool, monkeypatch, mishap, error):
-    calls, grow = itertools.count(), Grower.grow
+    begun, grow = itertools.count(), Grower.grow
 
-    def grow_until_mishap(grower, seed):
-        if next(calls) == 5:
+    def grow_until_mishap(grower, seeds):
+        if 50 in [next(begun) for _ in seeds]:
             mishap()
-        return grow(grower, seed)
+        return grow(grower, seeds)
 
     monkeypatch.setattr(Grower, "grow", grow_until_mishap)
     forest, before = RandomForestClassifier(20_000, n_jobs=2), set(threading.enumerate())
@@ -90,5 +90,5 @@ def test_an_error_or_ctrl_c_stops_every_thread(either_pool, monkeypatch, mishap,
         forest.fit(X, y)
     for thread in set(threading.enumerate()) - before:
         thread.join(60)
-    assert next(calls) < 10_000
+    assert next(begun) < 10_000
     assert not hasattr(forest, "estimators_")
