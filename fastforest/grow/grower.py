@@ -10,7 +10,7 @@ from fastforest.data.training import Training
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.base import Problem
 from fastforest.grow.frontier import Frontier
-from fastforest.grow.loop import CANCELLED, GROWN, PAUSED, SHELF_FULL, Workspace, grow_seeds
+from fastforest.grow.loop import CANCELLED, GROWN, MIDPOINT_LAG, PAUSED, SHELF_FULL, Workspace, grow_seeds
 from fastforest.grow.matrix import Matrix
 from fastforest.grow.node import Draft, Limits, Node
 from fastforest.grow.recipe import Recipe
@@ -163,7 +163,7 @@ def _new_draft(n_rows: int, n_leaves: int) -> Draft:
         feature=np.empty(n_leaves, np.int32),
         threshold=np.empty(n_leaves),
         missing_left=np.empty(n_leaves, np.uint8),
-        neighbours=np.empty(2 * n_leaves, np.int32),
+        neighbours=np.empty(2 * MIDPOINT_LAG, np.int32),
         n_samples=np.empty(n_leaves, np.int32),
         weight=np.empty(n_leaves),
         impurity=np.empty(n_leaves),

@@ -18,6 +18,7 @@ from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record
 
 GROWN, CANCELLED, OUT_OF_ROOM, SHELF_FULL, PAUSED = range(5)
 _GROWTH_STREAM = 1 << 31  # This sets the draws of features apart from those of the bootstrap.
+MIDPOINT_LAG = 4  # A midpoint takes two reads far into X, so it is set this many splits later, when they have arrived.
 LEAST_SHARED = 512  # Fewer rows are not worth handing to another thread.
 
 
@@ -112,7 +113,8 @@ def _grow_pending(work: Workspace) -> int:
         draft.n_leaves += 1
     if is_raised(limits.cancelled):  # The last search may have stopped halfway.
         return CANCELLED
-    _set_midpoints(draft, work.matrix)
+    for lag in range(MIDPOINT_LAG):
+        _set_midpoint(draft, work.matrix, draft.n_splits - 1 - lag)
     return GROWN
 
 
@@ -183,7 +185,11 @@ def _split(work: Workspace, start: int, seed: int) -> None:
     draft.child[node.number] = left = 2 * test + 1
     draft.feature[test] = split.feature
     draft.threshold[test] = math.inf if split.above_key == split.missing_key else split.threshold
-    draft.neighbours[2 * test], draft.neighbours[2 * test + 1] = split.below_row, split.above_row
+    _set_midpoint(draft, work.matrix, test - MIDPOINT_LAG)
+    neighbours = ahead(draft.neighbours, 2 * (test % MIDPOINT_LAG))
+    neighbours[0], neighbours[1] = split.below_row, split.above_row
+    work.matrix.prefetch(split.below_row, split.feature)
+    work.matrix.prefetch(split.above_row, split.feature)
     if split.missing_key < 0:  # The node saw no missing value, so any later one follows the heavier child.
         draft.missing_left[test] = 2 * split.left_weight > node.weight
     else:
@@ -211,10 +217,8 @@ def _bound_children(work: Workspace, left: int, start: int, n_left: int, n_right
 
 
 @helper
-def _set_midpoints(draft: Draft, matrix: Matrix) -> None:
-    """Each takes two reads far into X. In a loop of their own, many of those wait for memory together."""
-    for test in range(draft.n_splits):
-        if np.isnan(draft.threshold[test]):
-            below = value_at(matrix, draft.neighbours[2 * test], draft.feature[test])
-            above = value_at(matrix, draft.neighbours[2 * test + 1], draft.feature[test])
-            draft.threshold[test] = between(below, above, 0.5)
+def _set_midpoint(draft: Draft, matrix: Matrix, test: int) -> None:
+    if test >= 0 and np.isnan(draft.threshold[test]):
+        below = value_at(matrix, draft.neighbours[2 * (test % MIDPOINT_LAG)], draft.feature[test])
+        above = value_at(matrix, draft.neighbours[2 * (test % MIDPOINT_LAG) + 1], draft.feature[test])
+        draft.threshold[test] = between(below, above, 0.5)

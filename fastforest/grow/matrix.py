@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastforest.jit.decorators import helper
-from fastforest.jit.pointers import Strided
+from fastforest.jit.pointers import Strided, pointer_at, prefetch
 from fastforest.jit.records import Record
 
 
@@ -18,6 +18,9 @@ class Matrix(Record):
     def __init__(self, values: np.ndarray) -> None:
         super().__init__(**Strided.of(values)._asdict())
         self.values = values  # This keeps the address valid.
+
+    def prefetch(self, row: int, column: int) -> None:
+        prefetch(pointer_at(self.address, np.uint8), row * self.row_step + column * self.column_step)
 
 
 @helper

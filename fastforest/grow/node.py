@@ -74,7 +74,7 @@ class Draft(Record):
     feature: Int32s
     threshold: Floats
     missing_left: Bytes
-    neighbours: Int32s  # the rows on either side of each cut, until its threshold is set
+    neighbours: Int32s  # the rows on either side of the last few cuts, until their thresholds are set
 
     level_start: Int64s
     level_position: Int32s

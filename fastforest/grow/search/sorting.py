@@ -16,8 +16,6 @@ from fastforest.jit.lanes import (
     ints,
     lane_numbers,
     load,
-    maximum,
-    minimum,
     pick,
     register_sorter,
     store,
@@ -27,7 +25,7 @@ from fastforest.jit.pointers import Pointer, ahead, bit_length, choose
 from fastforest.jit.records import Floats, Int32s, Int64s, Record
 
 NETWORK_ROWS = 128
-RUN = 16  # So many rows of lanes are sorted in registers.
+RUN = 8  # So many rows of lanes are sorted in registers.
 COUNTED_RUN = 64  # So many values of a column are sorted by counting the smaller ones.
 DIGIT_BITS = 11
 POSITION = 0xFFFFFFFF  # the lower half of a word for `sort_words`
@@ -46,46 +44,43 @@ def _comparisons(n_rows: int) -> np.ndarray:
 
 @functools.cache
 def _merge_networks() -> tuple[np.ndarray, np.ndarray]:
-    low, high, run = _comparisons(NETWORK_ROWS).T
-    pairs = (np.column_stack([low, high]) * LANES).astype(np.uint16)
-    # Rows past n would hold infinity and never move, and runs of n rows or more have nothing to merge with.
-    each = [pairs[(run >= RUN) & (np.maximum(high, run) < n)] for n in range(NETWORK_ROWS + 1)]
+    low, high, run = _comparisons(NETWORK_ROWS // RUN).T
+    pairs = (np.column_stack([low, high]) * RUN * LANES).astype(np.uint16)
+    # Runs past the last would hold infinity and never move, and a stretch that holds all has nothing to merge with.
+    each = [pairs[np.maximum(high, run) < n_runs] for n_runs in range(NETWORK_ROWS // RUN + 1)]
     return frozen(np.cumsum([0, *map(len, each)]), np.int64), frozen(np.concatenate(each))
 
 
 class Networks(Record):
-    """Sorted runs of `RUN` rows are merged into one of `n` by comparing the pairs `starts[n]` to `starts[n + 1]`."""
+    """A network sorts sorted runs as it does numbers, if each comparison merges two runs into a low and a high one.
+
+    That for n runs is the pairs from `starts[n]` to `starts[n + 1]`.
+    """
 
     starts: Int64s
-    pairs: Annotated[Any, np.uint16]  # two rows each, times LANES
+    pairs: Annotated[Any, np.uint16]  # the first words of two runs each
 
     def __init__(self) -> None:
         starts, pairs = _merge_networks()
         super().__init__(starts=starts, pairs=pairs)
 
 
-_sort_run, _sort_half_run = (register_sorter(_comparisons(n)[:, :2].tolist()) for n in (RUN, RUN // 2))
+_sort_run = register_sorter(_comparisons(RUN)[:, :2].tolist())
+_merge_runs = register_sorter([[low, high] for low, high, run in _comparisons(2 * RUN).tolist() if run == RUN])
 
 
 @helper
 def sort_lanes(networks: Networks, keys: Pointer, low: Lanes, row_bits: int, words: Pointer, n: int) -> None:
     """Sort each lane of `n` rows of keys, into words that hold the key less `low` and then the row's position."""
-    last_run = 0 if n <= RUN // 2 else (n - 1 & -RUN) + RUN // 2
-    for i in range(RUN // 2):
-        store(words, (last_run + i) * LANES, ints(HIGHEST_KEY))
-        store(words, (max(last_run - RUN // 2, 0) + i) * LANES, ints(HIGHEST_KEY))
-    for i in range(n):
-        store(words, i * LANES, (load(keys, i * LANES) - low) << row_bits | i)
-    if n <= RUN // 2:
-        _sort_half_run(words, 0)
-        return
-    for run in range((n + RUN - 1) // RUN):
-        _sort_run(words, run * RUN * LANES)
-    for step in range(networks.starts[n], networks.starts[n + 1]):
-        first, second = networks.pairs[2 * step], networks.pairs[2 * step + 1]
-        a, b = load(words, first), load(words, second)
-        store(words, first, minimum(a, b))
-        store(words, second, maximum(a, b))
+    n_runs = (n + RUN - 1) // RUN
+    for run in range(n_runs):
+        for step in range(RUN):
+            i = run * RUN + step
+            word = (load(keys, i * LANES) - low) << row_bits | i
+            store(words, i * LANES, where(ints(i) < n, word, HIGHEST_KEY))
+        _sort_run(words, (run * RUN * LANES,))
+    for step in range(networks.starts[n_runs], networks.starts[n_runs + 1]):
+        _merge_runs(words, (networks.pairs[2 * step] + 0, networks.pairs[2 * step + 1] + 0))
 
 
 @helper
