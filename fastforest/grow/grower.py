@@ -133,7 +133,7 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
     for kind in splitter.kinds:
         kind.make_room(draft)
     lower, upper = np.empty((2, problem.n_nodes if is_constrained else 1))
-    lower[0], upper[0], room = -np.inf, np.inf, 2 * (n_rows + LANES)
+    lower[0], upper[0], room = -np.inf, np.inf, n_rows + 2 * LANES
     return Workspace(
         limits=limits,
         criterion=criterion,
@@ -148,7 +148,6 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
         table_targets=frozen(training.targets[:, 0]),
         min_leaf_share=recipe.min_leaf_share,
         min_impurity_decrease=recipe.min_impurity_decrease,
-        capacity=n_rows,
         rows=np.zeros(room, np.int32),
         weights=np.zeros(room),
         targets=np.zeros(room),

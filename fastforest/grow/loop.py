@@ -8,7 +8,7 @@ from fastforest.grow.criteria.base import Criterion
 from fastforest.grow.frontier import DEPTH, LAST_RETIRED, N_FIELDS, N_ROWS, NUMBER, SEED, START, Frontier
 from fastforest.grow.matrix import Matrix, between
 from fastforest.grow.node import Draft, Limits, Node
-from fastforest.grow.partition import Bag, partition
+from fastforest.grow.partition import partition
 from fastforest.grow.search.features import Splitter
 from fastforest.grow.shelf import Shelf
 from fastforest.jit.decorators import helper, lean_kernel
@@ -49,8 +49,7 @@ class Workspace(Record):
     min_leaf_share: float
     min_impurity_decrease: float
 
-    # These have two halves of `capacity` rows. A split moves a node's rows to the same place in the other half.
-    capacity: int
+    # Each node owns one stretch of these, which its split divides between its children.
     rows: Int32s
     weights: Floats
     targets: Floats
@@ -160,23 +159,18 @@ def _record_single_row(work: Workspace, number: int, start: int) -> None:
 def _summarise(work: Workspace, number: int, start: int, n: int) -> None:
     node = work.node
     node.number, node.n = number, n
-    node.rows, node.weights, node.targets = _rows_from(work, start)
+    node.rows, node.weights = ahead(work.rows, start), ahead(work.weights, start)
+    node.targets = ahead(work.targets, start)
     if work.limits.is_constrained:
         node.lower, node.upper = work.lower[number], work.upper[number]
     work.criterion.summarise(node)
 
 
 @helper
-def _rows_from(work: Workspace, start: int) -> Bag:
-    return Bag(ahead(work.rows, start), ahead(work.weights, start), ahead(work.targets, start))
-
-
-@helper
 def _split(work: Workspace, start: int, seed: int) -> None:
     """Record the node's best split, and make its children pending."""
     node, splitter, split, draft = work.node, work.splitter, work.splitter.split, work.draft
-    other = start - work.capacity if start >= work.capacity else start + work.capacity
-    n_left = partition(node, split, _rows_from(work, other))
+    n_left = partition(node, split)
     for number in range(splitter.n_kinds):
         splitter.kinds[number].record(split, draft)
 
@@ -196,10 +190,10 @@ def _split(work: Workspace, start: int, seed: int) -> None:
         draft.missing_left[test] = split.missing_key <= split.key
 
     n_right, depth, retired = node.n - n_left, node.depth + 1, splitter.draws.last_retired
-    work.frontier.push(left + 1, other + n_left, n_right, depth, branch_seed(seed, 2), retired)
-    work.frontier.push(left, other, n_left, depth, branch_seed(seed, 1), retired)
+    work.frontier.push(left + 1, start + n_left, n_right, depth, branch_seed(seed, 2), retired)
+    work.frontier.push(left, start, n_left, depth, branch_seed(seed, 1), retired)
     if work.limits.is_constrained:
-        _bound_children(work, left, other, n_left, n_right)
+        _bound_children(work, left, start, n_left, n_right)
 
 
 @helper

@@ -1,4 +1,9 @@
-"""Moves a node's rows to its children, without a branch that depends on a row."""
+"""Moves a node's rows to its children, in place and without a branch that depends on a row.
+
+Three groups of rows are lifted out first, which leaves a gap at each end. Every group is written whole to both gaps,
+with its rows in order of their side, and later groups write over those that went to the wrong end. The next group is
+read from beside the narrower gap, so that both stay wide enough.
+"""
 
 from typing import NamedTuple
 
@@ -11,6 +16,7 @@ from fastforest.jit.lanes import (
     count_lanes,
     first_lane,
     gather_near,
+    ints,
     lane_bits,
     lane_numbers,
     largest,
@@ -22,66 +28,89 @@ from fastforest.jit.lanes import (
     store,
     where,
 )
-from fastforest.jit.pointers import Pointer
+from fastforest.jit.pointers import choose
+
+_ALL_LANES = (1 << LANES) - 1
 
 
-class Bag(NamedTuple):
-    """Room for rows, with their weights and targets."""
+class _Group(NamedTuple):
+    """`LANES` rows, with those that go right at the end."""
 
-    rows: Pointer
-    weights: Pointer
-    targets: Pointer
+    rows: Lanes
+    weights: Lanes
+    targets: Lanes
+    n_left: int
+    n_right: int
+
+
+class _Nearest(NamedTuple):
+    """In each lane, the rows that lie closest to the cut on either side."""
+
+    below_keys: Lanes
+    below_rows: Lanes
+    above_keys: Lanes
+    above_rows: Lanes
 
 
 @helper
-def partition(node: Node, split: Split, target: Bag) -> int:
-    """Move the rows that go left to the front of `target` and the others to its back. Returns how many went left."""
-    # The first group takes the rows that are left over, so the gap between the two ends stays a whole number of groups.
-    cut, n, n_first = split.key, node.n, (node.n - 1) % LANES + 1
-    keys, rows, is_row = load(split.keys, 0), load(node.rows, 0), lane_numbers() < n_first
-    goes_left, goes_right = is_row & (keys <= cut), is_row & (keys > cut)
-    below_keys, below_rows = where(goes_left, keys, -1), rows
-    above_keys, above_rows = where(goes_right, keys, HIGHEST_KEY), rows
-    front, back = count_lanes(lane_bits(goes_left)), n - count_lanes(lane_bits(goes_right))
+def partition(node: Node, split: Split) -> int:
+    """Move the rows that go left to the front and the others to the back. Returns how many went left."""
+    n, n_first = node.n, (node.n - 1) % LANES + 1  # The first group takes the rows that are left over.
+    nearest = _Nearest(ints(-1), ints(0), ints(HIGHEST_KEY), ints(0))
     if n <= LANES:
-        order = chosen_first(lane_bits(goes_left))
-        _move_few(node.rows, order, target.rows, is_row)
-        _move_few(node.weights, order, target.weights, is_row)
-        _move_few(node.targets, order, target.targets, is_row)
+        lefts, _, nearest = _judge(node, split, 0, n, nearest)
+        order, is_row, front = chosen_first(lefts), lane_numbers() < n, count_lanes(lefts)
+        store(node.rows, 0, where(is_row, gather_near(node.rows, 0, order), load(node.rows, 0)))
+        store(node.weights, 0, where(is_row, gather_near(node.weights, 0, order), load(node.weights, 0)))
+        store(node.targets, 0, where(is_row, gather_near(node.targets, 0, order), load(node.targets, 0)))
     else:
-        _move_group(node, 0, chosen_first(lane_bits(goes_right) ^ (1 << LANES) - 1), target, 0, n)
-        for group in range((n - 1) // LANES):
-            i = n_first + group * LANES
-            keys, rows = load(split.keys, i), load(node.rows, i)
-            lefts = lane_bits(keys <= cut)
-            _move_group(node, i, chosen_first(lefts), target, front, back)
-            front += count_lanes(lefts)
-            back -= LANES - count_lanes(lefts)
-            left_keys, right_keys = where(keys <= cut, keys, -1), where(keys <= cut, HIGHEST_KEY, keys)
-            below_rows, below_keys = where(left_keys > below_keys, rows, below_rows), maximum(left_keys, below_keys)
-            above_rows, above_keys = where(right_keys < above_keys, rows, above_rows), minimum(right_keys, above_keys)
-    split.below_key, split.above_key = largest(below_keys), smallest(above_keys)
-    split.below_row = pick(below_rows, first_lane(lane_bits(below_keys == split.below_key)))
-    split.above_row = pick(above_rows, first_lane(lane_bits(above_keys == split.above_key)))
+        first, nearest = _lift(node, split, 0, n_first, nearest)
+        second, nearest = _lift(node, split, n_first, LANES, nearest)
+        last, nearest = _lift(node, split, n - LANES, LANES, nearest)
+        front, back = _put_down(node, first, 0, n)
+        unread, unread_end = n_first + LANES, n - LANES
+        for _ in range((n - 1) // LANES - 2):
+            is_front_narrow = unread - front <= LANES
+            group, nearest = _lift(node, split, choose(is_front_narrow, unread, unread_end - LANES), LANES, nearest)
+            unread, unread_end = unread + LANES * is_front_narrow, unread_end - LANES + LANES * is_front_narrow
+            front, back = _put_down(node, group, front, back)
+        front, back = _put_down(node, second, front, back)
+        if n > 2 * LANES:  # Otherwise the second group was the last.
+            front, back = _put_down(node, last, front, back)
+    split.below_key, split.above_key = largest(nearest.below_keys), smallest(nearest.above_keys)
+    split.below_row = pick(nearest.below_rows, first_lane(lane_bits(nearest.below_keys == split.below_key)))
+    split.above_row = pick(nearest.above_rows, first_lane(lane_bits(nearest.above_keys == split.above_key)))
     return front
 
 
 @helper
-def _move_few(source: Pointer, order: Lanes, target: Pointer, is_row: Lanes) -> None:
-    """What lies past the node's end belongs to other nodes, and is kept."""
-    store(target, 0, where(is_row, gather_near(source, 0, order), load(target, 0)))
+def _judge(node: Node, split: Split, start: int, count: int, nearest: _Nearest) -> tuple[int, int, _Nearest]:
+    """The bits of the rows that go left and of those that go right, among `count` from `start` on."""
+    keys, rows, is_row = load(split.keys, start), load(node.rows, start), lane_numbers() < count
+    goes_left, goes_right = is_row & (keys <= split.key), is_row & (keys > split.key)
+    left_keys, right_keys = where(goes_left, keys, -1), where(goes_right, keys, HIGHEST_KEY)
+    nearest = _Nearest(
+        maximum(left_keys, nearest.below_keys),
+        where(left_keys > nearest.below_keys, rows, nearest.below_rows),
+        minimum(right_keys, nearest.above_keys),
+        where(right_keys < nearest.above_keys, rows, nearest.above_rows),
+    )
+    return lane_bits(goes_left), lane_bits(goes_right), nearest
 
 
 @helper
-def _move_group(node: Node, start: int, order: Lanes, target: Bag, front: int, back: int) -> None:
-    """Write a whole group to both ends of the gap. Later groups write over the rows that went to the wrong end."""
-    _to_both_ends(node.rows, start, order, target.rows, front, back)
-    _to_both_ends(node.weights, start, order, target.weights, front, back)
-    _to_both_ends(node.targets, start, order, target.targets, front, back)
+def _lift(node: Node, split: Split, start: int, count: int, nearest: _Nearest) -> tuple[_Group, _Nearest]:
+    _, rights, nearest = _judge(node, split, start, count, nearest)
+    order, n_right = chosen_first(rights ^ _ALL_LANES), count_lanes(rights)
+    rows, weights = gather_near(node.rows, start, order), gather_near(node.weights, start, order)
+    return _Group(rows, weights, gather_near(node.targets, start, order), count - n_right, n_right), nearest
 
 
 @helper
-def _to_both_ends(source: Pointer, start: int, order: Lanes, target: Pointer, front: int, back: int) -> None:
-    moved = gather_near(source, start, order)
-    store(target, front, moved)
-    store(target, back - LANES, moved)
+def _put_down(node: Node, group: _Group, front: int, back: int) -> tuple[int, int]:
+    """Write a group to the gaps that start at `front` and end at `back`, and return their new edges."""
+    for start in (front, back - LANES):
+        store(node.rows, start, group.rows)
+        store(node.weights, start, group.weights)
+        store(node.targets, start, group.targets)
+    return front + group.n_left, back - group.n_right
