@@ -132,6 +132,9 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
     splitter = new_splitter(training, recipe, problem, criterion, limits, matrix)
     for kind in splitter.kinds:
         kind.make_room(draft)
+    parts_pairs = not criterion.stores_nodes and _are_all_cuts_equal(training, recipe)
+    if parts_pairs:
+        splitter.link("part_pair")
     lower, upper = np.empty((2, problem.n_nodes if is_constrained else 1))
     lower[0], upper[0], room = -np.inf, np.inf, n_rows + 2 * LANES
     return Workspace(
@@ -148,12 +151,20 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
         table_targets=frozen(training.targets[:, 0]),
         min_leaf_share=recipe.min_leaf_share,
         min_impurity_decrease=recipe.min_impurity_decrease,
+        parts_pairs=parts_pairs,
         rows=np.zeros(room, np.int32),
         weights=np.zeros(room),
         targets=np.zeros(room),
         lower=lower,
         upper=upper,
     )
+
+
+def _are_all_cuts_equal(training: Training, recipe: Recipe) -> bool:
+    """Whether the splits of two rows are all midpoints, all allowed, and chosen by their gain alone."""
+    is_plain = not (training.is_sparse or training.n_levels.any() or recipe.oblique or recipe.is_random)
+    is_limited = recipe.min_leaf_share or recipe.min_impurity_decrease or recipe.max_leaves
+    return is_plain and not is_limited and recipe.min_leaf_rows == 1 and recipe.min_split_rows <= 2
 
 
 def _new_draft(n_rows: int, n_leaves: int) -> Draft:

@@ -12,7 +12,7 @@ from fastforest.grow.partition import partition
 from fastforest.grow.search.features import Splitter
 from fastforest.grow.shelf import Shelf
 from fastforest.jit.decorators import helper, lean_kernel
-from fastforest.jit.pointers import ahead, is_raised, value_at
+from fastforest.jit.pointers import Pointer, ahead, is_raised, value_at
 from fastforest.jit.random import branch_seed
 from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record
 
@@ -48,6 +48,7 @@ class Workspace(Record):
     table_targets: Floats
     min_leaf_share: float
     min_impurity_decrease: float
+    parts_pairs: bool  # whether any split of two rows with different targets is as good as any other
 
     # Each node owns one stretch of these, which its split divides between its children.
     rows: Int32s
@@ -90,6 +91,8 @@ def _grow_pending(work: Workspace) -> int:
             _record_single_row(work, pending[NUMBER], start)
             continue
         node.depth, node.random[0] = pending[DEPTH], node_seed
+        if (pending[N_ROWS] == 2) & work.parts_pairs and _part_pair(work, pending):
+            continue
         _summarise(work, pending[NUMBER], start, pending[N_ROWS])
 
         is_large = (node.n >= limits.min_split_rows) & (node.weight >= 2 * limits.min_leaf_weight)
@@ -156,6 +159,24 @@ def _record_single_row(work: Workspace, number: int, start: int) -> None:
 
 
 @helper
+def _part_pair(work: Workspace, pending: Pointer) -> bool:
+    """Up to a third of all splits part two rows, and those need no scores. Returns whether the node was split."""
+    node, split, start = work.node, work.splitter.split, pending[START]
+    if (work.targets[start] == work.targets[start + 1]) | (node.depth >= work.limits.max_depth):
+        return False
+    node.number, node.n, node.rows = pending[NUMBER], 2, ahead(work.rows, start)
+    if not (work.splitter.draws.return_to(pending[LAST_RETIRED]) and work.splitter.part_pair(node)):
+        return False
+    below, above = start + split.keys[0], start + 1 - split.keys[0]
+    split.below_row, split.above_row = work.rows[below], work.rows[above]
+    split.left_weight, node.weight = work.weights[below], work.weights[below] + work.weights[above]
+    left = _record_test(work)
+    _record_single_row(work, left, below)
+    _record_single_row(work, left + 1, above)
+    return True
+
+
+@helper
 def _summarise(work: Workspace, number: int, start: int, n: int) -> None:
     node = work.node
     node.number, node.n = number, n
@@ -173,8 +194,18 @@ def _split(work: Workspace, start: int, seed: int) -> None:
     n_left = partition(node, split)
     for number in range(splitter.n_kinds):
         splitter.kinds[number].record(split, draft)
+    left = _record_test(work)
+    n_right, depth, retired = node.n - n_left, node.depth + 1, splitter.draws.last_retired
+    work.frontier.push(left + 1, start + n_left, n_right, depth, branch_seed(seed, 2), retired)
+    work.frontier.push(left, start, n_left, depth, branch_seed(seed, 1), retired)
+    if work.limits.is_constrained:
+        _bound_children(work, left, start, n_left, n_right)
 
-    test = draft.n_splits
+
+@helper
+def _record_test(work: Workspace) -> int:
+    """Write the node's split to the draft, and return the number of its left child."""
+    node, split, draft, test = work.node, work.splitter.split, work.draft, work.draft.n_splits
     draft.n_splits += 1
     draft.child[node.number] = left = 2 * test + 1
     draft.feature[test] = split.feature
@@ -188,12 +219,7 @@ def _split(work: Workspace, start: int, seed: int) -> None:
         draft.missing_left[test] = 2 * split.left_weight > node.weight
     else:
         draft.missing_left[test] = split.missing_key <= split.key
-
-    n_right, depth, retired = node.n - n_left, node.depth + 1, splitter.draws.last_retired
-    work.frontier.push(left + 1, start + n_left, n_right, depth, branch_seed(seed, 2), retired)
-    work.frontier.push(left, start, n_left, depth, branch_seed(seed, 1), retired)
-    if work.limits.is_constrained:
-        _bound_children(work, left, start, n_left, n_right)
+    return left
 
 
 @helper

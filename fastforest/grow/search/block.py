@@ -47,6 +47,7 @@ class Block(Record):
     merits: Floats
 
     words: Int32s  # rows of lanes: keys with their positions, to be sorted
+    promising: Int32s  # a bit for each bucket of one lane
     sums: Floats  # rows of lanes: the criterion's sums on the left of a cut
     cells: Floats  # rows of lanes: the histogram
     n_cells: int
@@ -77,6 +78,7 @@ class Block(Record):
             best_weights=best_weights,
             merits=merits,
             words=aligned_zeros(n_cuts * LANES, np.int32),
+            promising=np.zeros(MAX_BUCKETS // 32 + 2 * LANES, np.int32),
             sums=aligned_zeros(most_cells * LANES),
             cells=aligned_zeros(n_cells * LANES),
             n_cells=n_cells,

@@ -297,21 +297,27 @@ def _mark_promising(criterion: Any, node: Node, block: Block, grid: Grid) -> int
 
 
 @helper
-def _sort_promising(node: Node, block: Block, lane: int, shift: int) -> int:
+def _sort_promising(node: Node, block: Block, lane: int, shift: int, n_buckets: int) -> int:
     """Put the rows of a lane's promising buckets in `block.column`, in order, and return their number.
 
     Missing values and zeros pile up at the ends. The lowest key needs no sorting, and no cut comes after the highest.
     """
     values, positions = block.column.values, block.column.positions
-    keys, promising = ahead(block.keys, lane), block.words
+    keys, promising, n_words = ahead(block.keys, lane), block.promising, (n_buckets + 31) // 32
+    for word in range(n_words):  # As bits, the lane's marks are few enough to be looked up in registers.
+        bits = 0
+        for first in range(0, 32, LANES):
+            bits |= lane_bits(load(block.words, 32 * word + first) >> lane & 1 != 0) << first
+        promising[word] = bits
     low, high, count, n_lowest = pick(block.low, lane), pick(block.high, lane), 0, 0
     for group in range((node.n + LANES - 1) // LANES):
         at = group * LANES
         own = where(lane_numbers() < node.n - at, gather(ahead(keys, at * LANES), lane_numbers() * LANES), high)
-        chosen = lane_bits((gather(promising, own - low >> shift) >> lane & 1 != 0) & (own != high))
+        buckets = own - low >> shift
+        chosen = lane_bits((by_position(promising, buckets >> 5, n_words) >> (buckets & 31) & 1 != 0) & (own != high))
         store(positions, count, chosen_first(chosen) + at)
         count += count_lanes(chosen)
-    for i in range(count if promising[0] >> lane & 1 else 0):
+    for i in range(count if promising[0] & 1 else 0):
         position = positions[i]
         positions[i], positions[n_lowest] = positions[n_lowest], position
         n_lowest += keys[position * LANES] == low
@@ -328,7 +334,7 @@ def _search_inside_buckets(criterion: Any, node: Node, block: Block, grid: Grid)
         lane = first_lane(lanes_left)
         lanes_left &= lanes_left - 1
         low, shift = pick(block.low, lane), pick(grid.shift, lane)
-        count, first = _sort_promising(node, block, lane, shift), 0
+        count, first = _sort_promising(node, block, lane, shift, grid.n_buckets), 0
         while first < count:
             # A run goes through neighbouring buckets, starting from the sums before the first of them.
             bucket = end = int(values[first]) - low >> shift

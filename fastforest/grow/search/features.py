@@ -38,6 +38,8 @@ from fastforest.jit.records import IntLanes, Record, virtual
 class Splitter(Record):
     """The search in a dense table."""
 
+    ON_DEMAND = ("part_pair",)
+
     criterion: Criterion
     columns: Columns
     kinds: tuple[SplitKind, ...]
@@ -72,6 +74,27 @@ class Splitter(Record):
             node.random[0], self.draws.n_retiring = random_state, 0
             self.least_gain = self.total_gain / max(self.n_gains, 1)
         self.finish_node()
+
+    @virtual
+    def part_pair(self, node: Node) -> bool:
+        """Split two rows by the first drawn feature in which they differ, if there is one.
+
+        That is the best split, where all cuts count the same and none is forbidden. `split.keys` say which goes left.
+        """
+        block, split, block.active = self.block, self.split, 0
+        while (not block.active) & (self.draws.n_undrawn() > 0):
+            self._read_features(node, 1)
+        self.draws.put_back()
+        if not block.active:
+            return False
+        lane = first_lane(block.active)
+        split.feature, split.key, split.above_key = pick(block.features, lane), pick(block.low, lane), 0
+        is_second_left, split.missing_key = block.keys[LANES + lane] == split.key, -1
+        if split.key == 0:  # The missing value goes right, as it does in the search.
+            is_second_left, split.missing_key = not is_second_left, HIGHEST_KEY - 1
+            split.above_key = split.missing_key
+        split.keys[0], split.threshold = is_second_left, np.nan
+        return True
 
     def finish_node(self) -> None:
         if self.block.limits.uses_each_feature_once & (self.split.feature >= 0):
