@@ -18,7 +18,7 @@ from benchmarks.report import machine, megabytes, print_table, times, timing
 from benchmarks.trial import fit_and_score, held_out_score, warm_up
 
 # scikit-learn keeps 8 kB a node for 1,000 classes, so 100 such trees would not fit in memory.
-TREES = {"rows": 4, "genes_singh2002": 100, "wide": 100, "classes": 10, "sparse": 10}
+TREES = {"rows": 4, "threads": 64, "genes_singh2002": 100, "wide": 100, "classes": 10, "sparse": 10}
 
 
 def normal_rows(n_rows: int, n_columns: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -85,6 +85,22 @@ def measure_rows(n_rows: int, args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def measure_peak(n_rows: int, n_threads: int, args: argparse.Namespace) -> float:
+    case = Case(*normal_rows(n_rows, 28, seed=0), *normal_rows(1, 28, seed=1))
+    library = LIBRARIES[OURS](True, trees=args.trees or TREES["threads"], threads=n_threads)
+    warm_up(library, case)
+    return run_once(lambda: library.fit((case.X, case.y))).peak_bytes
+
+
+def report_threads(args: argparse.Namespace) -> None:
+    """More threads than cores take turns, but each still needs its own memory."""
+    n_rows, few, many = scaled(10**6, args.scale), 4, 16
+    low, high = (in_fresh_process(measure_peak, n_rows, n_threads, args) for n_threads in (few, many))
+    header = [f"peak with {few} threads", f"with {many}", "bytes for each row and thread"]
+    row = [megabytes(low), megabytes(high), f"{(high - low) / (many - few) / n_rows:.1f}"]
+    print_table(f"threads: {n_rows:,} x 28, {args.trees or TREES['threads']} trees", header, [row])
+
+
 def draw_rows(results: list[dict[str, Any]], title: str) -> Figure:
     rows = np.array([result["rows"] for result in results])
     seconds = [result["fit"]["seconds"] for result in results]
@@ -146,6 +162,8 @@ def main(argv: list[str] | None = None) -> None:
     for part in args.only:
         if part == "rows":
             report_rows(args)
+        elif part == "threads":
+            report_threads(args)
         elif part != "genes_singh2002" or cases.available([part], args.data):
             report_shape(part, args)
 

@@ -20,16 +20,19 @@ from fastforest.grow.splits.random_cuts import RandomCuts
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.lanes import LANES
 
+_LEAST_KEYS = 1 << 21  # Saving less memory than this is not worth a second turn.
+
 
 def new_splitter(
     training: Training, recipe: Recipe, problem: Problem, criterion: Criterion, limits: Limits, matrix: Matrix
 ) -> Splitter:
     n_rows, n_drawn, is_sparse = problem.n_rows, limits.max_features, training.is_sparse
-    shape, has_keys = (n_rows, training.n_features), not (is_sparse and criterion.has_sums)
+    shape = n_rows, training.n_features
+    n_keys = 0 if is_sparse and criterion.has_sums else _count_keys(training, recipe, n_rows)
     parts = {
         "criterion": criterion,
         "draws": FeatureDraws(training.n_features, recipe.feature_weights, is_best_first=bool(recipe.max_leaves)),
-        "block": Block(limits, shape, criterion.most_cells, n_owners=n_drawn * is_sparse, has_keys=has_keys),
+        "block": Block(limits, shape, criterion.most_cells, n_owners=n_drawn * is_sparse, n_keys=n_keys),
         "split": Split(keys=np.empty(n_rows + LANES, np.int32)),
     }
     if is_sparse:
@@ -40,6 +43,16 @@ def new_splitter(
     kinds = _new_kinds(training, recipe, problem, columns, matrix)
     learned_lanes = sum(kind.learned_lanes for kind in kinds)
     return Splitter(columns=columns, kinds=kinds, n_kinds=len(kinds), learned_lanes=learned_lanes, **parts)
+
+
+def _count_keys(training: Training, recipe: Recipe, n_rows: int) -> int:
+    """The room for a block's keys, which would be half of a thread's memory if the root had all its lanes.
+
+    So the few largest nodes of a large table take their features in about two turns.
+    """
+    if training.ranks is None or recipe.oblique:
+        return n_rows * LANES
+    return min(max(n_rows * max(recipe.max_features // 2, 2), _LEAST_KEYS), n_rows * LANES)
 
 
 def _new_columns(training: Training, recipe: Recipe, criterion: Criterion, matrix: Matrix, n_rows: int) -> Columns:

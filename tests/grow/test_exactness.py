@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
+from fastforest.grow import splitters
 from fastforest.grow.criteria import CRITERIA
 from tests import twins
 
@@ -75,6 +76,36 @@ def test_full_trees(criterion, n_classes, weights, gaps):
     X, y = make_table(rng, 200, n_classes, gaps=gaps)
     w = make_weights(rng, weights, len(y))
     assert_exact(tree_for(n_classes, criterion=criterion).fit(X, y, w), X, y, w)
+
+
+@pytest.fixture
+def scarce_lanes(monkeypatch):
+    """Nodes of a few hundred rows then take their features in turns, as those of a million do."""
+    return lambda: monkeypatch.setattr(splitters, "_LEAST_KEYS", 1024)
+
+
+@pytest.mark.parametrize("min_samples_leaf", [1, 20])
+@pytest.mark.parametrize(("criterion", "n_classes"), ALL)
+def test_nodes_with_room_for_few_lanes(criterion, n_classes, min_samples_leaf, scarce_lanes):
+    scarce_lanes()
+    rng = np.random.default_rng([n_classes, min_samples_leaf])
+    X, y = make_table(rng, 600, n_classes, n_features=7, gaps=True)
+    w = make_weights(rng, "real", len(y))
+    model = tree_for(n_classes, criterion=criterion, max_depth=3, min_samples_leaf=min_samples_leaf)
+    assert_exact(model.fit(X, y, w), X, y, w)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+def test_room_for_few_lanes_changes_no_category_split(n_classes, scarce_lanes):
+    rng = np.random.default_rng(n_classes)
+    X = np.column_stack([rng.integers(n_levels, size=3000) for n_levels in (2, 5, 9, 14, 16)]).astype(float)
+    y = sum(rng.normal(size=16)[codes] for codes in X.T.astype(int)) + rng.normal(size=len(X))
+    y = np.argsort(np.argsort(y)) * n_classes // len(y) if n_classes else y
+    X[rng.random(X.shape) < 0.05] = np.nan
+    model = tree_for(n_classes, categorical_features=range(5), max_depth=3 if n_classes < 3 else 1)
+    with_all_lanes = model.fit(X, y).apply(X)
+    scarce_lanes()
+    assert len(set(zip(with_all_lanes, model.fit(X, y).apply(X), strict=True))) == len(set(with_all_lanes)) > 1
 
 
 @pytest.mark.parametrize("seed", range(6))

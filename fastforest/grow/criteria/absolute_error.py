@@ -126,7 +126,7 @@ class AbsoluteError(Criterion):
                     self.order[i], self.keys[i] = word & (1 << row_bits) - 1, (word >> row_bits) + low
             else:
                 for i in range(n):
-                    self.words[i] = (block.keys[i * LANES + lane] + 0) << 32 | i
+                    self.words[i] = (block.keys[i * block.stride + lane] + 0) << 32 | i
                 words = ahead(self.words, sort_words(self.words, self.buckets, n, low, pick(block.high, lane)))
                 for i in range(n):
                     self.order[i], self.keys[i] = words[i] & POSITION, words[i] >> 32

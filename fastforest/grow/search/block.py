@@ -4,7 +4,7 @@ import numpy as np
 
 from fastforest.grow.node import HIGHEST_KEY, Limits
 from fastforest.grow.search.sorting import NETWORK_ROWS, Column, Networks, by_position
-from fastforest.jit.lanes import LANES, Lanes, ints, load, maximum, minimum, store, where
+from fastforest.jit.lanes import LANES, Lanes, gather, ints, lane_numbers, load, maximum, minimum, store, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_zeros
 
@@ -25,7 +25,9 @@ class Block(Record):
     limits: Limits
     n_features: int
     features: IntLanes
-    keys: Int32s  # rows of lanes, by position
+    keys: Int32s  # element `position * stride + lane`
+    stride: int  # This is `LANES`, but for the few nodes so large that only some lanes fit. The others hold rubbish.
+    n_keys: int
     low: IntLanes  # the lowest key of each lane
     high: IntLanes
     active: int  # a bit for each lane that is to be searched
@@ -63,7 +65,7 @@ class Block(Record):
     staged_weights: Floats
     staged_signs: Floats
 
-    def __init__(self, limits: Limits, shape: tuple[int, int], most_cells: int, n_owners: int, has_keys: bool) -> None:
+    def __init__(self, limits: Limits, shape: tuple[int, int], most_cells: int, n_owners: int, n_keys: int) -> None:
         """`most_cells` is the most that the criterion needs for one bucket."""
         n_cuts, n_cells = max(MAX_BUCKETS, NETWORK_ROWS) + LANES, max(8 * MAX_BUCKETS, 5 * most_cells)
         n_rows, n_features = shape
@@ -72,7 +74,9 @@ class Block(Record):
         super().__init__(
             limits=limits,
             n_features=n_features,
-            keys=aligned_zeros((n_rows + LANES) * LANES * has_keys, np.int32),
+            keys=aligned_zeros(n_keys + LANES * LANES, np.int32),
+            stride=LANES,
+            n_keys=n_keys,
             best_scores=best_scores,
             best_keys=best_keys,
             best_weights=best_weights,
@@ -96,6 +100,15 @@ class Block(Record):
         """Each lane's entry in a `feature_table`. A lane without a feature gets the first."""
         return by_position(table, maximum(self.features, 0), self.n_features)
 
+    def fit_lanes(self, n: int) -> int:
+        """Set `stride` to the lanes that there is room for in a node of `n` rows, and return it."""
+        self.stride = LANES if n * LANES <= self.n_keys else self.n_keys // n
+        return self.stride
+
+    def lane_keys(self, lane: int, start: int) -> Lanes:
+        """One lane's keys, for `LANES` positions from `start` on."""
+        return gather(ahead(self.keys, start * self.stride + lane), lane_numbers() * self.stride)
+
     def values_of(self, lane: int, n: int) -> Pointer:
         return ahead(self.values, lane * (n + LANES - 1 & -LANES))
 
@@ -103,15 +116,16 @@ class Block(Record):
         """Set `low` and `high` from the keys."""
         low, high = ints(HIGHEST_KEY), ints(0)
         for i in range(n):
-            low, high = minimum(low, load(self.keys, i * LANES)), maximum(high, load(self.keys, i * LANES))
+            keys = load(self.keys, i * self.stride)
+            low, high = minimum(low, keys), maximum(high, keys)
         self.low, self.high = low, high
 
     def replace_key(self, n: int, old: Lanes, new: Lanes) -> None:
         """Replace one key in each lane, and set `low` again."""
-        low = ints(HIGHEST_KEY)
+        low, old = ints(HIGHEST_KEY), where(lane_numbers() < self.stride, old, -1)
         for i in range(n):
-            keys = load(self.keys, i * LANES)
+            keys = load(self.keys, i * self.stride)
             keys = where(keys == old, new, keys)
-            store(self.keys, i * LANES, keys)
+            store(self.keys, i * self.stride, keys)
             low = minimum(low, keys)
         self.low = low

@@ -70,25 +70,25 @@ class RankedColumns(Columns):
             starts, sizes = gather(self.column_starts, block.features), gather(self.column_sizes, block.features)
             for i in range(n):
                 bits = gather(self.by_column, starts + sizes * rows[i])
-                low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
+                low, high = _keep_keys((bits & masks) + rank_offsets, block, i, low, high)
         elif can_shuffle(ranks) and row_bytes <= WINDOW and n_uncached <= 0:
             for i in range(n):
                 bits = gather_bits(ranks, rows[i] * row_bytes, offsets * 8 + shifts)
-                low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
+                low, high = _keep_keys((bits & masks) + rank_offsets, block, i, low, high)
         elif can_shuffle(ranks) and row_bytes <= SHORT_ROW:
             for i in range(n):
                 if i < n_uncached:
                     prefetch(ranks, rows[i + AHEAD] * row_bytes)
                     prefetch(ranks, rows[i + AHEAD] * row_bytes + max(row_bytes, WINDOW) - 1)
                 bits = _shuffle_out(ahead(ranks, rows[i] * row_bytes), row_bytes, offsets, shifts)
-                low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
+                low, high = _keep_keys((bits & masks) + rank_offsets, block, i, low, high)
         else:
             for i in range(n):
                 if i < n_uncached:
                     for lane in range(LANES):
                         prefetch(ranks, rows[i + AHEAD] * row_bytes + pick(offsets, lane))
                 bits = gather(ahead(ranks, rows[i] * row_bytes), offsets) >> shifts
-                low, high = _keep_keys((bits & masks) + rank_offsets, block.keys, i, low, high)
+                low, high = _keep_keys((bits & masks) + rank_offsets, block, i, low, high)
         block.low, block.high = low, high
 
 
@@ -105,8 +105,8 @@ def _shuffle_out(row: Pointer, row_bytes: int, offsets: Lanes, shifts: Lanes) ->
 
 
 @helper
-def _keep_keys(found: Lanes, keys: Pointer, i: int, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
-    store(keys, i * LANES, found)
+def _keep_keys(found: Lanes, block: Block, i: int, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
+    store(block.keys, i * block.stride, found)
     return minimum(low, found), maximum(high, found)
 
 

@@ -56,6 +56,7 @@ class Layout(NamedTuple):
 
     lanes: Lanes  # the block's lane for each of these
     n_lanes: int
+    stride: int  # of the keys
     low: Lanes
     shift: Lanes
     second_copy: int  # Every other row is added this many cells further on, so that it need not wait for the last.
@@ -63,7 +64,7 @@ class Layout(NamedTuple):
 
 @helper
 def buckets_of(keys: Pointer, position: int, layout: Layout) -> Lanes:
-    return (gather_near(keys, position * LANES, layout.lanes) - layout.low) >> layout.shift
+    return (gather_near(keys, position * layout.stride, layout.lanes) - layout.low) >> layout.shift
 
 
 class Bucket(NamedTuple):
@@ -170,7 +171,7 @@ def _add_up_lowest_keys(criterion: Any, node: Node, block: Block) -> tuple[Lanes
     weights, first_sum, n_left = floats(0.0), floats(0.0), ints(0)
     criterion.clear(block.sums)
     for i in range(node.n):
-        goes_left = load(block.keys, i * LANES) == block.low
+        goes_left = load(block.keys, i * block.stride) == block.low
         weights, n_left = where(goes_left, weights + node.weights[i], weights), n_left + where(goes_left, ints(1), 0)
         if criterion.n_channels == 1:
             first_sum = where(goes_left, first_sum + criterion.first_amount(node, i), first_sum)
@@ -232,7 +233,7 @@ def _fill_histogram(criterion: Any, node: Node, block: Block, grid: Grid) -> Non
     store(block.words, 0, block.low)
     store(block.words, LANES, grid.shift)
     low, shift = gather_near(block.words, 0, lanes), gather_near(block.words, LANES, lanes)
-    layout = Layout(lanes, count_lanes(block.active), low, shift, second_copy * LANES)
+    layout = Layout(lanes, count_lanes(block.active), block.stride, low, shift, second_copy * LANES)
     criterion.fill_histogram(node, block.keys, _sums_before(criterion, block, 1), layout)
     for row in range(second_copy):
         total = load(block.cells, row * LANES) + load(block.cells, (second_copy + row) * LANES)
@@ -266,7 +267,7 @@ def _count_rows(node: Node, block: Block, grid: Grid) -> None:
     for bucket in range(grid.n_buckets + 1):
         store(counts, bucket * LANES, running)
     for i in range(node.n):
-        buckets = (load(block.keys, i * LANES) - block.low) >> grid.shift
+        buckets = (load(block.keys, i * block.stride) - block.low) >> grid.shift
         add_at(counts, (buckets + 1) * LANES + lane_numbers(), (1.0,), bit_length(block.active))
     for bucket in range(grid.n_buckets + 1):
         running += load(counts, bucket * LANES)
@@ -312,7 +313,7 @@ def _sort_promising(node: Node, block: Block, lane: int, shift: int, n_buckets: 
     low, high, count, n_lowest = pick(block.low, lane), pick(block.high, lane), 0, 0
     for group in range((node.n + LANES - 1) // LANES):
         at = group * LANES
-        own = where(lane_numbers() < node.n - at, gather(ahead(keys, at * LANES), lane_numbers() * LANES), high)
+        own = where(lane_numbers() < node.n - at, block.lane_keys(lane, at), high)
         buckets = own - low >> shift
         chosen = lane_bits((by_position(promising, buckets >> 5, n_words) >> (buckets & 31) & 1 != 0) & (own != high))
         store(positions, count, chosen_first(chosen) + at)
@@ -320,9 +321,9 @@ def _sort_promising(node: Node, block: Block, lane: int, shift: int, n_buckets: 
     for i in range(count if promising[0] & 1 else 0):
         position = positions[i]
         positions[i], positions[n_lowest] = positions[n_lowest], position
-        n_lowest += keys[position * LANES] == low
+        n_lowest += keys[position * block.stride] == low
     for i in range(count):
-        values[i] = keys[positions[i] * LANES]
+        values[i] = keys[positions[i] * block.stride]
     sort_keys(block.column, n_lowest, count - n_lowest)
     return count
 

@@ -23,7 +23,6 @@ from fastforest.jit.lanes import (
     ints,
     lane_bits,
     lane_mask,
-    lane_numbers,
     lane_sum,
     largest,
     load,
@@ -31,7 +30,7 @@ from fastforest.jit.lanes import (
     store,
     where,
 )
-from fastforest.jit.pointers import ahead, is_raised
+from fastforest.jit.pointers import is_raised
 from fastforest.jit.records import IntLanes, Record, virtual
 
 
@@ -128,7 +127,7 @@ class Splitter(Record):
     def _read_features(self, node: Node, wanted: int) -> None:
         """Draw features and read their keys. Up to `wanted` of those that vary become active; the constant retire."""
         block, draws, first = self.block, self.draws, self.draws.n_drawn
-        n_lanes = min(LANES, draws.n_undrawn(), LANES if self.columns.reads_all_lanes else wanted)
+        n_lanes = min(block.fit_lanes(node.n), draws.n_undrawn(), LANES if self.columns.reads_all_lanes else wanted)
         draws.draw(node.random, n_lanes)
         block.features = load(draws.drawn, first)
         self.columns.read_keys(node, block, n_lanes)
@@ -193,7 +192,7 @@ class Splitter(Record):
             if block.has_values:
                 keys = where(load(block.values_of(lane, node.n), group * LANES) > split.threshold, ints(RIGHT), LEFT)
             else:
-                keys = gather(ahead(block.keys, group * LANES * LANES + lane), lane_numbers() * LANES)
+                keys = block.lane_keys(lane, group * LANES)
             store(split.keys, group * LANES, where(keys == stand_in, split.missing_key, keys))
         for number in range(self.n_kinds):
             self.kinds[number].keep(lane, split)

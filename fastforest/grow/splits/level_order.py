@@ -72,7 +72,8 @@ class LevelOrder(Record):
         order, n_lanes = chosen_first(lanes), count_lanes(lanes)
         starts = gather_near(block.words, 0, order)
         for i in range(node.n):
-            places, residual = (gather_near(block.keys, i * LANES, order) + starts) * N_SUMS, self.residuals[i]
+            places = (gather_near(block.keys, i * block.stride, order) + starts) * N_SUMS
+            residual = self.residuals[i]
             add_at(self.all_sums, places, (node.weights[i], residual, residual * residual, 1.0), n_lanes)
 
     def _find_residuals(self, node: Node) -> None:
@@ -124,7 +125,7 @@ class LevelOrder(Record):
         and Hosking).
         """
         for _ in range(POWER_STEPS if self.responses.n_classes > 2 else 0):
-            self._improve_scores(node, ahead(block.keys, lane))
+            self._improve_scores(node, ahead(block.keys, lane), block.stride)
         values, keys, count = block.column.values, block.column.positions, 0
         for j in range(self.n_present):
             own = ahead(self.sums, N_SUMS * self.present[j])
@@ -137,19 +138,19 @@ class LevelOrder(Record):
             self.present[j] = keys[count - 1 - j if is_reversed else j]
         self.n_present = count
 
-    def _improve_scores(self, node: Node, keys: Pointer) -> None:
+    def _improve_scores(self, node: Node, keys: Pointer, stride: int) -> None:
         scores, targets, sums = self.responses.by_class, self.targets, self.sums
         for i in range(node.n):
             scores[int(targets[i])] = 0.0
         for i in range(node.n):
-            own = ahead(sums, N_SUMS * keys[i * LANES])
+            own = ahead(sums, N_SUMS * keys[i * stride])
             scores[int(targets[i])] += node.weights[i] / node.weight * own[SUM] / own[WEIGHT]
         self._find_residuals(node)
         sums[SUM] = 0.0
         for j in range(self.n_present):
             sums[N_SUMS * self.present[j] + SUM] = 0.0
         for i in range(node.n):
-            sums[N_SUMS * keys[i * LANES] + SUM] += self.residuals[i]
+            sums[N_SUMS * keys[i * stride] + SUM] += self.residuals[i]
 
     def shuffle(self, node: Node) -> None:
         self.clear()

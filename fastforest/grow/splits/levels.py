@@ -117,12 +117,13 @@ class Levels(SplitKind):
         self.recorded[:] = -1
 
     def begin_tree(self, root: Node, block: Block) -> None:
+        width = block.fit_lanes(root.n)
         for number in range(self.n_categorical):
-            if number % LANES == 0:
-                block.features, n_lanes = load(self.categorical, number), min(LANES, self.n_categorical - number)
+            if number % width == 0:
+                block.features, n_lanes = load(self.categorical, number), min(width, self.n_categorical - number)
                 self.columns.read_keys(root, block, n_lanes)
                 self.order.tally(root, block, (1 << n_lanes) - 1)
-            self._make_tree_order(root, block, number % LANES, self.categorical[number])
+            self._make_tree_order(root, block, number % width, self.categorical[number])
 
     def _make_tree_order(self, root: Node, block: Block, lane: int, feature: int) -> None:
         """The order is by target for few levels, and for more where the targets give evidence for it.
@@ -227,9 +228,9 @@ class Levels(SplitKind):
         is_packed, low, high = lane_mask(lanes), ints(HIGHEST_KEY), ints(0)
         packed_low, packed_high = block.by_feature(self.packed_low), block.by_feature(self.packed_high)
         for i in range(n):
-            keys = load(block.keys, i * LANES)
+            keys = load(block.keys, i * block.stride)
             keys = where(is_packed, where(keys > 7, packed_high, packed_low) >> ((keys & 7) << 2) & 15, keys)
-            store(block.keys, i * LANES, keys)
+            store(block.keys, i * block.stride, keys)
             low, high = minimum(low, keys), maximum(high, keys)
         block.low, block.high = low, high
 
@@ -296,7 +297,7 @@ class Levels(SplitKind):
 def _map_keys(block: Block, n: int, lane: int, new_keys: Pointer) -> None:
     keys, low, high = ahead(block.keys, lane), HIGHEST_KEY, 0
     for i in range(n):
-        keys[i * LANES] = key = new_keys[keys[i * LANES]]
+        keys[i * block.stride] = key = new_keys[keys[i * block.stride]]
         low, high = min(low, key), max(high, key)
     is_own = lane_numbers() == lane
     block.low, block.high = where(is_own, low, block.low), where(is_own, high, block.high)
