@@ -25,7 +25,7 @@ _MAGNITUDE = 0x7FFFFFFFFFFFFFFF
 MISSING_CODE = -_MAGNITUDE - 1  # This lies below the code of every number.
 _INFINITE = 0x7FF0000000000000
 SLOT_BITS = 14
-DIGIT_BITS = 11
+DIGIT_BITS = 12
 _COPIED_ROWS = 256
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -113,32 +113,35 @@ def find_distinct(
 
 
 @helper
-def _sort_by_digit(source: Pointer, target: Pointer, n: int, shift: int, n_bits: int, places: Pointer) -> None:
-    mask = (1 << n_bits) - 1
-    for digit in range(mask + 1):
-        places[digit] = 0
-    for i in range(n):
-        places[(source[i] ^ MISSING_CODE) >> shift & mask] += 1  # With the sign flipped, negative words come first.
-    total = 0
-    for digit in range(mask + 1):
-        places[digit], total = total, total + places[digit]
-    for i in range(n):
-        word = source[i]
-        digit = (word ^ MISSING_CODE) >> shift & mask
-        target[places[digit]] = word
-        places[digit] += 1
+def _digit(word: int, shift: int, mask: int) -> int:
+    return (word ^ MISSING_CODE) >> shift & mask  # With the sign flipped, negative words come first.
 
 
 @helper
 def _rank_words(words: Pointer, n: int, row_bits: int, spare: Pointer, places: Pointer) -> None:
-    varying = 0
+    varying, counts = 0, ahead(places, 1 << DIGIT_BITS)
     for i in range(n):
         varying |= words[i] ^ words[0]
     shift, source, target = first_lane(varying >> row_bits << row_bits | MISSING_CODE), words, spare
-    while shift < 64 and varying >> shift:
-        n_bits = min(bit_length(n), DIGIT_BITS, 64 - shift)
-        _sort_by_digit(source, target, n, shift, n_bits, places)
-        shift, source, target = shift + n_bits, target, source
+    n_bits, widest = max(bit_length(varying) - shift, 1), min(bit_length(n), DIGIT_BITS)
+    n_rounds = (n_bits + widest - 1) // widest
+    width = (n_bits + n_rounds - 1) // n_rounds
+    mask = (1 << width) - 1
+    for digit in range(mask + 1):
+        counts[digit] = 0
+    for i in range(n):
+        counts[_digit(words[i], shift, mask)] += 1
+    for _ in range(n_rounds):  # Each round also counts the digits of the next.
+        total, next_shift = 0, min(shift + width, 63)
+        for digit in range(mask + 1):
+            places[digit], total, counts[digit] = total, total + counts[digit], 0
+        for i in range(n):
+            word = source[i]
+            digit = _digit(word, shift, mask)
+            target[places[digit]] = word
+            places[digit] += 1
+            counts[_digit(word, next_shift, mask)] += 1
+        shift, source, target = next_shift, target, source
     rank, previous = 0, MISSING_CODE >> row_bits
     for i in range(n):
         word = source[i]
@@ -162,9 +165,11 @@ def rank_words(words: np.ndarray, row_bits: int, spare: np.ndarray, places: np.n
 def _write_column(
     words: Pointer, n: int, row_bits: int, ranks: Pointer, field: Pointer, table: Pointer, row_bytes: int
 ) -> None:
-    lowest, start, width = field[0], field[1], field[2]
+    lowest, start, width, row_mask = field[0], field[1], field[2], (1 << row_bits) - 1
     for i in range(n):
-        row, rank = (words[i] & (1 << row_bits) - 1, words[i] >> row_bits) if row_bits else (i, ranks[words[i]])
+        if row_bits:  # The rows come in no order, so each is fetched ahead.
+            prefetch(table, (words[min(i + 32, n - 1)] & row_mask) * row_bytes + start // 8)
+        row, rank = (words[i] & row_mask, words[i] >> row_bits) if row_bits else (i, ranks[words[i]])
         for byte in range((start % 8 + width + 7) // 8):
             table[row * row_bytes + start // 8 + byte] |= rank - lowest << start % 8 >> 8 * byte
 

@@ -1,5 +1,7 @@
 """A dense matrix to the table of ranks that trees grow on. It is made once for a whole forest."""
 
+import functools
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from fastforest.jit.pointers import Strided
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
 
 _BLOCK_CELLS = 1 << 20  # Columns are ranked in blocks of about this size.
+_COLUMNS_TOGETHER = 2
 _THREAD_CELLS = 1 << 15
 _LEAST_CELLS = 1 << 12  # Smaller blocks would cost more in calls than they save in memory.
 _HASHED_ROWS = 4096  # A shorter column is sorted in less time than it takes to clear a hash table.
@@ -45,8 +48,19 @@ def _column_blocks(shape: tuple[int, int], n_jobs: int | None, n_cells: int = _B
     return list(map(range, edges, edges[1:]))
 
 
-def _encode(matrix: np.ndarray, columns: range, schema: Schema | None) -> tuple[np.ndarray, int]:
-    codes = np.empty((len(columns), len(matrix)), np.int64)
+class _Room(threading.local):
+    """Each thread's words for a block of columns, and a spare column. Fresh pages would cost as much as filling them."""
+
+    def __init__(self, n_rows: int, blocks: list[range]) -> None:
+        self.shape = max(map(len, blocks)) + 1, n_rows
+
+    @functools.cached_property
+    def words(self) -> np.ndarray:
+        return np.empty(self.shape, np.int64)
+
+
+def _encode(matrix: np.ndarray, columns: range, schema: Schema | None, room: _Room) -> tuple[np.ndarray, int]:
+    codes = room.words[: len(columns)]
     total, has_infinity = encode_columns(Strided.of(matrix), columns.start, codes)
     if has_infinity and schema is not None:
         schema.refuse_infinity(matrix)
@@ -57,7 +71,8 @@ def checksum(matrix: np.ndarray, n_jobs: int | None = None, schema: Schema | Non
     """`rank_columns(...).checksum`, without the ranking. Given a schema, it too refuses infinity."""
     n_cells = min(max(8 * len(matrix), _THREAD_CELLS), _BLOCK_CELLS, max(matrix.size // 64, _LEAST_CELLS))
     blocks = _column_blocks(matrix.shape, n_jobs, n_cells)
-    return sum(map_threads(lambda columns: _encode(matrix, columns, schema)[1], blocks, n_jobs)) % 2**64
+    room = _Room(len(matrix), blocks)
+    return sum(map_threads(lambda columns: _encode(matrix, columns, schema, room)[1], blocks, n_jobs)) % 2**64
 
 
 def rank_columns(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> Ranks:
@@ -79,7 +94,7 @@ def rank_columns(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> Rank
 def _by_row(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> tuple[np.ndarray, int, np.ndarray, int]:
     """The table, the bytes of its rows, its columns' offsets, shifts, masks and lowest ranks, and the checksum."""
     n_rows, n_columns = matrix.shape
-    ranked = map_threads(lambda block: _rank_block(matrix, schema, block), _column_blocks(matrix.shape, n_jobs), n_jobs)
+    ranked = _rank_blocks(matrix, schema, n_jobs)
     parts = [part for block_parts, _ in ranked for part in block_parts]
     fields, row_bytes = np.empty((4, n_columns), np.int32), 0
     for part in parts:
@@ -108,10 +123,18 @@ def _with_columns(table: Ranks, fields: np.ndarray, n_jobs: int | None) -> Ranks
     return table._replace(by_column=room, column_starts=starts, column_sizes=sizes, least_rows_by_column=least_rows)
 
 
-def _rank_block(matrix: np.ndarray, schema: Schema, block: range) -> tuple[list[_Part], int]:
+def _rank_blocks(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> list[tuple[list[_Part], int]]:
+    # Each block is one pass over the rows. So it takes more than one column, while the threads' words stay smaller than X.
+    n_together = min(matrix.shape[1] // (3 * count_threads(n_jobs)), _COLUMNS_TOGETHER)
+    blocks = _column_blocks(matrix.shape, n_jobs, max(_BLOCK_CELLS, n_together * len(matrix)))
+    room = _Room(len(matrix), blocks)
+    return map_threads(lambda block: _rank_block(matrix, schema, block, room), blocks, n_jobs)
+
+
+def _rank_block(matrix: np.ndarray, schema: Schema, block: range, room: _Room) -> tuple[list[_Part], int]:
     n_rows, columns = len(matrix), np.array(block)
     row_bits = n_rows.bit_length()
-    words, total = _encode(matrix, block, schema)
+    words, total = _encode(matrix, block, schema, room)
     most = min(n_rows // 8, 1 << SLOT_BITS - 3) if n_rows >= _HASHED_ROWS else 0
     distinct, counts = np.full((len(block), most), _LAST_CODE), np.empty(len(block), np.int64)
     is_rounded = find_distinct(words, row_bits, np.empty(1 << SLOT_BITS, np.int16), distinct, counts)
@@ -123,7 +146,9 @@ def _rank_block(matrix: np.ndarray, schema: Schema, block: range) -> tuple[list[
         parts.append(_write(columns[few], words[few], row_bits, lookups, lowest, highest))
     if not is_few.all():
         many = _rows_of(~is_few)
-        words = _rank_by_sorting(matrix, columns[many], words[many], schema.n_levels[columns[many]], is_rounded)
+        words = words[many]
+        rank_words(words, row_bits, room.words[-1], np.empty(2 << DIGIT_BITS, np.int32))
+        _correct_ranks(matrix, columns[many], words, schema.n_levels[columns[many]], is_rounded)
         lowest, highest = words[:, 0] >> row_bits, words[:, -1] >> row_bits
         parts.append(_write(columns[many], words, row_bits, np.empty((0, 0), np.int64), lowest, highest))
     return parts, total
@@ -144,18 +169,16 @@ def _rank_distinct(codes: np.ndarray, counts: np.ndarray, n_levels: np.ndarray) 
     return ranks, ranks.min(axis=1, where=is_used, initial=_LAST_CODE), ranks.max(axis=1, where=is_used, initial=0)
 
 
-def _rank_by_sorting(
+def _correct_ranks(
     matrix: np.ndarray, columns: np.ndarray, words: np.ndarray, n_levels: np.ndarray, is_rounded: bool
-) -> np.ndarray:
-    """Words of ranks, in rising order."""
+) -> None:
+    """Mend the sorted words of columns whose codes were rounded, and of those with levels."""
     row_bits = len(matrix).bit_length()
-    rank_words(words, row_bits, np.empty((1, len(matrix)), np.int64), np.empty(1 << DIGIT_BITS, np.int32))
     if is_rounded and len(tied := np.flatnonzero(words[:, -1] >> row_bits < len(matrix))):
         words[tied] = _settle_ties(matrix, columns[tied], words[tied], row_bits)
     for place in np.flatnonzero(n_levels):
         rows = words[place] & (1 << row_bits) - 1
         words[place] = np.nan_to_num(matrix[rows, columns[place]], nan=-1).astype(np.int64) + 1 << row_bits | rows
-    return words
 
 
 def _write(

@@ -155,6 +155,7 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
         rows=np.zeros(room, np.int32),
         weights=np.zeros(room),
         targets=np.zeros(room),
+        spare=splitter.block.keys.view(np.float64),
         lower=lower,
         upper=upper,
     )

@@ -54,6 +54,7 @@ class Workspace(Record):
     rows: Int32s
     weights: Floats
     targets: Floats
+    spare: Floats  # The partition borrows the memory of the search's keys, which it no longer needs.
 
     # These are the bounds of each node's prediction, under monotonic constraints.
     lower: Floats
@@ -191,15 +192,15 @@ def _summarise(work: Workspace, number: int, start: int, n: int) -> None:
 def _split(work: Workspace, start: int, seed: int) -> None:
     """Record the node's best split, and make its children pending."""
     node, splitter, split, draft = work.node, work.splitter, work.splitter.split, work.draft
-    n_left = partition(node, split)
+    n_left, to_left, to_right = partition(node, split, work.spare)
     for number in range(splitter.n_kinds):
         splitter.kinds[number].record(split, draft)
     left = _record_test(work)
     n_right, depth, retired = node.n - n_left, node.depth + 1, splitter.draws.last_retired
-    work.frontier.push(left + 1, start + n_left, n_right, depth, branch_seed(seed, 2), retired)
-    work.frontier.push(left, start, n_left, depth, branch_seed(seed, 1), retired)
+    work.frontier.push(left + 1, start + to_right, n_right, depth, branch_seed(seed, 2), retired)
+    work.frontier.push(left, start + to_left, n_left, depth, branch_seed(seed, 1), retired)
     if work.limits.is_constrained:
-        _bound_children(work, left, start, n_left, n_right)
+        _bound_children(work, left, start + to_left, n_left, start + to_right, n_right)
 
 
 @helper
@@ -223,15 +224,15 @@ def _record_test(work: Workspace) -> int:
 
 
 @helper
-def _bound_children(work: Workspace, left: int, start: int, n_left: int, n_right: int) -> None:
+def _bound_children(work: Workspace, left: int, left_start: int, n_left: int, right_start: int, n_right: int) -> None:
     """Children keep their parent's bounds. Below a constrained split, neither may pass the middle between the two."""
     node, sign = work.node, work.limits.signs[work.splitter.split.feature]
     work.lower[left] = work.lower[left + 1] = node.lower
     work.upper[left] = work.upper[left + 1] = node.upper
     if sign:
-        _summarise(work, left, start, n_left)
+        _summarise(work, left, left_start, n_left)
         left_value = node.value
-        _summarise(work, left + 1, start + n_left, n_right)
+        _summarise(work, left + 1, right_start, n_right)
         middle = min(max(left_value / 2 + node.value / 2, node.lower), node.upper)
         work.upper[left + (sign < 0)] = work.lower[left + (sign > 0)] = middle
 

@@ -74,7 +74,7 @@ class Block(Record):
         super().__init__(
             limits=limits,
             n_features=n_features,
-            keys=aligned_zeros(n_keys + LANES * LANES, np.int32),
+            keys=aligned_zeros(max(n_keys, 4 * n_rows) + LANES * LANES & -2, np.int32),  # `partition` borrows these.
             stride=LANES,
             n_keys=n_keys,
             best_scores=best_scores,
