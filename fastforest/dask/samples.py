@@ -38,8 +38,8 @@ class _AlreadyDrawn(Sampling):
         super().__init__(len(counts), int(counts.sum()), None, None, None)
         self._counts = counts
 
-    def counts(self, seed: int) -> np.ndarray:
-        return self._counts
+    def fill_counts(self, seeds: np.ndarray, out: np.ndarray) -> None:
+        out[:] = self._counts
 
 
 def share_out(tree_seeds: list[int], n_draws: int, sizes: list[Size], bootstrap: bool) -> list[Order]:

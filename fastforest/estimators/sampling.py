@@ -92,22 +92,25 @@ class Sampling:
 
     def counts(self, seed: int) -> np.ndarray:
         """How often each row is in the sample."""
-        return self.counts_of_each(np.array([seed], np.int64))[0]
+        counts = np.empty((1, self.n_rows), np.int32)
+        self.fill_counts(np.array([seed], np.int64), counts)
+        return counts[0]
 
-    def counts_of_each(self, seeds: np.ndarray) -> np.ndarray:
-        """The `counts` of several seeds, as (seeds, rows)."""
+    def fill_counts(self, seeds: np.ndarray, out: np.ndarray) -> None:
+        """Write the `counts` of each seed to its row of `out`."""
         if self.n_draws is None:
-            return np.ones((len(seeds), self.n_rows), np.int32)
-        randoms = (seeds << 32).view(np.uint64)
+            out[:] = 1
+            return
+        randoms, n_units = (seeds << 32).view(np.uint64), self._chances[0] if self.strata is None else len(self.strata)
+        counts = out if self.groups is None else np.empty((len(seeds), n_units), np.int32)
         if self.strata is None:
-            n_units, edges, guide = self._chances
-            counts = np.empty((len(seeds), n_units), np.int32)
-            draw_counts(randoms, self.n_draws, edges, guide, counts)
+            draw_counts(randoms, self.n_draws, *self._chances[1:], counts)
         else:
-            counts = np.zeros((len(seeds), len(self.strata)), np.int32)
+            counts[:] = 0
             for random, own in zip(randoms[:, None], counts, strict=True):
                 draw_quotas(random, *self._by_stratum, self.replace, own)
-        return counts if self.groups is None else counts.take(self.groups, axis=1)
+        if self.groups is not None:
+            counts.take(self.groups, axis=1, out=out)
 
     def log_chances_left_out(self) -> np.ndarray | float:
         """The logarithm of each row's chance to be out of bag; one number if that is the same for all rows.

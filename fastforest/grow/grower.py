@@ -18,6 +18,7 @@ from fastforest.grow.shelf import Shelf
 from fastforest.grow.splitters import new_splitter
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
+from fastforest.jit.records import aligned_zeros
 from fastforest.tree.compact import Compact
 from fastforest.tree.fields import Leaves
 from fastforest.tree.pruning import cost_complexity_prune
@@ -51,6 +52,10 @@ class Grower:
         is_one_by_one = recipe.max_leaves or recipe.balances_classes  # These need Python between two trees.
         self.most_seeds = 1 if is_one_by_one else min(_MOST_ROWS // training.n_rows + 1, _MOST_SEEDS)
         self.work = _new_workspace(training, recipe, n_rows, cancelled)
+        # A tree's counts are read before its first search, so those of one seed can borrow the memory of the keys.
+        keys, n_counts = self.work.splitter.block.keys, self.most_seeds * training.n_rows
+        room = keys[:n_counts] if self.most_seeds == 1 and len(keys) >= n_counts else np.empty(n_counts, np.int32)
+        self.work.counts = room.reshape(self.most_seeds, -1)
         if recipe.balances_classes:
             self.class_codes = training.targets.T.astype(np.intp)
 
@@ -63,8 +68,8 @@ class Grower:
         work, shelf, grown = self.work, self.work.shelf, []
         work.fill(seeds=np.array(seeds, np.int64), n_seeds=len(seeds) or 1, n_grown=0, is_growing=not seeds)
         if seeds:
-            work.counts = counts = self.samples.counts_of_each(work.seeds)
-            factors = self._balancing_factors(counts[0]) if self.recipe.balances_classes else self.factors
+            self.samples.fill_counts(work.seeds, work.counts[: len(seeds)])
+            factors = self._balancing_factors(work.counts[0]) if self.recipe.balances_classes else self.factors
             if factors is not None:
                 work.has_factors, work.factors = True, factors
             work.frontier.splits_left = (self.recipe.max_leaves or 1) - 1
@@ -152,9 +157,9 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
         min_leaf_share=recipe.min_leaf_share,
         min_impurity_decrease=recipe.min_impurity_decrease,
         parts_pairs=parts_pairs,
-        rows=np.zeros(room, np.int32),
-        weights=np.zeros(room),
-        targets=np.zeros(room),
+        rows=aligned_zeros(room, np.int32),
+        weights=aligned_zeros(room),
+        targets=aligned_zeros(room),
         spare=splitter.block.keys.view(np.float64),
         lower=lower,
         upper=upper,
@@ -170,15 +175,15 @@ def _are_all_cuts_equal(training: Training, recipe: Recipe) -> bool:
 
 def _new_draft(n_rows: int, n_leaves: int) -> Draft:
     return Draft(
-        child=np.empty(2 * n_leaves, np.int32),
-        feature=np.empty(n_leaves, np.int32),
-        threshold=np.empty(n_leaves),
-        missing_left=np.empty(n_leaves, np.uint8),
+        child=aligned_zeros(2 * n_leaves, np.int32),
+        feature=aligned_zeros(n_leaves, np.int32),
+        threshold=aligned_zeros(n_leaves),
+        missing_left=aligned_zeros(n_leaves, np.uint8),
         neighbours=np.empty(2 * MIDPOINT_LAG, np.int32),
-        n_samples=np.empty(n_leaves, np.int32),
-        weight=np.empty(n_leaves),
-        impurity=np.empty(n_leaves),
-        start=np.zeros(n_leaves + 1, np.int32),
-        column=np.empty(n_rows, np.int32),
-        value=np.empty(n_rows),
+        n_samples=aligned_zeros(n_leaves, np.int32),
+        weight=aligned_zeros(n_leaves),
+        impurity=aligned_zeros(n_leaves),
+        start=aligned_zeros(n_leaves + 1, np.int32),
+        column=aligned_zeros(n_rows, np.int32),
+        value=aligned_zeros(n_rows),
     )

@@ -19,6 +19,7 @@ from fastforest.grow.splits.oblique import DrawnDirections, LearnedDirections
 from fastforest.grow.splits.random_cuts import RandomCuts
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.lanes import LANES
+from fastforest.jit.records import aligned_zeros
 
 _LEAST_KEYS = 1 << 21  # Saving less memory than this is not worth a second turn.
 
@@ -33,7 +34,7 @@ def new_splitter(
         "criterion": criterion,
         "draws": FeatureDraws(training.n_features, recipe.feature_weights, is_best_first=bool(recipe.max_leaves)),
         "block": Block(limits, shape, criterion.most_cells, n_owners=n_drawn * is_sparse, n_keys=n_keys),
-        "split": Split(keys=np.empty(n_rows + LANES, np.int32)),
+        "split": Split(keys=aligned_zeros(n_rows + LANES, np.int32)),
     }
     if is_sparse:
         entries = Entries(training.matrix, training.by_row, training.used_columns, n_rows, n_drawn)

@@ -28,7 +28,7 @@ from fastforest.jit.lanes import (
     where,
 )
 from fastforest.jit.pointers import Pointer, ahead
-from fastforest.jit.records import Floats, Int32s
+from fastforest.jit.records import Floats, Int32s, aligned_zeros
 
 _FEW_CLASSES = 7  # Up to so many in a node, a pass in lanes for each is quicker than one pass row by row.
 
@@ -64,7 +64,7 @@ class ClassSums(SumsCriterion):
             unit=-1.0,  # The first channel is the first class, and the value is the share of the second.
             rates=np.zeros(most_labels),
             first_labels=np.zeros(self.n_outputs + 1, np.int32),
-            labels=np.zeros(self.n_outputs * stride, np.int32),
+            labels=aligned_zeros(self.n_outputs * stride, np.int32),
             stride=stride,
             totals=np.zeros(most_labels),
             classes=np.empty(most_labels, np.int32),

@@ -27,7 +27,7 @@ from fastforest.jit.lanes import (
     where,
 )
 from fastforest.jit.pointers import Pointer, ahead
-from fastforest.jit.records import Floats
+from fastforest.jit.records import Floats, aligned_zeros
 
 # An output has four rows of lanes in a bucket. They collect pairs of a weight and a residual: two rows for the targets
 # above the mean, and two for those below. `accumulate` then writes these three over them.
@@ -72,7 +72,7 @@ class NumberSums(SumsCriterion):
             channel_shift=2,
             cells_per_bucket=n_cells,
             rates=np.zeros(n_cells),
-            residuals=np.zeros(self.n_outputs * stride),
+            residuals=aligned_zeros(self.n_outputs * stride),
             stride=stride,
             means=np.zeros(self.n_outputs),
             lowest=np.zeros(self.n_outputs),

@@ -40,6 +40,7 @@ from fastforest.jit.lanes import (
 from fastforest.jit.pointers import Pointer, ahead, bit_length
 
 EXACT_CELLS_PER_ROW = 4  # A histogram of single keys beats sorting while it has no more cells than this.
+SWEPT_ROWS = 1 << 17  # A larger node sorts an eighth of its buckets at a time, which bounds the memory for that.
 ROWS_PER_COPIED_CELL = 4  # With more rows than this, a second copy of the histogram pays for itself.
 
 
@@ -298,18 +299,29 @@ def _mark_promising(criterion: Any, node: Node, block: Block, grid: Grid) -> int
 
 
 @helper
-def _sort_promising(node: Node, block: Block, lane: int, shift: int, n_buckets: int) -> int:
+def _choose_buckets(block: Block, lane: int, n_words: int, first: int, stop: int) -> bool:
+    """Set a lane's bits in `block.promising`, from word `first` to word `stop`. Returns whether there is one.
+
+    As bits, the marks are few enough to be looked up in registers.
+    """
+    every_bit = 0
+    for word in range(n_words):
+        bits = 0
+        for bit in range(0, 32, LANES):
+            bits |= lane_bits(load(block.words, 32 * word + bit) >> lane & 1 != 0) << bit
+        block.promising[word] = bits = bits * (first <= word < stop)
+        every_bit |= bits
+    return every_bit != 0
+
+
+@helper
+def _sort_promising(node: Node, block: Block, lane: int, shift: int, n_words: int) -> int:
     """Put the rows of a lane's promising buckets in `block.column`, in order, and return their number.
 
     Missing values and zeros pile up at the ends. The lowest key needs no sorting, and no cut comes after the highest.
     """
     values, positions = block.column.values, block.column.positions
-    keys, promising, n_words = ahead(block.keys, lane), block.promising, (n_buckets + 31) // 32
-    for word in range(n_words):  # As bits, the lane's marks are few enough to be looked up in registers.
-        bits = 0
-        for first in range(0, 32, LANES):
-            bits |= lane_bits(load(block.words, 32 * word + first) >> lane & 1 != 0) << first
-        promising[word] = bits
+    keys, promising = ahead(block.keys, lane), block.promising
     low, high, count, n_lowest = pick(block.low, lane), pick(block.high, lane), 0, 0
     for group in range((node.n + LANES - 1) // LANES):
         at = group * LANES
@@ -330,24 +342,34 @@ def _sort_promising(node: Node, block: Block, lane: int, shift: int, n_buckets: 
 
 @helper
 def _search_inside_buckets(criterion: Any, node: Node, block: Block, grid: Grid) -> None:
-    lanes_left, values = _mark_promising(criterion, node, block, grid), block.column.values
+    lanes_left, n_words = _mark_promising(criterion, node, block, grid), (grid.n_buckets + 31) // 32
+    step = n_words if node.n < SWEPT_ROWS else (n_words + 7) // 8
     while lanes_left:
         lane = first_lane(lanes_left)
         lanes_left &= lanes_left - 1
-        low, shift = pick(block.low, lane), pick(grid.shift, lane)
-        count, first = _sort_promising(node, block, lane, shift, grid.n_buckets), 0
-        while first < count:
-            # A run goes through neighbouring buckets, starting from the sums before the first of them.
-            bucket = end = int(values[first]) - low >> shift
-            while end < grid.n_buckets and block.words[end] >> lane & 1:
-                end += 1
-            stop = first + 1
-            while stop < count and values[stop] < low + (end << shift):
-                stop += 1
-            at = bucket * LANES + lane
-            n_before = int(block.left_rows[at]) if block.limits.min_leaf_rows > 1 else 0
-            run = Run(first, stop, lane, pick(block.signs, lane), float(pick(block.lowest_cut, lane)))
-            sums = ahead(_sums_before(criterion, block, bucket), lane)
-            scan_run(criterion, node, block, block.column, run, sums, block.left_weights[at], n_before)
-            first = stop
+        first = 0
+        while first < n_words:
+            if _choose_buckets(block, lane, n_words, first, first + step):
+                count = _sort_promising(node, block, lane, pick(grid.shift, lane), n_words)
+                _scan_promising(criterion, node, block, grid, lane, count)
+            first += step
     score_staged(criterion, node, block)
+
+
+@helper
+def _scan_promising(criterion: Any, node: Node, block: Block, grid: Grid, lane: int, count: int) -> None:
+    values, low, shift, first = block.column.values, pick(block.low, lane), pick(grid.shift, lane), 0
+    while first < count:
+        # A run goes through neighbouring buckets, starting from the sums before the first of them.
+        bucket = end = int(values[first]) - low >> shift
+        while end < grid.n_buckets and block.words[end] >> lane & 1:
+            end += 1
+        stop = first + 1
+        while stop < count and values[stop] < low + (end << shift):
+            stop += 1
+        at = bucket * LANES + lane
+        n_before = int(block.left_rows[at]) if block.limits.min_leaf_rows > 1 else 0
+        run = Run(first, stop, lane, pick(block.signs, lane), float(pick(block.lowest_cut, lane)))
+        sums = ahead(_sums_before(criterion, block, bucket), lane)
+        scan_run(criterion, node, block, block.column, run, sums, block.left_weights[at], n_before)
+        first = stop

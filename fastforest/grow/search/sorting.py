@@ -22,7 +22,7 @@ from fastforest.jit.lanes import (
     where,
 )
 from fastforest.jit.pointers import Pointer, ahead, bit_length, choose
-from fastforest.jit.records import Floats, Int32s, Int64s, Record
+from fastforest.jit.records import Floats, Int32s, Int64s, Record, aligned_zeros
 
 NETWORK_ROWS = 128
 RUN = 8  # So many rows of lanes are sorted in registers.
@@ -107,9 +107,9 @@ class Column(Record):
 
     def __init__(self, n: int) -> None:
         super().__init__(
-            values=np.zeros(2 * n + 2 * LANES),
-            positions=np.zeros(2 * n + 2 * LANES, np.int32),
-            words=np.empty(2 * n, np.int64),
+            values=aligned_zeros(2 * n + 2 * LANES),
+            positions=aligned_zeros(2 * n + 2 * LANES, np.int32),
+            words=aligned_zeros(2 * n, np.int64),
             buckets=np.empty(1 << DIGIT_BITS, np.int32),
         )
 
