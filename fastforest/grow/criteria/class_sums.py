@@ -1,6 +1,6 @@
 """The sums of a classifier: a channel holds the weight of one class of one output."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from fastforest.jit.lanes import (
     Lanes,
     add_at,
     count_lanes,
+    counted,
     first_lane,
     floats,
     ints,
@@ -24,6 +25,8 @@ from fastforest.jit.lanes import (
     lane_sum,
     lane_union,
     load,
+    pick,
+    scale_near,
     store,
     where,
 )
@@ -40,6 +43,7 @@ class ClassSums(SumsCriterion):
     """
 
     task = "classes"
+    ADDS_FLOATS = False
     SKIPS_SECOND_CLASS: ClassVar = False  # whether the score of two classes follows from the first alone
 
     n_mixed: int  # the outputs that have more than one class in the node
@@ -47,10 +51,13 @@ class ClassSums(SumsCriterion):
     labels: Int32s  # of each position, for each of those outputs
     stride: int
     totals: Floats  # of each label
+    lane_totals: Floats  # rows of lanes, by label, so that successive rows of one class need not wait for each other
     classes: Int32s  # of each label
     n_present: int  # the classes of the last output
     label_of_class: Int32s  # This holds -1 between two nodes.
     codes: Floats
+    tick: float  # the unit of weight in a histogram
+    per_tick: float
     has_flags: bool  # whether there are several outputs, of two classes each
     flags: Flags
 
@@ -67,6 +74,7 @@ class ClassSums(SumsCriterion):
             labels=aligned_zeros(self.n_outputs * stride, np.int32),
             stride=stride,
             totals=np.zeros(most_labels),
+            lane_totals=aligned_zeros(most_labels // self.n_outputs * LANES),
             classes=np.empty(most_labels, np.int32),
             label_of_class=np.full(problem.n_classes, -1, np.int32),
             codes=np.zeros(stride if self.n_outputs > 1 else 0),
@@ -166,12 +174,14 @@ class ClassSums(SumsCriterion):
         for i in range(node.n):
             code = int(codes[i])
             if label_of_class[code] < 0:
-                label_of_class[code], self.classes[stop], self.totals[stop] = stop, code, 0.0
+                label_of_class[code], self.classes[stop] = stop, code
+                store(self.lane_totals, (stop - first) * LANES, floats(0.0))
                 stop += 1
             labels[i] = label = label_of_class[code]
-            self.totals[label] += node.weights[i]
+            self.lane_totals[(label - first) * LANES + i % LANES] += node.weights[i]
         for label in range(first, stop):
             label_of_class[self.classes[label]] = -1
+            self.totals[label] = lane_sum(load(self.lane_totals, (label - first) * LANES))
         self.n_present = stop - first
 
     def _store_output(self, node: Node, output: int, first: int) -> None:
@@ -235,19 +245,27 @@ class ClassSums(SumsCriterion):
         return 2 * output + 2 if self.width == 2 else self.first_labels[output + 1]
 
     def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: Layout) -> None:
+        """Weights are added as whole ticks, which is quicker. A tick is finer than the rounding of the node's weight."""
+        weight = max(node.weight, 1e-280)
+        self.per_tick = pick(scale_near(floats(2.0**61), floats(weight))[1], 0) / weight  # This is a power of two.
+        self.tick = 1 / self.per_tick
         for output in range(self.n_mixed):
             labels = ahead(self.labels, output * self.stride)
-            starts, next_starts = layout.lanes, layout.lanes + layout.second_copy
-            for i in range(node.n):
-                places = buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + starts
-                add_at(ahead(cells, labels[i] * LANES), places, (node.weights[i],), layout.n_lanes)
-                starts, next_starts = next_starts, starts
+            for pair in range(node.n // 2):
+                first = self._addition(node, keys, cells, layout, labels, 2 * pair)
+                add_at(layout.n_lanes, (first, self._addition(node, keys, cells, layout, labels, 2 * pair + 1)))
+            if node.n % 2:
+                add_at(layout.n_lanes, (self._addition(node, keys, cells, layout, labels, node.n - 1),))
+
+    def _addition(self, node: Node, keys: Pointer, cells: Pointer, layout: Layout, labels: Pointer, i: int) -> Any:
+        places = buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + layout.lanes
+        return ahead(cells, labels[i] * LANES), places, (int(node.weights[i] * self.per_tick),)
 
     def accumulate(self, before: Pointer, cells: Pointer) -> Lanes:
         """Turn a bucket's cells into the sums up to its end. Returns its weight."""
         weights, n_first = floats(0.0), self._labels_up_to(0)
         for label in range(self.cells_per_bucket):
-            inside = load(cells, label * LANES)
+            inside = counted(load(cells, label * LANES)) * self.tick
             if label < n_first:
                 weights += inside
             store(cells, label * LANES, load(before, label * LANES) + inside)

@@ -164,7 +164,7 @@ class NumberSums(SumsCriterion):
             for i in range(node.n):
                 places = buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + starts
                 side = ahead(own, (residuals[i] < 0) * 2 * LANES)
-                add_at(side, places, (node.weights[i], residuals[i]), layout.n_lanes)
+                add_at(layout.n_lanes, ((side, places, (node.weights[i], residuals[i])),))
                 starts, next_starts = next_starts, starts
 
     def accumulate(self, before: Pointer, cells: Pointer) -> Lanes:

@@ -25,6 +25,7 @@ class SumsCriterion(Criterion):
     """`sums` are rows of lanes, `cells_per_bucket` of them, of which each channel has the one at `row_of(channel)`."""
 
     ROWS_PER_BUCKET: ClassVar = 2  # The dearer a score is, the fewer buckets pay off.
+    ADDS_FLOATS: ClassVar = True  # to a histogram
 
     n_channels: int
     channel_shift: int

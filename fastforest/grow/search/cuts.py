@@ -60,7 +60,7 @@ class Layout(NamedTuple):
     stride: int  # of the keys
     low: Lanes
     shift: Lanes
-    second_copy: int  # Every other row is added this many cells further on, so that it need not wait for the last.
+    second_copy: int  # Every other row is added this many cells further on, since a sum of floats is slow.
 
 
 @helper
@@ -228,6 +228,7 @@ def _sums_before(criterion: Any, block: Block, bucket: int) -> Pointer:
 def _fill_histogram(criterion: Any, node: Node, block: Block, grid: Grid) -> None:
     n_rows = (grid.n_buckets + 1) * criterion.cells_per_bucket
     second_copy = n_rows * ((node.n > ROWS_PER_COPIED_CELL * n_rows) & (2 * n_rows <= block.n_cells))
+    second_copy *= criterion.ADDS_FLOATS
     for row in range(n_rows + second_copy):
         store(block.cells, row * LANES, floats(0.0))
     lanes = chosen_first(block.active)
@@ -269,7 +270,7 @@ def _count_rows(node: Node, block: Block, grid: Grid) -> None:
         store(counts, bucket * LANES, running)
     for i in range(node.n):
         buckets = (load(block.keys, i * block.stride) - block.low) >> grid.shift
-        add_at(counts, (buckets + 1) * LANES + lane_numbers(), (1.0,), bit_length(block.active))
+        add_at(bit_length(block.active), ((counts, (buckets + 1) * LANES + lane_numbers(), (1.0,)),))
     for bucket in range(grid.n_buckets + 1):
         running += load(counts, bucket * LANES)
         store(counts, bucket * LANES, running)

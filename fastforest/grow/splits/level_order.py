@@ -74,7 +74,7 @@ class LevelOrder(Record):
         for i in range(node.n):
             places = (gather_near(block.keys, i * block.stride, order) + starts) * N_SUMS
             residual = self.residuals[i]
-            add_at(self.all_sums, places, (node.weights[i], residual, residual * residual, 1.0), n_lanes)
+            add_at(n_lanes, ((self.all_sums, places, (node.weights[i], residual, residual * residual, 1.0)),))
 
     def _find_residuals(self, node: Node) -> None:
         values, residuals, n_groups = self.targets, self.residuals, (node.n + LANES - 1) // LANES
