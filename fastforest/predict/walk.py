@@ -12,7 +12,7 @@ from fastforest.predict.walkers import TILE, Tile, Walkers
 # What a walk adds up. MAJORITY counts votes only until the remaining trees cannot change the winner. LEAVES notes the
 # node that a row reaches, in one column for each tree.
 MEANS, SHARES, VOTES, MAJORITY, LEAVES = range(5)
-NODES_IN_LINE = 8  # of the processor's cache
+ITEMS_IN_LINE = 8  # the nodes or values in a line of the processor's cache
 
 
 @lean_kernel
@@ -30,9 +30,9 @@ def walk_rows(walkers: Walkers, tile: Tile, n_trees: int, masks: np.ndarray, mod
 @helper
 def _walk_tree(walkers: Walkers, tile: Tile, number: int, n: int, mode: int, sums: Pointer, width: int) -> None:
     tree = ahead(tile.forest, number * ROW_LENGTH)
-    n_lines = tree[N_NODES] // NODES_IN_LINE if tree[WORDS] else 0
-    for line in range(n_lines if n_lines < 2 * n else 0):  # The rows will read most lines, and in order is quicker.
-        prefetch(pointer_at(tree[WORDS], np.int64), line * NODES_IN_LINE)
+    values = leaves_at(tree).value
+    _fetch_if_most_is_read(pointer_at(tree[WORDS], np.float64), tree[N_NODES] * (tree[WORDS] != 0), 2 * n)
+    has_values = _fetch_if_most_is_read(values, tree[N_NODES] // 2 * width * (mode == MEANS), n)
     for tile_number in range((n + TILE - 1) // TILE):
         first = tile_number * TILE
         size = n_left = min(TILE, n - first)
@@ -43,12 +43,23 @@ def _walk_tree(walkers: Walkers, tile: Tile, number: int, n: int, mode: int, sum
                 tile.places[place], tile.ends[place] = place, 0
         if n_left:
             walkers.exact.walk(tile, number, first, n_left)
+        for place in range(0 if has_values else size):
+            prefetch(values, tile.marks[place] * width)
         for place in range(size):
             own = ahead(sums, tile.listed[first + place] * width)
             if mode == LEAVES:
                 own[number] = tile.ends[place]
             else:
                 _add_leaf(tree, tile.marks[place], mode, own, width)
+
+
+@helper
+def _fetch_if_most_is_read(items: Pointer, count: int, n_reads: int) -> bool:
+    """Memory serves lines faster in their order than as the rows ask for them. Returns whether all were fetched."""
+    n_lines = count // ITEMS_IN_LINE
+    for line in range(n_lines if n_lines < n_reads else 0):
+        prefetch(items, line * ITEMS_IN_LINE)
+    return n_lines < n_reads
 
 
 @helper
