@@ -11,7 +11,7 @@ from fastforest.predict import walk
 from fastforest.predict.keys import DOUBLED, INFINITE, ROUNDED, write_keys
 from fastforest.predict.pack import WORDS, prepare
 from fastforest.predict.walkers import Tile, choose_walkers
-from fastforest.tree.batches import by_rows, dense_blocks, short_blocks
+from fastforest.tree.batches import block_rows, by_rows, dense_blocks, short_blocks
 from fastforest.tree.tree import Tree
 
 Masks = Callable[[slice], np.ndarray]  # For some rows, it gives a (trees, rows) table of which tree takes which row.
@@ -40,6 +40,7 @@ class ForestTable:
         self.column_bits = n_features.bit_length()
         self.row_keys = 2 * (n_features + 1)
         self.row_steps = sum(tree.row_steps + self.width for tree in self.trees)
+        self.has_pure_leaves = all(len(tree.leaves.column) == len(tree.leaves.weight) for tree in self.trees)
 
     def sums(self, X: Any, mode: int, n_jobs: int | None = None, masks: Masks | None = None) -> np.ndarray:
         """What the trees predict for each row, added up in their order. `mode` is one of those in `predict.walk`."""
@@ -65,7 +66,8 @@ class ForestTable:
 
         # Threads share out rows and not trees, so every sum keeps its order however many threads there are.
         least = THREAD_STEPS // len(self.trees) + 1
-        map_threads(visit, short_blocks(X.shape[0], n_jobs, self.row_steps, least=least), n_jobs)
+        most = min(max(block_rows(X), least), 1 << 14)  # Short turns let a thread that is ahead take more of them.
+        map_threads(visit, short_blocks(X.shape[0], n_jobs, self.row_steps, least=least, most=most), n_jobs)
 
     def _add_block(self, block: np.ndarray, marks: np.ndarray, mode: int, out: np.ndarray) -> None:
         if self.n_packed:

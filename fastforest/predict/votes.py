@@ -62,7 +62,10 @@ def _majority(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndar
     winners = np.empty(len(votes), np.intp)
     if _find_winners(votes, winners):
         tied = np.flatnonzero(winners < 0)
-        winners[tied] = break_ties(votes[tied], ensemble.sums(by_rows(matrix)[tied], SHARES, n_jobs), 1)[:, 0]
+        if ensemble.packed and ensemble.packed.has_pure_leaves:  # The shares are the votes, so they are tied too.
+            winners[tied] = votes[tied].argmax(axis=1)
+        else:
+            winners[tied] = break_ties(votes[tied], ensemble.sums(by_rows(matrix)[tied], SHARES, n_jobs), 1)[:, 0]
     return winners
 
 

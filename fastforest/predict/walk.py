@@ -19,10 +19,11 @@ ITEMS_IN_LINE = 8  # the nodes or values in a line of the processor's cache
 def walk_rows(walkers: Walkers, tile: Tile, n_trees: int, masks: np.ndarray, mode: int, out: np.ndarray) -> None:
     """Add every tree's prediction to `out`. Unless `masks` is empty, it says for each tree which rows to walk."""
     n, width, sums = len(out), out.shape[1], bare(out)
+    period = 2 if width <= 8 else 4  # Looking for decided rows costs more with many classes.
     for number in range(n_trees):
         if len(masks):
             n = _list_marked(ahead(bare(masks), number * len(out)), len(out), tile.listed)
-        if (mode == MAJORITY) & (2 * number > n_trees) & ((number - n_trees // 2) % 4 == 1):
+        if (mode == MAJORITY) & (2 * number > n_trees) & ((number - n_trees // 2) % period == 1):
             n = _drop_decided(tile.listed, n, sums, width, n_trees - number)
         _walk_tree(walkers, tile, number, n, mode, sums, width)
 

@@ -15,6 +15,7 @@ UInt32s = Annotated[Any, np.uint32]
 TILE = 256
 GROUP = 8  # So many rows step together in registers.
 CACHED_NODES = 1 << 15  # A larger tree does not stay in the cache beside a block of rows.
+CACHED_KEYS = 256  # Nor do the keys of a tile, if a row has more.
 STEPS = 4  # Rows take this many steps between two sweeps for those that have stopped.
 
 
@@ -80,7 +81,7 @@ class PackedWalker(Walker):
             nodes[i], starts[i], places[i] = 0, tile.listed[first + i] * length, i
         size, n_steps = n, row[FIRST_STEPS]
         while n:
-            if row[N_NODES] > CACHED_NODES:
+            if row[N_NODES] > CACHED_NODES or length > CACHED_KEYS:
                 self._step_in_turns(tree, tile, n, n_steps)
             else:
                 self._step_in_groups(tree, tile, n, n_steps)

@@ -23,7 +23,6 @@ from fastforest.jit.lanes import (
     count_lanes,
     first_lane,
     floats,
-    gather,
     gather_near,
     ints,
     lane_bits,
