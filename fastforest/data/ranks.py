@@ -49,7 +49,7 @@ def _column_blocks(shape: tuple[int, int], n_jobs: int | None, n_cells: int = _B
 
 
 class _Room(threading.local):
-    """Each thread's words for a block of columns, and a spare column. Fresh pages would cost as much as filling them."""
+    """Each thread's words for a block of columns, and a spare column. Fresh ones for each block would be slow."""
 
     def __init__(self, n_rows: int, blocks: list[range]) -> None:
         self.shape = max(map(len, blocks)) + 1, n_rows
@@ -124,7 +124,7 @@ def _with_columns(table: Ranks, fields: np.ndarray, n_jobs: int | None) -> Ranks
 
 
 def _rank_blocks(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> list[tuple[list[_Part], int]]:
-    # Each block is one pass over the rows. So it takes more than one column, while the threads' words stay smaller than X.
+    # Each block is one pass over the rows. So it takes two columns, if all threads' words stay smaller than X.
     n_together = min(matrix.shape[1] // (3 * count_threads(n_jobs)), _COLUMNS_TOGETHER)
     blocks = _column_blocks(matrix.shape, n_jobs, max(_BLOCK_CELLS, n_together * len(matrix)))
     room = _Room(len(matrix), blocks)

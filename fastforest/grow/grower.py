@@ -64,7 +64,7 @@ class Grower:
         return list(map(self.finish, self.run(seeds)))
 
     def run(self, seeds: Sequence[int], share: Callable[[], None] = lambda: None) -> list[Compact]:
-        """Grow the seeds' trees, or without seeds the nodes that were handed over. `share` is called while help waits."""
+        """Grow the seeds' trees, or else the nodes that were handed over. `share` is called while help waits."""
         work, shelf, grown = self.work, self.work.shelf, []
         work.fill(seeds=np.array(seeds, np.int64), n_seeds=len(seeds) or 1, n_grown=0, is_growing=not seeds)
         if seeds:

@@ -28,6 +28,7 @@ class Shelf(Record):
     criterion: Criterion
     sources: Int64s  # the address of each array in the draft
     item_bytes: Int64s
+    values_per_node: int
     room: Bytes
     n_free: int  # bytes
     n_used: int
@@ -38,6 +39,7 @@ class Shelf(Record):
     def __init__(self, draft: Draft, criterion: Criterion, most_trees: int) -> None:
         spans = np.empty((most_trees, N_ARRAYS, 2), np.int64)
         super().__init__(draft=draft, criterion=criterion, item_bytes=_ITEM_BYTES, spans=spans)
+        self.values_per_node = criterion.n_outputs * criterion.width
         self.find_sources()
 
     def find_sources(self) -> None:
@@ -63,7 +65,7 @@ class Shelf(Record):
             (n_nodes, n_splits, n_splits, n_splits, n_splits * (draft.n_positions > 0), draft.n_positions)
             + ((n_splits + 1) * (n_terms > 0), n_terms, n_terms)
             + (n_leaves, n_leaves, n_numbers, (n_leaves + 1) * has_entries, n_entries, n_entries + n_numbers)
-            + (n_stored * criterion.n_outputs * criterion.width, n_stored)
+            + (n_stored * self.values_per_node, n_stored)
         )
         end = self.n_used
         for array in range(N_ARRAYS):

@@ -245,7 +245,7 @@ class ClassSums(SumsCriterion):
         return 2 * output + 2 if self.width == 2 else self.first_labels[output + 1]
 
     def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: Layout) -> None:
-        """Weights are added as whole ticks, which is quicker. A tick is finer than the rounding of the node's weight."""
+        """Weights are added as whole ticks, for speed. Ticks are finer than the rounding of the node's weight."""
         weight = max(node.weight, 1e-280)
         self.per_tick = pick(scale_near(floats(2.0**61), floats(weight))[1], 0) / weight  # This is a power of two.
         self.tick = 1 / self.per_tick
