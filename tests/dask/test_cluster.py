@@ -67,14 +67,15 @@ class Stowaway:
             Grower.grow_unlogged, Grower.grow = Grower.grow, grow_and_log
 
 
-def grow_and_log(grower, seed):
+def grow_and_log(grower, seeds):
     if hasattr(grower.training, "stowaway"):
         stowaway, deadline = grower.training.stowaway, time.monotonic() + 60
-        stowaway.log("grew")
+        for _ in seeds:
+            stowaway.log("grew")
         # Trees this small would all be grown before a second process had started.
         while len(stowaway.count("grew")) < 2 and time.monotonic() < deadline:
             time.sleep(0.01)
-    return grower.grow_unlogged(seed)
+    return grower.grow_unlogged(seeds)
 
 
 @pytest.fixture
