@@ -25,6 +25,7 @@ from fastforest.tree.tree import Tree
 _TINY_JOB = 100_000  # Below this, another thread would cost more to set up than it saves.
 _SHORT_JOB = 50_000_000  # Below this, joblib's 10 ms between polls would show.
 _FEW_TREES = 4  # With fewer for each thread, the wait for the last tree would show, so the threads share trees.
+_LEAST_ROWS = 10_000  # Trees with fewer rows than this in all grow faster than Python starts them.
 TASKS_PER_PROCESS = 4
 
 Grown = dict[int, Tree]  # by seed
@@ -86,7 +87,11 @@ def grow_share(job: Job, seeds: Sequence[int]) -> Grown:
 
 def _grow_queue(grower: Grower, queue: deque[int], n_threads: int) -> Iterator[Grown]:
     """Grow several seeds at a time, and fewer as the queue runs out, so that the threads finish together."""
-    while seeds := list(islice(take_each(queue), min(len(queue) // (2 * n_threads - 1) or 1, grower.most_seeds))):
+    least = max(min(_LEAST_ROWS // grower.training.n_rows, len(queue) // n_threads), 1)
+    while True:
+        count = min(max(len(queue) // (2 * n_threads - 1), least), grower.most_seeds)
+        if not (seeds := list(islice(take_each(queue), count))):
+            return
         yield dict(zip(seeds, grower.grow(seeds), strict=True))
 
 

@@ -25,7 +25,7 @@ from fastforest.tree.pruning import cost_complexity_prune
 from fastforest.tree.tree import Tree
 
 # Trees that grow in one call share a piece of memory, which any one of them keeps alive. So there are not too many.
-_MOST_SEEDS, _MOST_ROWS = 16, 1 << 18
+_MOST_SEEDS, _MOST_ROWS = 32, 1 << 19
 
 
 class Cancelled(Exception):
