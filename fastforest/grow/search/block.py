@@ -107,6 +107,8 @@ class Block(Record):
 
     def lane_keys(self, lane: int, start: int) -> Lanes:
         """One lane's keys, for `LANES` positions from `start` on."""
+        if self.stride == LANES:  # A constant stride saves half of the instructions.
+            return gather(ahead(self.keys, start * LANES + lane), lane_numbers() * LANES)
         return gather(ahead(self.keys, start * self.stride + lane), lane_numbers() * self.stride)
 
     def values_of(self, lane: int, n: int) -> Pointer:

@@ -20,9 +20,11 @@ from fastforest.jit.lanes import (
     first_lane,
     floats,
     gather,
+    gather_near,
     ints,
     lane_bits,
     lane_mask,
+    lane_numbers,
     lane_sum,
     largest,
     load,
@@ -126,18 +128,29 @@ class Splitter(Record):
 
     def _read_features(self, node: Node, wanted: int) -> None:
         """Draw features and read their keys. Up to `wanted` of those that vary become active; the constant retire."""
-        block, draws, first = self.block, self.draws, self.draws.n_drawn
-        n_lanes = min(block.fit_lanes(node.n), draws.n_undrawn(), LANES if self.columns.reads_all_lanes else wanted)
-        draws.draw(node.random, n_lanes)
-        block.features = load(draws.drawn, first)
-        self.columns.read_keys(node, block, n_lanes)
-        active = lane_bits(block.low < block.high) & (1 << n_lanes) - 1
+        block, draws, reads_all_lanes = self.block, self.draws, self.columns.reads_all_lanes
+        width, active = min(block.fit_lanes(node.n), LANES if reads_all_lanes else wanted), 0
         # Retiring spares nothing if the children draw nothing, or if one block holds all the features anyway.
-        is_worth_retiring = (node.n > 2) & (draws.n_features - draws.n_retired > LANES * self.columns.reads_all_lanes)
-        constant = (1 << n_lanes) - 1 - active if is_worth_retiring else 0
-        while constant:
-            draws.retire(draws.drawn[first + first_lane(constant)])
-            constant &= constant - 1
+        is_worth_retiring = (node.n > 2) & (draws.n_features - draws.n_retired > LANES * reads_all_lanes)
+        while True:
+            n_kept, first = count_lanes(active), draws.n_drawn
+            n_lanes = min(width, n_kept + draws.n_undrawn())
+            draws.draw(node.random, n_lanes - n_kept)
+            features = load(draws.drawn, first - n_kept)
+            if active:
+                store(block.words, 0, block.features)
+                features = where(lane_numbers() < n_kept, gather_near(block.words, 0, chosen_first(active)), features)
+            block.features = features
+            self.columns.read_keys(node, block, n_lanes)
+            active = lane_bits(block.low < block.high) & (1 << n_lanes) - 1
+            constant = (1 << n_lanes) - 1 - active if is_worth_retiring else 0
+            while constant:
+                draws.retire(pick(features, first_lane(constant)))
+                constant &= constant - 1
+            # If all that are still needed fit in the lanes of the constant ones, reading again spares a search.
+            n_needed = min(wanted, count_lanes(active) + draws.n_undrawn())
+            if not (reads_all_lanes & (count_lanes(active) < n_needed <= width)):
+                break
         if count_lanes(active) > wanted:
             active &= (1 << pick(chosen_first(active), wanted)) - 1
         block.active = active
