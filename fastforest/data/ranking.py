@@ -5,7 +5,7 @@ A word is a code or a rank in its high bits, and a row's number in its low `row_
 
 import numpy as np
 
-from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.decorators import helper, lean_kernel, wide_helper
 from fastforest.jit.lanes import first_lane
 from fastforest.jit.pointers import (
     Pointer,
@@ -14,7 +14,6 @@ from fastforest.jit.pointers import (
     bare,
     bit_length,
     bits_of,
-    choose,
     pointer_at,
     prefetch,
     value_at,
@@ -38,29 +37,37 @@ def encode_columns(matrix: Strided, first: int, codes: np.ndarray) -> tuple[np.u
     """
     checksum, infinite, (n_columns, n_rows) = np.uint64(0), False, codes.shape
     start = pointer_at(matrix.address + first * matrix.column_step, np.uint8)
-    for row in range(n_rows):
-        later = (row + 16) * matrix.row_step
-        prefetch(start, later)
-        prefetch(start, later + (n_columns - 1) * matrix.column_step)
-        checksum_part, has_infinity = _encode_row(matrix, row, first, n_columns, ahead(bare(codes), row), n_rows)
-        checksum += checksum_part
-        infinite |= has_infinity
+    for first_row in range(0, n_rows, _COPIED_ROWS):
+        n = min(_COPIED_ROWS, n_rows - first_row)
+        for row in range(first_row, first_row + n):
+            later = (row + 16) * matrix.row_step
+            prefetch(start, later)
+            prefetch(start, later + (n_columns - 1) * matrix.column_step)
+            _copy_bits(matrix, row, first, n_columns, ahead(bare(codes), row), n_rows)
+        for column in range(n_columns):
+            own = ahead(bare(codes), column * n_rows + first_row)
+            checksum_part, has_infinity = _encode_bits(own, n, (first_row << 30) + first + column)
+            checksum += checksum_part
+            infinite |= has_infinity
     return checksum, infinite
 
 
 @helper
-def _encode_row(
-    matrix: Strided, row: int, first: int, count: int, codes: Pointer, stride: int
-) -> tuple[np.uint64, bool]:
-    checksum, infinite = np.uint64(0), False
+def _copy_bits(matrix: Strided, row: int, first: int, count: int, codes: Pointer, stride: int) -> None:
     for column in range(count):
-        value = value_at(matrix, row, first + column) + 0.0  # Adding 0 turns -0.0 into 0.0.
-        bits = bits_of(value)
-        code = choose(value == value, choose(bits >= 0, bits, -(bits & _MAGNITUDE)), MISSING_CODE)
-        codes[column * stride] = code
-        checksum += scramble(np.uint64(code + (row << 30) + first + column))
-        infinite |= (bits & _MAGNITUDE) == _INFINITE
-    return checksum, infinite
+        codes[column * stride] = bits_of(value_at(matrix, row, first + column))
+
+
+@wide_helper
+def _encode_bits(codes: Pointer, n: int, first_cell: int) -> tuple[np.uint64, bool]:
+    """Turn some of a column's floats into codes. A cell's number in the checksum is its column plus its row << 30."""
+    checksum, n_infinite = np.uint64(0), 0
+    for i in range(n):
+        size = codes[i] & _MAGNITUDE
+        codes[i] = code = MISSING_CODE if size > _INFINITE else -size if codes[i] < 0 else size
+        checksum += scramble(np.uint64(code + first_cell + (i << 30)))
+        n_infinite += size == _INFINITE
+    return checksum, n_infinite > 0
 
 
 @helper
@@ -140,6 +147,7 @@ def _rank_words(words: Pointer, n: int, row_bits: int, spare: Pointer, places: P
             digit = _digit(word, shift, mask)
             target[places[digit]] = word
             places[digit] += 1
+            prefetch(target, places[digit] + 8)  # The processor cannot follow so many streams by itself.
             counts[_digit(word, next_shift, mask)] += 1
         shift, source, target = next_shift, target, source
     rank, previous = 0, MISSING_CODE >> row_bits
