@@ -34,10 +34,11 @@ def held_share(function: Callable[[], Any]) -> float:
     start = time.perf_counter()
     thread.start()
     try:
-        function()
+        result = function()
     finally:
         done.set()
         thread.join()
+    del result  # Freeing a model is no part of fitting it.
     waits = np.array(waits_us)
     period_us = (1e6 * (time.perf_counter() - start) - waits.sum()) / len(waits)
     # A long wait also stands for the samples that it kept from being taken.

@@ -113,6 +113,15 @@ def test_a_tie_goes_to_the_higher_share_and_then_to_the_first_class():
         assert list(forest.predict(X)) == [winner] * 2 and forest.predict(X[:1]) == winner
 
 
+def test_a_tie_of_pure_leaves_goes_to_the_first_of_the_tied_classes():
+    rng = np.random.default_rng(0)
+    X, rows = rng.normal(size=(2, 300, 3))
+    forest = RandomForestClassifier(4, random_state=0).fit(X, rng.integers(5, size=len(X)))
+    votes = forest.predict_votes(rows)
+    assert ((votes == votes.max(axis=1, keepdims=True)).sum(axis=1) > 1).any()
+    assert_array_equal(forest.predict(rows), forest.predict_proba(rows).argmax(axis=1))
+
+
 def test_each_output_has_its_own_vote():
     X, y = make_data(RandomForestClassifier)
     forest = RandomForestClassifier(6, max_depth=2, random_state=0).fit(X, np.column_stack([y, X[:, 3] > X[:, 4]]))

@@ -1,0 +1,57 @@
+"""What the grower does only for speed or memory changes no tree."""
+
+import numpy as np
+import pytest
+
+from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
+from fastforest.grow import grower
+from fastforest.grow.search.cuts import SWEPT_ROWS
+from tests.grow.test_crew import LEVELS, make_table, trees_as_bytes
+
+FORESTS = {
+    "classes": RandomForestClassifier(),
+    "numbers": RandomForestRegressor(max_features=4),
+    "poisson": RandomForestRegressor(criterion="poisson"),
+    "levels": RandomForestClassifier(**LEVELS),
+    "oblique": RandomForestClassifier(oblique=True, max_depth=6, **LEVELS),
+    "strata": RandomForestClassifier(stratify="balanced", replace=False, max_samples=0.5),
+    "no bootstrap": RandomForestClassifier(bootstrap=False),
+    "sparse": RandomForestClassifier(),
+    "outputs": RandomForestClassifier(),
+}
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e40])
+@pytest.mark.parametrize("name", FORESTS)
+def test_trees_that_grow_in_one_call_are_those_that_grow_one_by_one(name, scale, monkeypatch):
+    X, y = make_table(name, n_rows=500)
+    weights = scale * np.random.default_rng(1).lognormal(size=len(y))
+    forest = FORESTS[name].set_params(n_estimators=40, random_state=0)
+    together = trees_as_bytes(forest.fit(X, y, weights)), forest.predict(X).tobytes()
+    monkeypatch.setattr(grower, "_MOST_SEEDS", 1)
+    assert (trees_as_bytes(forest.fit(X, y, weights)), forest.predict(X).tobytes()) == together
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "gain_ratio", "squared_error"])
+def test_two_rows_part_as_the_search_would_part_them(criterion, monkeypatch):
+    X, y = make_table("classes", n_rows=1000)
+    X[np.random.default_rng(1).random(X.shape) < 0.3] = np.nan
+    X[:40] = X[40:80]  # Some pairs cannot be parted at all.
+    kind = RandomForestRegressor if criterion == "squared_error" else RandomForestClassifier
+    forest = kind(5, criterion=criterion, max_features=2, random_state=0)
+    unscored = trees_as_bytes(forest.fit(X, y))
+    tree = forest[0].tree_
+    assert np.isinf(tree.threshold[tree.n_samples == 2]).any() and (tree.n_samples[tree.left < 0] > 1).any()
+    monkeypatch.setattr(grower, "_are_all_cuts_equal", lambda *_: False)
+    assert trees_as_bytes(forest.fit(X, y)) == unscored
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_node_that_sorts_its_buckets_in_sweeps_finds_the_best_cut(seed):
+    rng, n = np.random.default_rng(seed), SWEPT_ROWS + 1000
+    X, y = rng.normal(size=(n, 3)), rng.normal(size=n)  # In pure noise, buckets all along a column are promising.
+    order, n_left = X.argsort(axis=0), np.arange(1, n)[:, None]
+    scores = (y - y.mean())[order].cumsum(axis=0)[:-1] ** 2 / (n_left * (n - n_left))
+    place, feature = np.unravel_index(scores.argmax(), scores.shape)
+    tree = DecisionTreeRegressor(max_depth=1).fit(X, y).tree_
+    assert (tree.feature[0], tree.n_samples[1]) == (feature, place + 1)
