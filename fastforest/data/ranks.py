@@ -147,7 +147,7 @@ def _rank_block(matrix: np.ndarray, schema: Schema, block: range, room: _Room) -
     if not is_few.all():
         many = _rows_of(~is_few)
         words = words[many]
-        rank_words(words, row_bits, room.words[-1], np.empty(2 << DIGIT_BITS, np.int32))
+        rank_words(words, row_bits, room.words[-1:], np.empty(2 << DIGIT_BITS, np.int32))
         _correct_ranks(matrix, columns[many], words, schema.n_levels[columns[many]], is_rounded)
         lowest, highest = words[:, 0] >> row_bits, words[:, -1] >> row_bits
         parts.append(_write(columns[many], words, row_bits, np.empty((0, 0), np.int64), lowest, highest))

@@ -14,10 +14,11 @@ import numpy as np
 from fastforest.data.training import Training
 from fastforest.grow.frontier import N_ROWS, NUMBER, START
 from fastforest.grow.grower import Cancelled, Grower
-from fastforest.grow.loop import LEAST_SHARED, Workspace
+from fastforest.grow.loop import LEAST_SHARED
 from fastforest.grow.parts import Part, join_parts
 from fastforest.grow.recipe import Recipe
 from fastforest.grow.splits.levels import Levels
+from fastforest.grow.workspace import Workspace
 from fastforest.tree.tree import Tree
 
 _POLL_SECONDS = 0.02  # A waiting thread looks this often for a cancelled fit.

@@ -9,13 +9,15 @@ import numpy as np
 from fastforest.data.training import Training
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.base import Problem
+from fastforest.grow.drafting import MIDPOINT_LAG
 from fastforest.grow.frontier import Frontier
-from fastforest.grow.loop import CANCELLED, GROWN, MIDPOINT_LAG, PAUSED, SHELF_FULL, Workspace, grow_seeds
+from fastforest.grow.loop import CANCELLED, GROWN, PAUSED, SHELF_FULL, grow_seeds
 from fastforest.grow.matrix import Matrix
 from fastforest.grow.node import Draft, Limits, Node
 from fastforest.grow.recipe import Recipe
 from fastforest.grow.shelf import Shelf
 from fastforest.grow.splitters import new_splitter
+from fastforest.grow.workspace import Workspace
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
 from fastforest.jit.records import aligned_zeros
@@ -45,7 +47,7 @@ class Grower:
         factors = samples.factors
         exponent = 0 if factors is None else math.frexp(factors.max())[1]
         self.exponent = exponent if abs(exponent) > 64 else 0
-        self.factors = None if factors is None else np.ldexp(factors, -self.exponent)
+        self.factors = np.ldexp(factors, -self.exponent) if self.exponent else factors
         n_rows = training.n_rows
         if samples.groups is None and samples.n_draws:
             n_rows = min(n_rows, samples.n_draws)
@@ -71,7 +73,7 @@ class Grower:
             self.samples.fill_counts(work.seeds, work.counts[: len(seeds)])
             factors = self._balancing_factors(work.counts[0]) if self.recipe.balances_classes else self.factors
             if factors is not None:
-                work.has_factors, work.factors = True, factors
+                work.has_factors, work.factors = True, frozen(factors, np.float64)
             work.frontier.splits_left = (self.recipe.max_leaves or 1) - 1
         while (outcome := grow_seeds(work)) != GROWN:
             if outcome == CANCELLED:

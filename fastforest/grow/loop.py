@@ -1,64 +1,16 @@
 """The loop that grows a tree. It is compiled once, and calls the criterion and the search by their addresses."""
 
-import math
-
-import numpy as np
-
-from fastforest.grow.criteria.base import Criterion
-from fastforest.grow.frontier import DEPTH, LAST_RETIRED, N_FIELDS, N_ROWS, NUMBER, SEED, START, Frontier
-from fastforest.grow.matrix import Matrix, between
-from fastforest.grow.node import Draft, Limits, Node
+from fastforest.grow.drafting import record_leaf, record_single_row, record_test, set_last_midpoints
+from fastforest.grow.frontier import DEPTH, LAST_RETIRED, N_FIELDS, N_ROWS, NUMBER, SEED, START
 from fastforest.grow.partition import partition
-from fastforest.grow.search.features import Splitter
-from fastforest.grow.shelf import Shelf
+from fastforest.grow.workspace import Workspace
 from fastforest.jit.decorators import helper, lean_kernel
-from fastforest.jit.pointers import Pointer, ahead, is_raised, value_at
+from fastforest.jit.pointers import Pointer, ahead, is_raised
 from fastforest.jit.random import branch_seed
-from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record
 
 GROWN, CANCELLED, OUT_OF_ROOM, SHELF_FULL, PAUSED = range(5)
 _GROWTH_STREAM = 1 << 31  # This sets the draws of features apart from those of the bootstrap.
-MIDPOINT_LAG = 4  # A midpoint takes two reads far into X, so it is set this many splits later, when they have arrived.
 LEAST_SHARED = 512  # Fewer rows are not worth handing to another thread.
-
-
-class Workspace(Record):
-    """All that one thread needs to grow tree after tree."""
-
-    limits: Limits
-    criterion: Criterion
-    splitter: Splitter
-    frontier: Frontier
-    node: Node
-    draft: Draft
-    shelf: Shelf
-    matrix: Matrix
-    help_waits: Bytes  # Another thread raises this flag while it has nothing to do: see `grow.crew`.
-
-    seeds: Int64s
-    n_seeds: int
-    n_grown: int
-    is_growing: bool  # whether the draft holds a tree that is not yet on the shelf
-
-    # A tree's sample: each row of the table weighs its count times its factor, or its count if there are none.
-    n_table_rows: int
-    counts: Int32s  # seed after seed
-    has_factors: bool
-    factors: Floats
-    table_targets: Floats
-    min_leaf_share: float
-    min_impurity_decrease: float
-    parts_pairs: bool  # whether any split of two rows with different targets is as good as any other
-
-    # Each node owns one stretch of these, which its split divides between its children.
-    rows: Int32s
-    weights: Floats
-    targets: Floats
-    spare: Floats  # The partition borrows the memory of the search's keys, which it no longer needs.
-
-    # These are the bounds of each node's prediction, under monotonic constraints.
-    lower: Floats
-    upper: Floats
 
 
 @lean_kernel
@@ -89,7 +41,7 @@ def _grow_pending(work: Workspace) -> int:
         pending = ahead(frontier.stack, frontier.top)
         start, node_seed = pending[START], pending[SEED]
         if (pending[N_ROWS] == 1) & (not work.criterion.stores_nodes):
-            _record_single_row(work, pending[NUMBER], start)
+            record_single_row(work, pending[NUMBER], start)
             continue
         node.depth, node.random[0] = pending[DEPTH], node_seed
         if (pending[N_ROWS] == 2) & work.parts_pairs and _part_pair(work, pending):
@@ -110,14 +62,10 @@ def _grow_pending(work: Workspace) -> int:
                 elif node.n >= LEAST_SHARED and is_raised(work.help_waits):
                     return PAUSED
                 continue
-        draft.child[node.number] = ~draft.n_leaves
-        draft.n_samples[draft.n_leaves], draft.weight[draft.n_leaves] = node.n, node.weight
-        work.criterion.record_leaf(node, draft)
-        draft.n_leaves += 1
+        record_leaf(work)
     if is_raised(limits.cancelled):  # The last search may have stopped halfway.
         return CANCELLED
-    for lag in range(MIDPOINT_LAG):
-        _set_midpoint(draft, work.matrix, draft.n_splits - 1 - lag)
+    set_last_midpoints(work)
     return GROWN
 
 
@@ -148,18 +96,6 @@ def _take_sample(work: Workspace) -> int:
 
 
 @helper
-def _record_single_row(work: Workspace, number: int, start: int) -> None:
-    """Up to half of all nodes hold one row, and such a leaf is the same for every criterion."""
-    draft, leaf, weight, target = work.draft, work.draft.n_leaves, work.weights[start], work.targets[start]
-    draft.child[number], draft.n_samples[leaf], draft.weight[leaf], draft.n_leaves = ~leaf, 1, weight, leaf + 1
-    if work.criterion.has_classes:
-        entry = draft.start[leaf]
-        draft.column[entry], draft.value[entry], draft.start[leaf + 1] = target, weight, entry + 1
-    else:
-        draft.value[leaf], draft.impurity[leaf] = target, 0.0
-
-
-@helper
 def _part_pair(work: Workspace, pending: Pointer) -> bool:
     """Up to a third of all splits part two rows, and those need no scores. Returns whether the node was split."""
     node, split, start = work.node, work.splitter.split, pending[START]
@@ -171,9 +107,9 @@ def _part_pair(work: Workspace, pending: Pointer) -> bool:
     below, above = start + split.keys[0], start + 1 - split.keys[0]
     split.below_row, split.above_row = work.rows[below], work.rows[above]
     split.left_weight, node.weight = work.weights[below], work.weights[below] + work.weights[above]
-    left = _record_test(work)
-    _record_single_row(work, left, below)
-    _record_single_row(work, left + 1, above)
+    left = record_test(work)
+    record_single_row(work, left, below)
+    record_single_row(work, left + 1, above)
     return True
 
 
@@ -195,32 +131,12 @@ def _split(work: Workspace, start: int, seed: int) -> None:
     n_left, to_left, to_right = partition(node, split, work.spare)
     for number in range(splitter.n_kinds):
         splitter.kinds[number].record(split, draft)
-    left = _record_test(work)
+    left = record_test(work)
     n_right, depth, retired = node.n - n_left, node.depth + 1, splitter.draws.last_retired
     work.frontier.push(left + 1, start + to_right, n_right, depth, branch_seed(seed, 2), retired)
     work.frontier.push(left, start + to_left, n_left, depth, branch_seed(seed, 1), retired)
     if work.limits.is_constrained:
         _bound_children(work, left, start + to_left, n_left, start + to_right, n_right)
-
-
-@helper
-def _record_test(work: Workspace) -> int:
-    """Write the node's split to the draft, and return the number of its left child."""
-    node, split, draft, test = work.node, work.splitter.split, work.draft, work.draft.n_splits
-    draft.n_splits += 1
-    draft.child[node.number] = left = 2 * test + 1
-    draft.feature[test] = split.feature
-    draft.threshold[test] = math.inf if split.above_key == split.missing_key else split.threshold
-    _set_midpoint(draft, work.matrix, test - MIDPOINT_LAG)
-    neighbours = ahead(draft.neighbours, 2 * (test % MIDPOINT_LAG))
-    neighbours[0], neighbours[1] = split.below_row, split.above_row
-    work.matrix.prefetch(split.below_row, split.feature)
-    work.matrix.prefetch(split.above_row, split.feature)
-    if split.missing_key < 0:  # The node saw no missing value, so any later one follows the heavier child.
-        draft.missing_left[test] = 2 * split.left_weight > node.weight
-    else:
-        draft.missing_left[test] = split.missing_key <= split.key
-    return left
 
 
 @helper
@@ -235,11 +151,3 @@ def _bound_children(work: Workspace, left: int, left_start: int, n_left: int, ri
         _summarise(work, left + 1, right_start, n_right)
         middle = min(max(left_value / 2 + node.value / 2, node.lower), node.upper)
         work.upper[left + (sign < 0)] = work.lower[left + (sign > 0)] = middle
-
-
-@helper
-def _set_midpoint(draft: Draft, matrix: Matrix, test: int) -> None:
-    if test >= 0 and np.isnan(draft.threshold[test]):
-        below = value_at(matrix, draft.neighbours[2 * (test % MIDPOINT_LAG)], draft.feature[test])
-        above = value_at(matrix, draft.neighbours[2 * (test % MIDPOINT_LAG) + 1], draft.feature[test])
-        draft.threshold[test] = between(below, above, 0.5)
