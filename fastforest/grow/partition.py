@@ -28,6 +28,7 @@ from fastforest.jit.lanes import (
 )
 from fastforest.jit.pointers import Pointer, ahead, choose
 
+Group = tuple[Lanes, Lanes, Lanes]  # `LANES` rows, their weights and their targets
 _ALL_LANES = (1 << LANES) - 1
 
 
@@ -53,23 +54,28 @@ def partition(node: Node, split: Split, spare: Pointer) -> tuple[int, int, int]:
     above_keys, above_rows = where(is_row & (keys > cut), keys, HIGHEST_KEY), rows
     staying = (lane_bits(keys <= cut) ^ flip) & lane_bits(is_row)
     front = count_lanes(staying)
+    stayers = _read(own, 0, chosen_first(staying))  # The others follow them, so a small node needs nothing more.
     if n > LANES:
-        _copy_some(own, 0, chosen_first(staying ^ _ALL_LANES), waiting, 0, is_row)
-    _copy_some(own, 0, chosen_first(staying), own, 0, is_row)
+        _write_some(_read(own, 0, chosen_first(staying ^ _ALL_LANES)), waiting, 0, is_row)
+    _write_some(stayers, own, 0, is_row)
     if n > LANES:
+        n_waiting = n_first - front
         for group in range((n - 1) // LANES):
             i = n_first + group * LANES
             keys, rows = load(split.keys, i), load(node.rows, i)
             staying = lane_bits(keys <= cut) ^ flip
-            _copy(own, i, chosen_first(staying ^ _ALL_LANES), waiting, i - front)
-            _copy(own, i, chosen_first(staying), own, front)
-            front += count_lanes(staying)
+            leaving = staying ^ _ALL_LANES
+            stayers, leavers = _read(own, i, chosen_first(staying)), _read(own, i, chosen_first(leaving))
+            _write(stayers, own, front)
+            _write(leavers, waiting, n_waiting)
+            front, n_waiting = front + count_lanes(staying), n_waiting + count_lanes(leaving)
             left_keys, right_keys = where(keys <= cut, keys, -1), where(keys <= cut, HIGHEST_KEY, keys)
             below_rows, below_keys = where(left_keys > below_keys, rows, below_rows), maximum(left_keys, below_keys)
             above_rows, above_keys = where(right_keys < above_keys, rows, above_rows), minimum(right_keys, above_keys)
-        for group in range((n - front + LANES - 1) // LANES):
+        for group in range((n_waiting + LANES - 1) // LANES):
             i = group * LANES
-            _copy_some(waiting, i, lane_numbers(), own, front + i, lane_numbers() < n - front - i)
+            leavers = load(waiting.rows, i), load(waiting.weights, i), load(waiting.targets, i)
+            _write_some(leavers, own, front + i, lane_numbers() < n_waiting - i)
     split.below_key, split.above_key = largest(below_keys), smallest(above_keys)
     split.below_row = pick(below_rows, first_lane(lane_bits(below_keys == split.below_key)))
     split.above_row = pick(above_rows, first_lane(lane_bits(above_keys == split.above_key)))
@@ -77,16 +83,21 @@ def partition(node: Node, split: Split, spare: Pointer) -> tuple[int, int, int]:
 
 
 @helper
-def _copy(source: _Bag, start: int, order: Lanes, target: _Bag, at: int) -> None:
-    """Copy a whole group in a new order. Later groups write over the rows that do not belong there."""
-    store(target.rows, at, gather_near(source.rows, start, order))
-    store(target.weights, at, gather_near(source.weights, start, order))
-    store(target.targets, at, gather_near(source.targets, start, order))
+def _read(bag: _Bag, at: int, order: Lanes) -> Group:
+    return gather_near(bag.rows, at, order), gather_near(bag.weights, at, order), gather_near(bag.targets, at, order)
 
 
 @helper
-def _copy_some(source: _Bag, start: int, order: Lanes, target: _Bag, at: int, is_row: Lanes) -> None:
-    """The same, but what lies past the last row is kept, since it is still needed."""
-    store(target.rows, at, where(is_row, gather_near(source.rows, start, order), load(target.rows, at)))
-    store(target.weights, at, where(is_row, gather_near(source.weights, start, order), load(target.weights, at)))
-    store(target.targets, at, where(is_row, gather_near(source.targets, start, order), load(target.targets, at)))
+def _write(group: Group, bag: _Bag, at: int) -> None:
+    """Write a whole group. Later groups write over the rows that do not belong there."""
+    store(bag.rows, at, group[0])
+    store(bag.weights, at, group[1])
+    store(bag.targets, at, group[2])
+
+
+@helper
+def _write_some(group: Group, bag: _Bag, at: int, is_row: Lanes) -> None:
+    """What lies past the last row is kept, since it is still needed."""
+    store(bag.rows, at, where(is_row, group[0], load(bag.rows, at)))
+    store(bag.weights, at, where(is_row, group[1], load(bag.weights, at)))
+    store(bag.targets, at, where(is_row, group[2], load(bag.targets, at)))

@@ -1,8 +1,5 @@
 """Takes finished trees out of the draft without the GIL, so that one call of the loop can grow several."""
 
-from collections.abc import Iterable
-from itertools import repeat
-
 import numpy as np
 
 from fastforest.grow.criteria.base import Criterion
@@ -17,7 +14,7 @@ from fastforest.tree.fields import Leaves, Tests
 _IN_DRAFT = ("child", *Tests._fields, *Leaves._fields)
 _EMPTY = (NO_TESTS.feature, *NO_TESTS, *NO_LEAVES, NO_LEAVES.value, NO_LEAVES.impurity)
 _ITEM_BYTES = np.array([array.itemsize for array in _EMPTY], np.int64)
-N_ARRAYS = len(_EMPTY)
+N_ARRAYS, _N_TESTS, _DTYPES = len(_EMPTY), len(Tests._fields), {array.dtype for array in _EMPTY}
 _SPARE = 1.04  # Trees of one forest differ in size by a few per cent.
 
 
@@ -34,10 +31,10 @@ class Shelf(Record):
     n_used: int
     n_wanted: int  # the bytes of the last tree that was offered
     n_trees: int
-    spans: Int64s  # for each tree and array: its first element in `room`, and the one past its last
+    spans: Int64s  # for each tree: the first element in `room` of each array, and then the one past the last of each
 
     def __init__(self, draft: Draft, criterion: Criterion, most_trees: int) -> None:
-        spans = np.empty((most_trees, N_ARRAYS, 2), np.int64)
+        spans = np.empty((most_trees, 2, N_ARRAYS), np.int64)
         super().__init__(draft=draft, criterion=criterion, item_bytes=_ITEM_BYTES, spans=spans)
         self.values_per_node = criterion.n_outputs * criterion.width
         self.find_sources()
@@ -69,15 +66,15 @@ class Shelf(Record):
         )
         end = self.n_used
         for array in range(N_ARRAYS):
-            spans[2 * array] = first = end // self.item_bytes[array]
-            spans[2 * array + 1] = first + lengths[array]
+            spans[array] = first = end // self.item_bytes[array]
+            spans[N_ARRAYS + array] = first + lengths[array]
             end += lengths[array] * self.item_bytes[array] + 7 & -8
         self.n_wanted = end - self.n_used
         if self.n_wanted > self.n_free:
             return False
         for array in range(N_ARRAYS):
             size = self.item_bytes[array]
-            copy_bytes(self.sources[array], self.room, spans[2 * array] * size, lengths[array] * size)
+            copy_bytes(self.sources[array], self.room, spans[array] * size, lengths[array] * size)
         self.n_used, self.n_free, self.n_trees = end, self.n_free - self.n_wanted, self.n_trees + 1
         return True
 
@@ -86,14 +83,13 @@ class Shelf(Record):
         n_trees, criterion, self.n_trees = self.n_trees, self.criterion, 0
         if not n_trees:
             return []
-        child, *arrays, values, impurities = map(self._views, _EMPTY, self.spans[:n_trees].swapaxes(0, 1).tolist())
-        tests, leaves = map(Tests, *arrays[: len(Tests._fields)]), map(Leaves, *arrays[len(Tests._fields) :])
-        if not criterion.stores_nodes:
-            return list(map(Compact, child, tests, leaves, repeat(criterion.measure)))
-        values = (each.reshape(-1, criterion.n_outputs, criterion.width) for each in values)
-        return list(map(Compact, child, tests, leaves, repeat("stored"), values, impurities))
-
-    def _views(self, empty: np.ndarray, spans: list[list[int]]) -> Iterable[np.ndarray]:
-        """One array of each tree."""
-        elements = self.room.view(empty.dtype)
-        return [elements[first:stop] if first < stop else empty for first, stop in spans]
+        typed, trees = {dtype: self.room.view(dtype) for dtype in _DTYPES}, []
+        views = [typed[empty.dtype] for empty in _EMPTY]
+        for firsts, stops in self.spans[:n_trees].tolist():
+            each = zip(views, firsts, stops, _EMPTY, strict=True)
+            child, *arrays, value, impurity = [view[a:b] if a < b else empty for view, a, b, empty in each]
+            tests, leaves = Tests._make(arrays[:_N_TESTS]), Leaves._make(arrays[_N_TESTS:])
+            if len(value):
+                value = value.reshape(len(child), criterion.n_outputs, -1)
+            trees.append(Compact(child, tests, leaves, "stored" if len(value) else criterion.measure, value, impurity))
+        return trees
