@@ -1,4 +1,4 @@
-"""Columns to ranks.
+"""The kernels with which `data.ranks` turns columns into ranks.
 
 A word is a code or a rank in its high bits, and a row's number in its low `row_bits`.
 """

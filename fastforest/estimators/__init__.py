@@ -1,1 +1,1 @@
-"""Parameters, the scikit-learn protocol, sampling, parallel work and voting."""
+"""Parameters, the scikit-learn protocol, sampling and parallel work."""

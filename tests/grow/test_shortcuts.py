@@ -5,7 +5,7 @@ import pytest
 
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from fastforest.grow import grower
-from fastforest.grow.search.cuts import SWEPT_ROWS
+from fastforest.grow.search.histogram import SWEPT_ROWS
 from tests.grow.test_crew import LEVELS, make_table, trees_as_bytes
 
 FORESTS = {

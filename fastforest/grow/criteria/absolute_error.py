@@ -10,8 +10,9 @@ from fastforest.grow.criteria.base import Criterion, Problem
 from fastforest.grow.criteria.misclassification import TIE_BREAK
 from fastforest.grow.node import ROUNDING, Node
 from fastforest.grow.search.block import Block
+from fastforest.grow.search.network import NETWORK_ROWS, sort_lanes
 from fastforest.grow.search.restrictions import leaves_enough
-from fastforest.grow.search.sorting import DIGIT_BITS, NETWORK_ROWS, POSITION, sort_lanes, sort_words
+from fastforest.grow.search.sorting import DIGIT_BITS, POSITION, sort_words
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import LANES, lane_mask, largest, pick, where
 from fastforest.jit.pointers import Pointer, ahead, bit_length, is_raised

@@ -8,8 +8,8 @@ from fastforest.grow.criteria.base import Problem, padded
 from fastforest.grow.criteria.flags import Flags
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Draft, Node
-from fastforest.grow.search.cuts import Bucket, Layout, buckets_of
-from fastforest.grow.search.sorting import by_position
+from fastforest.grow.search.histogram import Bucket, Layout, buckets_of
+from fastforest.grow.search.network import by_position
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import (
     LANES,
@@ -57,7 +57,7 @@ class ClassSums(SumsCriterion):
     label_of_class: Int32s  # This holds -1 between two nodes.
     codes: Floats
     tick: float  # the unit of weight in a histogram
-    per_tick: float
+    ticks_per_weight: float
     has_flags: bool  # whether there are several outputs, of two classes each
     flags: Flags
 
@@ -247,8 +247,9 @@ class ClassSums(SumsCriterion):
     def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: Layout) -> None:
         """Weights are added as whole ticks, for speed. Ticks are finer than the rounding of the node's weight."""
         weight = max(node.weight, 1e-280)
-        self.per_tick = pick(scale_near(floats(2.0**61), floats(weight))[1], 0) / weight  # This is a power of two.
-        self.tick = 1 / self.per_tick
+        _, n_ticks = scale_near(floats(2.0**61), floats(weight))
+        self.ticks_per_weight = pick(n_ticks, 0) / weight  # This is a power of two, so whole weights stay exact.
+        self.tick = 1 / self.ticks_per_weight
         for output in range(self.n_mixed):
             labels = ahead(self.labels, output * self.stride)
             for pair in range(node.n // 2):
@@ -259,7 +260,7 @@ class ClassSums(SumsCriterion):
 
     def _addition(self, node: Node, keys: Pointer, cells: Pointer, layout: Layout, labels: Pointer, i: int) -> Any:
         places = buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + layout.lanes
-        return ahead(cells, labels[i] * LANES), places, (int(node.weights[i] * self.per_tick),)
+        return ahead(cells, labels[i] * LANES), places, (int(node.weights[i] * self.ticks_per_weight),)
 
     def accumulate(self, before: Pointer, cells: Pointer) -> Lanes:
         """Turn a bucket's cells into the sums up to its end. Returns its weight."""

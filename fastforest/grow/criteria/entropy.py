@@ -5,7 +5,7 @@ import math
 from fastforest.grow.criteria.class_sums import ClassSums
 from fastforest.grow.criteria.divergence import cut_divergence, most_divergence
 from fastforest.grow.node import ROUNDING, Node
-from fastforest.grow.search.cuts import Bucket
+from fastforest.grow.search.histogram import Bucket
 from fastforest.jit.lanes import Lanes, floats, maximum
 from fastforest.jit.pointers import Pointer
 

@@ -7,8 +7,8 @@ import numpy as np
 from fastforest.grow.criteria.base import Criterion, Problem, padded
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Node
-from fastforest.grow.search.cuts import Bucket, Layout, buckets_of
-from fastforest.grow.search.sorting import by_position
+from fastforest.grow.search.histogram import Bucket, Layout, buckets_of
+from fastforest.grow.search.network import by_position
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import (
     LANES,

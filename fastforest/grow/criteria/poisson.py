@@ -8,7 +8,7 @@ from fastforest.grow.criteria.base import Problem
 from fastforest.grow.criteria.divergence import cut_divergence, divergence, most_divergence
 from fastforest.grow.criteria.number_sums import ROWS, NumberSums, load_rows
 from fastforest.grow.node import NO_SCORE, ROUNDING, Node
-from fastforest.grow.search.cuts import Bucket
+from fastforest.grow.search.histogram import Bucket
 from fastforest.jit.lanes import (
     LANES,
     Lanes,

@@ -14,7 +14,8 @@ from typing import ClassVar
 
 from fastforest.grow.criteria.base import Criterion
 from fastforest.grow.node import ROUNDING, Node
-from fastforest.grow.search.cuts import Bucket, search_lanes
+from fastforest.grow.search.cuts import search_lanes
+from fastforest.grow.search.histogram import Bucket
 from fastforest.grow.search.runs import search_runs
 from fastforest.jit.lanes import LANES, Lanes, floats, load, maximum, minimum, store
 from fastforest.jit.pointers import Pointer

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastforest.grow.node import HIGHEST_KEY, Limits
-from fastforest.grow.search.sorting import NETWORK_ROWS, Column, Networks, by_position
+from fastforest.grow.search.network import NETWORK_ROWS, Networks, by_position
+from fastforest.grow.search.sorting import Column
 from fastforest.jit.lanes import LANES, Lanes, gather, ints, lane_numbers, load, maximum, minimum, store, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_zeros
@@ -48,7 +49,7 @@ class Block(Record):
     best_weights: Floats  # on the left
     merits: Floats
 
-    words: Int32s  # rows of lanes: keys with their positions, to be sorted
+    words: Int32s  # rows of lanes: keys with their positions, to be sorted. Other steps borrow it for a moment.
     promising: Int32s  # a bit for each bucket of one lane
     sums: Floats  # rows of lanes: the criterion's sums on the left of a cut
     cells: Floats  # rows of lanes: the histogram

@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 
-from fastforest.grow.search.sorting import by_position
+from fastforest.grow.search.network import by_position
 from fastforest.grow.search.urn import Urn
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES, ints, load, minimum, store, where

@@ -1,0 +1,253 @@
+"""The exact search of a large node.
+
+It scores the cuts at the edges of a histogram's buckets. Then it looks inside only those buckets whose upper bound says
+that they could hold a better cut.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from fastforest.grow.node import NO_SCORE, Node
+from fastforest.grow.search.block import MAX_BUCKETS, Block
+from fastforest.grow.search.network import by_position
+from fastforest.grow.search.offers import Cuts, keep_better, no_cuts, offer
+from fastforest.grow.search.restrictions import leaves_enough, may_be_allowed
+from fastforest.grow.search.runs import Run, scan_run, score_staged
+from fastforest.grow.search.sorting import sort_keys
+from fastforest.jit.decorators import helper
+from fastforest.jit.lanes import (
+    LANES,
+    Lanes,
+    add_at,
+    bit_lengths,
+    chosen_first,
+    count_lanes,
+    first_lane,
+    floats,
+    gather_near,
+    ints,
+    lane_bits,
+    lane_mask,
+    lane_numbers,
+    largest,
+    load,
+    maximum,
+    pick,
+    store,
+    where,
+)
+from fastforest.jit.pointers import Pointer, ahead, bit_length
+
+SWEPT_ROWS = 1 << 17  # A larger node sorts an eighth of its buckets at a time, which bounds the memory for that.
+ROWS_PER_COPIED_CELL = 4  # With more rows than this, a second copy of the histogram pays for itself.
+
+
+class Grid(NamedTuple):
+    """A key's bucket is `(key - block.low) >> shift`."""
+
+    shift: Lanes
+    last: Lanes  # the bucket of the highest key
+    n_buckets: int
+
+
+class Layout(NamedTuple):
+    """How a histogram is filled. The active lanes come first here, so that the others cost nothing."""
+
+    lanes: Lanes  # the block's lane for each of these
+    n_lanes: int
+    stride: int  # of the keys
+    low: Lanes
+    shift: Lanes
+    second_copy: int  # Every other row is added this many cells further on, since a sum of floats is slow.
+
+
+@helper
+def buckets_of(keys: Pointer, position: int, layout: Layout) -> Lanes:
+    return (gather_near(keys, position * layout.stride, layout.lanes) - layout.low) >> layout.shift
+
+
+class Bucket(NamedTuple):
+    """The sums and the weights on the left of a bucket's two edges."""
+
+    sums_before: Pointer
+    sums_after: Pointer
+    weight_before: Lanes
+    weight_after: Lanes
+
+
+@helper
+def search_histogram(criterion: Any, node: Node, block: Block, spans: Lanes, has_few_keys: bool) -> None:
+    """`spans` are the ranges of the active lanes' keys. With few keys, each gets a bucket of its own."""
+    bucket_bits = 31 if has_few_keys else _count_bucket_bits(criterion, node.n, block)
+    # Lanes that are not searched get a shift that puts their keys in the first buckets.
+    shift = where(lane_mask(block.active), maximum(bit_lengths(spans) - bucket_bits, 0), 31)
+    grid = Grid(shift, spans >> shift, largest(spans >> shift) + 1)
+    keep_better(block, _search_edges(criterion, node, block, grid))
+    if largest(spans) >> bucket_bits:
+        _search_inside_buckets(criterion, node, block, grid)
+
+
+@helper
+def _count_bucket_bits(criterion: Any, n: int, block: Block) -> int:
+    """Each bucket costs a score, and each row of a promising one a sort. The sum is least near the root of the rows."""
+    balance = math.sqrt(n * max(128 / (criterion.ROWS_PER_BUCKET * criterion.n_channels), 16))
+    wanted = max(min(n // criterion.ROWS_PER_BUCKET, int(balance)), 4)
+    return bit_length(min(wanted, MAX_BUCKETS, block.n_cells // criterion.cells_per_bucket - 1)) - 1
+
+
+@helper
+def _sums_before(criterion: Any, block: Block, bucket: int) -> Pointer:
+    """The histogram starts with an empty bucket, so that the first has sums before it too."""
+    return ahead(block.cells, bucket * criterion.cells_per_bucket * LANES)
+
+
+@helper
+def _fill_histogram(criterion: Any, node: Node, block: Block, grid: Grid) -> None:
+    n_rows = (grid.n_buckets + 1) * criterion.cells_per_bucket
+    second_copy = n_rows * ((node.n > ROWS_PER_COPIED_CELL * n_rows) & (2 * n_rows <= block.n_cells))
+    second_copy *= criterion.ADDS_FLOATS
+    for row in range(n_rows + second_copy):
+        store(block.cells, row * LANES, floats(0.0))
+    lanes = chosen_first(block.active)
+    store(block.words, 0, block.low)
+    store(block.words, LANES, grid.shift)
+    low, shift = gather_near(block.words, 0, lanes), gather_near(block.words, LANES, lanes)
+    layout = Layout(lanes, count_lanes(block.active), block.stride, low, shift, second_copy * LANES)
+    criterion.fill_histogram(node, block.keys, _sums_before(criterion, block, 1), layout)
+    for row in range(second_copy):
+        total = load(block.cells, row * LANES) + load(block.cells, (second_copy + row) * LANES)
+        store(block.cells, row * LANES, total)
+
+
+@helper
+def _search_edges(criterion: Any, node: Node, block: Block, grid: Grid) -> Cuts:
+    """Fill the histogram, turn it into running sums, and score the cut after each bucket."""
+    _fill_histogram(criterion, node, block, grid)
+    if block.limits.min_leaf_rows > 1:
+        _count_rows(node, block, grid)
+    best, left_weights = no_cuts(), floats(0.0)
+    store(block.left_weights, 0, left_weights)
+    for bucket in range(grid.n_buckets):
+        sums = _sums_before(criterion, block, bucket + 1)
+        left_weights += criterion.accumulate(_sums_before(criterion, block, bucket), sums)
+        store(block.left_weights, (bucket + 1) * LANES, left_weights)
+        valid = grid.last > bucket
+        if block.limits.min_leaf_rows > 1:
+            valid &= leaves_enough(load(block.left_rows, (bucket + 1) * LANES), node.n, block.limits.min_leaf_rows)
+        last_keys = block.low + (ints(bucket + 1) << grid.shift) - 1
+        best = offer(best, criterion, node, block, valid, last_keys, sums, left_weights)
+    return best
+
+
+@helper
+def _count_rows(node: Node, block: Block, grid: Grid) -> None:
+    """Fill `block.left_rows` with the rows before each bucket."""
+    counts, running = block.left_rows, floats(0.0)
+    for bucket in range(grid.n_buckets + 1):
+        store(counts, bucket * LANES, running)
+    for i in range(node.n):
+        buckets = (load(block.keys, i * block.stride) - block.low) >> grid.shift
+        add_at(bit_length(block.active), ((counts, (buckets + 1) * LANES + lane_numbers(), (1.0,)),))
+    for bucket in range(grid.n_buckets + 1):
+        running += load(counts, bucket * LANES)
+        store(counts, bucket * LANES, running)
+
+
+@helper
+def _mark_promising(criterion: Any, node: Node, block: Block, grid: Grid) -> int:
+    """Set `block.words[bucket]` to the bits of the lanes where it could hold the best cut. Returns all such bits."""
+    to_beat = load(block.best_scores, 0)
+    if not criterion.compares_ratios:  # A lane's best cut matters only if it beats those of all other lanes.
+        merits = where(lane_mask(block.active), to_beat * block.discounts, NO_SCORE)
+        to_beat = max(largest(merits), block.to_beat, 0.0) / block.discounts
+    to_beat, wide, every_lane = maximum(to_beat, 0.0), block.active & lane_bits(grid.shift > 0), 0
+    for number in range(grid.n_buckets):
+        bucket = Bucket(
+            _sums_before(criterion, block, number),
+            _sums_before(criterion, block, number + 1),
+            load(block.left_weights, number * LANES),
+            load(block.left_weights, (number + 1) * LANES),
+        )
+        is_promising = criterion.may_beat(node, bucket, to_beat)
+        if block.is_restricted:
+            is_promising &= may_be_allowed(criterion, node, block.limits, block.signs, bucket)
+        block.words[number] = lanes = lane_bits(is_promising & (grid.last >= number)) & wide
+        every_lane |= lanes
+    return every_lane
+
+
+@helper
+def _choose_buckets(block: Block, lane: int, n_words: int, first: int, stop: int) -> bool:
+    """Set a lane's bits in `block.promising`, from word `first` to word `stop`. Returns whether there is one.
+
+    As bits, the marks are few enough to be looked up in registers.
+    """
+    every_bit = 0
+    for word in range(n_words):
+        bits = 0
+        for bit in range(0, 32, LANES):
+            bits |= lane_bits(load(block.words, 32 * word + bit) >> lane & 1 != 0) << bit
+        block.promising[word] = bits = bits * (first <= word < stop)
+        every_bit |= bits
+    return every_bit != 0
+
+
+@helper
+def _sort_promising(node: Node, block: Block, lane: int, shift: int, n_words: int) -> int:
+    """Put the rows of a lane's promising buckets in `block.column`, in order, and return their number.
+
+    Missing values and zeros pile up at the ends. The lowest key needs no sorting, and no cut comes after the highest.
+    """
+    values, positions = block.column.values, block.column.positions
+    keys, promising = ahead(block.keys, lane), block.promising
+    low, high, count, n_lowest = pick(block.low, lane), pick(block.high, lane), 0, 0
+    for group in range((node.n + LANES - 1) // LANES):
+        at = group * LANES
+        own = where(lane_numbers() < node.n - at, block.lane_keys(lane, at), high)
+        buckets = own - low >> shift
+        chosen = lane_bits((by_position(promising, buckets >> 5, n_words) >> (buckets & 31) & 1 != 0) & (own != high))
+        store(positions, count, chosen_first(chosen) + at)
+        count += count_lanes(chosen)
+    for i in range(count if promising[0] & 1 else 0):
+        position = positions[i]
+        positions[i], positions[n_lowest] = positions[n_lowest], position
+        n_lowest += keys[position * block.stride] == low
+    for i in range(count):
+        values[i] = keys[positions[i] * block.stride]
+    sort_keys(block.column, n_lowest, count - n_lowest)
+    return count
+
+
+@helper
+def _search_inside_buckets(criterion: Any, node: Node, block: Block, grid: Grid) -> None:
+    lanes_left, n_words = _mark_promising(criterion, node, block, grid), (grid.n_buckets + 31) // 32
+    step = n_words if node.n < SWEPT_ROWS else (n_words + 7) // 8
+    while lanes_left:
+        lane = first_lane(lanes_left)
+        lanes_left &= lanes_left - 1
+        first = 0
+        while first < n_words:
+            if _choose_buckets(block, lane, n_words, first, first + step):
+                count = _sort_promising(node, block, lane, pick(grid.shift, lane), n_words)
+                _scan_promising(criterion, node, block, grid, lane, count)
+            first += step
+    score_staged(criterion, node, block)
+
+
+@helper
+def _scan_promising(criterion: Any, node: Node, block: Block, grid: Grid, lane: int, count: int) -> None:
+    values, low, shift, first = block.column.values, pick(block.low, lane), pick(grid.shift, lane), 0
+    while first < count:
+        # A run goes through neighbouring buckets, starting from the sums before the first of them.
+        bucket = end = int(values[first]) - low >> shift
+        while end < grid.n_buckets and block.words[end] >> lane & 1:
+            end += 1
+        stop = first + 1
+        while stop < count and values[stop] < low + (end << shift):
+            stop += 1
+        at = bucket * LANES + lane
+        n_before = int(block.left_rows[at]) if block.limits.min_leaf_rows > 1 else 0
+        run = Run(first, stop, lane, pick(block.signs, lane), float(pick(block.lowest_cut, lane)))
+        sums = ahead(_sums_before(criterion, block, bucket), lane)
+        scan_run(criterion, node, block, block.column, run, sums, block.left_weights[at], n_before)
+        first = stop

@@ -1,0 +1,55 @@
+"""Scores a cut in each lane, and keeps each lane's best."""
+
+from typing import Any, NamedTuple
+
+from fastforest.grow.node import NO_SCORE, Node
+from fastforest.grow.search.block import Block
+from fastforest.grow.search.restrictions import is_allowed
+from fastforest.jit.decorators import helper
+from fastforest.jit.lanes import (
+    Lanes,
+    floats,
+    ints,
+    lane_mask,
+    load,
+    maximum,
+    store,
+    where,
+)
+from fastforest.jit.pointers import Pointer
+
+
+class Cuts(NamedTuple):
+    """One cut in each lane. Keys up to `keys` go left."""
+
+    scores: Lanes
+    keys: Lanes
+    left_weights: Lanes
+
+
+@helper
+def no_cuts() -> Cuts:
+    return Cuts(floats(NO_SCORE), ints(0), floats(0.0))
+
+
+@helper
+def offer(
+    best: Cuts, criterion: Any, node: Node, block: Block, valid: Lanes, keys: Lanes, sums: Pointer, weights: Lanes
+) -> Cuts:
+    """Judge a cut in each lane, by the sums and the weights on its left, and keep the valid ones that are better."""
+    if block.is_restricted:
+        valid &= (keys >= block.lowest_cut) & is_allowed(criterion, node, block.limits, block.signs, sums, weights)
+    scores = where(valid, criterion.score(node, sums, weights), NO_SCORE)
+    is_better = scores > best.scores
+    return Cuts(
+        maximum(scores, best.scores), where(is_better, keys, best.keys), where(is_better, weights, best.left_weights)
+    )
+
+
+@helper
+def keep_better(block: Block, cuts: Cuts) -> None:
+    """Put these cuts in `block.best_scores` and its fellows, in the active lanes where they are better."""
+    is_better = lane_mask(block.active) & (cuts.scores > load(block.best_scores, 0))
+    store(block.best_scores, 0, where(is_better, cuts.scores, load(block.best_scores, 0)))
+    store(block.best_keys, 0, where(is_better, floats(cuts.keys), load(block.best_keys, 0)))
+    store(block.best_weights, 0, where(is_better, cuts.left_weights, load(block.best_weights, 0)))
