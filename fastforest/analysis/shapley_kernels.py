@@ -18,7 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.jit.decorators import helper, lean_kernel
-from fastforest.jit.lanes import LANES, floats, load, maximum, store, where
+from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lanes import LANES, floats, maximum, where
 from fastforest.jit.pointers import Pointer, ahead, bare
 from fastforest.tree.route import Nodes, next_node
 

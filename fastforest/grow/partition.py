@@ -8,22 +8,19 @@ from typing import NamedTuple
 
 from fastforest.grow.node import HIGHEST_KEY, Node, Split
 from fastforest.jit.decorators import helper
+from fastforest.jit.lane_memory import chosen_first, gather_near, load, store
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
-    chosen_first,
     count_lanes,
     first_lane,
-    gather_near,
     lane_bits,
     lane_numbers,
     largest,
-    load,
     maximum,
     minimum,
     pick,
     smallest,
-    store,
     where,
 )
 from fastforest.jit.pointers import Pointer, ahead, choose

@@ -10,7 +10,7 @@ from fastforest.estimators.constraints import CLASS_CRITERIA
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.class_sums import ClassSums
 from fastforest.grow.criteria.divergence import divergence
-from fastforest.jit import lanes
+from fastforest.jit import lane_memory, lanes
 from fastforest.jit.decorators import lean_kernel
 
 
@@ -48,7 +48,7 @@ def test_a_new_criterion_is_one_class_and_one_line(monkeypatch, tmp_path):
 @lean_kernel
 def divergences(expected, excess, out):
     for start in range(0, len(out), lanes.LANES):
-        lanes.store(out, start, divergence(lanes.load(expected, start), lanes.load(excess, start)))
+        lane_memory.store(out, start, divergence(lane_memory.load(expected, start), lane_memory.load(excess, start)))
 
 
 def test_divergence_keeps_its_digits_however_small_it_is():

@@ -7,7 +7,8 @@ import numpy as np
 from fastforest.grow.node import Draft, Node
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.runs import Runs
-from fastforest.jit.lanes import LANES, gather, load, store
+from fastforest.jit.lane_memory import gather, load, store
+from fastforest.jit.lanes import LANES
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import Floats, Record, virtual
 

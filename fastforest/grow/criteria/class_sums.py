@@ -9,14 +9,12 @@ from fastforest.grow.criteria.flags import Flags
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Draft, Node
 from fastforest.grow.search.histogram import Bucket, Layout, buckets_of
-from fastforest.grow.search.network import by_position
 from fastforest.jit.decorators import helper
+from fastforest.jit.lane_memory import add_at, by_position, counted, load, store
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
-    add_at,
     count_lanes,
-    counted,
     first_lane,
     floats,
     ints,
@@ -24,10 +22,8 @@ from fastforest.jit.lanes import (
     lane_numbers,
     lane_sum,
     lane_union,
-    load,
     pick,
     scale_near,
-    store,
     where,
 )
 from fastforest.jit.pointers import Pointer, ahead

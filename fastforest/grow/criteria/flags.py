@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastforest.grow.node import Node
-from fastforest.jit.lanes import LANES, floats, ints, lane_numbers, load, store, where
+from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lanes import LANES, floats, ints, lane_numbers, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import Floats, Int32s, Record
 

@@ -9,7 +9,8 @@ from fastforest.grow.criteria.divergence import divergence
 from fastforest.grow.criteria.entropy import Entropy
 from fastforest.grow.node import NO_SCORE, ROUNDING, Node
 from fastforest.grow.search.block import Block
-from fastforest.jit.lanes import floats, load, maximum, minimum, store, where
+from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lanes import floats, maximum, minimum, where
 
 _NEARLY = 1 - 1e-12  # Equal gains may round to just below their average.
 

@@ -7,7 +7,8 @@ tree would peel off one row at a time.
 from fastforest.grow.criteria.class_sums import ClassSums
 from fastforest.grow.node import NO_SCORE, TIE, Node
 from fastforest.grow.search.histogram import Bucket
-from fastforest.jit.lanes import LANES, Lanes, floats, load, maximum
+from fastforest.jit.lane_memory import load
+from fastforest.jit.lanes import LANES, Lanes, floats, maximum
 from fastforest.jit.pointers import Pointer
 
 TIE_BREAK = 2.0**-36  # The gain of Gini counts for this little, which is still far more than rounding does.

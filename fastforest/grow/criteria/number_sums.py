@@ -8,21 +8,18 @@ from fastforest.grow.criteria.base import Criterion, Problem, padded
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Node
 from fastforest.grow.search.histogram import Bucket, Layout, buckets_of
-from fastforest.grow.search.network import by_position
 from fastforest.jit.decorators import helper
+from fastforest.jit.lane_memory import add_at, by_position, load, store
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
-    add_at,
     floats,
     lane_numbers,
     lane_sum,
     largest,
-    load,
     maximum,
     minimum,
     smallest,
-    store,
     unzip,
     where,
 )

@@ -17,7 +17,8 @@ from fastforest.grow.node import ROUNDING, Node
 from fastforest.grow.search.cuts import search_lanes
 from fastforest.grow.search.histogram import Bucket
 from fastforest.grow.search.runs import search_runs
-from fastforest.jit.lanes import LANES, Lanes, floats, load, maximum, minimum, store
+from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lanes import LANES, Lanes, floats, maximum, minimum
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.records import Floats
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from fastforest.grow.node import HIGHEST_KEY, Limits
-from fastforest.grow.search.network import NETWORK_ROWS, Networks, by_position
+from fastforest.grow.search.network import NETWORK_ROWS, Networks
 from fastforest.grow.search.sorting import Column
-from fastforest.jit.lanes import LANES, Lanes, gather, ints, lane_numbers, load, maximum, minimum, store, where
+from fastforest.jit.lane_memory import by_position, gather, load, store
+from fastforest.jit.lanes import LANES, Lanes, ints, lane_numbers, maximum, minimum, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_zeros
 

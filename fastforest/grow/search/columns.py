@@ -8,19 +8,8 @@ from fastforest.grow.node import HIGHEST_KEY, Node
 from fastforest.grow.search.block import Block, feature_table
 from fastforest.grow.search.sorting import rank_lane, sort_column
 from fastforest.jit.decorators import helper
-from fastforest.jit.lanes import (
-    LANES,
-    Lanes,
-    can_shuffle,
-    gather,
-    gather_bits,
-    ints,
-    maximum,
-    minimum,
-    pick,
-    store,
-    where,
-)
+from fastforest.jit.lane_memory import can_shuffle, gather, gather_bits, store
+from fastforest.jit.lanes import LANES, Lanes, ints, maximum, minimum, pick, where
 from fastforest.jit.pointers import Pointer, ahead, prefetch, value_at
 from fastforest.jit.records import Bytes, Int32s, Record, virtual
 

@@ -9,10 +9,11 @@ from typing import Any
 from fastforest.grow.node import NO_SCORE, TIE, Node
 from fastforest.grow.search.block import MAX_BUCKETS, Block
 from fastforest.grow.search.histogram import search_histogram
-from fastforest.grow.search.network import NETWORK_ROWS, by_position, sort_lanes
+from fastforest.grow.search.network import NETWORK_ROWS, sort_lanes
 from fastforest.grow.search.offers import Cuts, keep_better, no_cuts, offer
 from fastforest.grow.search.restrictions import leaves_enough
 from fastforest.jit.decorators import helper
+from fastforest.jit.lane_memory import by_position, load, store
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
@@ -24,9 +25,7 @@ from fastforest.jit.lanes import (
     lane_numbers,
     lane_sum,
     largest,
-    load,
     pick,
-    store,
     where,
 )
 from fastforest.jit.pointers import bit_length

@@ -9,10 +9,10 @@ import functools
 
 import numpy as np
 
-from fastforest.grow.search.network import by_position
 from fastforest.grow.search.urn import Urn
 from fastforest.jit.decorators import frozen
-from fastforest.jit.lanes import LANES, ints, load, minimum, store, where
+from fastforest.jit.lane_memory import by_position, load, store
+from fastforest.jit.lanes import LANES, ints, minimum, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.random import next_bits, next_index
 from fastforest.jit.records import Bytes, Int32s, Record

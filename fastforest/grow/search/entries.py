@@ -12,7 +12,8 @@ from fastforest.grow.matrix import Matrix
 from fastforest.grow.node import Node
 from fastforest.grow.search.draws import FeatureDraws
 from fastforest.grow.search.sorting import Column, sort_column
-from fastforest.jit.lanes import LANES, chosen_first, count_lanes, ints, lane_bits, lane_numbers, load, store
+from fastforest.jit.lane_memory import chosen_first, load, store
+from fastforest.jit.lanes import LANES, count_lanes, ints, lane_bits, lane_numbers
 from fastforest.jit.pointers import ahead, bit_length, value_at
 from fastforest.jit.random import next_bits, next_index
 from fastforest.jit.records import Floats, Int32s, Int64s, Record

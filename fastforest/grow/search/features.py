@@ -13,23 +13,19 @@ from fastforest.grow.search.block import Block
 from fastforest.grow.search.columns import Columns
 from fastforest.grow.search.draws import FeatureDraws
 from fastforest.grow.splits.base import SplitKind
+from fastforest.jit.lane_memory import chosen_first, gather, gather_near, load, store
 from fastforest.jit.lanes import (
     LANES,
-    chosen_first,
     count_lanes,
     first_lane,
     floats,
-    gather,
-    gather_near,
     ints,
     lane_bits,
     lane_mask,
     lane_numbers,
     lane_sum,
     largest,
-    load,
     pick,
-    store,
     where,
 )
 from fastforest.jit.pointers import is_raised

@@ -9,31 +9,26 @@ from typing import Any, NamedTuple
 
 from fastforest.grow.node import NO_SCORE, Node
 from fastforest.grow.search.block import MAX_BUCKETS, Block
-from fastforest.grow.search.network import by_position
 from fastforest.grow.search.offers import Cuts, keep_better, no_cuts, offer
 from fastforest.grow.search.restrictions import leaves_enough, may_be_allowed
 from fastforest.grow.search.runs import Run, scan_run, score_staged
 from fastforest.grow.search.sorting import sort_keys
 from fastforest.jit.decorators import helper
+from fastforest.jit.lane_memory import add_at, by_position, chosen_first, gather_near, load, store
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
-    add_at,
     bit_lengths,
-    chosen_first,
     count_lanes,
     first_lane,
     floats,
-    gather_near,
     ints,
     lane_bits,
     lane_mask,
     lane_numbers,
     largest,
-    load,
     maximum,
     pick,
-    store,
     where,
 )
 from fastforest.jit.pointers import Pointer, ahead, bit_length

@@ -7,18 +7,8 @@ import numpy as np
 
 from fastforest.grow.node import HIGHEST_KEY
 from fastforest.jit.decorators import frozen, helper
-from fastforest.jit.lanes import (
-    LANES,
-    Lanes,
-    can_shuffle,
-    gather,
-    gather_near,
-    ints,
-    load,
-    register_sorter,
-    store,
-    where,
-)
+from fastforest.jit.lane_memory import load, register_sorter, store
+from fastforest.jit.lanes import LANES, Lanes, ints, where
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.records import Int64s, Record
 
@@ -76,17 +66,3 @@ def sort_lanes(networks: Networks, keys: Pointer, low: Lanes, row_bits: int, wor
         _sort_run(words, (run * RUN * LANES,))
     for step in range(networks.starts[n_runs], networks.starts[n_runs + 1]):
         _merge_runs(words, (networks.pairs[2 * step] + 0, networks.pairs[2 * step + 1] + 0))
-
-
-@helper
-def by_position(source: Pointer, positions: Lanes, n: int) -> Lanes:
-    """`source[positions]`, where no position reaches `n`. `source` has `2 * LANES` elements to spare."""
-    if n > 4 * LANES or not can_shuffle(source):
-        return gather(source, positions)
-    found = gather_near(source, 0, positions)
-    if n > LANES:
-        found = where(positions >= LANES, gather_near(source, LANES, positions), found)
-    if n > 2 * LANES:
-        found = where(positions >= 2 * LANES, gather_near(source, 2 * LANES, positions), found)
-        found = where(positions >= 3 * LANES, gather_near(source, 3 * LANES, positions), found)
-    return found

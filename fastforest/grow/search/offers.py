@@ -6,16 +6,8 @@ from fastforest.grow.node import NO_SCORE, Node
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.restrictions import is_allowed
 from fastforest.jit.decorators import helper
-from fastforest.jit.lanes import (
-    Lanes,
-    floats,
-    ints,
-    lane_mask,
-    load,
-    maximum,
-    store,
-    where,
-)
+from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lanes import Lanes, floats, ints, lane_mask, maximum, where
 from fastforest.jit.pointers import Pointer
 
 

@@ -11,7 +11,8 @@ from fastforest.grow.search.block import Block
 from fastforest.grow.search.restrictions import is_allowed, leaves_enough
 from fastforest.grow.search.sorting import Column
 from fastforest.jit.decorators import helper
-from fastforest.jit.lanes import LANES, first_lane, floats, gather, lane_bits, lane_numbers, load, pick, store, where
+from fastforest.jit.lane_memory import gather, load, store
+from fastforest.jit.lanes import LANES, first_lane, floats, lane_bits, lane_numbers, pick, where
 from fastforest.jit.pointers import Pointer, is_raised
 from fastforest.jit.records import Floats, Int32s, Int64s, Record
 

@@ -4,14 +4,8 @@ import numpy as np
 
 from fastforest.grow.node import HIGHEST_KEY
 from fastforest.jit.decorators import helper
-from fastforest.jit.lanes import (
-    LANES,
-    ints,
-    lane_numbers,
-    load,
-    pick,
-    where,
-)
+from fastforest.jit.lane_memory import load
+from fastforest.jit.lanes import LANES, ints, lane_numbers, pick, where
 from fastforest.jit.pointers import Pointer, ahead, bit_length, choose
 from fastforest.jit.records import Floats, Int32s, Int64s, Record, aligned_zeros
 

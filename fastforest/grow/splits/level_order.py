@@ -18,22 +18,8 @@ from fastforest.grow.node import Node
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.sorting import sort_column
 from fastforest.grow.splits.responses import Responses
-from fastforest.jit.lanes import (
-    LANES,
-    add_at,
-    chosen_first,
-    count_lanes,
-    floats,
-    gather,
-    gather_near,
-    lane_numbers,
-    lane_sum,
-    largest,
-    load,
-    maximum,
-    store,
-    where,
-)
+from fastforest.jit.lane_memory import add_at, chosen_first, gather, gather_near, load, store
+from fastforest.jit.lanes import LANES, count_lanes, floats, lane_numbers, lane_sum, largest, maximum, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.random import next_bits, next_index
 from fastforest.jit.records import Floats, Int32s, Record, aligned_zeros

@@ -16,6 +16,7 @@ from fastforest.grow.splits.base import SplitKind, enlarged
 from fastforest.grow.splits.level_order import LevelOrder
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.decorators import helper
+from fastforest.jit.lane_memory import load, store
 from fastforest.jit.lanes import (
     LANES,
     count_lanes,
@@ -24,11 +25,9 @@ from fastforest.jit.lanes import (
     lane_bits,
     lane_mask,
     lane_numbers,
-    load,
     maximum,
     minimum,
     pick,
-    store,
     where,
 )
 from fastforest.jit.pointers import Pointer, ahead

@@ -12,22 +12,19 @@ from fastforest.grow.node import LEFT, RIGHT, Node
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.columns import Columns
 from fastforest.jit.decorators import helper
+from fastforest.jit.lane_memory import gather, gather_few, load, store
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
     floats,
-    gather,
-    gather_few,
     ints,
     lane_bits,
     lane_numbers,
     largest,
-    load,
     maximum,
     minimum,
     pick,
     smallest,
-    store,
     where,
 )
 from fastforest.jit.pointers import Pointer, ahead, pointer_at

@@ -1,0 +1,53 @@
+"""Numba's type for `LANES` numbers, and the pieces of LLVM IR that the operations on it are built from."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+LANES = 8
+I32 = ir.IntType(32)
+
+
+class LanesType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: LanesType) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), LANES))
+
+
+INTS, FLOATS, MASK = LanesType(types.int32), LanesType(types.float64), LanesType(types.boolean)
+
+
+def constant_ints(values: Any) -> Any:
+    return ir.Constant(ir.VectorType(I32, len(values)), list(values))
+
+
+def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def comparison(sign: str) -> Callable[..., Any]:
+    """Every comparison with NaN is false, `!=` too."""
+    return lambda builder, a, b, is_float: (builder.fcmp_ordered if is_float else builder.icmp_signed)(sign, a, b)
+
+
+def extreme(sign: str) -> Callable[..., Any]:
+    return lambda builder, a, b, is_float: builder.select(comparison(sign)(builder, a, b, is_float), a, b)
+
+
+def primitive(signature: Any, emit: Callable[..., Any]) -> Any:
+    return signature, lambda context, builder, _, args: emit(builder, *args)
+
+
+def vector_of(element: Any) -> Any:
+    return ir.VectorType(element, LANES)
