@@ -1,6 +1,5 @@
 """A dense matrix to the table of ranks that trees grow on. It is made once for a whole forest."""
 
-import functools
 import threading
 from typing import NamedTuple
 
@@ -52,11 +51,7 @@ class _Room(threading.local):
     """Each thread's words for a block of columns, and a spare column. Fresh ones for each block would be slow."""
 
     def __init__(self, n_rows: int, blocks: list[range]) -> None:
-        self.shape = max(map(len, blocks)) + 1, n_rows
-
-    @functools.cached_property
-    def words(self) -> np.ndarray:
-        return np.empty(self.shape, np.int64)
+        self.words = np.empty((max(map(len, blocks)) + 1, n_rows), np.int64)  # Each thread runs this at its first use.
 
 
 def _encode(matrix: np.ndarray, columns: range, schema: Schema | None, room: _Room) -> tuple[np.ndarray, int]:

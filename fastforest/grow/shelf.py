@@ -27,7 +27,7 @@ class Shelf(Record):
     item_bytes: Int64s
     values_per_node: int
     room: Bytes
-    n_free: int  # bytes
+    n_bytes: int  # of `room`
     n_used: int
     n_wanted: int  # the bytes of the last tree that was offered
     n_trees: int
@@ -48,7 +48,7 @@ class Shelf(Record):
     def make_room(self, n_trees: int) -> None:
         """Start a new piece of memory, for so many trees like the last."""
         n_words = int(self.n_wanted * (1 + (n_trees - 1) * _SPARE)) // 8
-        self.room, self.n_free, self.n_used = np.empty(n_words).view(np.uint8), 8 * n_words, 0
+        self.room, self.n_bytes, self.n_used = np.empty(n_words).view(np.uint8), 8 * n_words, 0
 
     def put(self) -> bool:
         """Copy the draft's tree, if it fits."""
@@ -70,12 +70,12 @@ class Shelf(Record):
             spans[N_ARRAYS + array] = first + lengths[array]
             end += lengths[array] * self.item_bytes[array] + 7 & -8
         self.n_wanted = end - self.n_used
-        if self.n_wanted > self.n_free:
+        if end > self.n_bytes:
             return False
         for array in range(N_ARRAYS):
             size = self.item_bytes[array]
             copy_bytes(self.sources[array], self.room, spans[array] * size, lengths[array] * size)
-        self.n_used, self.n_free, self.n_trees = end, self.n_free - self.n_wanted, self.n_trees + 1
+        self.n_used, self.n_trees = end, self.n_trees + 1
         return True
 
     def take(self) -> list[Compact]:

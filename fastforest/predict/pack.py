@@ -66,10 +66,11 @@ def prepare(tree: Tree) -> PackedTree:
 def pack_trees(trees: Sequence[Tree]) -> None:
     """Give trees with the same columns their packed forms, in one call of the kernel."""
     n_levels, is_classifier = trees[0].n_levels, trees[0].is_classifier
-    blanks = [_blank(tree._two_way(), len(n_levels).bit_length(), is_classifier) for tree in trees]
+    column_bits = len(n_levels).bit_length()
+    blanks = [_blank(tree._two_way(), column_bits, is_classifier) for tree in trees]
     rows = np.array([blank.row for blank in blanks])
     scratch = np.empty(max(rows[:, N_NODES].max() // 2 + 1, 2 * rows[:, N_POSITIONS].max()), np.int32)
-    _pack_rows(rows, frozen(n_levels), len(n_levels).bit_length(), scratch)
+    _pack_rows(rows, frozen(n_levels), column_bits, scratch)
     for tree, row, (_, words, tables, compact, leaves, _) in zip(trees, rows.tolist(), blanks, strict=True):
         if len(tables) > 1:  # The room for them was only an upper bound.
             tables = tables[: row[LAST_ENTRY] + 1].copy() if row[LAST_ENTRY] else _NO_TABLES
