@@ -19,7 +19,7 @@ from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import count_threads, map_threads
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import ForestTable
-from fastforest.predict.pack import leaf_choices, prepare
+from fastforest.predict.pack import leaf_choices, walked_form
 from fastforest.predict.walk import SHARES
 from fastforest.tree.batches import table_chunks
 from fastforest.tree.fields import Leaves
@@ -213,7 +213,7 @@ class _Walker(NamedTuple):
             mask = self.left_out.table(0, chunk, slice(number, number + 1))
             nodes = ForestTable([trees[number]]).leaves(block, 1, lambda rows: mask[:, rows])
             rows = np.flatnonzero(mask.view(bool))
-            return rows, ~prepare(trees[number]).compact.child[nodes[rows, 0]]
+            return rows, ~walked_form(trees[number]).child[nodes[rows, 0]]
 
         step = _TREES_PER_THREAD * count_threads(self.n_jobs)
         for start in range(0, len(trees), step):
@@ -265,7 +265,7 @@ class _Votes:
         self.winners: list[list[np.ndarray]] = [[] for _ in trees]  # by tree and chunk: its rows' leaders after it
         self.margins: Any = np.full(len(targets), np.nan) if targets.shape[1] == 1 else None
         self.counts = np.zeros((len(trees), 3))  # by tree: its votes, and those for the true class and the best rival
-        leaves = [Leaves(*map(frozen, prepare(tree).leaves)) for tree in trees]
+        leaves = [Leaves(*map(frozen, walked_form(tree).leaves)) for tree in trees]
         choices, narrow = list(map(leaf_choices, trees)), np.min_scalar_type(self.n_classes)
         for chunk in table_chunks(len(targets), walker.ensemble.width):
             shape, cast = (*targets[chunk].shape, self.n_classes), []

@@ -19,7 +19,7 @@ from fastforest.estimators.out_of_bag import left_out_by
 from fastforest.estimators.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.pack import leaf_choices, prepare
+from fastforest.predict.pack import leaf_choices, walked_form
 from fastforest.tree.batches import dense_blocks
 from fastforest.tree.fields import TEST_TYPES, Tests
 from fastforest.tree.tree import Tree
@@ -198,7 +198,7 @@ def _rises(
         return None
     if tree.node_count == 1:
         return rises
-    compact = prepare(tree).compact
+    compact = walked_form(tree)
     tests = Tests(*map(frozen, compact.tests, TEST_TYPES))
     splits = Splits(frozen(compact.child), tests, len(tests.level_start) > 0, len(tests.oblique_start) > 0)
 

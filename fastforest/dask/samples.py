@@ -9,6 +9,7 @@ from fastforest.dask.partitions import Rows
 from fastforest.dask.survey import Encoding, Size, changed_error
 from fastforest.data.schema import Matrix
 from fastforest.estimators.sampling import Sampling
+from fastforest.grow.samplers import Sampler
 from fastforest.tree.batches import by_rows
 
 
@@ -38,8 +39,8 @@ class _AlreadyDrawn(Sampling):
         super().__init__(len(counts), int(counts.sum()), None, None, None)
         self._counts = counts
 
-    def fill_counts(self, seeds: np.ndarray, out: np.ndarray) -> None:
-        out[:] = self._counts
+    def sampler(self, counts: np.ndarray) -> Sampler:
+        return Sampler(n_rows=self.n_rows, counts=counts, has_given=True, given=self._counts)
 
 
 def share_out(tree_seeds: list[int], n_draws: int, sizes: list[Size], bootstrap: bool) -> list[Order]:

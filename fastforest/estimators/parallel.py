@@ -1,10 +1,9 @@
 """Shares out the growing of trees: among threads, or among the processes of the joblib backend that the user chose."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -16,8 +15,10 @@ from fastforest.estimators.sampling import Sampling
 from fastforest.grow.crew import Crew, can_share
 from fastforest.grow.grower import Cancelled, Grower
 from fastforest.grow.recipe import Recipe
+from fastforest.grow.shelf import MOST_TREES
+from fastforest.grow.workspace import SeedQueue
 from fastforest.jit.lanes import LANES
-from fastforest.jit.threads import count_threads, map_threads, take_each
+from fastforest.jit.threads import count_threads, map_threads
 from fastforest.predict.pack import pack_trees
 from fastforest.tree.tree import Tree
 
@@ -25,7 +26,6 @@ from fastforest.tree.tree import Tree
 _TINY_JOB = 100_000  # Below this, another thread would cost more to set up than it saves.
 _SHORT_JOB = 50_000_000  # Below this, joblib's 10 ms between polls would show.
 _FEW_TREES = 4  # With fewer for each thread, the wait for the last tree would show, so the threads share trees.
-_LEAST_ROWS = 10_000  # Trees with fewer rows than this in all grow faster than Python starts them.
 TASKS_PER_PROCESS = 4
 
 Grown = dict[int, Tree]  # by seed
@@ -72,7 +72,7 @@ def grow_trees(
             ):
                 keep(grown)
         else:
-            _grow_on_threads(job, seeds, n_threads, keep)
+            _grow_on_threads(job, seeds, n_threads, keep, 1 if verbose else MOST_TREES)
     return [trees[seed] for seed in seeds]
 
 
@@ -82,21 +82,14 @@ def deal(seeds: Sequence[int], n_tasks: int) -> list[Sequence[int]]:
 
 def grow_share(job: Job, seeds: Sequence[int]) -> Grown:
     grower = Grower(job.training, job.recipe, job.sampling, np.zeros(1, np.uint8))
-    return {seed: tree for grown in _grow_queue(grower, deque(seeds), 1) for seed, tree in grown.items()}
+    return {seed: tree for grown in grower.grow(SeedQueue(seeds)) for seed, tree in grown.items()}
 
 
-def _grow_queue(grower: Grower, queue: deque[int], n_threads: int) -> Iterator[Grown]:
-    """Grow several seeds at a time, and fewer as the queue runs out, so that the threads finish together."""
-    least = max(min(_LEAST_ROWS // grower.training.n_rows, len(queue) // n_threads), 1)
-    while True:
-        count = min(max(len(queue) // (2 * n_threads - 1), least), grower.most_seeds)
-        if not (seeds := list(islice(take_each(queue), count))):
-            return
-        yield dict(zip(seeds, grower.grow(seeds), strict=True))
-
-
-def _grow_on_threads(job: Job, seeds: Sequence[int], n_threads: int, keep: Callable[[Grown], None]) -> None:
-    training, cancelled, queue = job.training, np.zeros(1, np.uint8), deque(seeds)
+def _grow_on_threads(
+    job: Job, seeds: Sequence[int], n_threads: int, keep: Callable[[Grown], None], most_trees: int
+) -> None:
+    """`keep` gets up to `most_trees` at a time."""
+    training, cancelled, queue, setting_up = job.training, np.zeros(1, np.uint8), SeedQueue(seeds), threading.Lock()
 
     def pack_and_keep(grown: Grown) -> None:
         pack_trees(list(grown.values()))  # Packing them here spares the first prediction the wait.
@@ -107,11 +100,12 @@ def _grow_on_threads(job: Job, seeds: Sequence[int], n_threads: int, keep: Calla
 
     def drain(_: int) -> None:
         try:
-            grower = Grower(training, job.recipe, job.sampling, cancelled)
+            with setting_up:  # Threads that took turns at the GIL would all be ready last.
+                grower = Grower(training, job.recipe, job.sampling, cancelled, most_trees)
             if has_crew:
                 crew.work(grower)
             else:
-                for grown in _grow_queue(grower, queue, n_threads):
+                for grown in grower.grow(queue):
                     pack_and_keep(grown)
         except Cancelled:
             pass  # Whoever raised the flag has the error to report.

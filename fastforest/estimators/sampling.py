@@ -17,15 +17,13 @@ from fastforest.estimators.strata import (
     MAX_DRAWS,
     NO_STRATUM,
     balance_weights,
-    draw_quotas,
     find_strata,
     set_quotas,
     stratum_sizes,
 )
 from fastforest.exceptions import warn_at_caller
-from fastforest.jit.decorators import frozen, lean_kernel
-from fastforest.jit.pointers import ahead, bare
-from fastforest.jit.random import below, uniform
+from fastforest.grow.samplers import Bootstrap, Quotas, Sampler, UnitSampler, draw_sample
+from fastforest.jit.decorators import frozen
 
 _MANY_DRAWS = 3  # With this many draws for each row, a sample holds 95% of the rows.
 NO_WEIGHTS, _NO_GUIDE = frozen([], np.float64), frozen([], np.intp)
@@ -92,25 +90,28 @@ class Sampling:
 
     def counts(self, seed: int) -> np.ndarray:
         """How often each row is in the sample."""
-        counts = np.empty((1, self.n_rows), np.int32)
-        self.fill_counts(np.array([seed], np.int64), counts)
-        return counts[0]
-
-    def fill_counts(self, seeds: np.ndarray, out: np.ndarray) -> None:
-        """Write the `counts` of each seed to its row of `out`."""
         if self.n_draws is None:
-            out[:] = 1
-            return
-        randoms, n_units = (seeds << 32).view(np.uint64), self._chances[0] if self.strata is None else len(self.strata)
-        counts = out if self.groups is None else np.empty((len(seeds), n_units), np.int32)
+            return np.ones(self.n_rows, np.int32)
+        draw_sample(sampler := self.sampler(np.empty(self.n_rows, np.int32)), seed)
+        return sampler.counts
+
+    def sampler(self, counts: np.ndarray) -> Sampler:
+        """What kernels draw these samples with, into `counts`. It serves one thread."""
+        if self.n_draws is None:
+            return Sampler(n_rows=self.n_rows, counts=counts)
+        sampler: UnitSampler
         if self.strata is None:
-            draw_counts(randoms, self.n_draws, *self._chances[1:], counts)
+            n_units, edges, guide = self._chances
+            sampler = Bootstrap(n_draws=self.n_draws, edges=edges, n_steps=len(guide), guide=guide)
         else:
-            counts[:] = 0
-            for random, own in zip(randoms[:, None], counts, strict=True):
-                draw_quotas(random, *self._by_stratum, self.replace, own)
+            n_units, (units, sizes, quotas) = len(self.strata), self._by_stratum
+            sampler = Quotas(n_strata=len(sizes), units=units, sizes=sizes, quotas=quotas, replace=self.replace)
+        sampler.fill(
+            n_rows=self.n_rows, counts=counts, random=np.zeros(1, np.uint64), n_units=n_units, unit_counts=counts
+        )
         if self.groups is not None:
-            counts.take(self.groups, axis=1, out=out)
+            sampler.fill(has_groups=True, groups=frozen(self.groups, np.int32), unit_counts=np.empty(n_units, np.int32))
+        return sampler
 
     def log_chances_left_out(self) -> np.ndarray | float:
         """The logarithm of each row's chance to be out of bag; one number if that is the same for all rows.
@@ -180,28 +181,6 @@ def plan_sampling(
     quotas = set_quotas(stratum_sizes(strata), forest.max_samples, replace=replace, is_balanced=is_balanced)
     weights = balance_weights(strata, weights, groups) if is_balanced else weights
     return Sampling(n_rows, int(quotas.sum()), weights, groups, fingerprint, strata, quotas, replace)
-
-
-@lean_kernel
-def draw_counts(randoms: np.ndarray, n_draws: int, edges: np.ndarray, guide: np.ndarray, counts: np.ndarray) -> None:
-    """Count `n_draws` draws with replacement for each state: evenly, or by the cumulative shares in `edges`.
-
-    `guide[k]` is the first unit whose edge lies past k / len(guide), which leaves a step or two to walk.
-    """
-    n_units = counts.shape[1]
-    for sample in range(len(randoms)):
-        random, own = ahead(bare(randoms), sample), ahead(bare(counts), sample * n_units)
-        for unit in range(n_units):
-            own[unit] = 0
-        for _ in range(n_draws):
-            if len(edges):
-                point = uniform(random)
-                unit = guide[int(point * len(guide))]
-                while edges[unit] <= point:
-                    unit += 1
-            else:
-                unit = below(random, n_units)
-            own[unit] += 1
 
 
 def _unit_weights(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

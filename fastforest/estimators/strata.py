@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 
 from fastforest.data.limits import check_limit
-from fastforest.jit.decorators import lean_kernel
-from fastforest.jit.random import below
 
 MAX_DRAWS = 2**31 - 1
 SUBSAMPLE_SHARE = 0.632  # A bootstrap sample holds this share of the rows, 1 - 1/e, on average.
@@ -83,22 +81,3 @@ def balance_weights(strata: np.ndarray, weights: np.ndarray | None, groups: np.n
     weights = np.ones(len(by_row)) if weights is None else weights
     totals = np.bincount(by_row, weights)[by_row]
     return np.divide(weights, totals, out=np.zeros(len(by_row)), where=weights > 0) * stratum_sizes(strata)[by_row]
-
-
-@lean_kernel
-def draw_quotas(
-    random: np.ndarray, units: np.ndarray, sizes: np.ndarray, quotas: np.ndarray, replace: bool, counts: np.ndarray
-) -> None:
-    """Add each stratum's draws to `counts`. `units` lists the strata one after the other."""
-    start = 0
-    for stratum in range(len(sizes)):
-        size, wanted = sizes[stratum], quotas[stratum]
-        if replace:
-            for _ in range(wanted):
-                counts[units[start + below(random, size)]] += 1
-        else:
-            for place in range(size):  # A unit's chance is the number still wanted over the number still to come.
-                is_taken = below(random, size - place) < wanted
-                counts[units[start + place]] = is_taken
-                wanted -= is_taken
-        start += size

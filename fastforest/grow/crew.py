@@ -18,7 +18,7 @@ from fastforest.grow.loop import LEAST_SHARED
 from fastforest.grow.parts import Part, join_parts
 from fastforest.grow.recipe import Recipe
 from fastforest.grow.splits.levels import Levels
-from fastforest.grow.workspace import Workspace
+from fastforest.grow.workspace import GROWING, SeedQueue, Workspace
 from fastforest.tree.tree import Tree
 
 _POLL_SECONDS = 0.02  # A waiting thread looks this often for a cancelled fit.
@@ -51,7 +51,9 @@ class Crew:
         grower.work.help_waits = self.help_waits
         while task := self._next_task(grower):
             growth, part = task
-            (part.grown,) = grower.run([growth.seed] if part is growth.parts[0] else [], lambda: self._share(grower))
+            queue = SeedQueue([growth.seed] if part is growth.parts[0] else [])
+            ((bundle, number),) = next(grower.run(queue, lambda: self._share(grower))).values()
+            part.grown = bundle.compact(number)
             part.tree_orders = next((k.recorded.copy() for k in grower.work.splitter.kinds if type(k) is Levels), None)
             with self.changed:
                 del self.tasks[grower]
@@ -113,5 +115,5 @@ def _hand_over(giver: Workspace, taker: Workspace, count: int) -> list[int]:
         kind.take_over(other)
     # As many splits stay unused, so that the numbers of their children are free for these nodes.
     taker.draft.fill(n_splits=count, n_leaves=0, n_positions=0, n_terms=0)
-    taker.draft.threshold[:count] = 0.0
+    taker.draft.threshold[:count], taker.stage = 0.0, GROWING
     return nodes

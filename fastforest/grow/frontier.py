@@ -19,17 +19,19 @@ class Frontier(Record):
     stack: Int64s
     top: int
     is_best_first: bool
+    most_splits: int
     splits_left: int
     n_waiting: int
     heap: Int64s  # the waiting splits, with the highest gain first
     gains: Floats  # of each split; -1 once it has been taken
     children: Int64s  # two pending nodes for each split
 
-    def __init__(self, n_leaves: int, is_best_first: bool) -> None:
-        n_splits = n_leaves if is_best_first else 0
+    def __init__(self, n_leaves: int, max_leaves: int | None) -> None:
+        n_splits = n_leaves if max_leaves else 0
         super().__init__(
             stack=np.empty(N_FIELDS * (n_leaves + 2), np.int64),
-            is_best_first=is_best_first,
+            is_best_first=bool(max_leaves),
+            most_splits=(max_leaves or 1) - 1,
             heap=np.empty(n_splits, np.int64),
             gains=np.empty(n_splits),
             children=np.empty(2 * N_FIELDS * n_splits, np.int64),

@@ -1,7 +1,7 @@
 """Builds one thread's workspace from a recipe, runs `loop.grow_seeds` in it, and makes `Tree`s of what it grew."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,21 @@ from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.base import Problem
 from fastforest.grow.drafting import MIDPOINT_LAG
 from fastforest.grow.frontier import Frontier
-from fastforest.grow.loop import CANCELLED, GROWN, PAUSED, SHELF_FULL, grow_seeds
+from fastforest.grow.loop import CANCELLED, GROWN, NEEDS_FACTORS, PAUSED, SHELF_FULL, grow_seeds
 from fastforest.grow.matrix import Matrix
 from fastforest.grow.node import Draft, Limits, Node
 from fastforest.grow.recipe import Recipe
-from fastforest.grow.shelf import Shelf
+from fastforest.grow.shelf import MOST_TREES, Shelf
 from fastforest.grow.splitters import new_splitter
-from fastforest.grow.workspace import Workspace
+from fastforest.grow.workspace import SeedQueue, Workspace
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
 from fastforest.jit.records import aligned_zeros
+from fastforest.tree.bundle import Bundled
 from fastforest.tree.compact import Compact
 from fastforest.tree.fields import Leaves
 from fastforest.tree.pruning import cost_complexity_prune
 from fastforest.tree.tree import Tree
-
-# Trees that grow in one call share a piece of memory, which any one of them keeps alive. So there are not too many.
-_MOST_SEEDS, _MOST_ROWS = 32, 1 << 19
 
 
 class Cancelled(Exception):
@@ -41,8 +39,10 @@ class Grower:
     `samples` is an `estimators.sampling.Sampling`.
     """
 
-    def __init__(self, training: Training, recipe: Recipe, samples: Any, cancelled: np.ndarray) -> None:
-        self.training, self.recipe, self.samples = training, recipe, samples
+    def __init__(
+        self, training: Training, recipe: Recipe, samples: Any, cancelled: np.ndarray, most_trees: int = MOST_TREES
+    ) -> None:
+        self.training, self.recipe = training, recipe
         # Scores multiply weights together, so extreme ones are scaled by a power of two, which is exact.
         factors = samples.factors
         exponent = 0 if factors is None else math.frexp(factors.max())[1]
@@ -51,55 +51,59 @@ class Grower:
         n_rows = training.n_rows
         if samples.groups is None and samples.n_draws:
             n_rows = min(n_rows, samples.n_draws)
-        is_one_by_one = recipe.max_leaves or recipe.balances_classes  # These need Python between two trees.
-        self.most_seeds = 1 if is_one_by_one else min(_MOST_ROWS // training.n_rows + 1, _MOST_SEEDS)
-        self.work = _new_workspace(training, recipe, n_rows, cancelled)
-        # A tree's counts are read before its first search, so those of one seed can borrow the memory of the keys.
-        keys, n_counts = self.work.splitter.block.keys, self.most_seeds * training.n_rows
-        room = keys[:n_counts] if self.most_seeds == 1 and len(keys) >= n_counts else np.empty(n_counts, np.int32)
-        self.work.counts = room.reshape(self.most_seeds, -1)
+        self.work = work = _new_workspace(training, recipe, n_rows, cancelled)
+        work.shelf = Shelf(work.draft, work.criterion, 1 if recipe.max_leaves else most_trees)
+        # A tree's counts are read before its first search, so they can borrow the memory of the keys.
+        counts = work.splitter.block.keys[: training.n_rows]
+        work.sampler = samples.sampler(
+            counts if len(counts) == training.n_rows else np.empty(training.n_rows, np.int32)
+        )
+        if self.factors is not None:
+            work.fill(has_factors=True, factors=frozen(self.factors, np.float64))
         if recipe.balances_classes:
-            self.class_codes = training.targets.T.astype(np.intp)
+            work.waits_for_factors, self.class_codes = True, training.targets.T.astype(np.intp)
 
-    def grow(self, seeds: Sequence[int]) -> list[Tree]:
-        """The trees of up to `most_seeds` seeds."""
-        return list(map(self.finish, self.run(seeds)))
+    def grow(self, queue: SeedQueue) -> Iterator[dict[int, Tree]]:
+        """Grow trees until the queue is empty, and give them by seed, up to `most_trees` at a time."""
+        for shelved in self.run(queue):
+            yield {seed: self.finish(grown) for seed, grown in shelved.items()}
 
-    def run(self, seeds: Sequence[int], share: Callable[[], None] = lambda: None) -> list[Compact]:
-        """Grow the seeds' trees, or else the nodes that were handed over. `share` is called while help waits."""
-        work, shelf, grown = self.work, self.work.shelf, []
-        work.fill(seeds=np.array(seeds, np.int64), n_seeds=len(seeds) or 1, n_grown=0, is_growing=not seeds)
-        if seeds:
-            self.samples.fill_counts(work.seeds, work.counts[: len(seeds)])
-            factors = self._balancing_factors(work.counts[0]) if self.recipe.balances_classes else self.factors
-            if factors is not None:
-                work.has_factors, work.factors = True, frozen(factors, np.float64)
-            work.frontier.splits_left = (self.recipe.max_leaves or 1) - 1
-        while (outcome := grow_seeds(work)) != GROWN:
-            if outcome == CANCELLED:
-                raise Cancelled
-            if outcome == PAUSED:
-                share()
-            elif outcome == SHELF_FULL:
-                grown += shelf.take()
-                shelf.make_room(work.n_seeds - work.n_grown)
-            elif work.draft.has_room():  # How much room a tree needs is not known beforehand.
-                work.splitter.draws.enlarge()
-            else:
-                for kind in work.splitter.kinds:
-                    kind.make_room(work.draft)
-                shelf.find_sources()
-        grown += shelf.take()
-        for compact in grown if self.exponent else ():
-            self._unscale(compact.leaves)
-        return grown
+    def run(self, queue: SeedQueue, share: Callable[[], None] = lambda: None) -> Iterator[dict[int, Bundled]]:
+        """`grow`, without pruning. Nodes that were handed over come first, and `share` is called while help waits."""
+        work, shelf, outcome = self.work, self.work.shelf, SHELF_FULL
+        work.queue = queue
+        while outcome != GROWN:
+            shelf.make_room(queue.n_left() + 1)
+            while (outcome := grow_seeds(work)) not in (GROWN, SHELF_FULL):
+                if outcome == CANCELLED:
+                    raise Cancelled
+                if outcome == PAUSED:
+                    share()
+                elif outcome == NEEDS_FACTORS:
+                    work.fill(has_factors=True, factors=self._balancing_factors(work.sampler.counts))
+                else:
+                    self._enlarge()
+            if shelved := shelf.take():
+                yield shelved
 
-    def finish(self, compact: Compact) -> Tree:
+    def finish(self, grown: Compact | Bundled) -> Tree:
         """A grown tree, after pruning. Under `max_leaves` it must be the last one."""
-        tree = Tree._from_compact(compact, self.training.n_levels, self.training.n_classes)
-        if self.recipe.max_leaves and len(compact.child) > 1:
-            tree = tree._collapse(self.work.frontier.gains[np.maximum(compact.child, 0) >> 1] >= 0)
+        tree = Tree._from_compact(grown, self.training.n_levels, self.training.n_classes)
+        if self.exponent:
+            self._unscale(tree._two_way().leaves)
+        if self.recipe.max_leaves and tree.node_count > 1:
+            tree = tree._collapse(self.work.frontier.gains[np.maximum(tree._two_way().child, 0) >> 1] >= 0)
         return cost_complexity_prune(tree, self.recipe.ccp_alpha)
+
+    def _enlarge(self) -> None:
+        """How much room a tree needs for its draws, orders of levels and oblique terms is not known beforehand."""
+        work = self.work
+        if work.draft.has_room():
+            work.splitter.draws.enlarge()
+        else:
+            for kind in work.splitter.kinds:
+                kind.make_room(work.draft)
+            work.shelf.find_sources()
 
     def _balancing_factors(self, counts: np.ndarray) -> np.ndarray:
         factors = 1.0 if self.factors is None else self.factors
@@ -148,13 +152,11 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
         limits=limits,
         criterion=criterion,
         splitter=splitter,
-        frontier=Frontier(n_leaves, is_best_first=bool(recipe.max_leaves)),
+        frontier=Frontier(n_leaves, recipe.max_leaves),
         node=Node(random=np.zeros(1, np.uint64), lower=-np.inf, upper=np.inf),
         draft=draft,
-        shelf=Shelf(draft, criterion, _MOST_SEEDS),
         matrix=matrix,
         help_waits=np.zeros(1, np.uint8),
-        n_table_rows=training.n_rows,
         table_targets=frozen(training.targets[:, 0]),
         min_leaf_share=recipe.min_leaf_share,
         min_impurity_decrease=recipe.min_impurity_decrease,

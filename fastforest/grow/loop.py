@@ -3,30 +3,38 @@
 from fastforest.grow.drafting import record_leaf, record_single_row, record_test, set_last_midpoints
 from fastforest.grow.frontier import DEPTH, LAST_RETIRED, N_FIELDS, N_ROWS, NUMBER, SEED, START
 from fastforest.grow.partition import partition
-from fastforest.grow.workspace import Workspace
+from fastforest.grow.workspace import DRAWN, GROWING, IDLE, Workspace
 from fastforest.jit.decorators import helper, lean_kernel
-from fastforest.jit.pointers import Pointer, ahead, is_raised
+from fastforest.jit.pointers import Pointer, ahead, is_raised, take_number
 from fastforest.jit.random import branch_seed
 
-GROWN, CANCELLED, OUT_OF_ROOM, SHELF_FULL, PAUSED = range(5)
+GROWN, CANCELLED, OUT_OF_ROOM, SHELF_FULL, NEEDS_FACTORS, PAUSED = range(6)
 _GROWTH_STREAM = 1 << 31  # This sets the draws of features apart from those of the bootstrap.
 LEAST_SHARED = 512  # Fewer rows are not worth handing to another thread.
 
 
 @lean_kernel
 def grow_seeds(work: Workspace) -> int:
-    """Put a tree for each seed on the shelf. Unless it was CANCELLED, another call goes on from where one stopped."""
-    while work.n_grown < work.n_seeds:
-        if not work.is_growing:
-            _begin_tree(work, (work.seeds[work.n_grown] << 32 | _GROWTH_STREAM) ^ -1 << 63)
-            work.is_growing = True
+    """Shelve trees until the queue is empty. Unless it was CANCELLED, a call goes on where the last one stopped."""
+    while True:
+        if work.stage == IDLE:
+            if work.shelf.n_trees == work.shelf.most_trees:
+                return SHELF_FULL
+            number = take_number(work.queue.n_taken)
+            if number >= work.queue.n_seeds:
+                return GROWN
+            work.seed, work.stage = work.queue.seeds[number], DRAWN
+            work.sampler.draw(work.seed)
+            if work.waits_for_factors:
+                return NEEDS_FACTORS
+        if work.stage == DRAWN:
+            _begin_tree(work, (work.seed << 32 | _GROWTH_STREAM) ^ -1 << 63)
         outcome = _grow_pending(work)
         if outcome != GROWN:
             return outcome
-        if not work.shelf.put():
+        if not work.shelf.put(work.seed):
             return SHELF_FULL
-        work.n_grown, work.is_growing = work.n_grown + 1, False
-    return GROWN
+        work.stage = IDLE
 
 
 @helper
@@ -73,6 +81,7 @@ def _grow_pending(work: Workspace) -> int:
 def _begin_tree(work: Workspace, seed: int) -> None:
     splitter, frontier, node, draft = work.splitter, work.frontier, work.node, work.draft
     draft.n_splits = draft.n_leaves = draft.n_positions = draft.n_terms = frontier.top = frontier.n_waiting = 0
+    work.stage, frontier.splits_left = GROWING, frontier.most_splits
     n_rows, node.random[0] = _take_sample(work), branch_seed(seed, 3)
     frontier.push(0, 0, n_rows, 0, seed, -1)
     splitter.draws.restart(node.random)
@@ -84,8 +93,8 @@ def _begin_tree(work: Workspace, seed: int) -> None:
 @helper
 def _take_sample(work: Workspace) -> int:
     """List the rows that have weight, set the limits that depend on their total, and return their number."""
-    n, total, counts = 0, 0.0, ahead(work.counts, work.n_grown * work.n_table_rows)
-    for row in range(work.n_table_rows):
+    n, total, counts = 0, 0.0, work.sampler.counts
+    for row in range(work.sampler.n_rows):
         weight = counts[row] * work.factors[row] if work.has_factors else counts[row]
         work.rows[n], work.weights[n], work.targets[n] = row, weight, work.table_targets[row]
         n += weight > 0

@@ -7,19 +7,20 @@ from fastforest.grow.node import Draft
 from fastforest.jit.decorators import address_of
 from fastforest.jit.pointers import ahead, copy_bytes
 from fastforest.jit.records import Bytes, Int64s, Record
-from fastforest.tree.compact import NO_LEAVES, NO_TESTS, Compact
+from fastforest.tree.bundle import EMPTY_ARRAYS, Bundle, Bundled
 from fastforest.tree.fields import Leaves, Tests
 
-# These are the arrays of a `Compact`, in the order of its fields.
 _IN_DRAFT = ("child", *Tests._fields, *Leaves._fields)
-_EMPTY = (NO_TESTS.feature, *NO_TESTS, *NO_LEAVES, NO_LEAVES.value, NO_LEAVES.impurity)
-_ITEM_BYTES = np.array([array.itemsize for array in _EMPTY], np.int64)
-N_ARRAYS, _N_TESTS, _DTYPES = len(_EMPTY), len(Tests._fields), {array.dtype for array in _EMPTY}
-_SPARE = 1.04  # Trees of one forest differ in size by a few per cent.
+_ITEM_BYTES = np.array([array.itemsize for array in EMPTY_ARRAYS], np.int64)
+N_ARRAYS = len(EMPTY_ARRAYS)
+_LEAF_BYTES = 48  # This is about what a leaf and its split take, for a first guess at a tree's size.
+_SPARE = 1.25  # Trees of one forest differ in size, and room that is not used is given back.
+# Any one tree keeps its whole bundle alive, so there are limits on that. A larger tree gets a bundle of its own.
+MOST_TREES, _MOST_BYTES = 64, 1 << 24
 
 
 class Shelf(Record):
-    """Some trees' arrays, end to end in one piece of memory. The trees keep views of it, so nothing is copied twice."""
+    """Collects the arrays of some trees in one piece of memory, which then becomes their `Bundle`."""
 
     draft: Draft
     criterion: Criterion
@@ -31,12 +32,21 @@ class Shelf(Record):
     n_used: int
     n_wanted: int  # the bytes of the last tree that was offered
     n_trees: int
-    spans: Int64s  # for each tree: the first element in `room` of each array, and then the one past the last of each
+    most_trees: int
+    seeds: Int64s
+    spans: Int64s  # for each tree: the first byte in `room` of each array, and then the length of each
 
     def __init__(self, draft: Draft, criterion: Criterion, most_trees: int) -> None:
-        spans = np.empty((most_trees, 2, N_ARRAYS), np.int64)
-        super().__init__(draft=draft, criterion=criterion, item_bytes=_ITEM_BYTES, spans=spans)
-        self.values_per_node = criterion.n_outputs * criterion.width
+        super().__init__(
+            draft=draft,
+            criterion=criterion,
+            item_bytes=_ITEM_BYTES,
+            values_per_node=criterion.n_outputs * criterion.width,
+            n_wanted=min(_LEAF_BYTES * len(draft.weight), _MOST_BYTES),
+            most_trees=most_trees,
+            seeds=np.empty(most_trees, np.int64),
+            spans=np.empty((most_trees, 2, N_ARRAYS), np.int64),
+        )
         self.find_sources()
 
     def find_sources(self) -> None:
@@ -46,11 +56,12 @@ class Shelf(Record):
         self.sources = np.array([address_of(array) if isinstance(array, np.ndarray) else 0 for array in arrays])
 
     def make_room(self, n_trees: int) -> None:
-        """Start a new piece of memory, for so many trees like the last."""
-        n_words = int(self.n_wanted * (1 + (n_trees - 1) * _SPARE)) // 8
-        self.room, self.n_bytes, self.n_used = np.empty(n_words).view(np.uint8), 8 * n_words, 0
+        """Start a new piece of memory, for up to so many trees like the last."""
+        n_trees = max(min(n_trees, self.most_trees, _MOST_BYTES // self.n_wanted), 1)
+        self.n_bytes, self.n_used = int(self.n_wanted * n_trees * _SPARE), 0
+        self.room = np.empty(self.n_bytes, np.uint8)
 
-    def put(self) -> bool:
+    def put(self, seed: int) -> bool:
         """Copy the draft's tree, if it fits."""
         draft, criterion, spans = self.draft, self.criterion, ahead(self.spans, 2 * N_ARRAYS * self.n_trees)
         n_splits, n_leaves, n_terms, n_nodes = draft.n_splits, draft.n_leaves, draft.n_terms, 2 * draft.n_splits + 1
@@ -66,30 +77,23 @@ class Shelf(Record):
         )
         end = self.n_used
         for array in range(N_ARRAYS):
-            spans[array] = first = end // self.item_bytes[array]
-            spans[N_ARRAYS + array] = first + lengths[array]
+            spans[array], spans[N_ARRAYS + array] = end, lengths[array]
             end += lengths[array] * self.item_bytes[array] + 7 & -8
         self.n_wanted = end - self.n_used
         if end > self.n_bytes:
             return False
         for array in range(N_ARRAYS):
-            size = self.item_bytes[array]
-            copy_bytes(self.sources[array], self.room, spans[array] * size, lengths[array] * size)
-        self.n_used, self.n_trees = end, self.n_trees + 1
+            copy_bytes(self.sources[array], self.room, spans[array], lengths[array] * self.item_bytes[array])
+        self.seeds[self.n_trees], self.n_used, self.n_trees = seed, end, self.n_trees + 1
         return True
 
-    def take(self) -> list[Compact]:
-        """The trees that were put here since the last call."""
-        n_trees, criterion, self.n_trees = self.n_trees, self.criterion, 0
+    def take(self) -> dict[int, Bundled]:
+        """The trees that were put here, by seed. The shelf is left without room."""
+        n_trees, room, criterion = self.n_trees, self.room, self.criterion
+        self.n_trees = self.n_bytes = 0
         if not n_trees:
-            return []
-        typed, trees = {dtype: self.room.view(dtype) for dtype in _DTYPES}, []
-        views = [typed[empty.dtype] for empty in _EMPTY]
-        for firsts, stops in self.spans[:n_trees].tolist():
-            each = zip(views, firsts, stops, _EMPTY, strict=True)
-            child, *arrays, value, impurity = [view[a:b] if a < b else empty for view, a, b, empty in each]
-            tests, leaves = Tests._make(arrays[:_N_TESTS]), Leaves._make(arrays[_N_TESTS:])
-            if len(value):
-                value = value.reshape(len(child), criterion.n_outputs, -1)
-            trees.append(Compact(child, tests, leaves, "stored" if len(value) else criterion.measure, value, impurity))
-        return trees
+            return {}
+        room.resize(self.n_used, refcheck=False)  # Nothing views it yet.
+        measure = "stored" if criterion.stores_nodes else criterion.measure
+        bundle = Bundle(room, self.spans[:n_trees, 0], self.spans[:n_trees, 1].copy(), measure, criterion.n_outputs)
+        return {seed: Bundled(bundle, number) for number, seed in enumerate(self.seeds[:n_trees].tolist())}

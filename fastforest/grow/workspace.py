@@ -1,12 +1,33 @@
 """The state of the loop that grows trees. `grow.grower` builds it."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from fastforest.grow.criteria.base import Criterion
 from fastforest.grow.frontier import Frontier
 from fastforest.grow.matrix import Matrix
 from fastforest.grow.node import Draft, Limits, Node
+from fastforest.grow.samplers import Sampler
 from fastforest.grow.search.features import Splitter
 from fastforest.grow.shelf import Shelf
 from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record
+
+IDLE, DRAWN, GROWING = range(3)  # The stages: the draft is free, a sample awaits its tree, and the draft holds a tree.
+
+
+class SeedQueue(Record):
+    """The seeds of the trees to grow. All threads take from one queue, inside the kernel, so they finish together."""
+
+    seeds: Int64s
+    n_seeds: int
+    n_taken: Int64s  # It passes `n_seeds` at the end.
+
+    def __init__(self, seeds: Sequence[int]) -> None:
+        super().__init__(seeds=np.array(seeds, np.int64), n_seeds=len(seeds), n_taken=np.zeros(1, np.int64))
+
+    def n_left(self) -> int:
+        return max(self.n_seeds - int(self.n_taken[0]), 0)
 
 
 class Workspace(Record):
@@ -22,14 +43,13 @@ class Workspace(Record):
     matrix: Matrix
     help_waits: Bytes  # Another thread raises this flag while it has nothing to do: see `grow.crew`.
 
-    seeds: Int64s
-    n_seeds: int
-    n_grown: int
-    is_growing: bool  # whether the draft holds a tree that is not yet on the shelf
+    queue: SeedQueue
+    seed: int  # of the tree in the draft
+    stage: int
 
     # A tree's sample: each row of the table weighs its count times its factor, or its count if there are none.
-    n_table_rows: int
-    counts: Int32s  # seed after seed
+    sampler: Sampler
+    waits_for_factors: bool  # whether they depend on the counts
     has_factors: bool
     factors: Floats
     table_targets: Floats

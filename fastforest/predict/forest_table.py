@@ -9,7 +9,7 @@ from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import map_threads
 from fastforest.predict import walk
 from fastforest.predict.keys import DOUBLED, INFINITE, ROUNDED, write_keys
-from fastforest.predict.pack import WORDS, prepare
+from fastforest.predict.pack import IS_PURE, WORDS, prepare
 from fastforest.predict.walkers import Tile, choose_walkers
 from fastforest.tree.batches import block_rows, by_rows, dense_blocks, short_blocks
 from fastforest.tree.tree import Tree
@@ -40,7 +40,7 @@ class ForestTable:
         self.column_bits = n_features.bit_length()
         self.row_keys = 2 * (n_features + 1)
         self.row_steps = sum(tree.row_steps + self.width for tree in self.trees)
-        self.has_pure_leaves = all(len(tree.leaves.column) == len(tree.leaves.weight) for tree in self.trees)
+        self.has_pure_leaves = bool(self.table[:, IS_PURE].all())
 
     def sums(self, X: Any, mode: int, n_jobs: int | None = None, masks: Masks | None = None) -> np.ndarray:
         """What the trees predict for each row, added up in their order. `mode` is one of those in `predict.walk`."""

@@ -17,25 +17,29 @@ get the lowest or the highest key, so an order has one table for each side that 
 what must be added to the key. The key of a number points past all tables, where it finds a last entry of 0.
 """
 
+from collections import namedtuple
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastforest.jit.decorators import address_of, frozen, helper, lean_kernel
 from fastforest.jit.pointers import Pointer, ahead, bare, choose, pointer_at
 from fastforest.predict.keys import LOWEST_KEY, TOP_KEY, ZERO_KEY, key_above
+from fastforest.tree.bundle import Bundle
 from fastforest.tree.compact import Compact, leaf_nodes
 from fastforest.tree.fields import LEAF_TYPES, TEST_TYPES, Leaves, Tests
 from fastforest.tree.tree import Tree
 
 # A forest is a table with one row for each tree, so that no tree is ever copied. A row holds the addresses of its
 # arrays, with 0 for an empty one, and then a few numbers.
-_NUMBERS = ("n_nodes", "n_positions", "position_bits", "last_entry", "first_steps", "depth")
-_COLUMNS = ("words", "tables", "child", *Tests._fields, *Leaves._fields, *_NUMBERS)
+_NUMBERS = ("n_nodes", "n_positions", "position_bits", "last_entry", "is_pure", "first_steps", "depth")
+_ARRAYS = ("child", *Tests._fields, *Leaves._fields)
+_COLUMNS = ("words", "tables", *_ARRAYS, *_NUMBERS)
+_Lengths = namedtuple("_Lengths", _ARRAYS)  # type: ignore[misc]
 ROW_LENGTH = len(_COLUMNS)
 WORDS, TABLES, CHILD = range(3)
-N_NODES, N_POSITIONS, POSITION_BITS, LAST_ENTRY, FIRST_STEPS, DEPTH = map(_COLUMNS.index, _NUMBERS)
+N_NODES, N_POSITIONS, POSITION_BITS, LAST_ENTRY, IS_PURE, FIRST_STEPS, DEPTH = map(_COLUMNS.index, _NUMBERS)
 LEVEL_START, OBLIQUE_START, LEAF_START = map(_COLUMNS.index, ("level_start", "oblique_start", "start"))
 _TEST_COLUMN = Tests(*map(_COLUMNS.index, Tests._fields))
 _LEAF_COLUMN = Leaves(*map(_COLUMNS.index, Leaves._fields))
@@ -51,8 +55,7 @@ class PackedTree(NamedTuple):
     row: list[int]
     words: np.ndarray  # the packed nodes; empty if the tree has oblique splits, or does not fit their bits
     tables: np.ndarray  # of the orders of levels, end to end
-    compact: Compact
-    leaves: Leaves  # as the walk reads them
+    source: Compact | Bundle  # the other arrays
     row_steps: int  # an upper bound on the work of walking one row
 
 
@@ -63,45 +66,64 @@ def prepare(tree: Tree) -> PackedTree:
     return tree._packed
 
 
+def walked_form(tree: Tree) -> Compact:
+    """The compact form of a CART tree, with its leaves as the walk reads them."""
+    source = prepare(tree).source
+    return source if isinstance(source, Compact) else tree._two_way()
+
+
 def pack_trees(trees: Sequence[Tree]) -> None:
     """Give trees with the same columns their packed forms, in one call of the kernel."""
-    n_levels, is_classifier = trees[0].n_levels, trees[0].is_classifier
+    n_levels = trees[0].n_levels
     column_bits = len(n_levels).bit_length()
-    blanks = [_blank(tree._two_way(), column_bits, is_classifier) for tree in trees]
-    rows = np.array([blank.row for blank in blanks])
+    blanks = [_blank(tree, column_bits) for tree in trees]
+    rows = np.array([blank[0] for blank in blanks])
     scratch = np.empty(max(rows[:, N_NODES].max() // 2 + 1, 2 * rows[:, N_POSITIONS].max()), np.int32)
     _pack_rows(rows, frozen(n_levels), column_bits, scratch)
-    for tree, row, (_, words, tables, compact, leaves, _) in zip(trees, rows.tolist(), blanks, strict=True):
+    for tree, row, (_, words, tables, source) in zip(trees, rows.tolist(), blanks, strict=True):
         if len(tables) > 1:  # The room for them was only an upper bound.
             tables = tables[: row[LAST_ENTRY] + 1].copy() if row[LAST_ENTRY] else _NO_TABLES
             row[TABLES] = address_of(tables)
         if row[WORDS]:
-            tree._packed = PackedTree(row, words, tables, compact, leaves, row[DEPTH])
+            tree._packed = PackedTree(row, words, tables, source, row[DEPTH])
         else:
-            n_terms = int(np.diff(compact.tests.oblique_start).max(initial=0))
-            tree._packed = PackedTree(row, _NO_WORDS, tables, compact, leaves, row[DEPTH] * (3 + n_terms))
+            n_terms = int(np.diff(tree._two_way().tests.oblique_start).max(initial=0))
+            tree._packed = PackedTree(row, _NO_WORDS, tables, source, row[DEPTH] * (3 + n_terms))
 
 
-def _blank(compact: Compact, column_bits: int, is_classifier: bool) -> PackedTree:
-    """A packed tree with room for its words and tables, which are still to be filled."""
-    child, tests, leaves = compact.child, compact.tests, _predicting_leaves(compact, is_classifier)
-    words, tables, n_positions, position_bits = _NO_WORDS, _NO_TABLES, len(tests.level_position), 0
-    if len(child) << column_bits < 1 << 31 and not len(tests.oblique_start):
-        words = np.empty(len(child), np.int64)
-        if n_positions and len(tests.level_start):
-            position_bits = (2 * int(tests.level_position.max(initial=0)) + 2).bit_length()
-            two_tables_each = 2 * (n_positions + TABLE_STEP * min(n_positions, len(child) // 2))
+def _blank(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.ndarray, Compact | Bundle]:
+    """The start of a `PackedTree`, with room for its words and tables, which are still to be filled."""
+    source, addresses, lengths = _locate(tree)
+    n_nodes, n_positions, is_pure = lengths.child, lengths.level_position, lengths.column == lengths.weight
+    words, tables, position_bits = _NO_WORDS, _NO_TABLES, 0
+    if n_nodes << column_bits < 1 << 31 and not lengths.oblique_start:
+        words = np.empty(n_nodes, np.int64)
+        if n_positions and lengths.level_start:
+            positions = (source if isinstance(source, Compact) else tree._two_way()).tests.level_position
+            position_bits = (2 * int(positions.max(initial=0)) + 2).bit_length()
+            two_tables_each = 2 * (n_positions + TABLE_STEP * min(n_positions, n_nodes // 2))
             room = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits)
             tables = np.empty(room + 1, np.uint32)
-    row = [address_of(array) if len(array) else 0 for array in (words, tables, child, *tests, *leaves)]
-    row += [len(child), n_positions, position_bits, len(tables) - 1, 0, 0]
-    return PackedTree(row, words, tables, compact, leaves, 0)
+    row = [address_of(words) if len(words) else 0, address_of(tables), *addresses]
+    return [*row, n_nodes, n_positions, position_bits, len(tables) - 1, is_pure, 0, 0], words, tables, source
+
+
+def _locate(tree: Tree) -> tuple[Compact | Bundle, list[int], Any]:
+    """What holds the arrays that the walk reads, their addresses, and their lengths by name."""
+    if tree._bundled and tree._bundled.bundle.measure != "stored":
+        bundle, number = tree._bundled
+        addresses, lengths = bundle.addresses[number].tolist(), bundle.lengths[number].tolist()
+        return bundle, addresses[: len(_ARRAYS)], _Lengths._make(lengths[: len(_ARRAYS)])
+    compact = tree._two_way()
+    compact = compact._replace(leaves=_predicting_leaves(compact, tree.is_classifier))
+    arrays = compact.child, *compact.tests, *compact.leaves
+    return compact, [address_of(array) if len(array) else 0 for array in arrays], _Lengths._make(map(len, arrays))
 
 
 def leaf_choices(tree: Tree) -> np.ndarray:
     """What each leaf predicts, as floats of shape (leaves, outputs): a number, or the class that it votes for."""
-    packed = prepare(tree)
-    compact, leaves = packed.compact, packed.leaves
+    compact = walked_form(tree)
+    leaves = compact.leaves
     if not tree.is_classifier:
         choices = leaves.value
     elif tree.n_outputs == 1:

@@ -1,9 +1,12 @@
 """Reads a tree in either of its forms: compact, as CART grows it, or as arrays by node."""
 
+import functools
+
 import numpy as np
 
 from fastforest.jit.decorators import frozen
 from fastforest.tree import statistics
+from fastforest.tree.bundle import Bundled
 from fastforest.tree.compact import CLASS_MEASURES, Compact, compress, expand_links, expand_structure
 from fastforest.tree.fields import LEAF, STATISTICS, STRUCTURE, Arrays, tests_in
 from fastforest.tree.route import Nodes
@@ -15,8 +18,12 @@ class Forms:
     _n_levels: np.ndarray
     _n_classes: np.ndarray | None
     _missing: str
-    _compact: Compact | None
+    _bundled: Bundled | None = None  # where a newly grown tree's arrays lie
     _arrays: Arrays  # all of them if there is no compact form, and else those that have been read
+
+    @functools.cached_property
+    def _compact(self) -> Compact | None:
+        return self._bundled and self._bundled.bundle.compact(self._bundled.number)
 
     @property
     def n_levels(self) -> np.ndarray:
@@ -43,6 +50,8 @@ class Forms:
         """The number of outputs."""
         if self._n_classes is not None:
             return len(self._n_classes)
+        if self._bundled:
+            return self._bundled.bundle.n_outputs
         value = self._compact.value if self._compact else self._arrays["value"]
         return value.shape[1] if len(value) else 1
 

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from fastforest.data.schema import learn_schema
 from fastforest.jit.decorators import frozen
+from fastforest.tree.bundle import Bundled
 from fastforest.tree.checks import check_arrays, own_array
 from fastforest.tree.collapse import collapse_arrays, collapse_compact
 from fastforest.tree.compact import Compact
@@ -106,16 +107,20 @@ class Tree(Forms):
         self._compact, self._arrays = None, owned
 
     @classmethod
-    def _from_compact(cls, compact: Compact, n_levels: np.ndarray, n_classes: np.ndarray | None) -> "Tree":
+    def _from_compact(cls, compact: Compact | Bundled, n_levels: np.ndarray, n_classes: np.ndarray | None) -> "Tree":
         """Nothing is checked, so this is for the grower's trees and for those that a loader has checked."""
         tree = object.__new__(cls)
         tree._n_levels, tree._n_classes, tree._missing = n_levels, n_classes, "learned"
-        tree._compact, tree._arrays = compact, {}
+        tree._arrays = {}
+        if isinstance(compact, Bundled):
+            tree._bundled = compact
+        else:
+            tree._compact = compact
         return tree
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain dicts and arrays, which name none of the package's private classes."""
-        state = {name: value for name, value in vars(self).items() if name not in _PRIVATE_STATE}
+        state = {name: value for name, value in vars(self).copy().items() if name not in _PRIVATE_STATE}
         state |= {"_version": STATE_VERSION, "n_levels": self._n_levels, "missing": self._missing}
         if (compact := self._compact) is None:
             return state | {"_compact": None, "_arrays": self._arrays}
@@ -325,7 +330,7 @@ class Tree(Forms):
         return Tree(n_levels=self._n_levels, n_classes=self._n_classes, missing=self._missing, **arrays)
 
 
-_PRIVATE_STATE = ("_n_levels", "_missing", "_packed")
+_PRIVATE_STATE = ("_n_levels", "_missing", "_bundled", "_packed")
 
 
 def _arrays_in(*things: Any) -> list[np.ndarray]:

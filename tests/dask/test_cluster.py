@@ -67,15 +67,15 @@ class Stowaway:
             Grower.grow_unlogged, Grower.grow = Grower.grow, grow_and_log
 
 
-def grow_and_log(grower, seeds):
+def grow_and_log(grower, queue):
     if hasattr(grower.training, "stowaway"):
         stowaway, deadline = grower.training.stowaway, time.monotonic() + 60
-        for _ in seeds:
+        for _ in queue.seeds:
             stowaway.log("grew")
         # Trees this small would all be grown before a second process had started.
         while len(stowaway.count("grew")) < 2 and time.monotonic() < deadline:
             time.sleep(0.01)
-    return grower.grow_unlogged(seeds)
+    return grower.grow_unlogged(queue)
 
 
 @pytest.fixture

@@ -45,10 +45,10 @@ def parts_joined(monkeypatch):
     """No tree starts before a thread waits to help, so that trees are shared however busy the machine is."""
     counts, join_parts, run = [], crew.join_parts, Grower.run
 
-    def run_with_help(grower, seeds, *share):
-        while share and seeds and not grower.work.help_waits[0]:
+    def run_with_help(grower, queue, *share):
+        while share and queue.n_seeds and not grower.work.help_waits[0]:
             crew.threading.Event().wait(0.001)
-        return run(grower, seeds, *share)
+        return run(grower, queue, *share)
 
     monkeypatch.setattr(Grower, "run", run_with_help)
     monkeypatch.setattr(crew, "join_parts", lambda parts, *rest: counts.append(len(parts)) or join_parts(parts, *rest))

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
-from fastforest.grow import grower
+from fastforest.estimators import parallel
+from fastforest.grow import grower, shelf
 from fastforest.grow.search.histogram import SWEPT_ROWS
 from tests.grow.test_crew import LEVELS, make_table, trees_as_bytes
 
@@ -28,8 +29,18 @@ def test_trees_that_grow_in_one_call_are_those_that_grow_one_by_one(name, scale,
     weights = scale * np.random.default_rng(1).lognormal(size=len(y))
     forest = FORESTS[name].set_params(n_estimators=40, random_state=0)
     together = trees_as_bytes(forest.fit(X, y, weights)), forest.predict(X).tobytes()
-    monkeypatch.setattr(grower, "_MOST_SEEDS", 1)
-    assert (trees_as_bytes(forest.fit(X, y, weights)), forest.predict(X).tobytes()) == together
+    # With these, a bundle holds one tree, is full after a few, and is too small for any tree at first.
+    for module, limit, value in (parallel, "MOST_TREES", 1), (shelf, "_SPARE", 1.0), (shelf, "_MOST_BYTES", 8):
+        with monkeypatch.context() as patch:
+            patch.setattr(module, limit, value)
+            patch.setattr(shelf, "_LEAF_BYTES", 1)
+            assert (trees_as_bytes(forest.fit(X, y, weights)), forest.predict(X).tobytes()) == together
+
+
+def test_a_bundle_keeps_no_room_beyond_its_trees():
+    forest = RandomForestRegressor(10, random_state=0).fit(*make_table("classes", n_rows=500))
+    used = sum(len(data) for _, _, data in trees_as_bytes(forest))
+    assert used <= forest[0].tree_._bundled.bundle.room.nbytes < 1.02 * used
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "gain_ratio", "squared_error"])

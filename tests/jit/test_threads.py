@@ -79,10 +79,11 @@ def run_out_of_memory():
 def test_an_error_or_ctrl_c_stops_every_thread(either_pool, monkeypatch, mishap, error):
     begun, grow = itertools.count(), Grower.grow
 
-    def grow_until_mishap(grower, seeds):
-        if 50 in [next(begun) for _ in seeds]:
-            mishap()
-        return grow(grower, seeds)
+    def grow_until_mishap(grower, queue):
+        for grown in grow(grower, queue):
+            if 50 in [next(begun) for _ in grown]:
+                mishap()
+            yield grown
 
     monkeypatch.setattr(Grower, "grow", grow_until_mishap)
     forest, before = RandomForestClassifier(20_000, n_jobs=2), set(threading.enumerate())

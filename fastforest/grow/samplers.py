@@ -1,0 +1,91 @@
+"""Draws how often each row is in a tree's sample. `estimators.sampling.Sampling` chooses and builds a sampler.
+
+Saved models draw their samples again from the seeds, so a seed must always give the same counts.
+"""
+
+from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.random import below, uniform
+from fastforest.jit.records import Floats, Int32s, Int64s, Record, UInt64s, virtual
+
+
+class Sampler(Record):
+    """Draws nothing: every tree has each row once, or as often as is `given`."""
+
+    n_rows: int
+    counts: Int32s  # the result, by row
+    has_given: bool
+    given: Int32s
+
+    @virtual
+    def draw(self, seed: int) -> None:
+        """Fill `counts`."""
+        for row in range(self.n_rows):
+            self.counts[row] = self.given[row] if self.has_given else 1
+
+
+class UnitSampler(Sampler):
+    """Draws units, which are rows or whole groups. A subclass defines `add_draws()`."""
+
+    random: UInt64s
+    n_units: int
+    unit_counts: Int32s  # Without groups, this is `counts` itself.
+    has_groups: bool
+    groups: Int32s
+
+    def draw(self, seed: int) -> None:
+        self.random[0], unit_counts = seed << 32, self.unit_counts
+        for unit in range(self.n_units):
+            unit_counts[unit] = 0
+        self.add_draws()  # type: ignore[attr-defined]
+        for row in range(self.n_rows * self.has_groups):
+            self.counts[row] = unit_counts[self.groups[row]]
+
+
+class Bootstrap(UnitSampler):
+    """Draws with replacement: evenly, or by the cumulative shares in `edges`."""
+
+    n_draws: int
+    edges: Floats
+    n_steps: int  # of the guide; 0 if the draws are even
+    guide: Int64s  # For step k, this is the first unit whose edge lies past k / n_steps, which leaves little to walk.
+
+    def add_draws(self) -> None:
+        random, counts, n_units, n_steps = self.random, self.unit_counts, self.n_units, self.n_steps
+        for _ in range(self.n_draws):
+            if n_steps:
+                point = uniform(random)
+                unit = self.guide[int(point * n_steps)]
+                while self.edges[unit] <= point:
+                    unit += 1
+            else:
+                unit = below(random, n_units)
+            counts[unit] += 1
+
+
+class Quotas(UnitSampler):
+    """Draws a set number of units from each stratum, evenly."""
+
+    n_strata: int
+    units: Int32s  # stratum after stratum
+    sizes: Int64s
+    quotas: Int64s
+    replace: bool
+
+    def add_draws(self) -> None:
+        random, counts, units, start = self.random, self.unit_counts, self.units, 0
+        for stratum in range(self.n_strata):
+            size, wanted = self.sizes[stratum], self.quotas[stratum]
+            if self.replace:
+                for _ in range(wanted):
+                    counts[units[start + below(random, size)]] += 1
+            else:
+                for place in range(size):  # A unit's chance is the number still wanted over the number still to come.
+                    is_taken = below(random, size - place) < wanted
+                    counts[units[start + place]] = is_taken
+                    wanted -= is_taken
+            start += size
+
+
+@lean_kernel
+def draw_sample(sampler: Sampler, seed: int) -> None:
+    sampler.draw(seed)
