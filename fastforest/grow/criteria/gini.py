@@ -5,6 +5,9 @@ from typing import ClassVar
 from fastforest.grow.criteria.base import Criterion, Problem
 from fastforest.grow.criteria.class_sums import ClassSums
 from fastforest.grow.node import Node
+from fastforest.grow.search.histogram import Bucket
+from fastforest.jit.lane_memory import load
+from fastforest.jit.lanes import Lanes
 from fastforest.jit.pointers import Pointer
 
 
@@ -14,7 +17,16 @@ class Gini(ClassSums):
     TwoClasses: ClassVar[type[Criterion]]
 
     score = ClassSums.squares_score
-    may_beat = ClassSums.squares_may_beat
+
+    def may_beat(self, node: Node, bucket: Bucket, to_beat: Lanes) -> Lanes:
+        """Of two classes, a bucket's best possible cut has all the rows of one on its left, and none of the other."""
+        if self.n_channels > 1:
+            return self.squares_may_beat(node, bucket, to_beat)
+        lowest, highest = self.excess_range(bucket, 0)
+        inside = load(bucket.sums_after, 0) - load(bucket.sums_before, 0)
+        with_first, with_second = bucket.weight_before + inside, bucket.weight_after - inside
+        first_beats = highest * highest > with_first * (node.weight - with_first) * to_beat
+        return first_beats | (lowest * lowest > with_second * (node.weight - with_second) * to_beat)
 
     @classmethod
     def variant_for(cls, problem: Problem) -> type[Criterion]:
