@@ -25,6 +25,8 @@ from fastforest.tree.tree import Tree
 # Work is counted in rows times features drawn.
 _TINY_JOB = 100_000  # Below this, another thread would cost more to set up than it saves.
 _SHORT_JOB = 50_000_000  # Below this, joblib's 10 ms between polls would show.
+# A tree may be as deep as it has rows. Below this work times rows, even such trees end too soon to need Ctrl-C.
+_BRIEF_AT_WORST = 500_000_000
 _FEW_TREES = 4  # With fewer for each thread, the wait for the last tree would show, so the threads share trees.
 TASKS_PER_PROCESS = 4
 
@@ -114,11 +116,11 @@ def _grow_on_threads(
             raise
 
     work = training.n_rows * max(min(job.recipe.max_features, training.n_features), LANES) * training.targets.shape[1]
+    work *= len(seeds)
+    n_threads = 1 if work < _TINY_JOB and not has_crew else n_threads
     try:
-        if work * len(seeds) < _TINY_JOB and not has_crew:
-            drain(0)
-        elif n_threads == 1 or has_crew or work * len(seeds) < _SHORT_JOB:
-            map_threads(drain, range(n_threads), n_threads, caller_waits=True)
+        if n_threads == 1 or has_crew or work < _SHORT_JOB:
+            map_threads(drain, range(n_threads), n_threads, caller_waits=work * training.n_rows > _BRIEF_AT_WORST)
         else:
             Parallel(n_threads, prefer="threads", require="sharedmem")(map(delayed(drain), range(n_threads)))
     finally:

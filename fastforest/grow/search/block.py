@@ -50,7 +50,7 @@ class Block(Record):
     best_weights: Floats  # on the left
     merits: Floats
 
-    words: Int32s  # rows of lanes: keys with their positions, to be sorted. Other steps borrow it for a moment.
+    words: Int32s  # rows of lanes: keys with their positions, to be sorted. A histogram marks buckets here.
     promising: Int32s  # a bit for each bucket of one lane
     sums: Floats  # rows of lanes: the criterion's sums on the left of a cut
     cells: Floats  # rows of lanes: the histogram

@@ -13,7 +13,7 @@ from fastforest.grow.search.block import Block
 from fastforest.grow.search.columns import Columns
 from fastforest.grow.search.draws import FeatureDraws
 from fastforest.grow.splits.base import SplitKind
-from fastforest.jit.lane_memory import chosen_first, gather, gather_near, load, store
+from fastforest.jit.lane_memory import chosen_first, gather, load, reorder, store
 from fastforest.jit.lanes import (
     LANES,
     count_lanes,
@@ -134,8 +134,7 @@ class Splitter(Record):
             draws.draw(node.random, n_lanes - n_kept)
             features = load(draws.drawn, first - n_kept)
             if active:
-                store(block.words, 0, block.features)
-                features = where(lane_numbers() < n_kept, gather_near(block.words, 0, chosen_first(active)), features)
+                features = where(lane_numbers() < n_kept, reorder(block.features, chosen_first(active)), features)
             block.features = features
             self.columns.read_keys(node, block, n_lanes)
             active = lane_bits(block.low < block.high) & (1 << n_lanes) - 1

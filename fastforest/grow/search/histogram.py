@@ -14,7 +14,7 @@ from fastforest.grow.search.restrictions import leaves_enough, may_be_allowed
 from fastforest.grow.search.runs import Run, scan_run, score_staged
 from fastforest.grow.search.sorting import sort_keys
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import add_at, by_position, chosen_first, gather_near, load, store
+from fastforest.jit.lane_memory import add_at, by_position, chosen_first, gather_near, load, reorder, store
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
@@ -104,9 +104,7 @@ def _fill_histogram(criterion: Any, node: Node, block: Block, grid: Grid) -> Non
     for row in range(n_rows + second_copy):
         store(block.cells, row * LANES, floats(0.0))
     lanes = chosen_first(block.active)
-    store(block.words, 0, block.low)
-    store(block.words, LANES, grid.shift)
-    low, shift = gather_near(block.words, 0, lanes), gather_near(block.words, LANES, lanes)
+    low, shift = reorder(block.low, lanes), reorder(grid.shift, lanes)
     layout = Layout(lanes, count_lanes(block.active), block.stride, low, shift, second_copy * LANES)
     criterion.fill_histogram(node, block.keys, _sums_before(criterion, block, 1), layout)
     for row in range(second_copy):

@@ -18,7 +18,7 @@ from fastforest.grow.node import Node
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.sorting import sort_column
 from fastforest.grow.splits.responses import Responses
-from fastforest.jit.lane_memory import add_at, chosen_first, gather, gather_near, load, store
+from fastforest.jit.lane_memory import add_at, chosen_first, gather, gather_near, load, reorder, store
 from fastforest.jit.lanes import LANES, count_lanes, floats, lane_numbers, lane_sum, largest, maximum, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.random import next_bits, next_index
@@ -54,9 +54,8 @@ class LevelOrder(Record):
         """Add up the rows of each level in these lanes."""
         self.targets = self.responses.draw_with_scores(node)
         self._find_residuals(node)
-        store(block.words, 0, gather(self.starts, maximum(block.features, 0)))
         order, n_lanes = chosen_first(lanes), count_lanes(lanes)
-        starts = gather_near(block.words, 0, order)
+        starts = reorder(gather(self.starts, maximum(block.features, 0)), order)
         for i in range(node.n):
             places = (gather_near(block.keys, i * block.stride, order) + starts) * N_SUMS
             residual = self.residuals[i]
