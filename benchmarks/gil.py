@@ -1,8 +1,8 @@
-"""The share of a call during which the GIL is held, by sampling from another thread. Needs Linux or macOS."""
+"""The share of a call during which the GIL is held, by sampling from a thread that never takes it."""
 
 import ctypes
+import sys
 import threading
-import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -10,52 +10,42 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-NAP_US = 500
-# Taking a free GIL is quicker than this; being woken by a thread that gives it up is slower.
-CONTENDED_US = 25
+from fastforest.jit.pointers import is_raised
+
+# From Python 3.12 on, a thread can read only its own state, and not that of the thread that holds the GIL.
+CAN_SAMPLE = sys.version_info < (3, 12) and sys.platform != "win32"
+NAP_US = 100
 
 
 def held_share(function: Callable[[], Any]) -> float:
-    """A probe wakes without the GIL, notes the time, and asks for it: a wait means that another thread held it.
-
-    Leave a core free for the probe, or waiting for the processor counts too.
-    """
-    nap = _compiled_nap()
-    waits_us: list[float] = []
-    done = threading.Event()
-
-    def probe() -> None:
-        clock = np.zeros(2, np.int64)
-        while not (waits_us and done.is_set()):
-            woke = nap(clock)
-            waits_us.append((time.clock_gettime_ns(time.CLOCK_MONOTONIC) - woke) / 1000)
-
-    thread = threading.Thread(target=probe)
-    start = time.perf_counter()
+    """NaN where it cannot be measured. Leave a core free for the probe."""
+    if not CAN_SAMPLE:
+        return float("nan")
+    done, looks = np.zeros(1, np.uint8), np.zeros(2, np.int64)
+    thread = threading.Thread(target=_compiled_probe(), args=(done, looks))
     thread.start()
     try:
-        result = function()
+        while not looks.any():
+            thread.join(0.001)
+        before = looks.copy()
+        _result = function()  # It is kept, since freeing a model is no part of fitting it.
+        free, held = looks - before
     finally:
-        done.set()
+        done[0] = 1
         thread.join()
-    del result  # Freeing a model is no part of fitting it.
-    waits = np.array(waits_us)
-    period_us = (1e6 * (time.perf_counter() - start) - waits.sum()) / len(waits)
-    # A long wait also stands for the samples that it kept from being taken.
-    weights = 1 + waits // period_us
-    return float(np.average(waits > CONTENDED_US, weights=weights))
+    return float(held / max(free + held, 1))
 
 
 @cache
-def _compiled_nap() -> Callable[[np.ndarray], int]:
-    libc = ctypes.CDLL(None)
-    usleep, clock_gettime, monotonic = libc.usleep, libc.clock_gettime, time.CLOCK_MONOTONIC
-    usleep.argtypes, clock_gettime.argtypes = [ctypes.c_uint], [ctypes.c_int, ctypes.c_void_p]
+def _compiled_probe() -> Callable[[np.ndarray, np.ndarray], None]:
+    process = ctypes.CDLL(None)
+    usleep, holder = process.usleep, process._PyThreadState_UncheckedGet
+    usleep.argtypes, holder.argtypes, holder.restype = [ctypes.c_uint], [], ctypes.c_size_t
 
-    @njit("int64(int64[::1])", nogil=True)
-    def nap(clock: np.ndarray) -> int:
-        usleep(NAP_US)
-        clock_gettime(monotonic, clock.ctypes)
-        return clock[0] * 1_000_000_000 + clock[1]
+    @njit("void(uint8[::1], int64[::1])", nogil=True)
+    def probe(done: np.ndarray, looks: np.ndarray) -> None:
+        while not is_raised(done):
+            usleep(NAP_US)
+            looks[int(holder() != 0)] += 1
 
-    return nap
+    return probe

@@ -67,10 +67,15 @@ def measure_shape(library: str, name: str, args: argparse.Namespace) -> dict[str
     return fit_and_score(entrant, case, Limits(args.repeats, args.budget)) | {"shape": case.X.shape}
 
 
-def measure_rows(n_rows: int, args: argparse.Namespace) -> dict[str, Any]:
+def warm_on_rows(n_rows: int, *, trees: int, threads: int) -> tuple[Any, Case]:
     case = Case(*normal_rows(n_rows, 28, seed=0), *normal_rows(20_000, 28, seed=1))
-    library = LIBRARIES[OURS](True, trees=args.trees or TREES["rows"], threads=args.threads)
+    library = LIBRARIES[OURS](True, trees=trees, threads=threads)
     warm_up(library, case)
+    return library, case
+
+
+def measure_rows(n_rows: int, args: argparse.Namespace) -> dict[str, Any]:
+    library, case = warm_on_rows(n_rows, trees=args.trees or TREES["rows"], threads=args.threads)
     forest, seconds, peak_bytes = run_once(lambda: library.fit((case.X, case.y)))
     model_bytes = sum(estimator.tree_.nbytes for estimator in forest.estimators_)
     score = held_out_score(library, forest, case)
@@ -86,9 +91,7 @@ def measure_rows(n_rows: int, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def measure_peak(n_rows: int, n_threads: int, args: argparse.Namespace) -> float:
-    case = Case(*normal_rows(n_rows, 28, seed=0), *normal_rows(1, 28, seed=1))
-    library = LIBRARIES[OURS](True, trees=args.trees or TREES["threads"], threads=n_threads)
-    warm_up(library, case)
+    library, case = warm_on_rows(n_rows, trees=args.trees or TREES["threads"], threads=n_threads)
     return run_once(lambda: library.fit((case.X, case.y))).peak_bytes
 
 

@@ -97,8 +97,7 @@ def thread_scaling(path: Path, limits: Limits, *, trees: int, threads: int) -> d
         "single": one,
         "several": many,
         "busy_threads": np.median(busy_threads[-len(pairs) :]),
-        "gil": held_share(lambda: single.fit(data)),
-        "gil_floor": held_share(lambda: time.sleep(0.5)),
+        "gil": np.median([run_once(lambda: held_share(lambda: single.fit(data)))[0] for _ in range(3)]),
     }
 
 
@@ -109,13 +108,13 @@ def compare_threads(names: list[str], limits: Limits, args: argparse.Namespace) 
             result = in_fresh_process(thread_scaling, path, limits, trees=args.trees, threads=args.threads)
         ratios[name] = result["single"]["seconds"] / result["several"]["seconds"]
         serial = (serial_share(speedup, args.threads) for speedup in (ratios[name], result["busy_threads"]))
-        shares = (f"{share:.1%}" for share in (*serial, result["gil"], result["gil_floor"]))
+        shares = ("-" if np.isnan(share) else f"{share:.1%}" for share in (*serial, result["gil"]))
         rows.append([name, timing(result["single"]), timing(result["several"]), times(ratios[name]), *shares])
     if rows:
         mean, worst = mean_and_worst(ratios)
         header = ["case", "1 thread", f"{args.threads} threads", "speed-up", "serial (Amdahl)", "serial (idle cores)"]
         title = f"{args.threads} threads against 1: geometric mean {mean}, worst {worst}"
-        print_table(title, [*header, "GIL held", "probe's floor"], rows)
+        print_table(title, [*header, "GIL held"], rows)
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -9,7 +9,7 @@ from numba import njit
 
 from benchmarks import cases, chart, libraries, measure, race, ranger, report, scaling, serving, tables, variants
 from benchmarks.cases import Case
-from benchmarks.gil import held_share
+from benchmarks.gil import CAN_SAMPLE, held_share
 from benchmarks.measure import Limits
 
 
@@ -141,7 +141,7 @@ def test_peak_memory_sees_a_spike_but_not_an_earlier_one():
     assert measure.run_once(lambda: None).peak_bytes < 20e6
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX clocks")
+@pytest.mark.skipif(not CAN_SAMPLE, reason="this Python does not show which thread holds the GIL")
 def test_the_probe_tells_python_from_sleep():
     assert held_share(lambda: sum(range(10_000_000))) > held_share(lambda: time.sleep(0.2))
 
