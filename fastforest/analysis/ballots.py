@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.jit.decorators import lean_kernel
-from fastforest.jit.pointers import bare, choose
+from fastforest.jit.pointers import bare
+from fastforest.predict.votes import leading_class
 from fastforest.tree.fields import Leaves
 
 
@@ -20,19 +21,16 @@ class Ballot(NamedTuple):
 
 @lean_kernel
 def cast_votes(leaves: Leaves, choices: np.ndarray, rows: np.ndarray, reached: np.ndarray, ballot: Ballot) -> None:
-    """Add the leaves that these rows reached. Votes rank first if voting is hard, then shares, then the first class."""
+    """Add the leaves that these rows reached, and bring their winners up to date."""
     _, n_outputs, n_classes = ballot.votes.shape
     for i in range(len(rows)):
         leaf, votes, shares = reached[i], bare(ballot.votes[rows[i]]), bare(ballot.shares[rows[i]])
         for entry in range(leaves.start[leaf], leaves.start[leaf + 1]):
             shares[leaves.column[entry]] += leaves.value[entry] / leaves.weight[leaf]
         for output in range(n_outputs):
-            best = first = output * n_classes
+            first = output * n_classes
             votes[first + int(choices[leaf, output])] += 1
-            for rival in range(first + 1, first + n_classes):
-                lead = (votes[rival] - votes[best]) * ballot.is_hard
-                best = choose((lead > 0) | (lead == 0) & (shares[rival] > shares[best]), rival, best)
-            ballot.winners[rows[i], output] = best - first
+            ballot.winners[rows[i], output] = leading_class(votes, shares, first, n_classes, ballot.is_hard)
 
 
 @lean_kernel

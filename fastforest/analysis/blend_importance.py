@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.analysis.progress import progress
 from fastforest.estimators.coverage import weighted_rows
 from fastforest.estimators.out_of_bag import LeftOut, out_of_bag_means
+from fastforest.estimators.progress import progress
 from fastforest.estimators.sampling import draw_seeds
 from fastforest.predict.blend import ForestBlend
 
@@ -34,7 +34,7 @@ def shuffle_blend(model: Any, blend: ForestBlend, matrix: Any, targets: np.ndarr
 
     rises, unshuffled = np.zeros((matrix.shape[1], N_SHUFFLES)), mean_loss()
     orders = [np.random.default_rng(seed).permutation(rows) for seed in draw_seeds(random_state, N_SHUFFLES)]
-    with progress(model, len(rises), "column") as advance:
+    with progress(model.verbose, len(rises), "column") as advance:
         for j in range(len(rises)):
             column = matrix[:, j].copy()
             for number, order in enumerate(orders):

@@ -16,10 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 from fastforest.analysis.inputs import check_is_forest, check_rows_to_spare
 from fastforest.analysis.shadows import judge_columns
 from fastforest.analysis.verdicts import CONFIRMED, DECISIONS, TENTATIVE
-from fastforest.data.names import report_other_names
 from fastforest.data.records import as_records, record_columns
 from fastforest.data.series import as_array
-from fastforest.data.tables import as_frame, open_table
+from fastforest.data.tables import as_frame, open_like_fitted
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.sampling import draw_seeds, encode_groups
 from fastforest.exceptions import warn_at_caller
@@ -180,13 +179,7 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             keys = tuple(names[j] for j in chosen)
             record_columns(records, keys)  # This names a key that is missing.
             return [{key: record[key] for key in keys} for record in records]
-        table = open_table(X, owner)
-        if table.names != names:
-            report_other_names(names, table.names, X, owner)
-        if table.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {owner} is expecting {self.n_features_in_} features as input."
-            )
+        open_like_fitted(X, names, self.n_features_in_, owner)
         return _take_columns(X, chosen)
 
     def to_frame(self) -> "pd.DataFrame":

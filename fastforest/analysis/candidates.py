@@ -11,16 +11,17 @@ from sklearn.base import clone
 
 from fastforest.analysis.cut_short import Cut, predict_cut_short
 from fastforest.analysis.inputs import check_rows_to_spare
-from fastforest.analysis.progress import progress
 from fastforest.data.schema import Matrix, Schema
-from fastforest.data.targets import Targets, check_weights
+from fastforest.data.targets import Targets
 from fastforest.data.training import Training
+from fastforest.data.weights import check_weights
 from fastforest.estimators.calibration import check_calibration, fit_share_map
 from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
 from fastforest.estimators.metrics import score_rows
 from fastforest.estimators.origins import Origin
 from fastforest.estimators.out_of_bag import LeftOut
 from fastforest.estimators.parallel import grow_trees
+from fastforest.estimators.progress import progress
 from fastforest.estimators.sampling import draw_seeds, plan_sampling
 from fastforest.grow.recipe import count_features
 from fastforest.predict.calibration import calibrate_shares
@@ -47,7 +48,7 @@ def score_candidates(
     by_reading: dict[Hashable, list[Family]] = defaultdict(list)
     for family in families:
         by_reading[_identity(_first_of(family).categorical_features)].append(family)
-    with progress(forest, len(candidates), "candidate") as advance:
+    with progress(forest.verbose, len(candidates), "candidate") as advance:
         for readers in by_reading.values():
             table = _read_table(list(map(_first_of, readers)), X, y)
             weights = check_weights(sample_weight, table.training.n_rows)

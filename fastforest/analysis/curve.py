@@ -10,11 +10,11 @@ import numpy as np
 from fastforest.analysis.ballots import Ballot, add_means, cast_votes
 from fastforest.analysis.inputs import forest_ensemble, read_training_data
 from fastforest.analysis.printing import Grid, Printed, count, format_number, printable
-from fastforest.analysis.progress import progress
 from fastforest.data.schema import Matrix
 from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
 from fastforest.estimators.metrics import check_scoring, default_metric, name_of, score_rows, warn_if_meant_for_shares
 from fastforest.estimators.out_of_bag import LeftOut
+from fastforest.estimators.progress import progress
 from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import count_threads, map_threads
 from fastforest.predict.ensemble import Ensemble
@@ -172,7 +172,7 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     warn_if_meant_for_shares(score, classes, "oob_score" if scoring is None else "scoring")
 
     is_seen, scores, n_rows = np.zeros(len(targets), bool), [], []
-    with progress(forest, len(ensemble.trees), "tree") as advance:
+    with progress(forest.verbose, len(ensemble.trees), "tree") as advance:
         for rows, predicted in tally.stages():
             is_seen[rows] = True
             n_rows.append(np.count_nonzero(is_seen))
@@ -200,10 +200,10 @@ class _Walker(NamedTuple):
     matrix: Matrix
     n_jobs: int | None
 
-    def rows_of(self, number: int) -> np.ndarray:
-        return np.flatnonzero(
-            self.left_out.table(0, slice(0, self.matrix.shape[0]), slice(number, number + 1)).view(bool)
-        )
+    def rows_of(self, number: int, chunk: slice | None = None) -> np.ndarray:
+        """The rows that a tree left out: of all, or of a chunk and counted from its start."""
+        mask = self.left_out.table(0, chunk or slice(0, self.matrix.shape[0]), slice(number, number + 1))
+        return np.flatnonzero(mask.view(bool))
 
     def walks(self, chunk: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each tree: its left-out rows among those of a chunk, counted from the chunk's start, and their leaves."""
@@ -283,7 +283,7 @@ class _Votes:
         rival = others.argmax(axis=1)
         np.divide(votes[every, true] - others[every, rival].clip(0), n_trees, self.margins[chunk], where=n_trees > 0)
         for number, chosen in enumerate(cast):
-            rows = np.flatnonzero(self.walker.left_out.table(0, chunk, slice(number, number + 1)).view(bool))
+            rows = self.walker.rows_of(number, chunk)
             self.counts[number] += len(rows), *(np.count_nonzero(chosen == each[rows]) for each in (true, rival))
 
     def stages(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:

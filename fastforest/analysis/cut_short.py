@@ -17,6 +17,7 @@ from fastforest.jit.decorators import frozen, helper, lean_kernel
 from fastforest.jit.pointers import ahead, bare, choose, prefetch
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
 from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.votes import leading_class
 from fastforest.predict.walk import LEAVES
 from fastforest.tree.statistics import node_sizes, node_values
 from fastforest.tree.tree import Tree
@@ -108,10 +109,8 @@ def _add_trees(
     trees = map_threads(partial(_cut_tree, cuts=frozen(cuts, np.int64)), part.trees, n_jobs)
 
     def add_block(rows: slice) -> None:  # Threads share out rows, so that every sum keeps the order of the trees.
-        block, scratch = (
-            _Totals(*(each[rows] for each in totals)),
-            _Reached(*np.empty((2, rows.stop - rows.start + 1), np.intp)),
-        )
+        block = _Totals(*(each[rows] for each in totals))
+        scratch = _Reached(*np.empty((2, rows.stop - rows.start + 1), np.intp))
         for number, (tree, mask) in enumerate(zip(trees, masks(rows), strict=True)):
             _add_tree(tree, frozen(mask), frozen(ends[rows]), number, scratch, block)
 
@@ -200,15 +199,10 @@ def _add_tree(
 
 @lean_kernel
 def _elect(totals: _Totals, start: int, stop: int, is_hard: bool, winners: np.ndarray) -> None:
-    """Votes rank first if voting is hard, then shares, then the first class."""
     n_cuts, _, n_outputs = winners.shape
     n_classes = totals.sums.shape[2] // n_outputs
     for row in range(start, stop):
         for cut in range(n_cuts):
             votes, shares = bare(totals.votes[row, cut]), bare(totals.sums[row, cut])
             for output in range(n_outputs):
-                best = first = output * n_classes
-                for rival in range(first + 1, first + n_classes):
-                    lead = (votes[rival] - votes[best]) * is_hard
-                    best = choose((lead > 0) | (lead == 0) & (shares[rival] > shares[best]), rival, best)
-                winners[cut, row, output] = best - first
+                winners[cut, row, output] = leading_class(votes, shares, output * n_classes, n_classes, is_hard)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastforest.analysis.grids import decode, make_grid, name_point
-from fastforest.analysis.printing import Grid, Printed, count, format_number, printable, shorten, spread
-from fastforest.analysis.progress import map_with_progress
+from fastforest.analysis.printing import Grid, Printed, count, format_number, name_classes, printable, shorten, spread
 from fastforest.analysis.sweeping import read_tree, sum_over_grid
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.weights import check_weights
 from fastforest.estimators.base import ensemble_of
 from fastforest.estimators.boosted import BoostedForest, blend_of
 from fastforest.estimators.feature_weights import find_columns
+from fastforest.estimators.progress import map_with_progress
 from fastforest.jit.threads import map_threads, row_blocks
 from fastforest.predict.blend import ForestBlend
 from fastforest.predict.calibration import to_probabilities
@@ -210,10 +210,9 @@ def partial_dependence(
 
     names: list[str] | None = None
     if classes is not None:
-        labels = [(output, code, label) for output, own in enumerate(classes) for code, label in enumerate(own)]
-        names = [f"{output}: " * (len(classes) > 1) + str(label) for output, _, label in labels]
+        names, widest = name_classes(classes), ensemble.width // len(classes)
         if len(names) < ensemble.width:  # An output with fewer classes than the widest is padded.
-            individual = individual[..., [output * ensemble.width // len(classes) + code for output, code, _ in labels]]
+            individual = individual[..., np.concatenate([np.arange(widest) < len(own) for own in classes])]
     elif ensemble.n_outputs > 1:
         names = [f"y{output}" for output in range(ensemble.n_outputs)]
     else:

@@ -15,8 +15,10 @@ from fastforest.analysis.reports import (
     RegressionReport,
 )
 from fastforest.analysis.share_scores import ShareBlocks, score_shares
+from fastforest.data.labels import as_scalars, read_labels
 from fastforest.data.tables import as_frame
-from fastforest.data.targets import check_weights, encode_numbers, match_classes, read_labels, split_outputs
+from fastforest.data.targets import encode_numbers, match_classes, split_outputs
+from fastforest.data.weights import check_weights
 
 
 def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
@@ -97,10 +99,10 @@ def unite_classes(classes: np.ndarray, column: Any) -> tuple[list, np.ndarray, n
     known = match_classes(found, classes, len(found))
     is_new = known < 0
     if is_new.all():
-        message = f"y has none of the model's classes: it has {_plain(found[:3])}, and the model {_plain(classes[:3])}."
-        warnings.warn(message, stacklevel=3)
+        given, own = as_scalars(found[:3]), as_scalars(classes[:3])
+        warnings.warn(f"y has none of the model's classes: it has {given}, and the model {own}.", stacklevel=3)
     known[is_new] = len(classes) + np.arange(is_new.sum())
-    labels = _plain(classes) + _plain(found[is_new])
+    labels = as_scalars(classes) + as_scalars(found[is_new])
     places = read_labels(np.fromiter(labels, object))[1]
     return [labels[code] for code in np.argsort(places)], places[: len(classes)], places[known][codes]
 
@@ -117,8 +119,3 @@ def _output_names(y: Any, n_outputs: int) -> list:
     if (frame := as_frame(y)) is None:
         return [f"y{output}" for output in range(n_outputs)]
     return list(frame.column_names if libraries.is_pyarrow_table(frame) else frame.columns)
-
-
-def _plain(labels: np.ndarray) -> list:
-    """The labels as Python's own values. Times stay NumPy's, since `tolist` may turn them into integers."""
-    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()

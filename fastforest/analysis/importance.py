@@ -10,12 +10,12 @@ import numpy as np
 from fastforest.analysis.blend_importance import shuffle_blend
 from fastforest.analysis.inputs import forest_ensemble, read_training_data
 from fastforest.analysis.printing import Grid, Printed, count, format_number, printable, shorten
-from fastforest.analysis.progress import map_with_progress
 from fastforest.analysis.shuffling import Judge, Splits, add_shuffled_losses, new_tile
 from fastforest.data.schema import Matrix
 from fastforest.estimators.boosted import BoostedForest, blend_of
 from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
 from fastforest.estimators.out_of_bag import left_out_by
+from fastforest.estimators.progress import map_with_progress
 from fastforest.estimators.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
 from fastforest.predict.ensemble import Ensemble

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest.analysis.printing import fill_docstring
-from fastforest.data.columns import BOOLEAN, KIND_WORDS, NUMBER, categorize, factorize, infinity_error, read_objects
+from fastforest.data.cells import BOOLEAN, KIND_WORDS, NUMBER, infinity_error
+from fastforest.data.columns import categorize, factorize, read_objects
+from fastforest.data.labels import read_labels
 from fastforest.data.series import read_series
-from fastforest.data.targets import only_output, read_labels
+from fastforest.data.targets import only_output
 
 LABELS = """
     y : array-like of shape (rows,)

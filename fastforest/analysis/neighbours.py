@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.analysis.inputs import forest_ensemble, is_training_table, shared_sampling
-from fastforest.analysis.progress import map_with_progress
 from fastforest.data.schema import Matrix
 from fastforest.estimators.out_of_bag import left_out_by
+from fastforest.estimators.progress import map_with_progress
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
 from fastforest.jit.decorators import frozen, helper, lean_kernel
 from fastforest.jit.lanes import count_lanes as count_bits

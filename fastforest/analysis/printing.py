@@ -42,6 +42,11 @@ def format_number(number: float) -> str:
     return "-" if number != number else f"{number:,.0f}" if 1e3 <= abs(number) < 1e12 else f"{number:#.4g}"
 
 
+def name_classes(classes: list[np.ndarray]) -> list[str]:
+    """The classes of all outputs, as text. With several outputs, each starts with its output's number."""
+    return [f"{output}: " * (len(classes) > 1) + str(label) for output, own in enumerate(classes) for label in own]
+
+
 def spread(size: int, most: int) -> np.ndarray:
     """Up to `most` of the positions below `size`, evenly apart, from the first to the last."""
     return np.linspace(0, size - 1, min(size, most)).round().astype(np.intp)

@@ -9,10 +9,10 @@ from scipy.stats import binom, false_discovery_control
 from sklearn.base import clone
 
 from fastforest.analysis.importance import oob_permutation_importance
-from fastforest.analysis.progress import progress
 from fastforest.analysis.verdicts import CONFIRMED, REJECTED, TENTATIVE, Verdicts
 from fastforest.data.schema import Matrix, Schema
 from fastforest.estimators.feature_weights import read_feature_weights
+from fastforest.estimators.progress import progress
 from fastforest.estimators.sampling import draw_seeds
 
 _FEWEST_SHADOWS = 5
@@ -36,7 +36,7 @@ def judge_columns(
         raise ValueError(f"monotonic_cst has shape {np.shape(forest.monotonic_cst)}, but X has {n_features} columns.")
     decisions, hits = np.full(n_features, TENTATIVE, object), np.zeros(n_features, np.intp)
     z_scores, shadow_z_scores = [], []
-    with progress(forest, len(seeds), "round") as advance:
+    with progress(forest.verbose, len(seeds), "round") as advance:
         for n_rounds, seed in enumerate(seeds, start=1):
             kept, (forest_seed, shuffle_seed) = np.flatnonzero(decisions != REJECTED), draw_seeds(seed, 2)
             copied = np.resize(kept, max(len(kept), _FEWEST_SHADOWS))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import roots_legendre
 
-from fastforest.analysis.printing import Grid, Printed, count, format_number, printable, shorten
+from fastforest.analysis.printing import Grid, Printed, count, format_number, name_classes, printable, shorten
 from fastforest.analysis.shapley_kernels import Game, Rule, explain_rows, mark_needed, new_path, survey
 from fastforest.data.schema import Matrix, Schema
 from fastforest.estimators.base import Model, ensemble_of
@@ -21,7 +21,7 @@ from fastforest.jit.threads import count_threads, map_threads
 from fastforest.predict.blend import ForestBlend
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import CALL_STEPS, short_blocks
-from fastforest.tree.compact import leaf_nodes
+from fastforest.tree.compact import leaf_nodes, leaf_shares
 from fastforest.tree.tree import Tree
 
 if TYPE_CHECKING:
@@ -241,15 +241,12 @@ def _explain_ensemble(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) ->
     bases = np.tile(base / len(trees), (n_rows, 1))
     if classes is None and ensemble.n_outputs == 1:
         values, bases = values[:, :, 0], bases[:, 0]
-    names = None
-    if classes is not None:
-        names = [f"{output}: " * (len(classes) > 1) + str(classes[output][k]) for output, k in columns]
     return ShapValues(
         values=values,
         base_values=bases,
         data=padded[:n_rows],
         feature_names=list(map(schema.name, range(n_features))),
-        output_names=names,
+        output_names=None if classes is None else name_classes(classes),
         _schema=schema,
     )
 
@@ -296,7 +293,7 @@ class _Explainer:
         if tree._pools_classes():  # Only the leaves' values count, and a leaf has few of the classes.
             child, _, leaves = tree._two_way()[:3]
             leaf = np.repeat(np.arange(tree.n_leaves), np.diff(leaves.start))
-            entries = leaves.value / leaves.weight[leaf], (leaves.column, leaf_nodes(child)[leaf])
+            entries = leaf_shares(leaves), (leaves.column, leaf_nodes(child)[leaf])
             self.leaf_shares = sparse.csr_array(entries, shape=(tree.max_n_classes, tree.node_count))
             self.base = (self.leaf_shares @ reach)[None]
             return

@@ -12,7 +12,7 @@ import numpy as np
 from fastforest.data.schema import Matrix
 from fastforest.jit.decorators import frozen, helper, lean_kernel
 from fastforest.jit.pointers import Pointer, ahead, bare
-from fastforest.tree.compact import CLASS_MEASURES, leaf_nodes
+from fastforest.tree.compact import CLASS_MEASURES, leaf_nodes, leaf_shares
 from fastforest.tree.fields import TEST_TYPES, Tests
 from fastforest.tree.route import goes_right
 from fastforest.tree.tree import Tree
@@ -53,11 +53,7 @@ def read_tree(tree: Tree) -> SweptTree:
     compact = tree._two_way()
     leaves, n_leaves = compact.leaves, len(compact.leaves.weight)
     if compact.measure in CLASS_MEASURES:
-        start, column, value = (
-            leaves.start,
-            leaves.column,
-            leaves.value / np.repeat(leaves.weight, np.diff(leaves.start)),
-        )
+        start, column, value = leaves.start, leaves.column, leaf_shares(leaves)
     else:
         value = (compact.value[leaf_nodes(compact.child)] if compact.measure == "stored" else leaves.value).ravel()
         width = len(value) // n_leaves
@@ -74,16 +70,10 @@ def sum_over_grid(
 
     `block` holds dense rows, and `grid` each column's sorted points.
     """
-    axes = [
-        Axis(
-            j,
-            frozen(points),
-            len(points),
-            j >= 0 and not n_levels[j] and not np.isnan(points[-1]),
-            np.arange(len(points)),
-        )
-        for j, points in [*grid.items(), (-1, np.zeros(1))][:2]
-    ]
+    axes = []
+    for j, points in [*grid.items(), (-1, np.zeros(1))][:2]:
+        is_rising = j >= 0 and not n_levels[j] and not np.isnan(points[-1])
+        axes.append(Axis(j, frozen(points), len(points), is_rising, np.arange(len(points))))
     rows = _Block(block, block.shape[1], np.arange(len(block), dtype=np.int32), sums, sums.shape[3])
     stack = np.empty(_N_FIELDS * (max(len(tree.child) for tree in trees) // 2 + 2), np.int64)
     for tree in trees:
@@ -155,10 +145,8 @@ def _add_leaf(tree: SweptTree, leaf: int, first: Axis, second: Axis, block: _Blo
             second_point, second_sign = _mark(second, b, b_stop, second_mark)
             cell = (first_point * second.size + second_point) * block.width
             for entry in range(tree.start[leaf], tree.start[leaf + 1]):
-                steps, step = (
-                    ahead(block.steps, cell + tree.column[entry]),
-                    tree.value[entry] * first_sign * second_sign,
-                )
+                steps = ahead(block.steps, cell + tree.column[entry])
+                step = tree.value[entry] * first_sign * second_sign
                 for i in range(pending[_ROWS], pending[_ROWS + 1]):
                     steps[block.rows[i] * row_size] += step
 

@@ -114,7 +114,6 @@ class Verdicts(Printed):
             for j in self._order()[:_MOST_PRINTED]
         ]
         tally = ", ".join(f"{np.count_nonzero(self.decisions == name):,} {name}" for name in DECISIONS)
-        title = f"{tally} after {count(len(self.z_scores), 'round')}" + f"; the best {len(rows)}" * (
-            len(rows) < len(rounds)
-        )
+        title = f"{tally} after {count(len(self.z_scores), 'round')}"
+        title += f"; the best {len(rows)}" * (len(rows) < len(rounds))
         return [Grid(title, ["", "decision", "median Z", "hits"], rows)]

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from distributed import as_completed
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from fastforest.estimators.parallel import TASKS_PER_PROCESS, Grown, Job, deal, grow_share
 

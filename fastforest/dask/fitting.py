@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.base import clone
-from tqdm.auto import tqdm
 
 from fastforest.dask.memory import Cluster, Costs, measure_cluster, read_limit
 from fastforest.dask.partitions import Partitions, add_constant, add_task, compute, new_name
@@ -25,6 +24,7 @@ from fastforest.estimators.bagging import Forest
 from fastforest.estimators.base import describe_fit, ensemble_of
 from fastforest.estimators.boosted import refuse_boosted
 from fastforest.estimators.origins import Origin
+from fastforest.estimators.progress import progress
 from fastforest.estimators.sampling import Sampling, warn_of_heavy_weights
 from fastforest.estimators.strata import set_quotas
 
@@ -83,11 +83,11 @@ def fit(
     seeds = forest._new_seeds(earlier)
     per_round = cluster.n_threads * costs.trees_at_a_time(cluster, min(plan.n_draws, found.n_rows))
     origins: list[Origin] = []
-    with tqdm(total=len(seeds), unit="tree", disable=not forest.verbose) as bar:
+    with progress(forest.verbose, len(seeds), "tree") as advance:
         for start in range(0, len(seeds), per_round):
             batches = _cut(seeds[start : start + per_round], _BATCHES_PER_THREAD * cluster.n_threads)
             origins += _grow_round(partitions, plan, batches)
-            bar.update(len(origins) - start)
+            advance(len(origins) - start)
 
     # This tells the size of a sample and not its rows, so it has no fingerprint, and out-of-bag tools refuse it.
     n_draws = plan.n_draws if forest.bootstrap else None
@@ -165,11 +165,8 @@ def _cut(seeds: list[int], n_batches: int) -> list[list[int]]:
 
 def _grow_round(partitions: Partitions, plan: _Plan, batches: list[list[int]]) -> list[Origin]:
     """One pass over the partitions: each hands every batch its part of that batch's samples."""
-    sizes, bootstrap, graph = (
-        plan.survey.sizes,
-        bool(plan.template.bootstrap and plan.template.replace),
-        dict(partitions.graph),
-    )
+    sizes, graph = plan.survey.sizes, dict(partitions.graph)
+    bootstrap = bool(plan.template.bootstrap and plan.template.replace)
     encoding = add_constant(graph, "encoding", plan.survey.encoding)
     template = add_constant(graph, "template", plan.template)
     drawing, handing, growing = map(new_name, ("draw", "hand", "grow"))

@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from fastforest.dask.survey import Survey
+from fastforest.grow.criteria import CRITERIA
 
 _USABLE_SHARE = 0.7  # Past this share of a worker's limit Dask spills to disk, and at 0.8 it pauses.
 _LIBRARY_BYTES = 400e6  # Python with Numba, scikit-learn, pandas and PyArrow loaded
@@ -27,7 +28,7 @@ class Costs(NamedTuple):
     @classmethod
     def of(cls, forest: Any, survey: Survey) -> "Costs":
         classes, n_outputs = survey.encoding.classes, survey.extremes.shape[1]
-        is_compact = forest.criterion in ("gini", "entropy", "log_loss", "squared_error") and n_outputs == 1
+        is_compact = CRITERIA[forest.criterion].measure != "stored" and n_outputs == 1
         width = n_outputs * (1 if classes is None else max(map(len, classes)))
         tree = 40 + (0 if is_compact and forest.monotonic_cst is None else 16 * width)
         row = survey.row_bytes + 8 * n_outputs + 4

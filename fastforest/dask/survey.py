@@ -9,18 +9,12 @@ from sklearn.base import is_classifier
 
 from fastforest.analysis.merging import unite_schemas
 from fastforest.dask.partitions import Partitions, Rows
+from fastforest.data.labels import read_labels
 from fastforest.data.limits import MAX_CLASSES, check_limit
 from fastforest.data.schema import Matrix, Schema, learn_schema
-from fastforest.data.targets import (
-    Targets,
-    check_weights,
-    class_weights,
-    encode_numbers,
-    match_classes,
-    read_labels,
-    split_outputs,
-)
+from fastforest.data.targets import Targets, encode_numbers, match_classes, split_outputs
 from fastforest.data.training import find_missing
+from fastforest.data.weights import check_weights, class_weights
 from fastforest.estimators.base import note_missing
 from fastforest.exceptions import warn_at_caller
 from fastforest.predict.ensemble import Ensemble

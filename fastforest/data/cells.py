@@ -39,7 +39,7 @@ def show(value: Any) -> str:
     return _SHORT.repr(value.item() if isinstance(value, np.generic) else value)
 
 
-def format_number(kind: str, x: float) -> str:
+def format_encoded(kind: str, x: float) -> str:
     """An encoded number, date or duration in the user's terms."""
     if kind in TIMES and abs(x) < 2**63:
         return format_date(x) if kind == DATETIME else format_duration(x)

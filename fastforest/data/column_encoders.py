@@ -27,7 +27,7 @@ from fastforest.data.cells import (
     TIMES,
     Level,
     check_cell_types,
-    format_number,
+    format_encoded,
     infinity_error,
     kind_of,
     kind_of_type,
@@ -262,7 +262,7 @@ class LevelEncoder(_Encoder):
         return int(code) if code >= 0 else -1
 
     def show_level(self, level: Level) -> str:
-        return format_number(self.kind, float(level)) if self.kind in TIMES else show(level)
+        return format_encoded(self.kind, float(level)) if self.kind in TIMES else show(level)
 
     def is_foreign(self, value: Any) -> bool:
         """Whether a cell is no text, in a column of text in which no level spells a value of its kind."""

@@ -10,10 +10,10 @@ from fastforest.data.cells import DATETIME, DURATION, KIND_WORDS, TIMES, Level
 from fastforest.data.column_encoders import LevelEncoder, NumberEncoder, make_encoder
 from fastforest.data.compressed import refuse_non_finite
 from fastforest.data.misreads import Warn, doubt_unseen, report
-from fastforest.data.names import Names, describe_column, report_other_names
+from fastforest.data.names import Names, describe_column
 from fastforest.data.records import as_records
 from fastforest.data.rows import RowEncoder
-from fastforest.data.tables import Table, open_records, open_table, stack_columns
+from fastforest.data.tables import Table, open_like_fitted, open_records, stack_columns
 
 
 class TableEncoder:
@@ -53,14 +53,7 @@ class TableEncoder:
     def _open(self, X: Any, owner: str) -> Table:
         if records := as_records(X):
             return open_records(records, self._row_encoder().keys, self.names, owner)
-        table = open_table(X, owner)
-        if table.names != self.names:
-            report_other_names(self.names, table.names, X, owner)
-        if table.shape[1] != len(self.kinds):
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {owner} is expecting {len(self.kinds)} features as input."
-            )
-        return table
+        return open_like_fitted(X, self.names, len(self.kinds), owner)
 
     def _check_sparse(self, matrix: Any) -> None:
         if not self.has_only_numbers:

@@ -57,7 +57,7 @@ def find_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     if labels.dtype.kind == classes.dtype.kind and labels.dtype.kind in "mM":
         unit = np.result_type(labels, classes)
         return find_levels(labels.astype(unit), classes.astype(unit))[:-1]
-    given, known = _as_scalars(labels), _as_scalars(classes)
+    given, known = as_scalars(labels), as_scalars(classes)
     positions = find_levels(given, known)[:-1]
     if (positions < 0).any():
         by_form: dict[Hashable, int] = {}
@@ -85,7 +85,7 @@ def refuse_non_finite_targets(values: np.ndarray) -> None:
         raise ValueError("Input y contains infinity or a value too large for dtype('float64'): drop those rows.")
 
 
-def _as_scalars(labels: np.ndarray) -> list:
+def as_scalars(labels: np.ndarray) -> list:
     """Python's own values, except for times, which `tolist` may turn into integers."""
     return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 

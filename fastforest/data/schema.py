@@ -18,7 +18,7 @@ from fastforest.data.cells import (
     TEXT,
     TIMES,
     Level,
-    format_number,
+    format_encoded,
     infinity_error,
 )
 from fastforest.data.column_encoders import LevelEncoder
@@ -170,7 +170,7 @@ class Schema:
         """The levels of column j in the order of their codes, with times as text. Other columns have none."""
         levels = self.categories.get(j, ())
         if self.kinds[j] in TIMES:
-            return tuple(format_number(self.kinds[j], float(level)) for level in levels)
+            return tuple(format_encoded(self.kinds[j], float(level)) for level in levels)
         return levels
 
     def was_numeric(self, j: int) -> bool:
@@ -198,8 +198,8 @@ class Schema:
         x = float(x)
         if x.is_integer() and 0 <= x < len(self.categories.get(j, ())):
             level = self.categories[j][int(x)]
-            return format_number(self.kinds[j], float(level)) if self.kinds[j] in TIMES else str(level)
-        return format_number(NUMBER if j in self.categories else self.kinds[j], x)
+            return format_encoded(self.kinds[j], float(level)) if self.kinds[j] in TIMES else str(level)
+        return format_encoded(NUMBER if j in self.categories else self.kinds[j], x)
 
     def encode(self, X: Any, owner: str = "", *, warn: Warn = warn_at_caller) -> Matrix:
         """X as the trees read it: levels as their codes, times as microseconds, and NaN for a missing or unseen value.

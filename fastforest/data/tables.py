@@ -13,7 +13,7 @@ from fastforest.data.cells import BOOLEAN, NUMBER
 from fastforest.data.columns import Cells, Column, float_dtype, has_large_values
 from fastforest.data.compressed import read_sparse
 from fastforest.data.limits import check_shape
-from fastforest.data.names import Names, describe_column, feature_names
+from fastforest.data.names import Names, describe_column, feature_names, report_other_names
 from fastforest.data.records import record_columns
 from fastforest.data.series import AT_FIT, Reading, as_array, list_index, open_pandas_array, open_series
 
@@ -80,6 +80,16 @@ def open_table(X: Any, owner: str) -> Table:
     if isinstance(X, list | tuple) and array.dtype == np.float64 and has_large_values(array):
         array = np.array(X, dtype=object)  # NumPy has rounded any large integers that stand beside floats.
     return _open_array(array, owner)
+
+
+def open_like_fitted(X: Any, names: Names, n_columns: int, owner: str) -> Table:
+    """`open_table`, for a table that must have the columns of a fit."""
+    table = open_table(X, owner)
+    if table.names != names:
+        report_other_names(names, table.names, X, owner)
+    if table.shape[1] != n_columns:
+        raise ValueError(f"X has {table.shape[1]} features, but {owner} is expecting {n_columns} features as input.")
+    return table
 
 
 def open_records(records: Sequence[Mapping], keys: tuple[str, ...], names: Names, owner: str) -> Table:

@@ -11,22 +11,8 @@ from fastforest.data.labels import find_classes, read_labels, refuse_missing, re
 from fastforest.data.limits import MAX_CLASSES, check_limit
 from fastforest.data.series import as_array, decode_series
 from fastforest.data.tables import as_frame, frame_series
-from fastforest.data.weights import check_weights, class_weights
+from fastforest.data.weights import check_weights
 from fastforest.exceptions import warn_at_caller
-
-__all__ = [
-    "Targets",
-    "accuracy",
-    "check_weights",
-    "class_weights",
-    "encode_classes",
-    "encode_numbers",
-    "match_classes",
-    "match_outputs",
-    "only_output",
-    "read_labels",
-    "split_outputs",
-]
 
 
 class SparseTarget(TypeError, ValueError):

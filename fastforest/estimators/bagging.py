@@ -12,8 +12,9 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.schema import Matrix, Schema, learn_schema
-from fastforest.data.targets import Targets, check_weights, class_weights, match_classes
+from fastforest.data.targets import Targets, match_classes
 from fastforest.data.training import Training
+from fastforest.data.weights import check_weights, class_weights
 from fastforest.estimators.base import Model, assemble, describe_fit, ensemble_of, note_missing
 from fastforest.estimators.calibration import check_calibration, fit_calibration
 from fastforest.estimators.cart import CartTree

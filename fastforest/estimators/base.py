@@ -11,8 +11,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
+from fastforest.data.labels import read_labels
 from fastforest.data.schema import Schema
-from fastforest.data.targets import Targets, accuracy, check_weights, encode_classes, encode_numbers, read_labels
+from fastforest.data.targets import Targets, accuracy, encode_classes, encode_numbers
+from fastforest.data.weights import check_weights
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.origins import Origin, gather_first_release, origin_in
 from fastforest.estimators.out_of_bag import is_stale

@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.schema import learn_schema
-from fastforest.data.targets import check_weights
+from fastforest.data.weights import check_weights
 from fastforest.estimators.bagging import warn_of_column_vector
 from fastforest.estimators.base import Classifier, Model, Regressor, ensemble_of, snapshot
 from fastforest.estimators.constraints import FOREST_CONSTRAINTS

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from fastforest.data.columns import DATETIME, DURATION
+from fastforest.data.cells import DATETIME, DURATION
 from fastforest.data.schema import Matrix, Schema, learn_schema
 from fastforest.estimators.docs import public_estimator
 from fastforest.estimators.quinlan import QuinlanTree

@@ -2,15 +2,14 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
-from tqdm.auto import tqdm
 
 from fastforest.data.training import Training
+from fastforest.estimators.progress import progress
 from fastforest.estimators.sampling import Sampling
 from fastforest.grow.crew import Crew, can_share
 from fastforest.grow.grower import Cancelled, Grower
@@ -53,13 +52,11 @@ def grow_trees(
     backend = get_active_backend(prefer="threads")[0]
     is_local = n_jobs == 1 or not recipe.in_forest or getattr(backend, "supports_sharedmem", False)
     trees: Grown = {}
-    with ExitStack() as stack:
-        bar = stack.enter_context(tqdm(total=len(seeds), unit="tree")) if verbose else None
+    with progress(verbose, len(seeds), "tree") as advance:
 
         def keep(grown: Grown) -> None:
             trees.update(grown)
-            if bar is not None:
-                bar.update(len(grown))
+            advance(len(grown))
 
         if not is_local and type(backend).__name__ == "DaskDistributedBackend":
             from fastforest.dask.backend import grow_on_dask

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.special import xlog1py
 from sklearn.utils import check_random_state
 
+from fastforest.data.labels import read_labels
 from fastforest.data.limits import check_limit
-from fastforest.data.targets import only_output, read_labels
+from fastforest.data.targets import only_output
 from fastforest.estimators.strata import (
     MAX_DRAWS,
     NO_STRATUM,

@@ -10,8 +10,9 @@ from sklearn.utils import Bunch, metadata_routing
 
 from fastforest.data.held_out import HeldOut, read_held_out
 from fastforest.data.schema import Matrix, Schema
-from fastforest.data.targets import Targets, check_weights, class_weights
+from fastforest.data.targets import Targets
 from fastforest.data.training import find_missing
+from fastforest.data.weights import check_weights, class_weights
 from fastforest.estimators.base import Classifier, Model, Regressor, describe_fit, ensemble_of, note_missing
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.origins import origin_in

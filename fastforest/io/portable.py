@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastforest.data.columns import MIXED, TEXT
+from fastforest.data.cells import MIXED, TEXT
+from fastforest.data.labels import as_scalars
 from fastforest.data.schema import Schema
+from fastforest.tree.compact import leaf_shares
 from fastforest.tree.tree import Tree
 
 
@@ -23,7 +25,7 @@ def end_values(tree: Tree, output: int) -> sparse.csr_array:
     if tree._pools_classes():  # A dense table of nodes by classes could be far larger than this tree.
         compact = tree._two_way()
         leaves, is_leaf = compact.leaves, compact.child < 0
-        shares = leaves.value / np.repeat(leaves.weight, np.diff(leaves.start))
+        shares = leaf_shares(leaves)
         shape = tree.n_leaves + 1, tree.max_n_classes  # The last row is an empty one, for the splits.
         table = sparse.csr_array((shares, leaves.column, np.append(leaves.start, len(shares))), shape)
         return table[np.where(is_leaf, ~compact.child, tree.n_leaves)].sorted_indices()
@@ -43,7 +45,7 @@ def heaviest_classes(shares: sparse.csr_array) -> np.ndarray:
 
 def plain_labels(classes: np.ndarray, target: str) -> list:
     """The labels as Python's own booleans, integers, floats or strings, all of one type."""
-    labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()
+    labels = as_scalars(classes)
     for plain_type in (bool, int, float, str):
         if all(type(label.item() if isinstance(label, np.str_) else label) is plain_type for label in labels):
             if plain_type is int and not -(2**63) <= min(labels) <= max(labels) < 2**63:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import sklearn
 
-from fastforest.data.tables import describe_column
+from fastforest.data.names import describe_column
 from fastforest.estimators.base import ensemble_of, snapshot
 from fastforest.estimators.boosted import refuse_boosted
 from fastforest.estimators.forests import ExtraTreesClassifier, ExtraTreesRegressor

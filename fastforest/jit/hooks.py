@@ -26,8 +26,8 @@ ESSENTIAL = {
     ),
     "numba.core.callconv:CPUCallConv": "call_function get_function_type return_status_propagate return_user_exc",
     "numba.core.cgutils:": (
-        "do_boundscheck false_bit get_or_insert_function if_unlikely intp_t is_not_null is_null pack_array "
-        "raw_memcpy unpack_tuple voidptr_t"
+        "alloca_once_value do_boundscheck false_bit get_or_insert_function if_unlikely intp_t is_not_null is_null "
+        "pack_array raw_memcpy unpack_tuple voidptr_t"
     ),
     "numba.core.cgutils:_StructProxy": "_getvalue",
     "numba.core.codegen:": "JITCodeLibrary",

@@ -11,7 +11,7 @@ from fastforest.analysis.printing import shorten, text_width
 from fastforest.estimators.base import ensemble_of
 from fastforest.grow.criteria import CRITERIA
 from fastforest.plot.colours import NUMBER_COLOUR, class_colour, tint
-from fastforest.plot.conditions import AT_MOST, BELOW, Branch, format_number
+from fastforest.plot.conditions import AT_MOST, BELOW, Branch, format_float
 from fastforest.plot.outline import Entry, Outline, percent, pick_tree
 
 MOST_CLASSES = 3
@@ -79,7 +79,7 @@ class Boxes:
         outline, node = self.outline, entry.node
         lines, impurity = outline.sizes(node), outline.tree.impurity[node]
         if impurity > 0:
-            lines.append(f"{self.impurity_name} {format_number(impurity, 3)}")
+            lines.append(f"{self.impurity_name} {format_float(impurity, 3)}")
         if outline.classes is None or len(outline.classes) > 1:
             if entry.split:
                 lines += [f"value {line}" if outline.tree.n_outputs == 1 else line for line in self._predictions(node)]

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fastforest.analysis.printing import printable
-from fastforest.data.columns import MIXED
+from fastforest.data.cells import MIXED
 from fastforest.data.schema import Schema
 from fastforest.tree.tree import Tree
 
@@ -27,6 +27,11 @@ class Branch(NamedTuple):
     values: list[str]  # There is one value, unless the relation is "in" or "not in".
     takes_missing: bool = False
 
+    def text(self, subject: list[str]) -> str:
+        """The whole condition, as in "colour in {blue, red} or missing"."""
+        values = f"{{{', '.join(self.values)}}}" if self.relation in ("in", "not in") else self.values[0]
+        return " ".join([*subject, self.relation, values, *["or missing"] * self.takes_missing])
+
 
 MISSING, PRESENT = Branch("is", ["missing"]), Branch("is", ["present"])
 
@@ -40,7 +45,7 @@ class Question(NamedTuple):
     shows_missing: bool  # whether to say where a missing value goes
 
 
-def format_number(x: float, digits: int | None) -> str:
+def format_float(x: float, digits: int | None) -> str:
     """A number to so many significant digits, or by default as the shortest text that reads back as the same float."""
     return repr(float(x if digits is None else f"{x:.{digits}g}") + 0.0).removesuffix(".0")
 
@@ -51,7 +56,7 @@ def shortest_cut(threshold: float) -> tuple[tuple[str, str], float]:
     `x <= t` holds for the same floats as `x < u`, where u is the next float after t.
     """
     following = math.nextafter(threshold, math.inf)
-    if math.isfinite(following) and len(format_number(following, None)) < len(format_number(threshold, None)):
+    if math.isfinite(following) and len(format_float(following, None)) < len(format_float(threshold, None)):
         return BELOW, following
     return AT_MOST, threshold
 
@@ -122,7 +127,7 @@ class SplitReader:
             relations, text = (BELOW, first_right_text) if is_shorter else (AT_MOST, last_left_text)
         else:
             relations, bound = shortest_cut(threshold)
-            text = format_number(bound, self.digits)
+            text = format_float(bound, self.digits)
             if float(text) != bound:  # A rounded cut is not exact in either form, so it takes the usual one.
                 relations = AT_MOST
         return [Branch(relations[0], [text], left), Branch(relations[1], [text], right)]
@@ -156,7 +161,7 @@ class SplitReader:
         elif self.schema.kind(column) == "category":
             name = f"position({name})"
         sign = "-" * (weight < 0) if is_first else "- " if weight < 0 else "+ "
-        return f"{sign}{format_number(abs(weight), self.digits)} * {name}"
+        return f"{sign}{format_float(abs(weight), self.digits)} * {name}"
 
 
 def _times_around(threshold: float) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest.analysis.printing import count, printable
-from fastforest.plot.conditions import Branch, Question, Reachable, SplitReader, format_number
+from fastforest.plot.conditions import Branch, Question, Reachable, SplitReader, format_float
 from fastforest.plot.options import check_count, read_names
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.tree import Tree
@@ -75,7 +75,7 @@ class Outline:
     def predictions(self, node: int, digits: int | None) -> list[str]:
         """What the node predicts, for each output."""
         if self.classes is None:
-            return [format_number(number, digits) for number in self.value(node)[:, 0]]
+            return [format_float(number, digits) for number in self.value(node)[:, 0]]
         return [names[shares.argmax()] for names, shares in zip(self.classes, self.value(node), strict=True)]
 
     def sizes(self, node: int) -> list[str]:
@@ -83,7 +83,7 @@ class Outline:
         n_rows, weight = int(self.tree.n_samples[node]), self.tree.weight[node]
         if weight == n_rows:
             return [count(n_rows, "row")]
-        return [count(n_rows, "row"), f"weight {format_number(round(weight, 2) if weight >= 1 else weight, 6)}"]
+        return [count(n_rows, "row"), f"weight {format_float(round(weight, 2) if weight >= 1 else weight, 6)}"]
 
     @cached_property
     def _n_below(self) -> list[int]:

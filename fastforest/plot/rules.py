@@ -87,8 +87,7 @@ def _lines(outline: Outline, max_depth: int | None) -> Iterator[str]:
 
 def _condition(depth: int, subject: list[str], branch: Branch) -> str:
     indent = "|   " * min(depth - 1, MOST_INDENTS) + f"[depth {depth}] " * (depth > MOST_INDENTS)
-    values = f"{{{', '.join(branch.values)}}}" if branch.relation in ("in", "not in") else branch.values[0]
-    return f"{indent}if {' '.join(subject)} {branch.relation} {values}{' or missing' * branch.takes_missing}"
+    return f"{indent}if {branch.text(subject)}"
 
 
 def _prediction(outline: Outline, node: int) -> str:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastforest.analysis.printing import printable, shorten, text_width
-from fastforest.data.columns import DATETIME, DURATION, NUMBER
+from fastforest.data.cells import DATETIME, DURATION, NUMBER
+from fastforest.data.names import describe_column
 from fastforest.data.schema import Schema
-from fastforest.data.tables import describe_column
 from fastforest.plot.axes import text_style
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastforest.data.schema import Matrix
-from fastforest.jit.decorators import lean_kernel
-from fastforest.jit.pointers import choose
+from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.pointers import Pointer, choose
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import Masks
 from fastforest.predict.walk import LEAVES, MAJORITY, SHARES, VOTES
@@ -45,6 +45,16 @@ def break_ties(votes: np.ndarray, shares: np.ndarray, n_outputs: int) -> np.ndar
     """The class with the most votes, as (rows, outputs). A tie goes to the higher share, then to the first class."""
     votes = votes.reshape(len(votes), n_outputs, -1)
     return np.where(votes == votes.max(axis=2, keepdims=True), shares.reshape(votes.shape), -1).argmax(axis=2)
+
+
+@helper
+def leading_class(votes: Pointer, shares: Pointer, first: int, n_classes: int, is_hard: bool) -> int:
+    """The winner among the classes from `first` on: by votes if voting is hard, then by shares, then the first."""
+    best = first
+    for rival in range(first + 1, first + n_classes):
+        lead = (votes[rival] - votes[best]) * is_hard
+        best = choose((lead > 0) | (lead == 0) & (shares[rival] > shares[best]), rival, best)
+    return best - first
 
 
 def _highest_share(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:

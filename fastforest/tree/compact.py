@@ -76,6 +76,11 @@ def compress(arrays: Arrays) -> Compact:
     )
 
 
+def leaf_shares(leaves: Leaves) -> np.ndarray:
+    """Each class entry's share of its leaf's weight."""
+    return leaves.value / np.repeat(leaves.weight, np.diff(leaves.start))
+
+
 def leaf_nodes(child: np.ndarray) -> np.ndarray:
     """The node of each leaf."""
     found = np.flatnonzero(child < 0)

@@ -330,7 +330,7 @@ class Tree(Forms):
         return Tree(n_levels=self._n_levels, n_classes=self._n_classes, missing=self._missing, **arrays)
 
 
-_PRIVATE_STATE = ("_n_levels", "_missing", "_bundled", "_packed")
+_PRIVATE_STATE = ("_n_levels", "_missing", "_compact", "_arrays", "_bundled", "_packed")
 
 
 def _arrays_in(*things: Any) -> list[np.ndarray]:

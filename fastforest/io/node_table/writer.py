@@ -16,6 +16,7 @@ from fastforest.io.node_table.cells import CUT, EACH_LEVEL, LEVELS, SUM, Vocabul
 from fastforest.io.storage.description import write_model
 from fastforest.io.storage.faults import require
 from fastforest.io.storage.values import Inline
+from fastforest.plot.conditions import level_sides, oblique_terms
 from fastforest.plot.outline import Entry, Outline
 from fastforest.tree.fields import Arrays
 
@@ -39,19 +40,8 @@ def write_node_table(model: Any, file: BinaryIO) -> None:
         rows[entry.node] = _place_cells(entry) | test | _number_cells(arrays, entry.node, test.get("threshold"), words)
     rows[0] |= spread("model", json.dumps(description))
 
-    first = [
-        "node",
-        "parent",
-        "branch",
-        *words.predictions,
-        "split",
-        "feature",
-        "threshold",
-        "missing",
-        "left",
-        "right",
-    ]
-    headings = dict.fromkeys([*first, *words.numbers])
+    tests = "split", "feature", "threshold", "missing", "left", "right"
+    headings = dict.fromkeys(["node", "parent", "branch", *words.predictions, *tests, *words.numbers])
     others = dict.fromkeys(heading for row in rows.values() for heading in row if heading not in headings)
     headings |= dict.fromkeys(sorted(others, key=lambda heading: (heading[:5] == "model", heading[:5] == "exact")))
     text = io.StringIO()
@@ -65,9 +55,7 @@ def write_node_table(model: Any, file: BinaryIO) -> None:
 def _place_cells(entry: Entry) -> dict[str, Any]:
     if entry.branch is None:
         return {"node": entry.node}
-    relation, values, takes_missing = entry.branch
-    value = f"{{{', '.join(values)}}}" if relation.endswith("in") else values[0]
-    rule = " ".join([*entry.subject, relation, value, *["or missing"] * takes_missing])
+    rule = entry.branch.text(entry.subject)
     return {"node": entry.node, "parent": entry.parent, "branch": as_text(shorten(rule, _LONGEST_BRANCH))}
 
 
@@ -84,7 +72,7 @@ def _number_cells(arrays: Arrays, node: int, threshold: Any, words: Vocabulary) 
 
 
 def _test_cells(arrays: Arrays, node: int, n_levels: np.ndarray, routes_missing: bool, words: Vocabulary) -> dict:
-    column, starts = int(arrays["feature"][node]), arrays["oblique_start"]
+    column = int(arrays["feature"][node])
     cells = {name: arrays[name][node].item() for name in ("left", "right")}
     cells["feature"] = as_text(words.features.texts[column])
     if arrays["many_way"][node]:
@@ -92,18 +80,15 @@ def _test_cells(arrays: Arrays, node: int, n_levels: np.ndarray, routes_missing:
     if routes_missing:
         cells["missing"] = "left" if arrays["missing_left"][node] else "right"
     threshold = arrays["threshold"][node].item()
-    if len(starts) and (terms := range(starts[node], starts[node + 1])):
-        pairs = [[arrays["oblique_weight"][t], words.features.texts[arrays["oblique_feature"][t]]] for t in terms]
+    if terms := oblique_terms(arrays, node):
+        pairs = [[weight, words.features.texts[j]] for j, weight in terms]
         return cells | {"split": SUM, "threshold": threshold} | _list_cells("terms", pairs)
     if not n_levels[column]:
         return cells | {"split": CUT, "threshold": threshold}
 
-    positions = np.arange(n_levels[column])
-    if len(arrays["level_start"]) and arrays["level_start"][node] >= 0:
-        positions = arrays["level_position"][arrays["level_start"][node] + positions]
-    require(routes_missing or positions.min() >= 0, "A CSV table cannot hold a level that takes neither branch.")
-    goes_left = np.where(positions < 0, arrays["missing_left"][node], positions <= threshold)
-    for heading, side in (("left levels", goes_left), ("right levels", ~goes_left)):
+    sides = level_sides(arrays, node, n_levels[column], routes_missing)[:, :-1]
+    require(sides.any(axis=0).all(), "A CSV table cannot hold a level that takes neither branch.")
+    for heading, side in zip(("left levels", "right levels"), sides, strict=True):
         cells |= _list_cells(heading, [words.levels(column).texts[code] for code in np.flatnonzero(side)])
     return cells | {"split": LEVELS}
 

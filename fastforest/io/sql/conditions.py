@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.data.columns import BOOLEAN, DATETIME, DURATION
+from fastforest.data.cells import BOOLEAN, DATETIME, DURATION
 from fastforest.data.schema import Schema
 from fastforest.io.portable import column_name, is_text, level_texts
 from fastforest.io.sql.dialects import Dialect, is_among

@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from itertools import count
 
-from fastforest.data.columns import DATETIME
+from fastforest.data.cells import DATETIME
 
 
 class Dialect(ABC):

@@ -1,4 +1,4 @@
-"""The progress bar of a forest's analyses."""
+"""The progress bar of a fit or an analysis."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,9 +13,9 @@ Result = TypeVar("Result")
 
 
 @contextmanager
-def progress(model: Any, total: int, unit: str) -> Iterator[Callable[[int], Any]]:
-    """A function that counts finished steps, on a bar if the model is `verbose`."""
-    if not getattr(model, "verbose", 0):  # Even a disabled bar would leave a thread running.
+def progress(verbose: int, total: int, unit: str) -> Iterator[Callable[[int], Any]]:
+    """A function that counts finished steps, on a bar if `verbose`."""
+    if not verbose:  # Even a disabled bar would leave a thread running.
         yield lambda n_steps: None
         return
     with tqdm(total=total, unit=unit) as bar:
@@ -24,7 +24,7 @@ def progress(model: Any, total: int, unit: str) -> Iterator[Callable[[int], Any]
 
 def map_with_progress(model: Any, function: Callable[[Item], Result], items: Sequence[Item], unit: str) -> list[Result]:
     """`map_threads` on the model's threads, with a step of its progress bar for each item."""
-    with progress(model, len(items), unit) as advance:
+    with progress(getattr(model, "verbose", 0), len(items), unit) as advance:
 
         def step(item: Item) -> Result:
             result = function(item)
