@@ -17,6 +17,7 @@ from fastforest.grow.recipe import Recipe
 from fastforest.grow.shelf import MOST_TREES
 from fastforest.grow.workspace import SeedQueue
 from fastforest.jit.lanes import LANES
+from fastforest.jit.records import aligned_zeros
 from fastforest.jit.threads import count_threads, map_threads
 from fastforest.predict.pack import pack_trees
 from fastforest.tree.tree import Tree
@@ -88,7 +89,8 @@ def _grow_on_threads(
     job: Job, seeds: Sequence[int], n_threads: int, keep: Callable[[Grown], None], most_trees: int
 ) -> None:
     """`keep` gets up to `most_trees` at a time."""
-    training, cancelled, queue, setting_up = job.training, np.zeros(1, np.uint8), SeedQueue(seeds), threading.Lock()
+    training, queue = job.training, SeedQueue(seeds)
+    cancelled, setting_up = aligned_zeros(1, np.uint8), threading.Lock()
 
     def pack_and_keep(grown: Grown) -> None:
         pack_trees(list(grown.values()))  # Packing them here spares the first prediction the wait.

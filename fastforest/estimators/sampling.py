@@ -25,6 +25,7 @@ from fastforest.estimators.strata import (
 from fastforest.exceptions import warn_at_caller
 from fastforest.grow.samplers import Bootstrap, Quotas, Sampler, UnitSampler, draw_sample
 from fastforest.jit.decorators import frozen
+from fastforest.jit.records import aligned_zeros
 
 _MANY_DRAWS = 3  # With this many draws for each row, a sample holds 95% of the rows.
 NO_WEIGHTS, _NO_GUIDE = frozen([], np.float64), frozen([], np.intp)
@@ -108,7 +109,7 @@ class Sampling:
             n_units, (units, sizes, quotas) = len(self.strata), self._by_stratum
             sampler = Quotas(n_strata=len(sizes), units=units, sizes=sizes, quotas=quotas, replace=self.replace)
         sampler.fill(
-            n_rows=self.n_rows, counts=counts, random=np.zeros(1, np.uint64), n_units=n_units, unit_counts=counts
+            n_rows=self.n_rows, counts=counts, random=aligned_zeros(1, np.uint64), n_units=n_units, unit_counts=counts
         )
         if self.groups is not None:
             sampler.fill(has_groups=True, groups=frozen(self.groups, np.int32), unit_counts=np.empty(n_units, np.int32))

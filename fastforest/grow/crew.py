@@ -19,6 +19,7 @@ from fastforest.grow.parts import Part, join_parts
 from fastforest.grow.recipe import Recipe
 from fastforest.grow.splits.levels import Levels
 from fastforest.grow.workspace import GROWING, SeedQueue, Workspace
+from fastforest.jit.records import aligned_zeros
 from fastforest.tree.tree import Tree
 
 _POLL_SECONDS = 0.02  # A waiting thread looks this often for a cancelled fit.
@@ -43,7 +44,7 @@ class Crew:
 
     def __init__(self, seeds: Sequence[int], cancelled: np.ndarray, keep: Callable[[dict[int, Tree]], None]) -> None:
         self.seeds, self.n_unfinished, self.cancelled, self.keep = deque(seeds), len(seeds), cancelled, keep
-        self.changed, self.help_waits = threading.Condition(), np.zeros(1, np.uint8)
+        self.changed, self.help_waits = threading.Condition(), aligned_zeros(1, np.uint8)
         self.idle: list[Grower] = []
         self.tasks: dict[Grower, tuple[_Growth, Part]] = {}
 

@@ -55,9 +55,9 @@ class Grower:
         work.shelf = Shelf(work.draft, work.criterion, 1 if recipe.max_leaves else most_trees)
         # A tree's counts are read before its first search, so they can borrow the memory of the keys.
         counts = work.splitter.block.keys[: training.n_rows]
-        work.sampler = samples.sampler(
-            counts if len(counts) == training.n_rows else np.empty(training.n_rows, np.int32)
-        )
+        if len(counts) < training.n_rows:
+            counts = np.empty(training.n_rows, np.int32)
+        work.sampler = samples.sampler(counts)
         if self.factors is not None:
             work.fill(has_factors=True, factors=frozen(self.factors, np.float64))
         if recipe.balances_classes:
@@ -153,10 +153,10 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
         criterion=criterion,
         splitter=splitter,
         frontier=Frontier(n_leaves, recipe.max_leaves),
-        node=Node(random=np.zeros(1, np.uint64), lower=-np.inf, upper=np.inf),
+        node=Node(random=aligned_zeros(1, np.uint64), lower=-np.inf, upper=np.inf),
         draft=draft,
         matrix=matrix,
-        help_waits=np.zeros(1, np.uint8),
+        help_waits=aligned_zeros(1, np.uint8),
         table_targets=frozen(training.targets[:, 0]),
         min_leaf_share=recipe.min_leaf_share,
         min_impurity_decrease=recipe.min_impurity_decrease,
@@ -183,7 +183,7 @@ def _new_draft(n_rows: int, n_leaves: int) -> Draft:
         feature=aligned_zeros(n_leaves, np.int32),
         threshold=aligned_zeros(n_leaves),
         missing_left=aligned_zeros(n_leaves, np.uint8),
-        neighbours=np.empty(2 * MIDPOINT_LAG, np.int32),
+        neighbours=aligned_zeros(2 * MIDPOINT_LAG, np.int32),
         n_samples=aligned_zeros(n_leaves, np.int32),
         weight=aligned_zeros(n_leaves),
         impurity=aligned_zeros(n_leaves),

@@ -11,6 +11,7 @@ import pytest
 from fastforest import RandomForestClassifier
 from fastforest.estimators import parallel
 from fastforest.grow.grower import Grower
+from fastforest.jit.records import aligned_zeros
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
 from tests.dask.test_dask import assert_same_trees
 
@@ -93,3 +94,12 @@ def test_an_error_or_ctrl_c_stops_every_thread(either_pool, monkeypatch, mishap,
         thread.join(60)
     assert next(begun) < 10_000
     assert not hasattr(forest, "estimators_")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float64])
+def test_scratch_shares_no_cache_line_with_another_array(dtype):
+    for size in range(1, 70):
+        scratch = aligned_zeros(size, dtype)
+        start, room_end = scratch.ctypes.data, scratch.base.ctypes.data + scratch.base.nbytes
+        assert start % 64 == 0 and start + -(-scratch.nbytes // 64) * 64 <= room_end
+        assert scratch.tolist() == [0] * size

@@ -16,7 +16,7 @@ from fastforest.grow.search.sorting import DIGIT_BITS, POSITION, sort_words
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import LANES, lane_mask, largest, pick, where
 from fastforest.jit.pointers import Pointer, ahead, bit_length, is_raised
-from fastforest.jit.records import Floats, Int32s, Int64s
+from fastforest.jit.records import Floats, Int32s, Int64s, aligned_zeros
 
 _NOISE = 2.0**-42  # A smaller share of the node's error is the rounding of the running sums.
 _SMALL_NODE = 8  # Peeling costs nothing here, so the first of equal cuts wins, as in scikit-learn.
@@ -58,9 +58,9 @@ class AbsoluteError(Criterion):
             places=np.empty(self.n_outputs * stride, np.int32),
             offsets=np.zeros(self.n_outputs * stride),
             weights=np.zeros(self.n_outputs * stride),
-            middles=np.empty(self.n_outputs, np.int64),
-            balances=np.empty(2 * self.n_outputs),
-            totals=np.empty(self.n_outputs),
+            middles=aligned_zeros(self.n_outputs, np.int64),
+            balances=aligned_zeros(2 * self.n_outputs),
+            totals=aligned_zeros(self.n_outputs),
             links=np.empty(2 * stride, np.int32),
             words=np.empty(2 * stride, np.int64),
             buckets=np.empty(1 << DIGIT_BITS, np.int64),

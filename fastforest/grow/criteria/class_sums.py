@@ -65,16 +65,17 @@ class ClassSums(SumsCriterion):
             takes_values=self.n_outputs == 1 and most_labels <= 2 * _FEW_CLASSES,
             most_cells=most_labels,
             unit=-1.0,  # The first channel is the first class, and the value is the share of the second.
-            rates=np.zeros(most_labels),
-            first_labels=np.zeros(self.n_outputs + 1, np.int32),
+            rates=aligned_zeros(most_labels),
+            first_labels=aligned_zeros(self.n_outputs + 1, np.int32),
             labels=aligned_zeros(self.n_outputs * stride, np.int32),
             stride=stride,
-            totals=np.zeros(most_labels),
+            totals=aligned_zeros(most_labels),
             lane_totals=aligned_zeros(most_labels // self.n_outputs * LANES),
-            classes=np.empty(most_labels, np.int32),
-            label_of_class=np.full(problem.n_classes, -1, np.int32),
+            classes=aligned_zeros(most_labels, np.int32),
+            label_of_class=aligned_zeros(problem.n_classes, np.int32),
             codes=np.zeros(stride if self.n_outputs > 1 else 0),
         )
+        self.label_of_class[:] = -1
         if self.n_outputs > 1 and problem.n_classes == 2:
             self.fill(has_flags=True, flags=Flags(problem.targets, stride))
 

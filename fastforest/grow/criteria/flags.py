@@ -6,7 +6,7 @@ from fastforest.grow.node import Node
 from fastforest.jit.lane_memory import load, store
 from fastforest.jit.lanes import LANES, floats, ints, lane_numbers, where
 from fastforest.jit.pointers import Pointer, ahead
-from fastforest.jit.records import Floats, Int32s, Record
+from fastforest.jit.records import Floats, Int32s, Record, aligned_zeros
 
 
 class Flags(Record):
@@ -23,8 +23,8 @@ class Flags(Record):
             n_table_rows=len(targets),
             table_words=np.packbits(targets > 0, axis=1, bitorder="little").T.astype(np.int32, order="C"),
             words=np.zeros(stride, np.int32),
-            zeros=np.zeros(LANES),
-            ones=np.zeros(LANES),
+            zeros=aligned_zeros(LANES),
+            ones=aligned_zeros(LANES),
         )
 
     def tally(self, node: Node, group: int) -> None:

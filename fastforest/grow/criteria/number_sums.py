@@ -2,8 +2,6 @@
 
 from typing import ClassVar
 
-import numpy as np
-
 from fastforest.grow.criteria.base import Criterion, Problem, padded
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Node
@@ -68,13 +66,13 @@ class NumberSums(SumsCriterion):
             n_channels=self.n_outputs,
             channel_shift=2,
             cells_per_bucket=n_cells,
-            rates=np.zeros(n_cells),
+            rates=aligned_zeros(n_cells),
             residuals=aligned_zeros(self.n_outputs * stride),
             stride=stride,
-            means=np.zeros(self.n_outputs),
-            lowest=np.zeros(self.n_outputs),
-            highest=np.zeros(self.n_outputs),
-            drifts=np.zeros(n_cells),
+            means=aligned_zeros(self.n_outputs),
+            lowest=aligned_zeros(self.n_outputs),
+            highest=aligned_zeros(self.n_outputs),
+            drifts=aligned_zeros(n_cells),
         )
 
     def summarise(self, node: Node) -> None:

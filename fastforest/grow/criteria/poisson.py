@@ -22,7 +22,7 @@ from fastforest.jit.lanes import (
     where,
 )
 from fastforest.jit.pointers import Pointer
-from fastforest.jit.records import Floats
+from fastforest.jit.records import Floats, aligned_zeros
 
 _NOISE = 2.0**-40  # A side's sum comes from residuals, so a smaller share of the node's sum cannot be told from 0.
 
@@ -36,7 +36,7 @@ class Poisson(NumberSums):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.fill(unit_means=np.zeros(self.n_outputs), least_sums=np.zeros(self.n_outputs))
+        self.fill(unit_means=aligned_zeros(self.n_outputs), least_sums=aligned_zeros(self.n_outputs))
 
     @classmethod
     def check_targets(cls, targets: np.ndarray, in_forest: bool) -> None:

@@ -71,8 +71,8 @@ class Block(Record):
         """`most_cells` is the most that the criterion needs for one bucket."""
         n_cuts, n_cells = max(MAX_BUCKETS, NETWORK_ROWS) + LANES, max(8 * MAX_BUCKETS, 5 * most_cells)
         n_rows, n_features = shape
-        best_scores, best_keys, best_weights, merits = np.zeros((4, n_owners + 2 * LANES))
-        staged_keys, staged_weights, staged_signs = np.zeros((3, LANES))
+        best_scores, best_keys, best_weights, merits = aligned_zeros(4 * (n_owners + 2 * LANES)).reshape(4, -1)
+        staged_keys, staged_weights, staged_signs = aligned_zeros(3 * LANES).reshape(3, -1)
         super().__init__(
             limits=limits,
             n_features=n_features,
@@ -84,7 +84,7 @@ class Block(Record):
             best_weights=best_weights,
             merits=merits,
             words=aligned_zeros(n_cuts * LANES, np.int32),
-            promising=np.zeros(MAX_BUCKETS // 32 + 2 * LANES, np.int32),
+            promising=aligned_zeros(MAX_BUCKETS // 32 + 2 * LANES, np.int32),
             sums=aligned_zeros(most_cells * LANES),
             cells=aligned_zeros(n_cells * LANES),
             n_cells=n_cells,
@@ -92,7 +92,7 @@ class Block(Record):
             left_rows=aligned_zeros(n_cuts * LANES),
             column=Column(n_rows),
             networks=Networks(),
-            staged_owners=np.zeros(LANES, np.int32),
+            staged_owners=aligned_zeros(LANES, np.int32),
             staged_keys=staged_keys,
             staged_weights=staged_weights,
             staged_signs=staged_signs,

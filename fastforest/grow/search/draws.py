@@ -15,7 +15,7 @@ from fastforest.jit.lane_memory import by_position, load, store
 from fastforest.jit.lanes import LANES, ints, minimum, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.random import next_bits, next_index
-from fastforest.jit.records import Bytes, Int32s, Record
+from fastforest.jit.records import Bytes, Int32s, Record, aligned_zeros
 
 FEW_FEATURES = 4 * LANES
 N_SHUFFLES = 256
@@ -68,14 +68,14 @@ class FeatureDraws(Record):
         order = np.arange(n_features, dtype=np.int32)
         super().__init__(
             n_features=n_features,
-            order=np.zeros(n_features + FEW_FEATURES, np.int32),
+            order=aligned_zeros(n_features + FEW_FEATURES, np.int32),
             first_order=order,
             shuffles=_shuffles(),
             most_shuffled=FEW_FEATURES * (n_features <= 2 * FEW_FEATURES),
-            place_of=np.empty_like(order),
-            drawn=np.zeros(n_features + 2 * LANES, np.int32),
-            drawn_from=np.empty(n_features, np.int32),
-            retiring=np.empty(n_features + 1, np.int32),
+            place_of=aligned_zeros(n_features, np.int32),
+            drawn=aligned_zeros(n_features + 2 * LANES, np.int32),
+            drawn_from=aligned_zeros(n_features, np.int32),
+            retiring=aligned_zeros(n_features + 1, np.int32),
             last_retired=-1,
             keeps_log=is_best_first,
         )
@@ -90,7 +90,7 @@ class FeatureDraws(Record):
     def enlarge(self) -> None:
         """Give the log more room."""
         size = max(4 * self.log_size, 8 * self.n_features if self.keeps_log else self.n_features)
-        places, previous = np.empty((2, size), np.int32)
+        places, previous = aligned_zeros(2 * size, np.int32).reshape(2, -1)
         if self.log_size:
             places[: self.log_size], previous[: self.log_size] = self.log_places, self.log_previous
         self.fill(log_size=size, log_places=places, log_previous=previous)

@@ -16,7 +16,7 @@ from fastforest.jit.lane_memory import chosen_first, load, store
 from fastforest.jit.lanes import LANES, count_lanes, ints, lane_bits, lane_numbers
 from fastforest.jit.pointers import ahead, bit_length, value_at
 from fastforest.jit.random import next_bits, next_index
-from fastforest.jit.records import Floats, Int32s, Int64s, Record
+from fastforest.jit.records import Floats, Int32s, Int64s, Record, aligned_zeros
 
 _HASHES = 1 << 30
 # These costs, in rough cycles, choose between the two ways.
@@ -62,8 +62,8 @@ class Entries(Record):
             row_columns=row_columns if n_stored >= LANES else np.pad(row_columns, (0, LANES)),
             row_values=Matrix(by_row.data[:, None]),
             used_columns=used_columns,
-            features=np.empty(n_drawn, np.int32),
-            starts=np.zeros(n_drawn + 1, np.int64),
+            features=aligned_zeros(n_drawn, np.int32),
+            starts=aligned_zeros(n_drawn + 1, np.int64),
             entries=Column(most_entries // 2 + 1),
             position_of=np.full(n_table_rows, -1, np.int32),
             hit_positions=np.empty(n_stored + LANES, np.int32),

@@ -12,7 +12,7 @@ from fastforest.grow.search.runs import Runs
 from fastforest.jit.lanes import LANES, floats, ints
 from fastforest.jit.pointers import is_raised
 from fastforest.jit.random import uniform
-from fastforest.jit.records import Floats
+from fastforest.jit.records import Floats, aligned_zeros
 
 
 class SparseSplitter(Splitter):
@@ -133,11 +133,13 @@ class SparseSplitter(Splitter):
 def new_sparse_splitter(entries: Entries, n_drawn: int, is_random: bool, **parts: object) -> SparseSplitter:
     runs = Runs(
         entries=entries.entries,
-        firsts=np.empty(2 * n_drawn + 1, np.int64),
-        stops=np.empty(2 * n_drawn + 1, np.int64),
-        owners=np.empty(2 * n_drawn + 1, np.int32),
-        signs=np.empty(2 * n_drawn + 1),
+        firsts=aligned_zeros(2 * n_drawn + 1, np.int64),
+        stops=aligned_zeros(2 * n_drawn + 1, np.int64),
+        owners=aligned_zeros(2 * n_drawn + 1, np.int32),
+        signs=aligned_zeros(2 * n_drawn + 1),
     )
-    splitter = SparseSplitter(entries=entries, runs=runs, is_random=is_random, thresholds=np.empty(n_drawn), **parts)
+    splitter = SparseSplitter(
+        entries=entries, runs=runs, is_random=is_random, thresholds=aligned_zeros(n_drawn), **parts
+    )
     splitter.criterion.link("search_runs" if splitter.criterion.has_sums else "search")
     return splitter

@@ -7,7 +7,7 @@ from fastforest.grow.node import Node
 from fastforest.grow.search.block import Block
 from fastforest.jit.decorators import helper, wide_helper
 from fastforest.jit.pointers import Pointer, ahead, is_raised, value_at
-from fastforest.jit.records import Floats, Record
+from fastforest.jit.records import Floats, Record, aligned_zeros
 
 MAX_TERMS = 32
 ROWS_PER_TERM = 5  # With fewer rows, some direction would part any labels.
@@ -29,10 +29,10 @@ class LinearFit(Record):
         super().__init__(
             response=np.empty(n_rows),
             design=np.empty(n_rows * (min(n_columns, MAX_TERMS) + 1)),
-            strengths=np.zeros(_SIDE),
-            per_spread=np.zeros(_SIDE),
-            coefficients=np.zeros(_SIDE),
-            step=np.zeros(_SIDE),
+            strengths=aligned_zeros(_SIDE),
+            per_spread=aligned_zeros(_SIDE),
+            coefficients=aligned_zeros(_SIDE),
+            step=aligned_zeros(_SIDE),
             gram=np.zeros(_SIDE * _SIDE),
         )
 

@@ -14,7 +14,7 @@ from fastforest.grow.splits.responses import Responses
 from fastforest.jit.lanes import LANES, pick
 from fastforest.jit.pointers import Pointer, ahead, value_at
 from fastforest.jit.random import below
-from fastforest.jit.records import Floats, Int32s, Int64s
+from fastforest.jit.records import Floats, Int32s, Int64s, aligned_zeros
 
 N_DIRECTIONS = 4  # the most that a node tries
 FEW_TERMS = 4  # In a forest, a longer sum overfits a number or two classes.
@@ -45,9 +45,9 @@ class Oblique(SplitKind):
             n_levels=n_levels,
             numeric=numeric,
             n_numeric=len(numeric),
-            n_terms=np.zeros(LANES + 1, np.int64),
-            features=np.zeros((LANES + 1) * MAX_TERMS, np.int32),
-            weights=np.zeros((LANES + 1) * MAX_TERMS),
+            n_terms=aligned_zeros(LANES + 1, np.int64),
+            features=aligned_zeros((LANES + 1) * MAX_TERMS, np.int32),
+            weights=aligned_zeros((LANES + 1) * MAX_TERMS),
             responses=responses,
             fit=LinearFit(n_rows, len(numeric)),
             learned_lanes=(1 << N_DIRECTIONS) - 1,

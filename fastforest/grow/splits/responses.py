@@ -6,7 +6,7 @@ from fastforest.grow.node import Node
 from fastforest.jit.lanes import LANES
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.random import below, uniform
-from fastforest.jit.records import Floats, Record
+from fastforest.jit.records import Floats, Record, aligned_zeros
 
 
 class Responses(Record):
@@ -22,7 +22,7 @@ class Responses(Record):
             n_outputs=targets.shape[1],
             n_classes=n_classes,
             copied=np.zeros(n_rows + LANES),
-            by_class=np.zeros(n_classes),
+            by_class=aligned_zeros(n_classes),
         )
 
     def draw(self, node: Node) -> Pointer:
