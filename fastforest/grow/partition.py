@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fastforest.grow.node import HIGHEST_KEY, Node, Split
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import chosen_first, gather_near, load, store
+from fastforest.jit.lane_memory import chosen_first, gather_near, load, store, store_where
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
@@ -95,6 +95,6 @@ def _write(group: Group, bag: _Bag, at: int) -> None:
 @helper
 def _write_some(group: Group, bag: _Bag, at: int, is_row: Lanes) -> None:
     """What lies past the last row is kept, since it is still needed."""
-    store(bag.rows, at, where(is_row, group[0], load(bag.rows, at)))
-    store(bag.weights, at, where(is_row, group[1], load(bag.weights, at)))
-    store(bag.targets, at, where(is_row, group[2], load(bag.targets, at)))
+    store_where(bag.rows, at, is_row, group[0])
+    store_where(bag.weights, at, is_row, group[1])
+    store_where(bag.targets, at, is_row, group[2])

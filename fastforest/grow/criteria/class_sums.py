@@ -10,7 +10,7 @@ from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Draft, Node
 from fastforest.grow.search.histogram import Bucket, Layout, buckets_of
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import add_at, by_position, counted, load, store
+from fastforest.jit.lane_memory import add_at, by_position, counted, load, store, store_where
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
@@ -163,7 +163,7 @@ class ClassSums(SumsCriterion):
                 at = group * LANES
                 belongs = (load(codes, at) == code) & (lane_numbers() < node.n - at)
                 total += where(belongs, load(node.weights, at), 0.0)
-                store(labels, at, where(belongs, label, load(labels, at)))
+                store_where(labels, at, belongs, label)
             self.totals[label] = lane_sum(total)
 
     def _tally_by_row(self, node: Node, codes: Pointer, labels: Pointer, first: int) -> None:
@@ -249,14 +249,20 @@ class ClassSums(SumsCriterion):
         self.tick = 1 / self.ticks_per_weight
         for output in range(self.n_mixed):
             labels = ahead(self.labels, output * self.stride)
+            even, odd = self._places(keys, 0, layout), self._places(keys, 1, layout)
             for pair in range(node.n // 2):
-                first = self._addition(node, keys, cells, layout, labels, 2 * pair)
-                add_at(layout.n_lanes, (first, self._addition(node, keys, cells, layout, labels, 2 * pair + 1)))
+                i = 2 * pair
+                both = self._addition(node, cells, labels, i, even), self._addition(node, cells, labels, i + 1, odd)
+                # `add_at` says why the next places are read so early.
+                even, odd = self._places(keys, i + 2, layout), self._places(keys, i + 3, layout)
+                add_at(layout.n_lanes, both)
             if node.n % 2:
-                add_at(layout.n_lanes, (self._addition(node, keys, cells, layout, labels, node.n - 1),))
+                add_at(layout.n_lanes, (self._addition(node, cells, labels, node.n - 1, even),))
 
-    def _addition(self, node: Node, keys: Pointer, cells: Pointer, layout: Layout, labels: Pointer, i: int) -> Any:
-        places = buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + layout.lanes
+    def _places(self, keys: Pointer, i: int, layout: Layout) -> Lanes:
+        return buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + layout.lanes
+
+    def _addition(self, node: Node, cells: Pointer, labels: Pointer, i: int, places: Lanes) -> Any:
         return ahead(cells, labels[i] * LANES), places, (int(node.weights[i] * self.ticks_per_weight),)
 
     def accumulate(self, before: Pointer, cells: Pointer) -> Lanes:

@@ -156,8 +156,10 @@ class NumberSums(SumsCriterion):
         for output in range(self.n_channels):
             residuals, own = ahead(self.residuals, output * self.stride), ahead(cells, ROWS * output * LANES)
             starts, next_starts = layout.lanes * 2, layout.lanes * 2 + layout.second_copy
+            coming, after = buckets_of(keys, 0, layout), buckets_of(keys, 1, layout)
             for i in range(node.n):
-                places = buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + starts
+                places = coming * (self.cells_per_bucket * LANES) + starts
+                coming, after = after, buckets_of(keys, i + 2, layout)  # `add_at` says why these are early.
                 side = ahead(own, (residuals[i] < 0) * 2 * LANES)
                 add_at(layout.n_lanes, ((side, places, (node.weights[i], residuals[i])),))
                 starts, next_starts = next_starts, starts

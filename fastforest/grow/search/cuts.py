@@ -13,7 +13,7 @@ from fastforest.grow.search.network import NETWORK_ROWS, sort_lanes
 from fastforest.grow.search.offers import Cuts, keep_better, no_cuts, offer
 from fastforest.grow.search.restrictions import leaves_enough
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import by_position, load, store
+from fastforest.jit.lane_memory import by_position, load, store, store_where
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
@@ -102,7 +102,7 @@ def _add_up_values(criterion: Any, node: Node, block: Block) -> tuple[Lanes, Lan
                 weights = where(goes_left, weights + load(node.weights, group * LANES), weights)
                 sums = where(goes_left, sums + criterion.amounts(node, channel, group * LANES), sums)
                 n_left += count_lanes(lane_bits(goes_left))
-            store(block.sums, at, where(is_own, lane_sum(sums), load(block.sums, at)))
+            store_where(block.sums, at, is_own, lane_sum(sums))
             left_weights, left_rows = where(is_own, lane_sum(weights), left_weights), where(is_own, n_left, left_rows)
     return left_weights, left_rows
 

@@ -6,7 +6,7 @@ from fastforest.grow.node import NO_SCORE, Node
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.restrictions import is_allowed
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lane_memory import load, store_where
 from fastforest.jit.lanes import Lanes, floats, ints, lane_mask, maximum, where
 from fastforest.jit.pointers import Pointer
 
@@ -42,6 +42,6 @@ def offer(
 def keep_better(block: Block, cuts: Cuts) -> None:
     """Put these cuts in `block.best_scores` and its fellows, in the active lanes where they are better."""
     is_better = lane_mask(block.active) & (cuts.scores > load(block.best_scores, 0))
-    store(block.best_scores, 0, where(is_better, cuts.scores, load(block.best_scores, 0)))
-    store(block.best_keys, 0, where(is_better, floats(cuts.keys), load(block.best_keys, 0)))
-    store(block.best_weights, 0, where(is_better, cuts.left_weights, load(block.best_weights, 0)))
+    store_where(block.best_scores, 0, is_better, cuts.scores)
+    store_where(block.best_keys, 0, is_better, floats(cuts.keys))
+    store_where(block.best_weights, 0, is_better, cuts.left_weights)

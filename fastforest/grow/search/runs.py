@@ -11,7 +11,7 @@ from fastforest.grow.search.block import Block
 from fastforest.grow.search.restrictions import is_allowed, leaves_enough
 from fastforest.grow.search.sorting import Column
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import gather, load, store
+from fastforest.jit.lane_memory import gather, load, store, store_where
 from fastforest.jit.lanes import LANES, first_lane, floats, lane_bits, lane_numbers, pick, where
 from fastforest.jit.pointers import Pointer, is_raised
 from fastforest.jit.records import Floats, Int32s, Int64s, Record
@@ -54,7 +54,7 @@ def scan_run(
 def _start_from(criterion: Any, block: Block, sums: Pointer, lane: int) -> None:
     for channel in range(criterion.n_channels):
         at = criterion.row_of(channel) * LANES
-        store(block.sums, at, where(lane_numbers() >= lane, sums[at], load(block.sums, at)))
+        store_where(block.sums, at, lane_numbers() >= lane, sums[at])
 
 
 @helper

@@ -56,8 +56,11 @@ class LevelOrder(Record):
         self._find_residuals(node)
         order, n_lanes = chosen_first(lanes), count_lanes(lanes)
         starts = reorder(gather(self.starts, maximum(block.features, 0)), order)
+        # `add_at` says why the keys are read two rows ahead.
+        coming, after = gather_near(block.keys, 0, order), gather_near(block.keys, block.stride, order)
         for i in range(node.n):
-            places = (gather_near(block.keys, i * block.stride, order) + starts) * N_SUMS
+            places = (coming + starts) * N_SUMS
+            coming, after = after, gather_near(block.keys, (i + 2) * block.stride, order)
             residual = self.residuals[i]
             add_at(n_lanes, ((self.all_sums, places, (node.weights[i], residual, residual * residual, 1.0)),))
 
