@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench wheel test-arm
 
 demo: .venv/has-package
 	$(BIN)/python examples/quickstart.py
@@ -17,6 +17,15 @@ lint: .venv/has-dev
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.race $(ARGS)
+
+# KERNELS=native builds for this machine's level alone.
+KERNELS ?= all
+wheel: | $(BIN)/pip
+	rm -f dist/*.whl
+	$(BIN)/python -m pip wheel --no-deps --wheel-dir dist --config-settings kernels=$(KERNELS) .
+
+test-arm: .venv/has-dev
+	bash tools/test-arm $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -5,19 +5,22 @@ optimises IR that code generation has already rewritten, which is unsound for po
 """
 
 import functools
-import gc
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import codegen, compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonRewrites, NopythonTypeInference
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.typing.templates import AbstractTemplate, infer_global, make_intrinsic_template
 from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin
+
+from fastforest.jit import settings
+
+CHECKED = "BOUNDSCHECK" in dict(settings.first().switches)
 
 
 def _alias_tag(module: Any, name: str) -> Any:
@@ -58,7 +61,7 @@ def _keep_loops_as_written(module: Any) -> None:
 
 
 class _Library(codegen.JITCodeLibrary):
-    """LLVM IR with our hints, whose functions are not optimised one by one."""
+    """LLVM IR with our hints, which is optimised and becomes machine code only as a part of a whole kernel."""
 
     has_short_loops = False
 
@@ -71,26 +74,11 @@ class _Library(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-
-class _Unoptimised(_Library):
-    """A helper, which becomes machine code only as a part of a kernel."""
-
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
-
-
-class _WholeProgram(_Library):
-    """A kernel with its helpers, which are made private so that LLVM inlines them and drops their unused arguments."""
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == binding.Linkage.linkonce_odr:
-                function.linkage = binding.Linkage.internal
-        passes, builder = self._codegen._module_pass_manager(opt=2)  # Level 3 compiles longer, to no faster code.
-        passes.run(self._final_module, builder)
 
 
 class _TypingOfViews(NopythonTypeInference):
@@ -109,7 +97,7 @@ class _TypingOfViews(NopythonTypeInference):
             state.targetctx = target
 
 
-_TYPING = register_pass(True, False)(_TypingOfViews) if config.BOUNDSCHECK else NopythonTypeInference
+_TYPING = register_pass(True, False)(_TypingOfViews) if CHECKED else NopythonTypeInference
 
 
 class _LeanCompiler(compiler.Compiler):
@@ -126,34 +114,23 @@ class _LeanCompiler(compiler.Compiler):
         return [pipeline]
 
 
-class KernelCompiler(_LeanCompiler):
-    """Compiles a kernel and its helpers as one program."""
+def compile_to_ir(body: Callable[..., Any], arguments: tuple[Any, ...], is_wide: bool, result: Any = None) -> Any:
+    """Numba's result of compiling a function, whose `library` holds LLVM IR that is not yet optimised.
 
-    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
-        library = _WholeProgram(target.codegen(), "kernel")
-        library.enable_object_caching()
-        super().__init__(typing, target, library, *rest)
-
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library.has_short_loops = hasattr(function, "is_virtual")
-        was_collecting = gc.isenabled()
-        gc.disable()  # Nearly all that the compiler makes stays alive, so the collector would visit it again and again.
-        try:
-            return super().compile_extra(function)
-        finally:
-            if was_collecting:
-                gc.enable()
-
-
-@functools.cache
-def _compile(body: Callable[..., Any], arguments: tuple[Any, ...], is_wide: bool) -> Any:
+    Without Numba's runtime, code cannot allocate, and arrays pass between functions with no reference counting.
+    NumPy's error model divides without a test for zero. fastmath stays off: it assumes that there is no NaN, and would
+    let the bits differ between processors.
+    """
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.nrt, flags.error_model, flags.boundscheck = False, "numpy", bool(config.BOUNDSCHECK)
+    flags.nrt, flags.error_model, flags.boundscheck = False, "numpy", CHECKED
     target = cpu_target.target_context
-    library = _Unoptimised(target.codegen(), body.__name__)
+    library = _Library(target.codegen(), body.__name__)
     library.has_short_loops = not is_wide
-    return _LeanCompiler(cpu_target.typing_context, target, library, arguments, None, flags, {}).compile_extra(body)
+    return _LeanCompiler(cpu_target.typing_context, target, library, arguments, result, flags, {}).compile_extra(body)
+
+
+_compile_helper = functools.cache(compile_to_ir)
 
 
 def _widened(kind: Any) -> Any:
@@ -163,31 +140,39 @@ def _widened(kind: Any) -> Any:
 
 def type_helper(body: Callable[..., Any], arguments: tuple[Any, ...], is_wide: bool = False) -> Any:
     """The signature of a call with these arguments. Integers are widened, so that a helper is compiled only once."""
-    return _compile(body, tuple(map(_widened, arguments)), is_wide).signature
+    return _compile_helper(body, tuple(map(_widened, arguments)), is_wide).signature
 
 
 def call_helper(
     context: Any, builder: Any, body: Callable[..., Any], signature: Any, values: Any, is_wide: bool = False
 ) -> Any:
     """Emit a call with the signature that `type_helper` gave, and link the helper in."""
-    helper = _compile(body, signature.args, is_wide)
+    helper = _compile_helper(body, signature.args, is_wide)
     context.add_linking_libs([helper.library])
     return context.call_internal(builder, helper.fndesc, signature, values)
 
 
-def link_as(
-    name: Callable[..., Any], choose_body: Callable[[tuple[Any, ...]], Callable[..., Any]], is_wide: bool = False
-) -> None:
-    """Let kernels call `name`, with positional arguments, and get the body that is chosen for the arguments' types."""
+def link_helper(body: Callable[..., Any], is_wide: bool) -> None:
+    """Let kernels call a function, with positional arguments."""
 
     class Typing(AbstractTemplate):
-        key = name
+        key = body
 
         def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            return None if keywords else type_helper(choose_body(arguments), arguments, is_wide)
+            return None if keywords else type_helper(body, arguments, is_wide)
 
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return call_helper(context, builder, choose_body(signature.args), signature, values, is_wide)
+        return call_helper(context, builder, body, signature, values, is_wide)
 
-    infer_global(name, types.Function(Typing))
-    lower_builtin(name, types.VarArg(types.Any))(call)
+    infer_global(body, types.Function(Typing))
+    lower_builtin(body, types.VarArg(types.Any))(call)
+
+
+def implements(declared: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
+    """Like `numba.extending.intrinsic`, for a function that was declared without importing Numba."""
+
+    def register(definition: Callable[..., Any]) -> None:
+        template = make_intrinsic_template(declared, definition, declared.__name__, kwargs={})
+        infer_global(declared, types.Function(template))
+
+    return register

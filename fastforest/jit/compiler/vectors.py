@@ -8,7 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-LANES = 8
+from fastforest.jit.lanes import LANES
+
 I32 = ir.IntType(32)
 
 
