@@ -1,5 +1,6 @@
 """What only a fresh process can show: Ctrl-C, the cache under real fits, Numba's switch, and what gets imported."""
 
+import ast
 import json
 import os
 import pickle
@@ -14,8 +15,9 @@ from pathlib import Path
 
 import pytest
 
+import fastforest
 from fastforest import RandomForestClassifier, save
-from fastforest.jit import entries
+from fastforest.jit import cache as kernel_cache
 
 ROOT = Path(__file__).parents[1]
 
@@ -47,25 +49,26 @@ for model, y in (
 """
 
 EVERYDAY_USE = """
-import gc, json, pickle, sys
+import json, pickle, sys
 import numpy as np
-from numba.core.dispatcher import Dispatcher
 import fastforest
+from fastforest.jit import loader
 
 X = np.random.default_rng(0).normal(size=(300, 4))
 y = X[:, 0] > 0
 for kind in (fastforest.RandomForestClassifier, fastforest.RandomForestRegressor):
     model = pickle.loads(pickle.dumps(kind(30, oob_score=True, random_state=0).fit(X, y)))
     model.predict(X), model.predict(X[:1]), model.decision_path(X), model.feature_importances_, model.score(X, y)
-    model[0].get_depth(), fastforest.export_text(model, tree_index=0)
+    model[0].get_depth()
+for_a_fit = list(sys.modules)
+fastforest.export_text(model, tree_index=0)
 for name in sys.argv[1:]:
     getattr(fastforest, name)
 
-dispatchers = [item for item in gc.get_objects() if issubclass(type(item), Dispatcher)]
-kernels = [item for item in dispatchers if item.__module__.startswith("fastforest")]
 report = {
-    "loaded": sorted(kernel.__name__ for kernel in kernels if kernel.stats.cache_hits),
-    "compiled": sorted(kernel.__name__ for kernel in kernels if kernel.stats.cache_misses),
+    "loaded": [kernel.function.__name__ for kernel in loader.addresses],
+    "compiled": list(map(str, loader.compiled)),
+    "modules for a fit": for_a_fit,
     "modules": list(sys.modules),
 }
 fastforest.to_sklearn(model)
@@ -81,16 +84,13 @@ print(tree.threshold[0], tree.impurity[0])
 
 STOP_AT_THE_COMPILER = """
 import os
-from numba.core import event
+from fastforest.jit.compiler import object_code
 
-class Stop(event.Listener):
-    def on_start(self, start):
-        print("compiles", start.data["dispatcher"].__module__, flush=True)
-        os._exit(0)
+def stop(kernel, symbol):
+    print("compiles", kernel, flush=True)
+    os._exit(0)
 
-    on_end = None
-
-event.register("numba:compile", Stop())
+object_code.compile_kernel = stop
 """
 
 WITHOUT_THE_COMPILER = """
@@ -165,7 +165,7 @@ def test_fits_work_after_an_edit_a_full_disk_and_a_race(tmp_path):
 
     # The first fit shares the suite's cache, and the others go on from a copy of it.
     shutil.copytree(ROOT / "fastforest", tmp_path / "fastforest", ignore=shutil.ignore_patterns("__pycache__"))
-    shared, cache = entries.folders()[0], tmp_path / "cache"
+    shared, cache = kernel_cache.folders()[0], tmp_path / "cache"
     assert output_of(start(cache=shared.parent)) == "1.5 0.25\n"
     shutil.copytree(shared, cache / shared.name, ignore=shutil.ignore_patterns("*.partial", "probe.*"))
     edit("tree/statistics.py")  # Its kernels find the impurity, and are small enough to compile three times.
@@ -204,6 +204,27 @@ def test_only_to_sklearn_imports_scikit_learns_trees(second_process):
 
 def test_no_extra_is_imported_until_it_is_used(second_process):
     assert not {"matplotlib", "graphviz", "dask", "distributed"} & set(second_process["modules"])
+
+
+def test_a_fit_imports_neither_numba_nor_the_tools(second_process):
+    later = ("numba", *(f"fastforest.{name}" for name in ("plot", "io", "dask", "analysis", "jit.compiler")))
+    assert [name for name in second_process["modules for a fit"] if name.startswith(later)] == []
+
+
+def test_dir_help_and_type_checkers_see_every_name_before_its_first_use():
+    script = "import fastforest as ff, pydoc; print(*dir(ff)); print(pydoc.render_doc(ff, renderer=pydoc.plaintext))"
+    listed, manual = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split("\n", 1)
+    source = ast.parse(Path(fastforest.__file__).read_text("utf-8"))
+    imported = {alias.name for node in ast.walk(source) if isinstance(node, ast.ImportFrom) for alias in node.names}
+    assert {*fastforest.__all__, "dask"} <= set(listed.split()) & imported
+    assert [name for name in fastforest.__all__ if f" {name}(" not in manual] == []
+    with pytest.raises(AttributeError, match="no attribute 'RandomForest'"):
+        _ = fastforest.RandomForest
+
+
+def test_every_name_imports_and_fits_without_docstrings():
+    script = f"from fastforest import *\n{STUMP}"
+    assert subprocess.check_output([sys.executable, "-OO", "-c", script], cwd=ROOT, text=True) == "1.5 0.25\n"
 
 
 def test_no_other_source_file_imports_scikit_learns_trees():

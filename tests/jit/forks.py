@@ -1,5 +1,6 @@
 """Real processes that start quickly: forks of a server that has imported Numba, but not fastforest."""
 
+import compileall
 import json
 import os
 import shutil
@@ -17,8 +18,7 @@ import json, os, sys, traceback
 import joblib, numba
 from numba.core.registry import cpu_target
 
-if sys.argv[1] == "warm":
-    cpu_target.target_context.refresh()
+cpu_target.target_context.refresh()
 for line in sys.stdin:
     children = []
     for job in json.loads(line):
@@ -47,13 +47,13 @@ class Outcome(NamedTuple):
 
 
 class Server:
-    """A warm server has also set up the compiler, which saves time but fixes the processor that it compiles for."""
+    """It has also set up Numba's compiler, which saves each of its forks the time."""
 
-    def __init__(self, *, is_warm):
+    def __init__(self):
         # The tests set what they need of Numba's variables themselves.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
         self.process = subprocess.Popen(
-            [sys.executable, "-B", "-c", SERVER, "warm" if is_warm else "cold"],
+            [sys.executable, "-B", "-c", SERVER],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment | {"OPENBLAS_NUM_THREADS": "1"},
@@ -103,7 +103,7 @@ TINY_MODULES = {
     "kernels": """
         import numpy as np
         from fastforest import helpers
-        from fastforest.jit.decorators import kernel, lean_kernel
+        from fastforest.jit.decorators import lean_kernel
 
         @lean_kernel
         def scale(number):
@@ -117,12 +117,11 @@ TINY_MODULES = {
         def element(array, index):
             return array[index]
 
-        @kernel
-        def zeros(size):
-            return np.zeros(size)
+        def call(function, *arguments):
+            from fastforest.jit import loader
 
-        def call(compiled, *arguments):
-            print(compiled(*arguments), "compiled" if compiled.stats.cache_misses else "loaded")
+            n_compiled = len(loader.compiled)
+            print(function(*arguments), "compiled" if len(loader.compiled) > n_compiled else "loaded")
     """,
 }
 
@@ -132,6 +131,7 @@ class TinyPackage:
 
     def __init__(self, folder, server):
         self.folder, self.server, self.cache = folder, server, folder / "cache" / "fastforest"
+        self.shipped = folder / "fastforest" / "shipped_kernels"
         self.environment = {"NUMBA_CACHE_DIR": str(self.cache.parent)}
         shutil.copytree(PACKAGE / "jit", folder / "fastforest" / "jit", ignore=shutil.ignore_patterns("__pycache__"))
         for name, text in TINY_MODULES.items():
@@ -148,6 +148,31 @@ class TinyPackage:
     def entries(self):
         return sorted(self.cache.glob("*.kernel"))
 
+    def ship(self, script, **environment):
+        """Run a script, and move the kernels that it compiled into the package, as the build of a wheel does."""
+        texts = """
+            import gzip, json
+            from fastforest.jit import cache, loader, sources
+            texts = sources.texts(module for kernel in loader.addresses for module in kernel.modules())
+            (cache.folders()[0] / sources.SHIPPED_SOURCES).write_bytes(gzip.compress(json.dumps(texts).encode()))
+        """
+        self.run(script + textwrap.dedent(texts), **environment)
+        shutil.copytree(self.cache, self.shipped, dirs_exist_ok=True)
+        shutil.rmtree(self.cache)
+
+    def delete_sources(self, optimize=0):
+        """Leave only .pyc files."""
+        compileall.compile_dir(self.folder / "fastforest", quiet=1, legacy=True, optimize=optimize)
+        for path in (self.folder / "fastforest").rglob("*.py"):
+            path.unlink()
+
+    def start(self, script, *options, **keywords):
+        """`run` in a new interpreter, which has not imported Numba."""
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+        command = [sys.executable, "-B", *options, "-c", f"from fastforest.kernels import *\n{script}"]
+        environment |= self.environment
+        return subprocess.check_output(command, cwd=self.folder, env=environment, text=True, **keywords).strip()
+
     def race(self, *scripts, **environment):
         return self.server.run(self.folder, scripts, self.environment | environment)
 
@@ -157,3 +182,12 @@ class TinyPackage:
         (outcome,) = self.race(whole, **environment)
         assert outcome.exit_code == 0, outcome.output
         return outcome.output
+
+
+SCALE = "call(scale, 21)"
+DAMAGE = {
+    "empty": lambda sound, other: b"",
+    "cut short": lambda sound, other: sound[: len(sound) // 2],
+    "a bit flipped": lambda sound, other: sound[:999] + bytes([sound[999] ^ 1]) + sound[1000:],
+    "another entry": lambda sound, other: other,
+}

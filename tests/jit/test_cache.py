@@ -7,36 +7,18 @@ import time
 
 import pytest
 
-from fastforest.jit import entries, processors
-from tests.jit.forks import TinyPackage
+from fastforest.jit import cache
+from tests.jit.forks import DAMAGE, SCALE, TinyPackage
 
-SCALE = "call(scale, 21)"
 MEASURE = "from fastforest.shapes import Square; call(measure, (Square(side=3),))"
 KERNELS = "from fastforest.kernels import *\n"
-needs_avx2 = pytest.mark.skipif(not processors.runs_here("x86-64-v3"), reason="this processor lacks x86-64-v3")
 
 
 def test_a_second_process_loads_each_signature(tiny):
-    script = f"{SCALE}; call(scale, 0.25); call(zeros, 2)"
-    assert tiny.run(script).splitlines() == ["42 compiled", "0.5 compiled", "[0. 0.] compiled"]
-    assert tiny.run(script).splitlines() == ["42 loaded", "0.5 loaded", "[0. 0.] loaded"]
+    script = f"{SCALE}; call(scale, 0.25); call(element, np.ones(2), 1)"
+    assert tiny.run(script).splitlines() == ["42 compiled", "0.5 compiled", "1.0 compiled"]
+    assert tiny.run(script).splitlines() == ["42 loaded", "0.5 loaded", "1.0 loaded"]
     assert len(list(tiny.cache.iterdir())) == 3
-
-
-def test_a_loaded_kernel_can_be_called_by_its_address_and_starts_no_runtime(cold_tiny):
-    script = """
-        import ctypes, numba
-        from numba.core.runtime import rtsys
-        scale.compile(numba.float64(numba.int64))
-        compiled = scale.overloads[(numba.int64,)]
-        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-        result, word = ctypes.c_double(), ctypes.c_int64
-        ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, word, word)(address)(ctypes.byref(result), 0, 21)
-        print(result.value, rtsys._init)
-    """
-    assert cold_tiny.run(script) == "42.0 True"
-    assert cold_tiny.run(script) == "42.0 False"
-    assert cold_tiny.run(SCALE) == "42 compiled"  # The declared result is a part of the signature.
 
 
 def test_neither_the_install_path_nor_dates_nor_other_modules_matter(tiny, tmp_path_factory):
@@ -79,12 +61,13 @@ def test_an_edit_to_the_base_of_an_arguments_class_is_compiled(tiny):
     assert tiny.run(script) == "9 compiled"
 
 
-def test_an_entry_is_named_by_the_source_as_it_was_imported(tiny):
-    edit = f"open({str(tiny.path('constants'))!r}, 'w').write('FACTOR = 3')"
+def test_a_source_that_changes_under_a_process_neither_reaches_it_nor_names_its_code(tiny):
+    edit = f"import pathlib; pathlib.Path({str(tiny.path('constants'))!r}).write_text('FACTOR = 3')"
     assert tiny.run(SCALE, before=f"import fastforest.constants; {edit}") == "42 compiled"
     assert tiny.run(SCALE) == "63 compiled"
     tiny.path("constants").write_text("FACTOR = 2\n")
-    assert tiny.run(SCALE) == "42 loaded"
+    assert tiny.run(SCALE, before=f"import fastforest.constants; {edit}") == "42 compiled"
+    assert tiny.run(SCALE) == "63 loaded"
 
 
 def test_a_stale_pyc_file_does_not_store_old_code_under_the_new_text(tiny):
@@ -123,28 +106,21 @@ def test_bounds_checks_are_made_on_a_warm_cache(tiny):
     assert tiny.run(script) == "5 loaded"
 
 
-def test_a_switch_that_is_set_after_the_import_leaves_the_cache_alone(tiny):
-    tiny.run(SCALE)
+def test_a_switch_that_is_set_after_the_first_kernel_leaves_the_cache_alone(tiny):
+    tiny.run(f"{SCALE}; call(scale, 0.25)")
     stored = tiny.entries()
-    assert tiny.run(f"import os; os.environ['NUMBA_BOUNDSCHECK'] = '1'; {SCALE}") == "42 compiled"
+    script = f"call(scale, 0.25); import os; os.environ['NUMBA_BOUNDSCHECK'] = '1'; {SCALE}"
+    assert tiny.run(script).splitlines() == ["0.5 loaded", "42 compiled"]
     assert tiny.entries() == stored
 
 
-def test_each_switch_and_version_has_its_own_entry(tiny):
+def test_each_switch_has_its_own_entry_and_versions_share_one(tiny):
     tiny.run(SCALE)
     for switch in ("OPT=1", "LOOP_VECTORIZE=0", "SLP_VECTORIZE=1", "DEBUGINFO=1", "CPU_NAME=generic"):
         name, value = switch.split("=")
         assert tiny.run(SCALE, **{f"NUMBA_{name}": value}) == "42 compiled", switch
     for library in ("numba", "llvmlite", "numpy"):
-        assert tiny.run(SCALE, before=f"import {library}; {library}.__version__ += '1'") == "42 compiled", library
-
-
-DAMAGE = {
-    "empty": lambda sound, other: b"",
-    "cut short": lambda sound, other: sound[: len(sound) // 2],
-    "a bit flipped": lambda sound, other: sound[:999] + bytes([sound[999] ^ 1]) + sound[1000:],
-    "another entry": lambda sound, other: other,
-}
+        assert tiny.run(SCALE, before=f"import {library}; {library}.__version__ += '1'") == "42 loaded", library
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -156,13 +132,6 @@ def test_a_damaged_entry_is_compiled_again_and_replaced(tiny, damage):
     (other,) = set(tiny.entries()) - {entry}
     other.write_bytes(DAMAGE[damage](other.read_bytes(), entry.read_bytes()))
     assert [tiny.run(SCALE), tiny.run(SCALE)] == ["63 compiled", "63 loaded"]
-
-
-def test_a_whole_entry_that_no_longer_unpickles_is_compiled_again(tiny):
-    tiny.run(SCALE)
-    (entry,) = tiny.entries()
-    spoil = f"from fastforest.jit import entries; entries.write({entry.stem!r}, b'cfastforest.shapes\\nGone\\n.')"
-    assert tiny.run(SCALE, before=spoil) == "42 compiled"
 
 
 def test_a_full_disk_loses_only_the_entry(tiny):
@@ -214,41 +183,39 @@ sys.addaudithook(wait_for_all)
     assert tiny.run(f"{SCALE}; call(scale, 0.25)").splitlines() == ["42 loaded", "0.5 loaded"]
 
     churn = """
-        from fastforest.jit import entries
-        entries.MAX_FOLDER_BYTES = 100_000
+        from fastforest.jit import cache
+        cache.MAX_FOLDER_BYTES = 100_000
         for turn in range(300):
             name = str(turn % 3)
-            entries.write(name, name.encode() * 40_000)
-            assert entries.read(name) in (None, name.encode() * 40_000)
-            entries.prune(entries.folders()[0])
+            cache.write(name, name.encode() * 40_000)
+            assert cache.read(name) in (None, name.encode() * 40_000)
+            cache.prune(cache.folders()[0])
     """
     assert tiny.race(churn, churn, churn) == [(0, "")] * 3
 
 
 def test_entries_from_different_processes_do_not_share_symbols(tiny):
-    """Numba's names for these two would be equal: they hold a class's name but not its module, and a counter."""
+    """Numba's own names for these two would be equal: they hold a class's name but not its module."""
     tiny.path("other_shapes").write_text(tiny.path("shapes").read_text().replace("side * self", "side + self"))
     other = MEASURE.replace("shapes", "other_shapes")
     assert [tiny.run(MEASURE), tiny.run(other)] == ["9 compiled", "6 compiled"]
     both = """
         from fastforest import other_shapes, shapes
-        squares = [(module.Square(side=3),) for module in (shapes, other_shapes)]
-        print(*[measure(square) for square in squares], len(measure.stats.cache_hits))
-        loaded = measure.overloads.values()
-        print(len({each.library.get_pointer_to_function(each.fndesc.llvm_func_name) for each in loaded}), "addresses")
+        for module in (shapes, other_shapes):
+            call(measure, (module.Square(side=3),))
     """
-    assert tiny.run(both).splitlines() == ["9 6 2", "2 addresses"]
+    assert tiny.run(both).splitlines() == ["9 loaded", "6 loaded"]
 
 
 def test_pruning_keeps_the_entries_that_were_used_last(tmp_path, monkeypatch):
-    monkeypatch.setattr(entries, "folders", lambda: [tmp_path])
-    monkeypatch.setattr(entries, "MAX_FOLDER_BYTES", 2500)
+    monkeypatch.setattr(cache, "folders", lambda: [tmp_path])
+    monkeypatch.setattr(cache, "MAX_FOLDER_BYTES", 2500)
     for age, name in enumerate("abcd"):
-        entries.write(name, bytes(1000))
+        cache.write(name, bytes(1000))
         os.utime(tmp_path / f"{name}.kernel", (0, 1000 - age))
     (tmp_path / "notes.txt").write_bytes(bytes(5000))
-    entries.read("d")
-    entries.prune(tmp_path)
+    cache.read("d")
+    cache.prune(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.kernel", "d.kernel", "notes.txt"]
 
 
@@ -278,21 +245,3 @@ def test_the_package_folder_comes_first_and_then_the_users(tiny):
     assert tiny.run(script, before=read_only(package_cache)).splitlines() == ["42 loaded", "0.5 compiled"]
     assert len(list(user_cache.glob("fastforest/*.kernel"))) == 1
     assert tiny.run(script, before=read_only(package_cache, user_cache)).splitlines() == ["42 loaded", "0.5 loaded"]
-
-
-@needs_avx2
-def test_portable_entries_serve_better_processors_only(cold_tiny):
-    portable = processors.environment_for("x86-64-v3")
-    lesser = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": portable["NUMBA_CPU_FEATURES"].replace("+fma", "-fma")}
-    assert cold_tiny.run(SCALE) == "42 compiled"
-    (native,) = cold_tiny.entries()
-    assert cold_tiny.run(SCALE, **portable) == "42 compiled"
-
-    for entry in cold_tiny.entries():
-        os.utime(entry, (0, 0))
-    assert cold_tiny.run(SCALE) == "42 loaded"
-    assert [entry for entry in cold_tiny.entries() if entry.stat().st_mtime] == [native]
-
-    native.unlink()
-    assert cold_tiny.run(SCALE) == "42 loaded"
-    assert cold_tiny.run(SCALE, **lesser) == "42 compiled"
