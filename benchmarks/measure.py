@@ -36,7 +36,7 @@ def in_fresh_process(function: Callable[..., Any], *args: Any, **kwargs: Any) ->
 
 
 def compile_timer(durations: list[float]) -> Any:
-    """A context that appends the seconds that Numba spent compiling or reading the cache, if it did."""
+    """A context that appends the seconds that Numba spent compiling, if it did."""
     return event.install_timer("numba:compiler_lock", durations.append)
 
 

@@ -1,4 +1,4 @@
-"""The wait for the compiler: with an empty cache, as after installing, and in later processes."""
+"""The wait of a first process with an empty cache, beside that of later ones, in this checkout or after an install."""
 
 import argparse
 import json
@@ -6,12 +6,15 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+import tomllib
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 from benchmarks import ROOT
 from benchmarks.options import positive
-from benchmarks.report import duration, print_table
+from benchmarks.report import duration, machine, print_table
 
 # Each task is a script of its own, since this package's imports would hide the cost of fastforest's.
 RUNNER = """
@@ -25,7 +28,7 @@ for step, code in json.loads(sys.argv[2]).items():
 print(json.dumps(seconds))
 """
 IMPORTS = {
-    "import dependencies": "import joblib, numba, numpy as np, sklearn.base",
+    "import dependencies": "import joblib, numpy as np, sklearn.base",
     "import fastforest": "from fastforest import *",
 }
 NOTEBOOK_DATA = """
@@ -56,6 +59,13 @@ NOTEBOOK = {
     "SHAP": "shap_values(forest, frame[:20])",
     "save and load": "save(forest, path); load(path).predict(frame)",
 }
+COMMON_STEPS = ("make the data", "raw frame, oob_score", "numbers", "regressor", "save and load")
+WHOLE_SCRIPT = """
+import numpy as np
+from {module} import RandomForestClassifier
+X = np.random.default_rng(0).random((500, 10))
+RandomForestClassifier(10).fit(X, X[:, 0] > 0.5).predict(X)
+"""
 UNCOUNTED = {*IMPORTS, "make the data"}
 
 Steps = dict[str, str]  # the code of each step, by name
@@ -74,44 +84,83 @@ TASKS = {
     "binary": one_forest("RandomForestClassifier", "(X[:, 0] * 2).astype(int)"),
     "multiclass": one_forest("RandomForestClassifier", "(X[:, 0] * 7).astype(int)"),
     "regression": one_forest("RandomForestRegressor", "X[:, 0].astype(float)"),
+    "common": {step: NOTEBOOK[step] for step in COMMON_STEPS},
     "notebook": NOTEBOOK,
 }
 
 
-def time_process(steps: Steps, checkout: Path, cache: str, clock: str) -> Seconds:
-    """The seconds of each step in a new process, which imports the fastforest of this checkout."""
-    command = [sys.executable, "-c", RUNNER, clock, json.dumps(IMPORTS | steps)]
-    seconds = json.loads(subprocess.check_output(command, cwd=checkout, env=os.environ | {"NUMBA_CACHE_DIR": cache}))
+class Installation(NamedTuple):
+    python: Path
+    folder: Path  # where its processes run
+
+    def run(self, cache: str, *arguments: str) -> bytes:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONPATH": ""}
+        return subprocess.check_output([self.python, "-c", *arguments], cwd=self.folder, env=environment)
+
+
+def install(requirement: str, python: str, pins: list[str], folder: Path) -> Installation:
+    """A new environment with the requirement in it. Its dependencies come first, so that its own time is seen."""
+    subprocess.run([python, "-m", "venv", folder], check=True)
+    installation = Installation(folder / ("Scripts" if os.name == "nt" else "bin") / "python", folder)
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    pip = [installation.python, "-m", "pip", "install", "--quiet"]
+    subprocess.run([*pip, *dependencies, "pandas", *pins], check=True)
+    start = time.perf_counter()
+    subprocess.run([*pip, "--no-deps", requirement], check=True)
+    print(f"Installing {requirement} took {duration(time.perf_counter() - start)}, beyond its dependencies.")
+    return installation
+
+
+def time_process(steps: Steps, installation: Installation, cache: str, clock: str) -> Seconds:
+    """The seconds of each step in a new process."""
+    seconds = json.loads(installation.run(cache, RUNNER, clock, json.dumps(IMPORTS | steps)))
     return seconds | {"total, beyond imports and data": sum(seconds[step] for step in seconds.keys() - UNCOUNTED)}
 
 
-def time_task(steps: Steps, checkout: Path, repeats: int, clock: str) -> tuple[Seconds, Seconds]:
+def print_task(task: str, installation: Installation, repeats: int, clock: str) -> None:
     """The seconds of the first process on an empty cache, and the medians of the later ones."""
     with tempfile.TemporaryDirectory() as cache:
-        first, *later = (time_process(steps, checkout, cache, clock) for _ in range(1 + repeats))
-    return first, {step: median(seconds[step] for seconds in later) for step in first}
+        first, *later = (time_process(TASKS[task], installation, cache, clock) for _ in range(1 + repeats))
+        n_compiled = len(list(Path(cache).rglob("*.kernel")))
+    rows = [[step, duration(first[step]), duration(median(seconds[step] for seconds in later))] for step in first]
+    print_table(f"{task}, on 1,000 rows; {n_compiled} kernels were compiled", ["step", "first process", "later"], rows)
 
 
-def checkout_folder(text: str) -> Path:
-    if not Path(text, "fastforest", "__init__.py").is_file():
-        raise argparse.ArgumentTypeError(f"{text} has no fastforest package in it")
-    return Path(text).resolve()
+def print_whole_script(installation: Installation, repeats: int) -> None:
+    """Whole processes that import, fit and predict, in turns with scikit-learn's, from an empty cache on."""
+
+    def seconds(module: str, cache: str) -> float:
+        start = time.perf_counter()
+        installation.run(cache, WHOLE_SCRIPT.format(module=module))
+        return time.perf_counter() - start
+
+    with tempfile.TemporaryDirectory() as cache:
+        seconds("sklearn.ensemble", cache)  # This brings the libraries that both need into the system's file cache.
+        runs = [(seconds("fastforest", cache), seconds("sklearn.ensemble", cache)) for _ in range(1 + repeats)]
+    rows = [[n, duration(ours), duration(peer), f"{ours / peer:.2f}"] for n, (ours, peer) in enumerate(runs, 1)]
+    print_table("A script that fits 10 trees to 500 rows", ["run", "fastforest", "scikit-learn", "ratio"], rows)
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser, tasks = argparse.ArgumentParser(description=__doc__), ["script", *TASKS]
     add = parser.add_argument
-    add("--tasks", nargs="+", choices=TASKS, default=list(TASKS), help="each gets an empty cache")
+    add("--tasks", nargs="+", choices=tasks, default=tasks, help="each gets an empty cache")
     add("--repeats", type=positive(int), default=3, help="later processes to take the median of")
-    add("--checkouts", nargs="+", type=checkout_folder, default=[ROOT], metavar="FOLDER", help="to compare, in turns")
+    add("--install", metavar="REQUIREMENT", help="a wheel, a git URL or a folder, to use in a new environment")
+    add("--python", default=sys.executable, help="the Python of that environment")
+    add("--pin", nargs="+", default=[], metavar="REQUIREMENT", help="for that environment, such as numba==0.62.1")
     add("--cpu-time", action="store_true", help="count processor time, which a busy machine disturbs less")
     args = parser.parse_args(argv)
-    clock = "process_time" if args.cpu_time else "perf_counter"
-    header = ["step", *(f"{folder.name}: {process}" for folder in args.checkouts for process in ("first", "later"))]
-    for task in args.tasks:
-        columns = [part for folder in args.checkouts for part in time_task(TASKS[task], folder, args.repeats, clock)]
-        rows = [[step, *(duration(column[step]) for column in columns)] for step in columns[0]]
-        print_table(f"{task}, on 1,000 rows", header, rows)
+    print(machine())
+    with tempfile.TemporaryDirectory() as folder:
+        installation = Installation(Path(sys.executable), ROOT)
+        if args.install:
+            installation = install(args.install, args.python, args.pin, Path(folder))
+        for task in args.tasks:
+            if task == "script":
+                print_whole_script(installation, args.repeats)
+            else:
+                print_task(task, installation, args.repeats, "process_time" if args.cpu_time else "perf_counter")
 
 
 if __name__ == "__main__":

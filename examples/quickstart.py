@@ -10,7 +10,7 @@ from fastforest import RandomForestClassifier
 digits = load_digits()
 X, X_test, y, y_test = train_test_split(digits.data, digits.target, stratify=digits.target, random_state=0)
 
-print("The first run compiles the kernels, which takes some seconds; later runs find them in a cache.")
+# A checkout has no compiled kernels at first, and that wait must not count in the time below.
 RandomForestClassifier(n_estimators=2).fit(X, y).predict(X_test)
 
 start = perf_counter()

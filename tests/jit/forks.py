@@ -10,7 +10,9 @@ import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
-PACKAGE = Path(__file__).parents[2] / "fastforest"
+import fastforest
+
+PACKAGE = Path(fastforest.__file__).parent
 
 # Each line of input asks for some jobs, which run at the same time. The answer is their exit codes.
 SERVER = """
