@@ -23,19 +23,8 @@ from fastforest.jit.loader import PYTHON_API
 from fastforest.jit.signatures import Kernel
 
 # LLVM ends the process if it cannot find a symbol, so code may use only those that every Python process has.
-_ALLOWED_SYMBOLS = {
-    *PYTHON_API,
-    "memcpy",
-    "memmove",
-    "memset",
-    "printf",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "log2",
-    "sqrt",
-}
+_C_LIBRARY = ("memcpy", "memmove", "memset", "printf", "exp", "expm1", "log", "log1p", "log2", "sqrt")
+_ALLOWED_SYMBOLS = {*PYTHON_API, *_C_LIBRARY}
 
 
 @global_compiler_lock
