@@ -9,7 +9,7 @@ import numpy as np
 
 from fastforest.analysis.printing import fill_docstring
 from fastforest.data.cells import BOOLEAN, KIND_WORDS, NUMBER, infinity_error
-from fastforest.data.columns import categorize, factorize, read_objects
+from fastforest.data.columns import Cells, categorize, factorize, infer_kind
 from fastforest.data.labels import read_labels
 from fastforest.data.series import read_series
 from fastforest.data.targets import only_output
@@ -176,7 +176,7 @@ def _branch_codes(x: Any, threshold: Any) -> np.ndarray:
         return categorize(column, "x").values
     if column.levels is not None:
         raise ValueError("A threshold needs an x of numbers, dates or durations, but x is categorical.")
-    cut = read_objects([threshold], "threshold")
+    cut = infer_kind(Cells([threshold]), "threshold")
     if cut.is_all_missing() or (cut.kind != column.kind and {cut.kind, column.kind} != {NUMBER, BOOLEAN}):
         raise ValueError(f"The threshold {threshold!r} cannot cut x, which holds {KIND_WORDS[column.kind]}.")
     values = column.to_floats().astype(np.float64)

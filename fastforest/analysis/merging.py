@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone
 
 from fastforest.analysis.inputs import forest_ensemble
-from fastforest.data.schema import Schema, combine_schemas
+from fastforest.data.schema import Schema, unite_schemas
 from fastforest.estimators.base import Model, describe_fit, ensemble_of, snapshot
 from fastforest.estimators.calibration import drop_calibration
 from fastforest.estimators.sampling import Sampling
@@ -84,6 +84,8 @@ def _column_difference(first: Schema, other: Schema) -> str | None:
         return f"they have {first.n_features} and {other.n_features} columns"
     if (first.names is None) != (other.names is None):
         return "only one of them has column names"
+    if first.labels and other.labels and first.labels != other.labels:
+        return f"their columns have the labels {reprlib.repr(first.labels)} and {reprlib.repr(other.labels)}"
     for j in range(first.n_features if first != other else 0):
         if first.name(j) != other.name(j):
             return f"column {j} is {first.name(j)!r} in one and {other.name(j)!r} in the other"
@@ -103,17 +105,6 @@ def _warn_of_repeated_trees(ensembles: list[Ensemble]) -> None:
     if n_repeated:
         message = f"{n_repeated} trees repeat those of an earlier forest. Give each part its own random_state."
         warn_at_caller(UserWarning(message))
-
-
-def unite_schemas(schemas: list[Schema], *, same_table: bool = False) -> Schema:
-    """One schema for several parts. A column keeps its declared order only if all of them declare the same one."""
-    first = schemas[0]
-    agreed = [
-        j for j in first.ordered if all(s.is_ordered(j) and s.categories[j] == first.categories[j] for s in schemas)
-    ]
-    order: dict[str, Any] = {"ordered": agreed}
-    parts = (s if len(s.ordered) == len(agreed) else Schema(**s.fields() | order) for s in schemas)
-    return combine_schemas(parts, same_table=same_table)
 
 
 def _adopt(forest: Any, description: dict[str, Any]) -> list[Any]:

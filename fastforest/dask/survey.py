@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from fastforest.analysis.merging import unite_schemas
 from fastforest.dask.partitions import Partitions, Rows
 from fastforest.data.labels import read_labels
 from fastforest.data.limits import MAX_CLASSES, check_limit
-from fastforest.data.schema import Matrix, Schema, learn_schema
+from fastforest.data.partitioned import Partition, learn_partition, unite_partitions
+from fastforest.data.schema import Matrix, Schema, unite_schemas
 from fastforest.data.targets import Targets, encode_numbers, match_classes, split_outputs
 from fastforest.data.training import find_missing
 from fastforest.data.weights import check_weights, class_weights
@@ -80,12 +80,12 @@ class _Question(NamedTuple):
 class _Findings(NamedTuple):
     """Of one partition that has rows."""
 
-    schema: Schema
+    columns: Partition
     size: Size
     row_bytes: float
     values: list[np.ndarray]  # of each output: its labels, or its lowest and highest number
     label_weights: list[np.ndarray]
-    doubts: list[Warning]  # The client issues those of the largest partition, since nobody sees a worker's warnings.
+    warnings: list[Warning]  # The client issues those of the largest partition, since nobody sees a worker's warnings.
 
 
 def changed_error() -> ValueError:
@@ -109,10 +109,14 @@ def survey(forest: Any, partitions: Partitions, earlier: Ensemble | None, has_we
     sizes = [Size() if findings is None else findings.size for findings in answers]
     _check_total_weight(sizes, "sample_weight")
 
-    for doubt in max(found, key=lambda findings: findings.size.n_rows).doubts:
-        warn_at_caller(doubt)
+    for warning in max(found, key=lambda findings: findings.size.n_rows).warnings:
+        warn_at_caller(warning)
 
-    encoding = Encoding(unite_schemas([findings.schema for findings in found], same_table=True), None, None)
+    if known is None:
+        schema = unite_partitions([findings.columns for findings in found], warn_at_caller)
+    else:
+        schema = unite_schemas([findings.columns.schema for findings in found])
+    encoding = Encoding(schema, None, None)
     if question.is_classifier:
         classes = earlier.classes if earlier and earlier.classes else _unite_classes(outputs)
         totals = [_class_totals(found, output, labels) for output, labels in enumerate(classes)]
@@ -124,6 +128,8 @@ def survey(forest: Any, partitions: Partitions, earlier: Ensemble | None, has_we
         sizes = partitions.map("weigh", _weigh, encoding)
         _check_total_weight(sizes, "class_weight")
     row_bytes = max(findings.row_bytes for findings in found)
+    if schema.from_text:  # The partitions measured such columns as float32 codes, but they will be float64.
+        row_bytes = 8 * schema.n_features
     return Survey(encoding, sizes, extremes, row_bytes, has_weights or encoding.class_factors is not None)
 
 
@@ -131,15 +137,14 @@ def _inspect(rows: Rows, question: _Question) -> _Findings | None:
     n_rows, owner = rows.X.shape[0], question.owner
     if not n_rows:
         return None
-    doubts: list[Warning] = []
+    warnings: list[Warning] = []
     if question.schema is None:
-        schema, matrix = learn_schema(
-            rows.X, categorical_features=question.categorical_features, keep_order=True, owner=owner, warn=doubts.append
-        )
+        columns, matrix = learn_partition(rows.X, question.categorical_features, owner, warnings.append)
     else:
-        schema, matrix = question.schema, question.schema.encode(rows.X, owner, warn=doubts.append)
-    schema.refuse_infinity(matrix)
-    schema = note_missing(schema, find_missing(matrix), is_new=question.schema is None)
+        columns, matrix = Partition(question.schema, {}), question.schema.encode(rows.X, owner, warn=warnings.append)
+    columns.schema.refuse_infinity(matrix)
+    schema = note_missing(columns.schema, find_missing(matrix), is_new=question.schema is None)
+    columns = columns._replace(schema=schema)
     weights = _read_weights(rows)
     if question.is_classifier:
         outputs = [read_labels(column) for column in split_outputs(rows.y, n_rows, owner)]
@@ -147,7 +152,7 @@ def _inspect(rows: Rows, question: _Question) -> _Findings | None:
     else:
         columns = encode_numbers(rows.y, n_rows, owner).values.T
         values, totals = [np.array([column.min(), column.max()]) for column in columns], []
-    return _Findings(schema, Size.of(n_rows, weights), _count_bytes(matrix) / n_rows, values, totals, doubts)
+    return _Findings(columns, Size.of(n_rows, weights), _count_bytes(matrix) / n_rows, values, totals, warnings)
 
 
 def _weigh(rows: Rows, encoding: Encoding) -> Size:

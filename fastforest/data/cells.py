@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastforest.data.times import format_date, format_duration, time_to_microseconds
+from fastforest.data.zones import name_zone
 
 # Each kind is one letter, so that the kinds of a whole table are one string. Saved models hold these letters.
 NUMBER, BOOLEAN, TEXT, MIXED, DATETIME, DURATION, MISSING = "nbtmdu-"
@@ -74,6 +75,11 @@ def kind_of_type(cls: type) -> str | None:
 def kind_of(value: Any) -> str:
     """The kind of a value. A declared level of any other type, such as a tuple, counts as its text."""
     return MISSING if is_missing(value) else kind_of_type(value.__class__) or TEXT
+
+
+def zone_of(value: Any) -> str:
+    """The time zone of a cell that is no text."""
+    return name_zone(getattr(value, "tzinfo", None))
 
 
 def plain_value(value: Any, kind: str, subject: str) -> Any:

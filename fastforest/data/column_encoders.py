@@ -8,7 +8,7 @@ import math
 import re
 import uuid
 from collections.abc import Callable, Hashable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -27,19 +27,29 @@ from fastforest.data.cells import (
     TIMES,
     Level,
     check_cell_types,
-    format_encoded,
     infinity_error,
     kind_of,
     kind_of_type,
     plain_value,
     show,
+    zone_of,
 )
-from fastforest.data.columns import Cells, Column, factorize_present
+from fastforest.data.columns import Cells, Column, count_codes, factorize_present
 from fastforest.data.series import Reading
-from fastforest.data.spellings import parse, parse_boolean, parse_date, parse_duration, parse_number
+from fastforest.data.spellings import (
+    is_marker,
+    parse,
+    parse_boolean,
+    parse_date,
+    parse_duration,
+    parse_number,
+    zone_of_text,
+)
+from fastforest.data.zones import NO_ZONE, UNKNOWN_ZONE, UTC, clock_to_utc, clocks_to_utc
 
 UNSEEN = -1.0  # The code of a level that the fit never saw, until it is counted and replaced by NaN.
 _UNCONVERTED = -2.0  # A cell that equals no level as it stands.
+_AMBIGUOUS = -3.0  # A text that several levels share, apart from case and outer spaces.
 _NUMBER_TYPES = frozenset([float, int, bool, np.bool_, *(np.dtype(letter).type for letter in "bhilqBHILQefd")])
 _REMEDIES = {
     NUMBER: "pd.to_numeric(column, errors='coerce') makes every such cell a missing value",
@@ -50,27 +60,40 @@ _HEXADECIMAL = re.compile(r"\d+[eE]\d+")  # Such text is more often an id than a
 
 
 class BadCell(ValueError):
-    """A cell that cannot be converted. Its arguments are the parts of a message before and after the cell's row."""
+    """A cell that cannot be converted. Its arguments are the parts of a message before and after the cell's row.
+
+    No such message quotes a level of the fit, since a server may send it to anyone.
+    """
 
 
 class Unseen(NamedTuple):
     """The cells of one column of a batch that are no level of the fit."""
 
-    values: list  # the distinct ones, in the order of their text
+    example: Any
     n_rows: int
-    n_known_values: int
-    n_known_rows: int
+    n_present_rows: int  # These include the rows with a level of the fit.
 
 
-def make_encoder(kind: str, levels: tuple[Level, ...] | None, subject: str) -> "NumberEncoder | LevelEncoder":
-    return NumberEncoder(kind, subject) if levels is None else LevelEncoder(kind, levels, subject)
+def make_encoder(kind: str, levels: tuple[Level, ...] | None, subject: str, zone: str) -> "Encoder":
+    if levels is None:
+        return NumberEncoder(kind, subject, zone)
+    return LevelEncoder(kind, levels, subject, zone) if levels else IgnoringEncoder(kind, subject, Reading(), zone)
 
 
-class _Encoder:
-    def __init__(self, kind: str, subject: str, reading: Reading) -> None:
-        self.kind, self.subject, self.reading = kind, subject, reading
+class Encoder:
+    """Encodes one fitted column."""
+
+    def __init__(self, kind: str, subject: str, reading: Reading, zone: str) -> None:
+        self.kind, self.subject, self.reading, self.zone = kind, subject, reading, zone
 
     def convert(self, value: Any) -> float:
+        raise NotImplementedError
+
+    def cell_reader(self) -> Callable[[Any], Any]:
+        """A quick function from one cell to its number or code, with NaN for an unseen level."""
+        raise NotImplementedError
+
+    def encode(self, column: Column | Cells) -> tuple[np.ndarray, Unseen | None]:
         raise NotImplementedError
 
     def _read_as_fitted(self, value: Any) -> Any:
@@ -80,22 +103,57 @@ class _Encoder:
             kind, value = DATETIME, value.start_time
         plain = plain_value(value, kind, self.subject)
         if kind == MISSING or self._takes(kind):
-            return plain
+            return plain if kind != DATETIME or self.zone == UTC else self._in_utc(plain, zone_of(value), value)
         if kind == TEXT:
             if self.kind in TIMES:
                 number = parse_date(plain) if self.kind == DATETIME else parse_duration(plain)
             elif (number := parse_number(plain)) is None:
                 number = parse_boolean(plain)
-            if plain.lower() in ("", "nan", "nat") or number != number:  # Writers of files spell missing values so.
-                return None
+            if number is not None and self.kind == DATETIME and self.zone != UTC:
+                return self._in_utc(number, zone_of_text(plain), value)
             if number is not None:
-                return number
+                return number if number == number else None
+            if is_marker(plain):
+                return None
         if self.kind == MISSING:  # No tree tests such a column.
             return None
         raise BadCell(
             f"{self.subject} held {KIND_WORDS[self.kind]} at fit, but now holds {KIND_WORDS[kind]}: {show(value)}",
             f"Correct that cell, or convert the column: {_REMEDIES.get(self.kind, _REMEDIES[NUMBER])}.",
         )
+
+    def _in_utc(self, microseconds: float, zone: str, cell: Any) -> float:
+        """A date that was read as if a missing zone were UTC, as the fit would have read it."""
+        if zone == self.zone or not self._needs_zone(zone, cell):
+            return microseconds
+        return clock_to_utc(microseconds, self.zone)
+
+    def _column_in_utc(self, column: Column) -> Column:
+        """`_in_utc` for a whole column."""
+        if column.kind != DATETIME or self.zone in (UTC, column.zone) or column.is_all_missing():
+            return column
+        row = int(column.is_present().argmax())
+        try:
+            needs_zone = self._needs_zone(column.zone, None if column.zone else column.values[row])
+        except BadCell as error:
+            raise _error_in_row(error, row) from None
+        return column._replace(values=clocks_to_utc(column.values, self.zone)) if needs_zone else column
+
+    def _needs_zone(self, zone: str, cell: Any) -> bool:
+        """Whether a date in another zone than the fit's is a clock time in that one. It refuses what is unclear."""
+        example = "" if cell is None else f": {show(cell)}"
+        if self.zone == NO_ZONE and zone != UTC:
+            raise BadCell(
+                f"{self.subject} held times with no zone at fit, but now holds times with a zone{example}",
+                "Convert them to the zone that the fit's times were in, and drop it: column.dt.tz_convert(zone)"
+                ".dt.tz_localize(None).",
+            )
+        if self.zone == UNKNOWN_ZONE and zone == NO_ZONE:
+            raise BadCell(
+                f"{self.subject} held times with no one named zone at fit, but now holds a time with no zone{example}",
+                "Give each time its zone or its offset, as by column.dt.tz_localize(zone).",
+            )
+        return zone == NO_ZONE
 
     def _takes(self, kind: str) -> bool:
         """Whether cells of this kind need no conversion. Booleans and numbers count as one kind."""
@@ -123,23 +181,35 @@ class _Encoder:
             try:
                 self.convert(cells.values[codes[row]])
             except BadCell as error:
-                problem, remedy = error.args
-                return ValueError(f"{problem} in row {row}. {remedy}")
+                return _error_in_row(error, row)
         raise AssertionError("One of the suspects has failed before.")
 
 
-class NumberEncoder(_Encoder):
+class IgnoringEncoder(Encoder):
+    """For a categorical column without levels, such as an id. No tree tests it, so every cell is a missing value."""
+
+    def convert(self, value: Any) -> float:
+        return math.nan
+
+    def cell_reader(self) -> Callable[[Any], Any]:
+        return self.convert
+
+    def encode(self, column: Column | Cells) -> tuple[np.ndarray, None]:
+        rows = column.values if isinstance(column, Column) or column.codes is None else column.codes
+        return np.full(len(rows), np.nan, np.float32), None
+
+
+class NumberEncoder(Encoder):
     """For a column that is cut as numbers: numbers, booleans, dates or durations."""
 
-    def __init__(self, kind: str, subject: str) -> None:
-        super().__init__(kind, subject, Reading(used_levels_only=True, extensions_as_stored=kind == NUMBER))
+    def __init__(self, kind: str, subject: str, zone: str) -> None:
+        super().__init__(kind, subject, Reading(used_levels_only=True, extensions_as_stored=kind == NUMBER), zone)
 
     def convert(self, value: Any) -> float:
         number = self._read_as_fitted(value)
         return math.nan if number is None else float(number)
 
     def cell_reader(self) -> Callable[[Any], Any]:
-        """A quick function from one cell to its number."""
         convert = self.convert
 
         def read_other(value: Any) -> float:
@@ -153,7 +223,7 @@ class NumberEncoder(_Encoder):
     def encode(self, column: Column | Cells) -> tuple[np.ndarray, None]:
         if isinstance(column, Column):
             if self._takes(column.kind):
-                return column.to_floats(), None
+                return self._column_in_utc(column).to_floats(), None
             first = np.flatnonzero(column.is_present())[:1]
             codes = np.where(column.is_present(), 0, -1)
             column = Cells(list(column.values[first]), codes)  # All its cells fare as the first one does.
@@ -165,15 +235,15 @@ class NumberEncoder(_Encoder):
                     raise infinity_error(self.subject) from None
             return self._convert_some(column, np.arange(len(column.values))), None
         table = np.full(len(column.values) + 1, np.nan)  # The last entry is for the code -1.
-        used = np.flatnonzero(_count_codes(column.codes, len(column.values)))
+        used = np.flatnonzero(count_codes(column.codes, len(column.values)))
         table[used] = self._convert_some(column, used)
         return table.take(column.codes), None
 
 
-class LevelEncoder(_Encoder):
+class LevelEncoder(Encoder):
     """For a categorical column. A cell that equals no level takes the one level that means the same, if any does."""
 
-    def __init__(self, kind: str, levels: tuple[Level, ...], subject: str) -> None:
+    def __init__(self, kind: str, levels: tuple[Level, ...], subject: str, zone: str = UTC) -> None:
         self.levels, self.has_text = levels, kind in (TEXT, MIXED)
         has_stored_pairs = self.has_text and bool(levels) and str(levels[0]).startswith("{'left': ")
         reading = Reading(
@@ -181,7 +251,7 @@ class LevelEncoder(_Encoder):
             periods_as_text=self.has_text,
             extensions_as_stored=kind == NUMBER or has_stored_pairs,
         )
-        super().__init__(kind, subject, reading)
+        super().__init__(kind, subject, reading, zone)
         codes = zip(levels, map(float, range(len(levels))), strict=True)
         # These cells can be looked up as they stand. A number is no date, and a large float may have been rounded.
         self._direct = _DirectCodes({None: math.nan, np.nan: math.nan})
@@ -198,7 +268,7 @@ class LevelEncoder(_Encoder):
         if self.kind == MISSING:
             return math.nan
         if self.kind == TEXT and type(value) is str and self._has_no_other_spelling(value):
-            return self._codes.get(value, UNSEEN)
+            return self._find_text(value)
         if self.has_text:
             kind = TEXT if type(value) is str else kind_of(value)
             plain = plain_value(value, kind, self.subject)
@@ -215,26 +285,33 @@ class LevelEncoder(_Encoder):
         if kind == TEXT:
             spelled = None if _HEXADECIMAL.fullmatch(plain) else parse(plain)
             if spelled is None:
-                return UNSEEN if plain else math.nan  # Some readers give the empty text for a missing value.
+                return self._find_text(plain) if plain else math.nan  # Some readers give "" for a missing value.
+            if (code := self._find_text(plain)) != UNSEEN:
+                return code
             kind, plain = spelled
             is_rounded = _is_large(plain) and kind == NUMBER and isinstance(plain, float)
         found = self._find_meaning(kind, plain, is_rounded)
         if len(found) > 1:
-            first, second = (show(self.levels[meaning.code]) for meaning in found[:2])
             raise BadCell(
-                f"{self.subject} had both {first} and {second} at fit, and either could be meant by {show(value)}",
+                f"{self.subject} had several levels at fit that could be meant by {show(value)}",
                 "Spell it as at fit, by reading the column as text: dtype=str in pandas.",
             )
         if not found and plain in (math.inf, -math.inf) and kind_of(value) != TEXT:
             raise infinity_error(self.subject)
+        if not found and self._is_code_for_word(value):
+            raise BadCell(
+                f"{self.subject} held text at fit, but now holds {KIND_WORDS[kind_of(value)]}: {show(value)}",
+                "Pass the levels themselves, as text, and not their codes.",
+            )
         return float(found[0].code) if found else UNSEEN
 
     def cell_reader(self) -> Callable[[Any], Any]:
-        """A quick function from one cell to its code, with NaN for an unseen level."""
         return self._direct.__getitem__
 
     def encode(self, column: Column | Cells) -> tuple[np.ndarray, Unseen | None]:
         if isinstance(column, Column):
+            if column.kind == DATETIME and self.zone != UTC:
+                return self._for_utc.encode(self._column_in_utc(column))
             distinct, codes = factorize_present(column.values, column.is_present())
             column = Cells(list(distinct) if column.kind in TIMES else distinct.tolist(), codes)
         values = column.values
@@ -245,7 +322,7 @@ class LevelEncoder(_Encoder):
             table = np.array([_UNCONVERTED] * len(values) + [np.nan], np.float32)
         unseen = None
         if (is_pending := table[:-1] == _UNCONVERTED).any():
-            counts = np.ones(len(values), int) if column.codes is None else _count_codes(column.codes, len(values))
+            counts = np.ones(len(values), int) if column.codes is None else count_codes(column.codes, len(values))
             pending = np.flatnonzero(is_pending & (counts > 0))
             table[pending] = self._convert_some(column, pending)
             unseen = self._count_unseen(values, table[:-1], counts)
@@ -261,15 +338,42 @@ class LevelEncoder(_Encoder):
             return -1
         return int(code) if code >= 0 else -1
 
-    def show_level(self, level: Level) -> str:
-        return format_encoded(self.kind, float(level)) if self.kind in TIMES else show(level)
+    @cached_property
+    def _for_utc(self) -> "LevelEncoder":
+        """The same encoder, for dates that have been converted to UTC."""
+        return LevelEncoder(self.kind, self.levels, self.subject)
 
-    def is_foreign(self, value: Any) -> bool:
+    def _find_text(self, text: str) -> float:
+        """The level that is this text, or else the only one that is without outer spaces, or in another case too."""
+        if (code := self._codes.get(text)) is not None:
+            return code
+        stripped, folded = self._loose_codes
+        if (code := folded.get(text.strip().casefold(), UNSEEN)) != _AMBIGUOUS:
+            return code
+        return max(stripped.get(text.strip(), UNSEEN), UNSEEN)
+
+    @cached_property
+    def _loose_codes(self) -> tuple[dict[str, float], dict[str, float]]:
+        """The codes by text without outer spaces, and by that in lower case."""
+        stripped: dict[str, float] = {}
+        folded: dict[str, float] = {}
+        for code, level in enumerate(self.levels):
+            if isinstance(level, str):
+                for table, key in ((stripped, level.strip()), (folded, level.strip().casefold())):
+                    table[key] = _AMBIGUOUS if key in table else float(code)
+        return stripped, folded
+
+    def _is_code_for_word(self, value: Any) -> bool:
         """Whether a cell is no text, in a column of text in which no level spells a value of its kind."""
         if self.kind != TEXT or (kind := kind_of(value)) == TEXT:
             return False
-        alike = (kind,) if kind in TIMES else (NUMBER, BOOLEAN)
-        return not any(meanings[0].kind in alike for meanings in self._all_meanings().values())
+        return self._spelled_kinds.isdisjoint((kind,) if kind in TIMES else (NUMBER, BOOLEAN))
+
+    @cached_property
+    def _spelled_kinds(self) -> set[str]:
+        """The words "nan" and "Infinity" do not count as numbers here."""
+        meanings = (meaning for alike in self._all_meanings().values() for meaning in alike)
+        return {meaning.kind for meaning in meanings if meaning.kind != NUMBER or math.isfinite(meaning.value)}
 
     def _has_no_other_spelling(self, text: str) -> bool:
         """A quick test that settles most new levels: that no level can mean the same as this text."""
@@ -282,20 +386,13 @@ class LevelEncoder(_Encoder):
         positions = np.flatnonzero(codes == UNSEEN)
         if not len(positions):
             return None
-        is_known = (codes >= 0) & (counts > 0)
-        distinct = {str(values[position]): values[position] for position in positions.tolist()}
-        return Unseen(
-            values=[distinct[text] for text in sorted(distinct)],
-            n_rows=int(counts[positions].sum()),
-            n_known_values=int(np.count_nonzero(np.bincount(codes[is_known].astype(np.intp)))),
-            n_known_rows=int(counts[is_known].sum()),
-        )
+        n_rows = int(counts[positions].sum())
+        example = min((values[position] for position in positions.tolist()), key=str)
+        return Unseen(example, n_rows, n_rows + int(counts[codes >= 0].sum()))
 
     def _convert_quietly(self, value: Any) -> float:
-        """As `convert`, with NaN for an unseen level. It refuses a cell that calls for a warning."""
+        """As `convert`, with NaN for an unseen level."""
         code = self.convert(_checked(value))
-        if code == UNSEEN and self.is_foreign(value):
-            raise BadCell
         return math.nan if code == UNSEEN else code
 
     def _find_meaning(self, kind: str, value: Any, is_rounded: bool) -> list["_Meaning"]:
@@ -337,6 +434,11 @@ class _DirectCodes(dict):
         return math.nan if type(value) is float and value != value else self.convert(value)
 
 
+def _error_in_row(error: BadCell, row: int) -> ValueError:
+    problem, remedy = error.args
+    return ValueError(f"{problem} in row {row}. {remedy}")
+
+
 def _key(kind: str, value: Any) -> Hashable:
     """A key that all forms of a value share, also if it was rounded to float64 or widened from float32."""
     if kind not in (NUMBER, BOOLEAN):
@@ -367,8 +469,3 @@ def _checked(value: Any) -> Any:
     if not kind_of_type(value.__class__):
         raise BadCell
     return value
-
-
-def _count_codes(codes: np.ndarray, n_values: int) -> np.ndarray:
-    """How many rows hold each value."""
-    return np.bincount(codes.astype(np.intp) + 1, minlength=n_values + 1)[1:]

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from itertools import count, repeat
+from itertools import compress, count, repeat
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -27,9 +27,11 @@ from fastforest.data.cells import (
     plain_number,
     plain_value,
     show,
+    zone_of,
 )
 from fastforest.data.limits import MAX_LEVELS, check_limit
 from fastforest.data.times import to_microseconds
+from fastforest.data.zones import NO_ZONE, UNKNOWN_ZONE, UTC, clock_to_utc, common_zone
 
 _KIND_OF_DTYPE = {"b": BOOLEAN, "i": NUMBER, "u": NUMBER, "f": NUMBER, "M": DATETIME, "m": DURATION}
 
@@ -51,6 +53,7 @@ class Column(NamedTuple):
     values: np.ndarray
     missing: np.ndarray | None = None  # A mask of missing values, in addition to any NaN or NaT.
     levels: tuple[Level, ...] | None = None
+    zone: str = NO_ZONE  # Where dates have a zone, the values are in UTC.
 
     def to_floats(self) -> np.ndarray:
         """The values of a column without levels, with NaN for missing."""
@@ -76,19 +79,25 @@ class Column(NamedTuple):
     def is_all_missing(self) -> bool:
         return self.count_missing() == len(self.values)
 
-    def loses_values(self) -> bool:
-        """Whether float64 would make two different values equal."""
+    def count_present(self) -> int:
+        return len(self.values) - self.count_missing()
+
+    def take(self, rows: np.ndarray) -> "Column":
+        return self._replace(values=self.values[rows], missing=None if self.missing is None else self.missing[rows])
+
+    def fraction_lost(self) -> float:
+        """The fraction of the different values that float64 would make equal to another."""
         if self.levels is not None or self.values.dtype.itemsize < 8 or self.values.dtype == np.float64:
-            return False
+            return 0.0
         if self.values.dtype.kind in "iu" and not has_large_values(self.values):
-            return False
+            return 0.0
         present = self.values[self.is_present()]
         if present.dtype.kind in "mM":
             rounded = present.astype(f"{present.dtype.kind}8[us]")
             if (rounded == present).all() and not has_large_values(rounded.astype(np.int64)):
-                return False
+                return 0.0
         floats = Column(self.kind, np.unique(present)).to_floats()
-        return bool((floats[1:] == floats[:-1]).any())
+        return np.count_nonzero(floats[1:] == floats[:-1]) / max(len(floats), 1)
 
 
 def float_dtype(dtype: np.dtype) -> type[np.floating]:
@@ -143,30 +152,59 @@ def sort_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
     return tuple(sorted(levels, key=(lambda level: (isinstance(level, str), level)) if is_mixed else None))
 
 
-def open_array(values: np.ndarray) -> Column | Cells:
+def count_codes(codes: np.ndarray, n_values: int) -> np.ndarray:
+    """How many rows hold each value. The code -1 is not counted."""
+    return np.bincount(np.add(codes, 1, dtype=np.intp), minlength=n_values + 1)[1:]
+
+
+def open_array(values: np.ndarray, zone: str = NO_ZONE) -> Column | Cells:
     """A 1-D array, masked or not."""
     kind = _KIND_OF_DTYPE.get(values.dtype.kind)
     if kind is None:
         return Cells(values.tolist())
     if isinstance(values, np.ma.MaskedArray):
         return Column(kind, values.data, np.ma.getmaskarray(values))
-    return Column(kind, values)
+    return Column(kind, values, zone=zone)
 
 
 def infer_kind(column: Column | Cells, subject: str) -> Column:
     """The column with the one kind that its cells share. `subject` names it in errors."""
+    column = factorize_cells(column, subject)
     if isinstance(column, Column):
         return column
-    if column.codes is None:
-        return read_objects(column.values, subject)
+    assert column.codes is not None
     return _read_codes(column.codes, column.values, subject, is_declared=column.is_declared)
 
 
-def read_objects(items: list, subject: str) -> Column:
-    if check_cell_types(items, subject) <= {float, np.float64, NoneType}:
-        return Column(NUMBER, np.array(items, dtype=np.float64))
-    distinct, codes = factorize_objects(items)
-    return _read_codes(codes, distinct, subject, is_declared=False)
+def factorize_cells(column: Column | Cells, subject: str) -> Column | Cells:
+    """Cells as their distinct values and codes. Floats need neither, and become a Column."""
+    if isinstance(column, Column) or column.codes is not None:
+        return column
+    if check_cell_types(column.values, subject) <= {float, np.float64, NoneType}:
+        return Column(NUMBER, np.array(column.values, dtype=np.float64))
+    return Cells(*factorize_objects(column.values))
+
+
+def in_common_zone(times: list, zones: list[str], subject: str) -> tuple[list, str]:
+    """The microseconds of a column's dates in UTC, and its zone. Dates with no zone are read in that of the others."""
+    zone = common_zone(zones)
+    if zone in (NO_ZONE, UTC):
+        return times, zone
+    is_bare = [time is not None and own == NO_ZONE for time, own in zip(times, zones, strict=True)]
+    if zone == UNKNOWN_ZONE and any(is_bare):
+        raise ValueError(f"{subject} has times in several zones, and some with no zone. Give each time its zone.")
+    pairs = zip(times, is_bare, strict=True)
+    return [plain_number(clock_to_utc(time, zone)) if bare else time for time, bare in pairs], zone
+
+
+def drop_unused_levels(column: Column) -> Column:
+    """The column without the declared levels that no row has. The others keep their order."""
+    levels = column.levels or ()
+    is_used = count_codes(column.values, len(levels)) > 0
+    if is_used.all():
+        return column
+    new_codes = np.append(np.cumsum(is_used, dtype=np.int32) - 1, np.int32(-1))
+    return column._replace(values=new_codes.take(column.values), levels=tuple(compress(levels, is_used)))
 
 
 def categorize(column: Column, subject: str) -> Column:
@@ -180,7 +218,7 @@ def categorize(column: Column, subject: str) -> Column:
     check_limit(len(levels), MAX_LEVELS, subject, "levels")
     if column.kind != TEXT and (math.inf in levels or -math.inf in levels):
         raise infinity_error(subject)
-    return Column(column.kind, codes, levels=levels)
+    return Column(column.kind, codes, levels=levels, zone=column.zone)
 
 
 def factorize_present(values: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -196,24 +234,26 @@ def _read_codes(codes: np.ndarray, distinct: list, subject: str, *, is_declared:
     """The column `distinct[codes]`, with -1 for missing. Declared levels stay levels, and keep their order."""
     check_limit(len(distinct) if is_declared else 0, MAX_LEVELS, subject, "levels")
     values: list[Any] = distinct
-    kind = TEXT
+    kind, zone = TEXT, NO_ZONE
     if set(map(type, distinct)) - {NoneType} != {str}:
         kinds = [TEXT if type(value) is str else kind_of(value) for value in distinct]
         kind = _common_kind(dict(zip(kinds, distinct, strict=True)), subject)
         values = list(map(plain_value, distinct, kinds, repeat(subject)))
+        if kind == DATETIME:
+            values, zone = in_common_zone(values, list(map(zone_of, distinct)), subject)
     if is_declared or kind in (TEXT, MIXED):
         present = dict.fromkeys(values)
         present.pop(None, None)
         levels = tuple(present) if is_declared else sort_levels(present)
         if len(levels) < len(values) or not is_declared:
             codes = find_levels(values, levels).take(codes)
-        return Column(kind, codes.astype(np.int32, copy=False), levels=levels)
+        return Column(kind, codes.astype(np.int32, copy=False), levels=levels, zone=zone)
     missing = np.array([*(value is None for value in values), True])
     filled = [*(0 if value is None else value for value in values), 0]
     table = np.array(filled, dtype=bool if kind == BOOLEAN else np.float64)
     if kind == NUMBER and has_large_values(table):
         table = np.array(filled, dtype=object)  # Large integers stay exact, since they may become levels.
-    return Column(kind, table[codes], missing[codes])
+    return Column(kind, table[codes], missing[codes], zone=zone)
 
 
 def _common_kind(examples: dict[str, Any], subject: str) -> str:

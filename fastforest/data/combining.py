@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastforest.data.cells import BOOLEAN, KIND_WORDS, MISSING, MIXED, NUMBER, TEXT, TIMES, Level, show
+from fastforest.data.cells import BOOLEAN, DATETIME, KIND_WORDS, MISSING, MIXED, NUMBER, TEXT, TIMES, Level, show
 from fastforest.data.column_encoders import LevelEncoder
 from fastforest.data.columns import sort_levels
 from fastforest.data.limits import MAX_LEVELS, check_limit
+from fastforest.data.zones import NO_ZONE, UTC, common_zone
 
 
 def combine_fields(parts: Sequence[Any], *, same_table: bool) -> dict[str, Any]:
@@ -14,11 +15,16 @@ def combine_fields(parts: Sequence[Any], *, same_table: bool) -> dict[str, Any]:
     first = parts[0]
     if any(part.n_features != first.n_features or part._names != first._names for part in parts):
         raise ValueError("The partitions of X must have the same columns, in the same order.")
-    kinds, categories = [], {}
+    if len(labels := {part.labels for part in parts} - {None}) > 1:
+        raise ValueError("The parts of X must have the same column labels, in the same order.")
+    kinds, categories, zones = [], {}, {}
     for j in range(first.n_features):
-        # A part in which the column is empty says nothing about it.
-        filled = [part for part in parts if part.kinds[j] != MISSING] or [first]
+        # A part in which the column is empty, or is left out as an id, says nothing about it.
+        present = [part for part in parts if part.kinds[j] != MISSING] or [first]
+        filled = [part for part in present if not part.is_id(j)] or present
         kinds.append(_common_kind(filled, j))
+        if kinds[j] == DATETIME and (zone := _common_zone(filled, j)) != UTC:
+            zones[j] = zone
         if j in filled[0].categories:
             categories[j] = _unite_levels(filled, j)
             if same_table and kinds[j] == MIXED and all(part.kinds[j] != MIXED for part in filled):
@@ -30,7 +36,20 @@ def combine_fields(parts: Sequence[Any], *, same_table: bool) -> dict[str, Any]:
         "categories": categories,
         "forced": {j for part in parts for j in part.forced},
         "ordered": {j for part in parts for j in part.ordered},
+        "zones": zones,
+        "labels": labels.pop() if labels else None,
+        "from_text": {j for part in parts for j in part.from_text},
     }
+
+
+def _common_zone(parts: list[Any], j: int) -> str:
+    zones = {part.zones.get(j, UTC) for part in parts}
+    if NO_ZONE in zones and not zones <= {NO_ZONE, UTC}:
+        raise ValueError(
+            f"{parts[0]._describe(j)} has times with a zone in one part, and times with none in another. Give it one "
+            "dtype in all of them."
+        )
+    return common_zone(zones)
 
 
 def _common_kind(parts: list[Any], j: int) -> str:

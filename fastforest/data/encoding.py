@@ -7,13 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.data.cells import DATETIME, DURATION, KIND_WORDS, TIMES, Level
-from fastforest.data.column_encoders import LevelEncoder, NumberEncoder, make_encoder
+from fastforest.data.column_encoders import Encoder, make_encoder
 from fastforest.data.compressed import refuse_non_finite
-from fastforest.data.misreads import Warn, doubt_unseen, report
+from fastforest.data.misreads import Warn, report_warnings, unseen_levels_warning
 from fastforest.data.names import Names, describe_column
 from fastforest.data.records import as_records
 from fastforest.data.rows import RowEncoder
 from fastforest.data.tables import Table, open_like_fitted, open_records, stack_columns
+from fastforest.data.zones import UTC
 
 
 class TableEncoder:
@@ -23,10 +24,17 @@ class TableEncoder:
     to build them build equal ones, and each publishes its own by one assignment, so there is no lock.
     """
 
-    def __init__(self, kinds: str, names: Names, categories: Mapping[int, tuple[Level, ...]]) -> None:
-        self.kinds, self.names, self.categories = kinds, names, categories
+    def __init__(
+        self,
+        kinds: str,
+        names: Names,
+        labels: Names,
+        categories: Mapping[int, tuple[Level, ...]],
+        zones: Mapping[int, str],
+    ) -> None:
+        self.kinds, self.names, self.labels, self.categories, self.zones = kinds, names, labels, categories, zones
         self.has_only_numbers = not categories and DATETIME not in kinds and DURATION not in kinds
-        self._columns: list[NumberEncoder | LevelEncoder] | None = None
+        self._columns: list[Encoder] | None = None
         self._rows: RowEncoder | None = None
 
     def encode(self, X: Any, owner: str, warn: Warn) -> Any:
@@ -41,19 +49,19 @@ class TableEncoder:
             self._check_sparse(table.numbers)
         if table.numbers is not None and self.has_only_numbers:
             return table.numbers
-        encoders, encoded, doubts = self._column_encoders(), list[np.ndarray](), []
+        encoders, encoded, warnings = self._column_encoders(), list[np.ndarray](), []
         for encoder, column in zip(encoders, table.columns([each.reading for each in encoders]), strict=True):
             numbers, unseen = encoder.encode(column)
             encoded.append(numbers)
-            if warn and unseen and isinstance(encoder, LevelEncoder):
-                doubts.append(doubt_unseen(encoder, unseen))
-        report(filter(None, doubts), warn)
+            if warn and unseen:
+                warnings.append(unseen_levels_warning(unseen, encoder.subject))
+        report_warnings(filter(None, warnings), warn)
         return stack_columns(encoded)
 
     def _open(self, X: Any, owner: str) -> Table:
         if records := as_records(X):
             return open_records(records, self._row_encoder().keys, self.names, owner)
-        return open_like_fitted(X, self.names, len(self.kinds), owner)
+        return open_like_fitted(X, self.names, len(self.kinds), owner, self.labels)
 
     def _check_sparse(self, matrix: Any) -> None:
         if not self.has_only_numbers:
@@ -65,10 +73,11 @@ class TableEncoder:
     def _describe(self, j: int) -> str:
         return describe_column(self.names, j)
 
-    def _column_encoders(self) -> list[NumberEncoder | LevelEncoder]:
+    def _column_encoders(self) -> list[Encoder]:
         if self._columns is None:
             self._columns = [
-                make_encoder(kind, self.categories.get(j), self._describe(j)) for j, kind in enumerate(self.kinds)
+                make_encoder(kind, self.categories.get(j), self._describe(j), self.zones.get(j, UTC))
+                for j, kind in enumerate(self.kinds)
             ]
         return self._columns
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from narwhals import dependencies as libraries
 
+from fastforest.data.cells import NUMBER, kind_of, plain_number
 from fastforest.exceptions import warn_at_caller
 
 Names = tuple[str, ...] | None
@@ -34,6 +35,28 @@ def feature_names(labels: Iterable) -> Names:
         name, count = Counter(labels).most_common(1)[0]
         raise ValueError(f"Expected unique column names, but X has {name!r} {count} times.")
     return tuple(map(str.__str__, labels))
+
+
+def labels_as_text(labels: Iterable) -> tuple[str, ...]:
+    """Labels that are no strings, such as years, in a form that can be saved and compared."""
+    return tuple(str(label) if type(label) is int else _label_as_text(label) for label in labels)
+
+
+def _label_as_text(label: Any) -> str:
+    if isinstance(label, tuple):
+        return f"({', '.join(map(_label_as_text, label))})"
+    return str(plain_number(label) if kind_of(label) == NUMBER else label)
+
+
+def check_labels(fitted: tuple[str, ...], given: tuple[str, ...]) -> None:
+    """Refuse a frame whose columns have other labels than at fit, where those on one side or both are no strings."""
+    if fitted == given:
+        return
+    then, now = next((then, now) for then, now in zip(fitted, given, strict=True) if then != now)
+    raise ValueError(
+        f"The column labels should match those that were passed during fit, in the same order, but {now} stands where "
+        f"{then} was. Select the fit's columns in the fit's order, or pass X.to_numpy() to match them by position."
+    )
 
 
 def report_other_names(fitted: Names, given: Names, X: Any, owner: str) -> None:

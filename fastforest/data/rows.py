@@ -12,9 +12,9 @@ import numpy as np
 from narwhals import dependencies as libraries
 
 from fastforest.data.cells import TIMES
-from fastforest.data.column_encoders import LevelEncoder, NumberEncoder
+from fastforest.data.column_encoders import Encoder
 from fastforest.data.misreads import FEWEST_BATCH_ROWS
-from fastforest.data.series import is_arrow_text, list_index
+from fastforest.data.series import list_index
 
 _MOST_ROWS = FEWEST_BATCH_ROWS - 1  # Unseen levels are not counted here.
 
@@ -22,9 +22,9 @@ _MOST_ROWS = FEWEST_BATCH_ROWS - 1  # Unseen levels are not counted here.
 class RowEncoder:
     """Encodes records and short frames cell by cell. It never changes, so any number of threads may share it."""
 
-    def __init__(self, keys: tuple[str, ...], is_named: bool, encoders: Sequence[NumberEncoder | LevelEncoder]) -> None:
+    def __init__(self, keys: tuple[str, ...], is_named: bool, encoders: Sequence[Encoder]) -> None:
         self.keys = keys
-        self.labels = list(keys) if is_named else None
+        self.names = list(keys) if is_named else None
         self.readers = [encoder.cell_reader() for encoder in encoders]
         self.times = [j for j, encoder in enumerate(encoders) if encoder.kind in TIMES]
 
@@ -47,40 +47,29 @@ class RowEncoder:
                 return None
             numbers = map(call, cycle(self.readers), chain.from_iterable(rows))
             return np.fromiter(numbers, np.float64, len(rows) * len(self.keys)).reshape(len(rows), -1)
-        except (KeyError, OverflowError, TypeError, ValueError):
+        except (KeyError, NotImplementedError, OverflowError, TypeError, ValueError):
             return None
 
     def _rows(self, X: Any) -> Sequence[Iterable] | None:
         if type(X) is list:
             return [map(record.__getitem__, self.keys) for record in X]
         if libraries.is_polars_dataframe(X):
-            return self._polars_rows(X) if X.columns == self.labels else None
-        if list_index(X.columns) != self.labels:
+            return self._polars_rows(X) if X.columns == self.names else None
+        if list_index(X.columns) != self.names:
             return None
-        return list(zip(*map(_pandas_cells, X._iter_column_arrays()), strict=True))
+        return X.to_numpy(object).tolist()
 
-    def _polars_rows(self, frame: Any) -> Sequence[Iterable]:
+    def _polars_rows(self, frame: Any) -> Sequence[Iterable] | None:
         polars = libraries.get_polars()
         times = [(j, series) for j in self.times if (series := frame.to_series(j)).dtype != polars.Time]
         times = [(j, series) for j, series in times if series.dtype.is_temporal()]
         if not times:
             return frame.rows()
+        if any(getattr(series.dtype, "time_zone", None) for _, series in times):
+            return None  # NumPy would drop the zone.
         # Python's own times have no nanoseconds, and end with the year 9999, so these columns go through NumPy.
         rows = list(map(list, frame.with_columns(polars.lit(None).alias(self.keys[j]) for j, _ in times).rows()))
         for j, series in times:
             for row, time in zip(rows, series.to_numpy(), strict=True):
                 row[j] = time
         return rows
-
-
-def _pandas_cells(array: Any) -> list:
-    """The cells of a column, from the array that holds it. Arrow lists strings far quicker than pandas does."""
-    if type(array) is np.ndarray:
-        return list(array) if array.dtype.kind in "mM" else array.tolist()  # Python's own times lack nanoseconds.
-    dtype = array.dtype
-    if is_arrow_text(dtype):
-        return array.__arrow_array__().to_pylist()
-    if dtype.name == "category" and is_arrow_text((levels := dtype.categories.array).dtype):
-        texts = levels.__arrow_array__()
-        return [None if code < 0 else texts[code].as_py() for code in array.codes.tolist()]
-    return list(array)

@@ -1,6 +1,6 @@
 """What a model knows of its columns: learned from the table at fit, and applied to every later one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
@@ -40,7 +40,7 @@ class Schema:
     """The names, kinds and levels of a table's columns. A fitted model holds its own as `schema_`.
 
     A schema cannot be changed. `Schema(**schema.fields())` rebuilds one, also from JSON, and checks what it is given.
-    Two schemas are equal if they encode tables alike, whichever columns had missing values.
+    Two schemas are equal if they encode tables alike, whatever their `incomplete`, `labels` and `from_text`.
 
     Parameters
     ----------
@@ -50,13 +50,20 @@ class Schema:
     names : iterable of str, default=None
         The names of the columns, if they have any.
     categories : mapping of int to sequence, default=()
-        The levels of each categorical column, in the order of their codes.
+        The levels of each categorical column, in the order of their codes. An id is text with no levels.
     forced : iterable of int, default=()
         The columns of numbers that are categorical only because the estimator, such as ID3, takes nothing else.
     ordered : iterable of int, default=()
         The categorical columns that are cut in the order of their levels.
     incomplete : iterable of int, default=None
         The columns that had missing values at fit, or None where that is not known.
+    zones : mapping of int to str, default=()
+        The time zone of each column of dates that was not in UTC: a name, an offset such as "+01:00", "" for none, or
+        "?" for several.
+    labels : iterable of str, default=None
+        The text of the columns' labels, if they had labels that are no strings.
+    from_text : iterable of int, default=()
+        The columns of numbers, dates or durations that came as text at fit.
 
     Attributes
     ----------
@@ -67,8 +74,8 @@ class Schema:
         for an ordered one.
     is_plain : bool
         Whether the columns are unnamed numbers, so that a float array needs no encoding.
-    kinds, names, categories, forced, ordered, incomplete
-        The parameters, as a str, an array or None, a read-only mapping and frozen sets.
+    kinds, names, categories, forced, ordered, incomplete, zones, labels, from_text
+        The parameters, in forms that cannot be changed. `names` is an array or None.
 
     Examples
     --------
@@ -88,6 +95,9 @@ class Schema:
     forced: frozenset[int]
     ordered: frozenset[int]
     incomplete: frozenset[int] | None
+    zones: Mapping[int, str]
+    labels: Names
+    from_text: frozenset[int]
     n_levels: np.ndarray
     is_plain: bool
     _names: Names
@@ -101,17 +111,22 @@ class Schema:
         forced: Iterable[int] = (),
         ordered: Iterable[int] = (),
         incomplete: Iterable[int] | None = None,
+        zones: Mapping[int, str] | Iterable[tuple[int, str]] = (),
+        labels: Iterable[str] | None = None,
+        from_text: Iterable[int] = (),
     ) -> None:
         names = None if names is None else tuple(names)
         levels = {j: tuple(values) for j, values in dict(categories).items()}
         forced, ordered = frozenset(forced), frozenset(ordered)
         incomplete = None if incomplete is None else frozenset(incomplete)
-        _check_fields(kinds, names, levels, forced | ordered, incomplete or frozenset())
+        zones, labels, from_text = dict(zones), None if labels is None else tuple(labels), frozenset(from_text)
+        _check_fields(kinds, names, levels, forced | ordered, from_text.union(incomplete or (), zones))
+        _check_zones_and_labels(kinds, zones, labels)
         n_levels = np.zeros(len(kinds), dtype=np.int32)
         for j in levels.keys() - ordered:
             n_levels[j] = len(levels[j])
         n_levels.flags.writeable = False
-        encoder = TableEncoder(kinds, names, levels)
+        encoder = TableEncoder(kinds, names, labels, levels, zones)
         vars(self).update(
             n_features=len(kinds),
             kinds=kinds,
@@ -120,6 +135,9 @@ class Schema:
             forced=forced,
             ordered=ordered,
             incomplete=incomplete,
+            zones=MappingProxyType(dict(sorted(zones.items()))),
+            labels=labels,
+            from_text=from_text,
             n_levels=n_levels,
             is_plain=encoder.has_only_numbers and names is None,
             _names=names,
@@ -129,25 +147,41 @@ class Schema:
     def fields(self) -> dict[str, Any]:
         """The constructor's arguments, as nothing but strings, numbers, booleans, None and tuples.
 
-        `ordered` and `incomplete` are left out where they have their defaults.
+        Those after `forced` are left out where they have their defaults.
         """
-        fields = dict(zip(("kinds", "names", "categories", "forced", "ordered"), self._identity(), strict=True))
-        if not self.ordered:
-            del fields["ordered"]
-        if self.incomplete is not None:
-            fields["incomplete"] = tuple(sorted(self.incomplete))
-        return fields
+        required = ("kinds", "names", "categories", "forced")
+        return {
+            name: value
+            for name, value in self._arguments().items()
+            if name in required or value or (name == "incomplete" and value is not None)
+        }
+
+    def _arguments(self) -> dict[str, Any]:
+        """All the constructor's arguments, in its order."""
+        return {
+            "kinds": self.kinds,
+            "names": self._names,
+            "categories": tuple(self.categories.items()),
+            "forced": tuple(sorted(self.forced)),
+            "ordered": tuple(sorted(self.ordered)),
+            "incomplete": None if self.incomplete is None else tuple(sorted(self.incomplete)),
+            "zones": tuple(self.zones.items()),
+            "labels": self.labels,
+            "from_text": tuple(sorted(self.from_text)),
+        }
 
     def _identity(self) -> tuple:
-        """The constructor's first five arguments, which alone decide how a table is encoded and split."""
-        forced, ordered = tuple(sorted(self.forced)), tuple(sorted(self.ordered))
-        return self.kinds, self._names, tuple(self.categories.items()), forced, ordered
+        """What decides how a table is encoded and split."""
+        return self.kinds, self._names, self.categories, self.forced, self.ordered, self.zones
+
+    def _replace(self, **changes: Any) -> "Schema":
+        return Schema(**self._arguments() | changes)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A Schema cannot be changed.")
 
     def __reduce__(self) -> tuple:
-        return Schema, (*self._identity(), self.fields().get("incomplete"))
+        return Schema, tuple(self._arguments().values())
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Schema) and self._identity() == other._identity())
@@ -173,9 +207,9 @@ class Schema:
             return tuple(format_encoded(self.kinds[j], float(level)) for level in levels)
         return levels
 
-    def was_numeric(self, j: int) -> bool:
-        """Whether column j held numbers, which the estimator took as levels."""
-        return j in self.forced
+    def is_id(self, j: int) -> bool:
+        """Whether column j is an id, which no tree tests and whose values are not kept."""
+        return self.kinds[j] == TEXT and not self.categories[j]
 
     def is_ordered(self, j: int) -> bool:
         """Whether column j is cut in the order of its levels. Its codes then count as numbers: `n_levels[j]` is 0."""
@@ -192,6 +226,25 @@ class Schema:
         schema = object.__new__(Schema)  # The other fields need no second check.
         vars(schema).update(vars(self), incomplete=frozenset(np.flatnonzero(mask).tolist()))
         return schema
+
+    def select(self, columns: Iterable[int]) -> "Schema":
+        """The schema of a table that has only these columns, in this order."""
+        old = list(columns)
+
+        def renumber(chosen: Container[int]) -> list[int]:
+            return [new for new, j in enumerate(old) if j in chosen]
+
+        return Schema(
+            "".join(self.kinds[j] for j in old),
+            None if self._names is None else [self._names[j] for j in old],
+            {new: self.categories[old[new]] for new in renumber(self.categories)},
+            renumber(self.forced),
+            renumber(self.ordered),
+            None if self.incomplete is None else renumber(self.incomplete),
+            {new: self.zones[old[new]] for new in renumber(self.zones)},
+            None if self.labels is None else [self.labels[j] for j in old],
+            renumber(self.from_text),
+        )
 
     def format_value(self, j: int, x: float) -> str:
         """A threshold or an encoded value of column j, in the user's terms."""
@@ -273,7 +326,7 @@ def combine_schemas(schemas: Iterable[Schema], *, same_table: bool = False) -> S
     schemas = list(schemas)
     if not schemas:
         raise ValueError("There are no schemas to combine.")
-    parts = list(dict.fromkeys(schemas))
+    parts = list({(schema, schema.labels, schema.from_text): schema for schema in schemas}.values())
     known = [schema.incomplete for schema in schemas if schema.incomplete is not None]
     incomplete = frozenset().union(*known) if len(known) == len(schemas) else None
     if len(parts) == 1 and incomplete == parts[0].incomplete:
@@ -281,12 +334,29 @@ def combine_schemas(schemas: Iterable[Schema], *, same_table: bool = False) -> S
     return Schema(**combine_fields(parts, same_table=same_table), incomplete=incomplete)
 
 
+def unite_schemas(schemas: list[Schema], *, same_table: bool = False) -> Schema:
+    """As `combine_schemas`, but a column loses its declared order unless all the parts declare the same one."""
+    first = schemas[0]
+    agreed = [
+        j for j in first.ordered if all(s.is_ordered(j) and s.categories[j] == first.categories[j] for s in schemas)
+    ]
+    parts = (schema if len(schema.ordered) == len(agreed) else schema._replace(ordered=agreed) for schema in schemas)
+    return combine_schemas(parts, same_table=same_table)
+
+
+def _check_zones_and_labels(kinds: str, zones: dict[int, str], labels: tuple | None) -> None:
+    if not all(kinds[j] == DATETIME and isinstance(zone, str) for j, zone in zones.items()):
+        raise ValueError("A schema's zones must be strings, and belong to columns of dates.")
+    if labels is not None and (len(labels) != len(kinds) or set(map(type, labels)) != {str}):
+        raise ValueError("A schema's labels must be one string for each column.")
+
+
 def _check_fields(
     kinds: str,
     names: tuple | None,
     categories: dict[int, tuple],
     with_levels: frozenset[int],
-    incomplete: frozenset[int],
+    other_columns: frozenset[int],
 ) -> None:
     """Refuse fields that do not fit together, since they may come from a damaged file."""
     if not isinstance(kinds, str) or not 0 < len(kinds) <= MAX_COLUMNS or kinds.strip("".join(KIND_WORDS)):
@@ -304,5 +374,5 @@ def _check_fields(
     n_text = sum(kinds[j] in (TEXT, MIXED) for j in categories)
     if n_text != kinds.count(TEXT) + kinds.count(MIXED) or not with_levels <= categories.keys():
         raise ValueError("A schema lacks the levels of a categorical column.")
-    if not all(type(j) is int and 0 <= j < len(kinds) for j in incomplete):
-        raise ValueError("A schema has missing values in a column that is not one of its own.")
+    if not all(type(j) is int and 0 <= j < len(kinds) for j in other_columns):
+        raise ValueError("A schema has missing values, a zone or text in a column that is not one of its own.")

@@ -7,6 +7,7 @@ from narwhals import dependencies as libraries
 
 from fastforest.data.cells import BOOLEAN, NUMBER
 from fastforest.data.columns import Cells, Column, factorize_present, infer_kind, open_array
+from fastforest.data.zones import name_zone
 
 _PANDAS_EXTENSIONS = ("pandas.interval", "pandas.period")  # the names of these dtypes in Arrow and Polars
 _FEW_ROWS = 1000  # Python looks up so many strings in the time that Polars takes to plan how to find the distinct ones.
@@ -31,7 +32,7 @@ def read_series(series: Any, subject: str) -> Column:
 def open_series(series: Any, subject: str, reading: Reading = AT_FIT) -> Column | Cells:
     """Any 1-D sequence: a Column if its dtype gives its kind, or else its Cells."""
     if libraries.is_pandas_series(series):
-        return _open_pandas(series, reading)
+        return open_pandas_series(series, reading)
     if libraries.is_polars_series(series):
         return _open_polars(series, reading)
     if _is_arrow(series):
@@ -78,15 +79,11 @@ def decode_series(series: Any) -> Any:
     return series.to_pandas() if _is_arrow_extension(series.type) else series
 
 
-def _open_pandas(series: Any, reading: Reading) -> Column | Cells:
-    return open_pandas_array(series.values if isinstance(series.dtype, np.dtype) else series.array, reading)
-
-
-def open_pandas_array(array: Any, reading: Reading) -> Column | Cells:
-    """The NumPy array or the extension array that holds a pandas column."""
-    dtype = array.dtype
+def open_pandas_series(series: Any, reading: Reading) -> Column | Cells:
+    dtype = series.dtype
     if isinstance(dtype, np.dtype):
-        return open_array(np.asarray(array))
+        return open_array(np.asarray(series.values))
+    array = series.array
     pandas = libraries.get_pandas()
     if isinstance(dtype, pandas.CategoricalDtype):
         levels, codes = dtype.categories, array.codes
@@ -94,10 +91,10 @@ def open_pandas_array(array: Any, reading: Reading) -> Column | Cells:
             used, codes = _used_codes(codes)
             levels = levels.take(used)
         return Cells(list_index(levels), codes, is_category=True, is_declared=True, is_ordered=bool(dtype.ordered))
-    if is_arrow_text(dtype) or isinstance(dtype, pandas.ArrowDtype):
+    if _is_arrow_text(dtype) or isinstance(dtype, pandas.ArrowDtype):
         return _open_arrow(array.__arrow_array__(), reading)
     if isinstance(dtype, pandas.DatetimeTZDtype):
-        return open_array(array.tz_convert(None).to_numpy())
+        return open_array(array.tz_convert(None).to_numpy(), name_zone(dtype.tz))
     if isinstance(dtype, pandas.PeriodDtype) and not reading.periods_as_text:
         return open_array(array.to_timestamp().to_numpy())
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
@@ -108,11 +105,13 @@ def open_pandas_array(array: Any, reading: Reading) -> Column | Cells:
 
 def list_index(index: Any) -> list:
     """Arrow lists its own strings several times as quickly as pandas does it."""
-    return index.array.__arrow_array__().to_pylist() if is_arrow_text(index.dtype) else index.tolist()
+    return index.array.__arrow_array__().to_pylist() if _is_arrow_text(index.dtype) else index.tolist()
 
 
-def is_arrow_text(dtype: Any) -> bool:
-    return dtype.type is str and getattr(dtype, "storage", "python") != "python"
+def _is_arrow_text(dtype: Any) -> bool:
+    """Whether a pandas dtype is text that Arrow holds. `dtype.type` is not asked, as it fails for newer Arrow types."""
+    is_text = dtype.name.startswith(("str", "large_string")) and not dtype.name.startswith("struct")
+    return is_text and getattr(dtype, "storage", "python") != "python"
 
 
 def _open_polars(series: Any, reading: Reading) -> Column | Cells:
@@ -139,7 +138,7 @@ def _open_polars(series: Any, reading: Reading) -> Column | Cells:
         rows[codes] = np.arange(len(codes))
         return Cells(series[rows[:-1]].to_list(), codes, is_category=True)
     if dtype in (polars.Date, polars.Datetime, polars.Duration):
-        return open_array(series.to_numpy())
+        return open_array(series.to_numpy(), name_zone(getattr(dtype, "time_zone", None)))
     if _is_polars_extension(dtype):
         return _open_arrow(series.to_arrow(), reading)
     return Cells(series.to_list())
@@ -157,7 +156,8 @@ def _used_codes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _open_arrow(series: Any, reading: Reading) -> Column | Cells:
-    chunks, dtype, types = _chunked(series), series.type, libraries.get_pyarrow().types
+    chunks, types = _in_plain_layout(_chunked(series)), libraries.get_pyarrow().types
+    dtype = chunks.type
     if types.is_string(dtype) or types.is_large_string(dtype):
         encoded = chunks.dictionary_encode(null_encoding="encode")  # The value None is quicker than filling in -1.
         encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
@@ -170,10 +170,18 @@ def _open_arrow(series: Any, reading: Reading) -> Column | Cells:
         filled = chunks.fill_null(False if types.is_boolean(dtype) else 0)
         return open_array(np.ma.array(filled.to_numpy(), mask=chunks.is_null().to_numpy()))
     if types.is_floating(dtype) or types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype):
-        return open_array(chunks.to_numpy())
+        return open_array(chunks.to_numpy(), name_zone(getattr(dtype, "tz", None)))
     if _is_arrow_extension(dtype) and not reading.extensions_as_stored:
-        return _open_pandas(chunks.to_pandas(), reading)
+        return open_pandas_series(chunks.to_pandas(), reading)
     return Cells(chunks.to_pylist())
+
+
+def _in_plain_layout(chunks: Any) -> Any:
+    """The same values without Arrow's views and runs, which few of its functions take."""
+    pyarrow = libraries.get_pyarrow()
+    if pyarrow.types.is_run_end_encoded(chunks.type):
+        return pyarrow.chunked_array([chunks.to_pylist()], chunks.type.value_type)
+    return chunks.cast(pyarrow.large_string()) if str(chunks.type) == "string_view" else chunks
 
 
 def _open_dictionary(chunks: Any, reading: Reading) -> Cells:

@@ -10,14 +10,22 @@ from typing import Any
 
 from fastforest.data.cells import BOOLEAN, DATETIME, DURATION, EXACT_INTEGERS, NUMBER
 from fastforest.data.times import time_to_microseconds
+from fastforest.data.zones import NO_ZONE, name_zone
 
 INTERVAL = "i"  # Intervals are a kind of spelling only: a column of them is text.
+
+# What people and programs write for a missing value, in lower case.
+MISSING_MARKERS = frozenset(
+    ["", "?", "??", "???", "-", "--", "---", "–", "—", ".", "..", "...", "*", "na", "n/a", "n.a", "n.a.", "<na>", "nan"]
+    + ["-nan", "nat", "null", "(null)", "none", "nil", "\\n", "missing", "unknown", "undefined", "not available"]
+    + ["#n/a", "#na", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"]
+)
 
 _BOOLEANS = {"true": True, "false": False}
 _ISO_DATE = re.compile(
     r"(?P<month>\d{4}-\d\d)(?:(?P<day>-\d\d)"
     r"(?:(?P<time>[T ]\d\d(?::\d\d(?::\d\d(?:\.\d{1,6})?)?)?)(?P<nanoseconds>(?<=\.\d{6})\d{1,3})?"
-    r" ?(?:(?P<offset>[+-]\d\d(?::?\d\d)?)|Z|UTC)?)?)?",
+    r" ?(?:(?P<offset>[+-]\d\d(?::?\d\d)?)|(?P<utc>Z|UTC))?)?)?",
     re.ASCII,
 )
 _SECONDS = r"(?P<seconds>\d{1,15})(?:\.(?P<fraction>\d{1,9}))?"
@@ -34,6 +42,11 @@ _ISO_DURATION = re.compile(
 )
 _INTERVAL = re.compile(r"([(\[])([^,]{1,60}),([^,]{1,60})([)\]])")
 _SECONDS_IN = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
+
+
+def is_marker(text: str) -> bool:
+    """Whether a text stands for a missing value in a column of numbers, dates or durations."""
+    return text.strip().lower() in MISSING_MARKERS
 
 
 def parse(text: str) -> tuple[str, Any] | None:
@@ -64,12 +77,19 @@ def parse_date(text: str) -> float | None:
     """ISO 8601 with dashes, from a month down to nanoseconds. A time without a zone is read as UTC."""
     if not (match := _ISO_DATE.fullmatch(text.strip())):
         return None
-    month, day, time, nanoseconds, offset = match.groups("")
+    month, day, time, nanoseconds, offset, _ = match.groups("")
     try:
         microseconds = time_to_microseconds(dt.datetime.fromisoformat(month + (day or "-01") + time + offset))
     except ValueError:
         return None
     return microseconds + int(nanoseconds.ljust(3, "0")) / 1000 if nanoseconds else microseconds
+
+
+def zone_of_text(text: str) -> str:
+    """The zone that a date ends in."""
+    text = text.strip()
+    match = _ISO_DATE.fullmatch(text) if len(text) > len("2024-01-31") else None
+    return name_zone(match["offset"] or match["utc"]) if match else NO_ZONE
 
 
 def parse_duration(text: str) -> float | None:

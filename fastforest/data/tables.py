@@ -1,5 +1,6 @@
 """Whatever a user passes as X, opened as one kind of table."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -13,11 +14,19 @@ from fastforest.data.cells import BOOLEAN, NUMBER
 from fastforest.data.columns import Cells, Column, float_dtype, has_large_values
 from fastforest.data.compressed import read_sparse
 from fastforest.data.limits import check_shape
-from fastforest.data.names import Names, describe_column, feature_names, report_other_names
+from fastforest.data.names import (
+    Names,
+    check_labels,
+    describe_column,
+    feature_names,
+    labels_as_text,
+    report_other_names,
+)
 from fastforest.data.records import record_columns
-from fastforest.data.series import AT_FIT, Reading, as_array, list_index, open_pandas_array, open_series
+from fastforest.data.series import AT_FIT, Reading, as_array, list_index, open_pandas_series, open_series
 
 _BLOCK_CELLS = 1 << 16  # Columns are written into rows a block at a time, so that the block stays in the cache.
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # as pandas and Dask name it for Arrow
 
 
 def _open_any(series: Any, reading: Reading) -> Column | Cells:
@@ -34,6 +43,7 @@ class Table(NamedTuple):
     kinds: str = ""  # the kind of each column of `numbers`
     has_wide_integers: bool = False  # Whether 64-bit integers were converted for `numbers`, which may round them.
     open_column: Callable[[Any, Reading], Column | Cells] = _open_any  # It reads one item of `series`.
+    labels: Names = None  # the text of a frame's labels, where they are no strings and so no names
 
     def describe(self, j: int) -> str:
         return describe_column(self.names, j)
@@ -66,7 +76,20 @@ def frame_series(frame: Any, j: int) -> Any:
     return frame.to_series(j) if libraries.is_polars_dataframe(frame) else frame.column(j)
 
 
-def open_table(X: Any, owner: str) -> Table:
+def without_index(frame: Any, keep: Names = None) -> Any:
+    """A frame without the columns in which Arrow or Parquet holds pandas' index, except those that a fit had."""
+    if libraries.is_pandas_dataframe(frame):
+        return frame
+    if libraries.is_polars_dataframe(frame):
+        names, index = frame.columns, []
+    else:
+        names, index = frame.column_names, (frame.schema.pandas_metadata or {}).get("index_columns", [])
+    dropped = [name for name in names if name in index or (name[:2] == "__" and _UNNAMED_INDEX.fullmatch(name))]
+    dropped = [name for name in dropped if name not in (keep or ())]
+    return frame.drop(dropped) if dropped else frame
+
+
+def open_table(X: Any, owner: str, fitted_names: Names = None) -> Table:
     if isinstance(X, np.ndarray):
         return _open_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X), owner)
     if sparse.issparse(X):
@@ -75,17 +98,24 @@ def open_table(X: Any, owner: str) -> Table:
         return Table(X.shape, None, series=tuple, numbers=matrix, kinds=NUMBER * X.shape[1])
     frame = as_frame(X)
     if frame is not None:
-        return _open_frame(frame, owner)
+        return _open_frame(without_index(frame, fitted_names), owner)
     array = as_array(X, "X")
     if isinstance(X, list | tuple) and array.dtype == np.float64 and has_large_values(array):
         array = np.array(X, dtype=object)  # NumPy has rounded any large integers that stand beside floats.
     return _open_array(array, owner)
 
 
-def open_like_fitted(X: Any, names: Names, n_columns: int, owner: str) -> Table:
+def open_like_fitted(X: Any, names: Names, n_columns: int, owner: str, labels: Names = None) -> Table:
     """`open_table`, for a table that must have the columns of a fit."""
-    table = open_table(X, owner)
-    if table.names != names:
+    if isinstance(X, list | tuple) and not X:
+        raise ValueError(f"X has no rows, while a minimum of 1 is required by {owner}.")
+    table = open_table(X, owner, names)
+    fitted, given = names or labels, table.names or table.labels
+    # Labels can be held against names if they share any, as after a CSV file has made text of them.
+    if fitted and given and (labels or table.labels) and (labels and table.labels or not set(fitted).isdisjoint(given)):
+        if len(fitted) == len(given):
+            check_labels(fitted, given)
+    elif table.names != names:
         report_other_names(names, table.names, X, owner)
     if table.shape[1] != n_columns:
         raise ValueError(f"X has {table.shape[1]} features, but {owner} is expecting {n_columns} features as input.")
@@ -130,10 +160,15 @@ def _open_frame(frame: Any, owner: str) -> Table:
         return Table(frame.shape, feature_names(frame.columns), frame.get_columns)
     if not libraries.is_pandas_dataframe(frame):
         return Table(frame.shape, feature_names(frame.column_names), frame.itercolumns)
-    # Every public way to a column builds a Series, which takes longer than to encode a few thousand rows of it.
-    arrays = list(frame._iter_column_arrays())
-    table = Table(frame.shape, feature_names(list_index(frame.columns)), arrays.copy, open_column=open_pandas_array)
-    dtypes = [array.dtype for array in arrays]
+    names = feature_names(labels := list_index(frame.columns))
+    table = Table(
+        frame.shape,
+        names,
+        lambda: (series for _, series in frame.items()),
+        open_column=open_pandas_series,
+        labels=labels_as_text(labels) if names is None else None,
+    )
+    dtypes = frame.dtypes.tolist()
     if not all(isinstance(dtype, np.dtype) for dtype in dtypes) or not all(map(_is_plain, set(dtypes))):
         return table
     dtype = np.result_type(*map(float_dtype, set(dtypes)))

@@ -56,7 +56,8 @@ class ID3Classifier(QuinlanTree):
         )
         forced = set(schema.forced)
         if times := [j for j, kind in enumerate(schema.kinds) if kind in (DATETIME, DURATION)]:
-            as_given = super()._learn_schema(X)[0]  # `forced` lists only plain numbers, so dates need a second look.
+            # `forced` lists only plain numbers, so dates need a second look.
+            as_given = learn_schema(X, categorical_features=self.categorical_features, owner=owner, warn=None)[0]
             forced |= {j for j in times if j not in as_given.categories}
         if names := [repr(schema.name(j)) for j in sorted(forced) if _looks_continuous(schema.categories[j])]:
             listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

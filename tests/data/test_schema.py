@@ -160,7 +160,7 @@ def test_levels_are_matched_by_value():
 def test_categorical_features(marked):
     schema, matrix = learn_schema(pd.DataFrame({"p": [5, 6, 7], "q": [30, nan, 10]}), categorical_features=marked)
     assert_array_equal(matrix, [[5, 1], [6, nan], [7, 0]])
-    assert repr(schema.levels(1)) == "(10, 30)" and not schema.was_numeric(1)
+    assert repr(schema.levels(1)) == "(10, 30)" and 1 not in schema.forced
 
 
 @pytest.mark.parametrize("marked", [["z"], [2], [-1], [True], [0.5], [0, True]])
@@ -172,7 +172,7 @@ def test_bad_categorical_features(marked):
 def test_all_categorical():
     schema, matrix = learn_schema([[0.5, True, "a"], [0.25, False, "b"]], all_categorical=True)
     assert matrix.tolist() == [[1, 1, 0], [0, 0, 1]]
-    assert [schema.was_numeric(j) for j in range(3)] == [True, False, False]
+    assert schema.forced == {0}
     assert repr(schema.levels(1)) == "(False, True)" and not schema.is_plain
 
 

@@ -12,7 +12,7 @@ from fastforest.io.storage.faults import Unreadable, is_count, require
 from fastforest.tree.checks import lies_in
 
 MAGIC = b"\x89FFOREST"
-VERSION = 2
+VERSION = 3
 _FIELDS = struct.Struct("<8sIQQI")  # magic, version, size of the file, start of the index, checksum of the body
 _PREFIX_SIZE = _FIELDS.size + 4  # The fields have their own checksum, which tells a newer file from a damaged one.
 _TYPES = {name: np.dtype("<" + name) for name in ("u1", "i1", "u2", "i2", "f2", "u4", "i4", "f4", "u8", "i8", "f8")}
