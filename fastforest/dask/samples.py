@@ -49,7 +49,7 @@ def share_out(tree_seeds: list[int], n_draws: int, sizes: list[Size], bootstrap:
     Drawing a partition by its weight and then a row in it is the same as drawing from the whole table. Without a
     bootstrap, each partition gives its due share, rounded up or down at random.
     """
-    _, weights, n_weighted = np.array(sizes).T
+    weights, n_weighted = np.array([(size.weight, size.n_weighted) for size in sizes]).T
     filled = np.flatnonzero(n_weighted)
     edges = np.cumsum([0, *n_weighted[filled].astype(int).tolist()], dtype=object)  # Products may pass 64 bits.
     amounts, seeds = np.zeros((2, len(sizes), len(tree_seeds)), np.int64)

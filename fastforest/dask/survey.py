@@ -9,12 +9,12 @@ from sklearn.base import is_classifier
 
 from fastforest.dask.partitions import Partitions, Rows
 from fastforest.data.labels import read_labels
-from fastforest.data.limits import MAX_CLASSES, check_limit
+from fastforest.data.limits import MAX_CLASSES, check_limit, check_weight_scale
 from fastforest.data.partitioned import Partition, learn_partition, unite_partitions
 from fastforest.data.schema import Matrix, Schema, unite_schemas
 from fastforest.data.targets import Targets, encode_numbers, match_classes, split_outputs
 from fastforest.data.training import find_missing
-from fastforest.data.weights import check_weights, class_weights
+from fastforest.data.weights import check_weights, class_weights, weight_range
 from fastforest.estimators.base import note_missing
 from fastforest.exceptions import warn_at_caller
 from fastforest.predict.ensemble import Ensemble
@@ -50,12 +50,14 @@ class Size(NamedTuple):
     n_rows: int = 0
     weight: float = 0.0
     n_weighted: int = 0  # rows whose weight is not zero
+    lightest: float = np.inf  # of those rows
+    heaviest: float = 0.0
 
     @classmethod
     def of(cls, n_rows: int, weights: np.ndarray | None) -> "Size":
         if weights is None:
-            return cls(n_rows, n_rows, n_rows)
-        return cls(n_rows, float(weights.sum()), int(np.count_nonzero(weights)))
+            return cls(n_rows, n_rows, n_rows, 1.0, 1.0)
+        return cls(n_rows, float(weights.sum()), int(np.count_nonzero(weights)), *weight_range(weights))
 
 
 class Survey(NamedTuple):
@@ -150,8 +152,8 @@ def _inspect(rows: Rows, question: _Question) -> _Findings | None:
         outputs = [read_labels(column) for column in split_outputs(rows.y, n_rows, owner)]
         values, totals = [labels for labels, _ in outputs], [np.bincount(codes, weights) for _, codes in outputs]
     else:
-        columns = encode_numbers(rows.y, n_rows, owner).values.T
-        values, totals = [np.array([column.min(), column.max()]) for column in columns], []
+        numbers = encode_numbers(rows.y, n_rows, owner).values.T
+        values, totals = [np.array([column.min(), column.max()]) for column in numbers], []
     return _Findings(columns, Size.of(n_rows, weights), _count_bytes(matrix) / n_rows, values, totals, warnings)
 
 
@@ -173,6 +175,7 @@ def _check_total_weight(sizes: list[Size], subject: str) -> None:
     total = sum(size.weight for size in sizes)
     if not 0 < total < np.inf:
         raise ValueError(f"With this {subject} the rows weigh {total} in all, which must be finite and above zero.")
+    check_weight_scale(total, min(size.lightest for size in sizes), max(size.heaviest for size in sizes), subject)
 
 
 def _count_bytes(matrix: Matrix) -> int:

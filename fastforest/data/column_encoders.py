@@ -189,6 +189,7 @@ class IgnoringEncoder(Encoder):
     """For a categorical column without levels, such as an id. No tree tests it, so every cell is a missing value."""
 
     def convert(self, value: Any) -> float:
+        _checked(value)
         return math.nan
 
     def cell_reader(self) -> Callable[[Any], Any]:

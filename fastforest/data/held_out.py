@@ -7,7 +7,7 @@ import numpy as np
 from fastforest.data.limits import check_target_scale
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import encode_numbers, match_outputs
-from fastforest.data.weights import check_weights
+from fastforest.data.weights import scoring_weights
 
 
 class HeldOut(NamedTuple):
@@ -26,7 +26,7 @@ def read_held_out(
         matrix = schema.encode(X, owner)
         schema.refuse_infinity(matrix)
         targets = _read_targets(y, matrix.shape[0], classes, n_outputs)
-        weights = check_weights(sample_weight, matrix.shape[0])
+        weights = scoring_weights(sample_weight, matrix.shape[0])
     except (TypeError, ValueError) as error:
         kind = ValueError if isinstance(error, ValueError) else TypeError
         raise kind(f"In the validation rows (X_val, y_val and their weights): {error}") from None

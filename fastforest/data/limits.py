@@ -8,6 +8,8 @@ MAX_CLASSES = 1_000_000
 MAX_LEVELS = 16_000_000  # This is below 2**24, so that float32 holds every level's code.
 # Within these bounds, a weighted square of the targets neither overflows nor vanishes in float64.
 MAX_TARGET, MIN_TARGET_SPAN = 1e100, 1e-100
+MAX_TOTAL_WEIGHT = 1e100
+MAX_WEIGHT_RATIO = 2.0**53  # Beyond it, adding the lighter weight to the heavier one changes nothing in float64.
 
 
 def check_limit(count: int, limit: int, subject: str, things: str) -> None:
@@ -23,8 +25,24 @@ def check_target_scale(targets: np.ndarray) -> None:
         raise ValueError(f"y spans only {span:.3g}, and the limit is {MIN_TARGET_SPAN:g}. Rescale y.")
 
 
+def check_weight_scale(total: float, lightest: float, heaviest: float, subject: str) -> None:
+    """Refuse weights whose sums float64 cannot hold. `lightest` is the least that is not zero."""
+    if total > MAX_TOTAL_WEIGHT:
+        raise ValueError(f"{subject} sums to {total:.3g}, and the limit is {MAX_TOTAL_WEIGHT:g}. Rescale the weights.")
+    if heaviest / MAX_WEIGHT_RATIO > lightest:
+        raise ValueError(
+            f"{subject} runs from {lightest:.3g} to {heaviest:.3g}, and the limit is a ratio of 2**53. Set the "
+            "lightest weights to 0, or clip them."
+        )
+
+
 def check_shape(shape: tuple[int, ...], owner: str = "") -> None:
     """Refuse an X that is not a table, is empty or is too large."""
+    if shape[:1] == (0,):
+        raise ValueError(
+            f"X has no rows. Found array with 0 sample(s) (shape={shape}) while a minimum of 1 is required"
+            f"{' by ' + owner if owner else ''}."
+        )
     if len(shape) > 2:
         raise ValueError(f"Found array with dim {len(shape)}, while X must have 2 dimensions: rows and columns.")
     if len(shape) < 2:
@@ -35,7 +53,7 @@ def check_shape(shape: tuple[int, ...], owner: str = "") -> None:
         )
     if 0 in shape:
         raise ValueError(
-            f"Found array with 0 {'feature' if shape[0] else 'sample'}(s) (shape={shape}) while a minimum of 1 is "
+            f"Found array with 0 feature(s) (shape={shape}) while a minimum of 1 is "
             f"required{' by ' + owner if owner else ''}."
         )
     check_limit(shape[0], MAX_ROWS, "X", "rows")

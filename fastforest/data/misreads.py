@@ -16,7 +16,7 @@ FEWEST_BATCH_ROWS = 10  # In a smaller batch, most levels may be new by chance.
 _FEWEST_ID_ROWS, _ID_FRACTION = 30, 0.95
 # So many different quantities make good levels. So many more may be meant as levels, and any more are not.
 _MOST_WITHOUT_WARNING, _MOST_WITHOUT_ERROR = 20, 100
-_MOST_LOST = 0.01  # the fraction of a column's different values that rounding may make equal to others
+_MOST_LOST = 0.25  # the fraction of a column's different values that rounding may make equal to others
 _MOST_LISTED = 10  # columns in one warning
 _REMEDIES = (
     "Convert such a column, as by pd.to_numeric, by pd.to_datetime with its format=, or by read_csv with the file's "

@@ -24,7 +24,7 @@ _DIGIT = re.compile(r"\d")
 _WORD = r"[^\W\d_]"
 _NUMBER = (
     r"(?:[1-9]\d{0,2}(?P<separator>[,.'’ \xa0\u202f])(?:\d\d(?P=separator))*\d{3}(?:(?P=separator)\d{3})*(?!\d)|\d+)"
-    r"(?:[.,]\d+)?|[.,]\d+"
+    r"(?:(?!(?P=separator))[.,]\d+)?|[.,]\d+"
 )
 # A number, with what stands before it, its unit, and up to three more numbers with theirs, as in "2h 50m".
 _AMOUNT = re.compile(
@@ -175,10 +175,10 @@ def _are_codes(amounts: list[_Amount]) -> bool:
         return False
     if has_code_digits([amount.number for amount in amounts if len(amount.units) == 1]):
         return True
-    has_one_width = len(set(map(len, numbers))) == 1
     if not all(map(str.isdigit, numbers)):
-        # Phone numbers and IP addresses have long groups of one width, parted by spaces or points.
-        return has_one_width and not befores | units and len(re.findall(r"[ .]", numbers[0])) >= 2
+        # Phone numbers and IP addresses have three or four full groups, parted by spaces or points.
+        return not befores | units and all(re.fullmatch(r"\d{3}(?:[ .]\d{3}){2,3}", number) for number in numbers)
+    has_one_width = len(set(map(len, numbers))) == 1
     if befores and not units:
         # "EUR 765" has the form of a currency's code. Other words number things, if they are several, as in flights,
         # or if the numbers have one width or are counted from the start, as in "Lot 12".

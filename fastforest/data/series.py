@@ -65,7 +65,8 @@ def decode_series(series: Any) -> Any:
     """
     if libraries.is_pandas_series(series) and isinstance(series.dtype, libraries.get_pandas().ArrowDtype):
         arrow = libraries.get_pyarrow().array(series.array)
-        return decode_series(arrow) if libraries.get_pyarrow().types.is_dictionary(arrow.type) else series
+        is_encoded = libraries.get_pyarrow().types.is_dictionary(arrow.type) or _has_newer_layout(arrow.type)
+        return decode_series(arrow) if is_encoded else series
     if libraries.is_polars_series(series):
         if _is_wider_than_numpy(series.dtype):
             return np.array(series.to_list(), dtype=object)
@@ -73,9 +74,11 @@ def decode_series(series: Any) -> Any:
     if not _is_arrow(series):
         return series
     pyarrow = libraries.get_pyarrow()
+    if _has_newer_layout(series.type):
+        series = _in_plain_layout(series)
     if pyarrow.types.is_dictionary(series.type):
-        decoded = [chunk.dictionary.take(chunk.indices) for chunk in _chunked(series).chunks]
-        series = pyarrow.chunked_array(decoded, series.type.value_type)
+        decoded = [_in_plain_layout(chunk.dictionary).take(chunk.indices) for chunk in _chunked(series).chunks]
+        series = pyarrow.chunked_array(decoded, decoded[0].type if decoded else series.type.value_type)
     return series.to_pandas() if _is_arrow_extension(series.type) else series
 
 
@@ -156,7 +159,7 @@ def _used_codes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _open_arrow(series: Any, reading: Reading) -> Column | Cells:
-    chunks, types = _in_plain_layout(_chunked(series)), libraries.get_pyarrow().types
+    chunks, types = _chunked(_in_plain_layout(series)), libraries.get_pyarrow().types
     dtype = chunks.type
     if types.is_string(dtype) or types.is_large_string(dtype):
         encoded = chunks.dictionary_encode(null_encoding="encode")  # The value None is quicker than filling in -1.
@@ -176,12 +179,18 @@ def _open_arrow(series: Any, reading: Reading) -> Column | Cells:
     return Cells(chunks.to_pylist())
 
 
-def _in_plain_layout(chunks: Any) -> Any:
-    """The same values without Arrow's views and runs, which few of its functions take."""
+def _has_newer_layout(dtype: Any) -> bool:
+    return str(dtype).startswith(("string_view", "binary_view", "run_end_encoded"))
+
+
+def _in_plain_layout(array: Any) -> Any:
+    """The same values without Arrow's views and runs, which few functions of Arrow and pandas take."""
+    if not _has_newer_layout(array.type):
+        return array
     pyarrow = libraries.get_pyarrow()
-    if pyarrow.types.is_run_end_encoded(chunks.type):
-        return pyarrow.chunked_array([chunks.to_pylist()], chunks.type.value_type)
-    return chunks.cast(pyarrow.large_string()) if str(chunks.type) == "string_view" else chunks
+    if pyarrow.types.is_run_end_encoded(array.type):
+        return _in_plain_layout(pyarrow.array(array.to_pylist(), array.type.value_type))
+    return array.cast(pyarrow.large_string() if str(array.type) == "string_view" else pyarrow.large_binary())
 
 
 def _open_dictionary(chunks: Any, reading: Reading) -> Cells:

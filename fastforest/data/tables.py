@@ -107,12 +107,11 @@ def open_table(X: Any, owner: str, fitted_names: Names = None) -> Table:
 
 def open_like_fitted(X: Any, names: Names, n_columns: int, owner: str, labels: Names = None) -> Table:
     """`open_table`, for a table that must have the columns of a fit."""
-    if isinstance(X, list | tuple) and not X:
-        raise ValueError(f"X has no rows, while a minimum of 1 is required by {owner}.")
     table = open_table(X, owner, names)
-    fitted, given = names or labels, table.names or table.labels
-    # Labels can be held against names if they share any, as after a CSV file has made text of them.
-    if fitted and given and (labels or table.labels) and (labels and table.labels or not set(fitted).isdisjoint(given)):
+    fitted, given = names or labels or (), table.names or table.labels or ()
+    has_labels = [labels is not None, table.labels is not None]
+    # Labels are held against names only if the two share some, as after a CSV file has made text of the labels.
+    if all(has_labels) or (any(has_labels) and not set(fitted).isdisjoint(given)):
         if len(fitted) == len(given):
             check_labels(fitted, given)
     elif table.names != names:

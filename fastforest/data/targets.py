@@ -11,7 +11,7 @@ from fastforest.data.labels import find_classes, read_labels, refuse_missing, re
 from fastforest.data.limits import MAX_CLASSES, check_limit
 from fastforest.data.series import as_array, decode_series
 from fastforest.data.tables import as_frame, frame_series
-from fastforest.data.weights import check_weights
+from fastforest.data.weights import scoring_weights
 from fastforest.exceptions import warn_at_caller
 
 
@@ -78,7 +78,7 @@ def accuracy(y: Any, predicted: np.ndarray, classes: list[np.ndarray], sample_we
                 f"are like {show(known)}. Pass the labels as they were at fit."
             )
     is_right = (true == match_outputs(predicted, classes, n_rows)) & (true >= 0)
-    return float(np.average(is_right.all(axis=1), weights=check_weights(sample_weight, n_rows)))
+    return float(np.average(is_right.all(axis=1), weights=scoring_weights(sample_weight, n_rows)))
 
 
 def split_outputs(y: Any, n_rows: int | None, owner: str = "") -> list:

@@ -80,7 +80,8 @@ def _look_like_codes(texts: list[str], values: list, count_rows: Callable[[], in
     if are_integers(texts) and MISSING_MARKERS.isdisjoint(texts):
         others = [] if len(texts) == len(values) else [value for value in values if not isinstance(value, str)]
         numbers = [value for value in others if kind_of(value) == NUMBER]
-        if all(number % 1 == 0 for number in numbers) and repeats_often(len(texts) + len(numbers), count_rows()):
+        n_codes = len({*texts, *map(str, numbers)})
+        if all(number % 1 == 0 for number in numbers) and repeats_often(n_codes, count_rows()):
             return True
     return has_code_digits(texts)
 

@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 
 from fastforest.data.cells import is_missing
 from fastforest.data.columns import find_levels
+from fastforest.data.limits import check_weight_scale
 from fastforest.data.series import as_array, decode_series
 
 if TYPE_CHECKING:
@@ -16,7 +17,25 @@ if TYPE_CHECKING:
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    """Contiguous float64 weights, which may be the caller's own array."""
+    """The weights of a fit as contiguous float64, which may be the caller's own array."""
+    weights = _read_weights(sample_weight, n_rows)
+    if weights is not None:
+        check_weight_scale(weights.sum(), *weight_range(weights), "sample_weight")
+    return weights
+
+
+def scoring_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """Weights for a weighted mean, which needs no limit on their scale. A power of two brings the largest near 1."""
+    weights = _read_weights(sample_weight, n_rows)
+    return None if weights is None else np.ldexp(weights, -np.frexp(weights.max())[1])
+
+
+def weight_range(weights: np.ndarray) -> tuple[float, float]:
+    """The least weight that is not zero, and the greatest."""
+    return float(weights.min() or weights.min(where=weights > 0, initial=np.inf)), float(weights.max())
+
+
+def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     if isinstance(sample_weight, numbers.Real):
@@ -80,9 +99,11 @@ def class_weights(class_weight: Any, targets: "Targets", sample_weight: np.ndarr
         else:
             by_class = _look_up_weights(tables[output], classes)
         weights *= by_class[codes]
-    total = weights.sum() if sample_weight is None else (weights * sample_weight).sum()
+    combined = weights if sample_weight is None else weights * sample_weight
+    total = combined.sum()
     if not 0 < total < np.inf:
         raise ValueError(f"With this class_weight the rows weigh {total} in all, which must be finite and above zero.")
+    check_weight_scale(total, *weight_range(combined), "With this class_weight, the weight of the rows")
     return weights
 
 

@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from fastforest.data.labels import read_labels
 from fastforest.data.schema import Schema
 from fastforest.data.targets import Targets, accuracy, encode_classes, encode_numbers
-from fastforest.data.weights import check_weights
+from fastforest.data.weights import scoring_weights
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.origins import Origin, gather_first_release, origin_in
 from fastforest.estimators.out_of_bag import is_stale
@@ -381,5 +381,5 @@ class Regressor(RegressorMixin):
         0.875
         """
         predicted = self.predict(X)
-        true, weights = encode_numbers(y, len(predicted)).values, check_weights(sample_weight, len(predicted))
+        true, weights = encode_numbers(y, len(predicted)).values, scoring_weights(sample_weight, len(predicted))
         return r2_score(true, predicted, sample_weight=weights)

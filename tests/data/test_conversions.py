@@ -80,9 +80,10 @@ def test_a_cell_finds_the_level_of_the_fit(levels, cells, level):
     ("fitted", "cells", "number"),
     [
         ([1.5], ["4", " 4.0 ", "+4e0", b"4", Decimal(4)], 4),
-        ([1.5], ["", "nan", "NaN"], nan),
+        ([1.5], ["", " ", "nan", "NaN", "?", "N/A"], nan),
         ([True], ["True", "true", "1"], 1),
-        ([dt.date(2020, 1, 1)], ["1970-01-02", "1970-01-02 09:00+09:00", "1970-01-02T00:00:00.000000+0000"], DAY),
+        ([dt.date(2020, 1, 1)], ["1970-01-02", "1970-01-02T00:00:00.000000+0000"], DAY),
+        ([dt.datetime(2020, 1, 1, tzinfo=dt.UTC)], ["1970-01-02", "1970-01-02 09:00+09:00"], DAY),
         ([dt.date(2020, 1, 1)], ["1970-02"], 31 * DAY),
         ([dt.date(2020, 1, 1)], ["1970-01-01T00:00:00.0000015Z"], 1.5),
         ([dt.timedelta(1)], ["1 days 12:00:00", "1 day, 12:00:00", "P1DT12H", "PT129600S", "36:00:00"], 1.5 * DAY),
@@ -102,7 +103,7 @@ def test_text_finds_a_number_or_a_time(fitted, cells, number):
         ([1.5], "1", "1.2.3", "to_numeric"),
         ([1.5], "1", "1,234", "to_numeric"),
         ([1.5], "1", "1_000", "to_numeric"),
-        ([1.5], "1", " ", "to_numeric"),
+        ([1.5], "1", "broken", "to_numeric"),
         (pd.Categorical([1, 2]), "1", "x", "to_numeric"),
         ([dt.date(2020, 1, 1)], "2020-01-01", "01/02/2024", "ISO 8601"),
         ([dt.date(2020, 1, 1)], "2020-01-01", "2024-02-30", "ISO 8601"),
@@ -183,7 +184,7 @@ def dictionary_column(*dictionaries, ordered=False):
 def test_chunks_may_hold_more_levels_than_their_indices_can():
     X = dictionary_column([f"a{i}" for i in range(100)], [f"b{i}" for i in range(100)])
     for table in (X, X.to_pandas(types_mapper=pd.ArrowDtype)):
-        schema, matrix = learn_schema(table, warn=None)
+        schema, matrix = learn_schema(table, categorical_features="c")
         assert schema.n_levels[0] == 200
         assert_array_equal(matrix[:, 0], [*range(100), nan, *range(100, 200), nan])
         assert_array_equal(schema.encode(table), matrix)

@@ -47,7 +47,7 @@ def test_unnamed_columns_go_by_the_names_that_rules_show():
         (RECORD | {"city": (1, 2)}, TypeError, "'city'.*tuple"),
         (RECORD | {"age": 10**400}, ValueError, "'age'.*too large"),
         (FRAME.to_dict("list"), TypeError, r"A dict is one row.*pd.DataFrame\(X\)"),
-        ([], ValueError, "2D array"),
+        ([], ValueError, "no rows"),
     ],
 )
 def test_bad_records(X, error, message):

@@ -16,7 +16,7 @@ from scipy import sparse
 from fastforest.data import columns
 from fastforest.data.limits import MAX_COLUMNS, MAX_ROWS
 from fastforest.data.schema import Schema, combine_schemas, learn_schema
-from fastforest.exceptions import UnseenLevelsWarning
+from fastforest.exceptions import PrecisionWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -144,8 +144,9 @@ def test_unusual_tables(X, expected):
 )
 def test_declared_levels_keep_their_order(X):
     schema, matrix = learn_schema(X)
-    assert schema.levels(0) == ("low", "mid", "high")
-    assert_array_equal(matrix[:, 0], [0, nan, 2])
+    levels = ("low", "mid", "high") if isinstance(X, pl.DataFrame) else ("low", "high")  # Only an Enum is ordered.
+    assert schema.levels(0) == levels
+    assert_array_equal(matrix[:, 0], [0, nan, len(levels) - 1])
 
 
 def test_levels_are_matched_by_value():
@@ -215,17 +216,19 @@ def test_values_are_shown_in_the_terms_of_the_user():
         pa.table({"c": [2**60, 2**60 + 1, None]}),
     ],
 )
-def test_integers_that_float64_merges_warn_unless_they_are_levels(X):
-    with pytest.warns(UserWarning, match=r"2\*\*53"):
+def test_integers_that_float64_merges_are_refused_unless_they_are_levels(X):
+    with pytest.raises(ValueError, match=r"2\*\*53"):
         learn_schema(X)
     schema, matrix = learn_schema(X, categorical_features=[0])
     assert matrix[:2, 0].tolist() == schema.encode(X)[:2, 0].tolist() == [0, 1]
 
 
-def test_only_merged_values_warn():
+def test_a_few_merged_values_warn():
     learn_schema(np.array([[2**60], [2**61]]))
-    with pytest.warns(UserWarning, match="Column 'c'"):
+    with pytest.raises(ValueError, match="Column 'c'"):
         learn_schema(one(pd.to_datetime([17 * 10**17, 17 * 10**17 + 1])))
+    with pytest.warns(PrecisionWarning, match="Column 'c'"):
+        learn_schema(one(pd.to_datetime([*range(17 * 10**17, 18 * 10**17, 10**15), 17 * 10**17 + 1])))
 
 
 KINDS = {"number": [1, 2], "text": ["a", "b"], "date": TABLE["moment"][1:], "span": TABLE["span"][:2]}
@@ -235,10 +238,8 @@ KINDS = {"number": [1, 2], "text": ["a", "b"], "date": TABLE["moment"][1:], "spa
 @pytest.mark.parametrize("fitted", KINDS)
 def test_a_column_may_not_change_its_kind_unless_it_is_empty(fitted, all_categorical):
     schema, _ = learn_schema(one(KINDS[fitted]), all_categorical=all_categorical)
-    # In a column of text any value could be a new level, so there the warning is what this module's filter raises.
-    error = UnseenLevelsWarning if fitted == "text" else ValueError
     for values in [KINDS[other] for other in KINDS if other != fitted] + [[1, "z"]] * (fitted != "text"):
-        with pytest.raises(error, match="Column 'c' of X held"):
+        with pytest.raises(ValueError, match="Column 'c' of X held"):
             schema.encode(one(values))
     for empty in ([None], [nan], [pd.NaT], pd.Categorical([None], ["z"]), pd.array([None], "Int8")):
         assert np.isnan(schema.encode(one(empty))).all()
