@@ -28,7 +28,7 @@ class TableWarning(UserWarning):
 
 
 class ReadAsTextWarning(TableWarning):
-    """At fit, a column of numbers or dates is text, so that its values count as levels without an order.
+    """At fit, 21 to 100 different values of a column look like quantities, such as "$1,200", and count as levels.
 
     Examples
     --------
@@ -39,6 +39,8 @@ class ReadAsTextWarning(TableWarning):
 
 class IdColumnWarning(TableWarning):
     """At fit, nearly every row of a categorical column has a level of its own, as names and ids do.
+
+    The column is not split on, and the model does not keep its values.
 
     Examples
     --------
@@ -58,7 +60,7 @@ class UnseenLevelsWarning(TableWarning):
 
 
 class PrecisionWarning(TableWarning):
-    """At fit, different values of a column are equal in float64, so that no split can part them.
+    """At fit, a few different values of a column are equal in float64, so that no split can part them.
 
     Examples
     --------

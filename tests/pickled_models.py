@@ -39,12 +39,34 @@ def results():
         "oob_curve": ff.oob_curve(forest, X, y),
         "importances": ff.oob_permutation_importance(forest, X, y, random_state=0),
         "shap_values": ff.shap_values(forest, X[:4]),
+        "partial_dependence": ff.partial_dependence(forest, X, "length", grid=[-0.5, 0.5]),
         "tree": forest[0].tree_,
         "schema": forest.schema_,
     }
     for name in ("forest", "regression_tree", "multi_output_tree", "multi_output_forest"):
         found[f"report of {name}"] = ff.evaluate(fitted(name), *training(name))
     return found
+
+
+def tools():
+    """The fitted estimators that hold a forest and report on it."""
+    forest, data = ff.RandomForestRegressor(12, max_depth=3, random_state=0), training("regression_tree")
+    return {
+        "search": ff.OOBSearch(forest, {"max_features": [1, 3]}).fit(*data),
+        "selector": ff.BorutaSelector(forest, max_iter=12, keep_tentative=True, random_state=0).fit(*data),
+    }
+
+
+def describe_tools(search, selector):
+    X = rows("regression_tree")
+    return {
+        "predict": search.predict(X).tolist(),
+        "best_params_": search.best_params_,
+        "best_score_": search.best_score_,
+        "scores": search.cv_results_.to_frame()["score"].tolist(),
+        "selected": list(selector.transform(X)),
+        "decisions": selector.to_frame()["decision"].tolist(),
+    }
 
 
 def describe(result):
@@ -68,6 +90,8 @@ def write(folder):
     expected |= {name: each.fit(*numbers).predict(rows("extra_regressor")).tolist() for name, each in wrappers.items()}
     expected |= {name + " result": describe(result) for name, result in results().items()}
     objects = {"models": models, "wrappers": wrappers, "results": results(), "unfitted": ff.C45Classifier(max_depth=2)}
+    objects["tools"] = tools()
+    expected["tools"] = describe_tools(**objects["tools"])
     folder.mkdir(parents=True)
     for name, content in objects.items():
         (folder / f"{name}.pickle.gz").write_bytes(gzip.compress(pickle.dumps(content), mtime=0))

@@ -51,7 +51,21 @@ def rows(name, seed=1):
     frame = table(seed)
     views = {"table": frame, "numbers": frame.iloc[:, :3].to_numpy(float), "levels": frame.iloc[:, 2:4]}
     views["ordered"] = frame.assign(length=pd.cut(frame["length"], 5, labels=["XS", "S", "M", "L", "XL"]))
+    if RECIPES[name][0] == "raw":
+        return raw_table(frame, seed)
     return views[RECIPES[name][0]]
+
+
+def raw_table(frame, seed):
+    """Columns that releases read in different ways. A stored model must keep to the way of its own release."""
+    times = frame["day"].dt.as_unit("us") + pd.Timedelta(hours=1)
+    columns = [
+        frame["=gaps"].map("{:.1f}".format).replace("nan", "?"),
+        [f"u{number}" for number in range(N_ROWS)],
+        times if seed else times.dt.tz_localize("Asia/Tokyo"),
+        np.where(frame["flag"], "yes", "NO " if seed else "no"),
+    ]
+    return pd.DataFrame(dict(zip(range(2019, 2023), columns, strict=True)))
 
 
 WEIGHTS, GROUPS = 0.1 + np.arange(N_ROWS) % 7 / 3, np.arange(N_ROWS) // 3
@@ -63,6 +77,8 @@ RECIPES = {
     "ordered_tree": ("ordered", "amount", "DecisionTreeRegressor", {"max_depth": 3}, {}),
     "oblique_tree": ("numbers", "amount", "DecisionTreeRegressor", {"oblique": True, "max_depth": 3}, {}),
     "multi_output_tree": ("numbers", "labels", "DecisionTreeClassifier", {"max_depth": 3}, {}),
+    "raw_tree": ("raw", "amount", "DecisionTreeRegressor", {"max_depth": 4}, {}),
+    "raw_forest": ("raw", "amount", "RandomForestRegressor", {"max_depth": 4, "max_features": 1}, {}),
     "single_leaf": ("numbers", "label", "DecisionTreeClassifier", {"min_samples_split": 100}, {}),
     "id3": ("levels", "label", "ID3Classifier", {}, {}),
     "c45": ("table", "label", "C45Classifier", {"confidence": None}, {}),
@@ -104,6 +120,7 @@ def fitted(name):
     model.set_params(**{key: shared[key] for key in shared.keys() & model.get_params()})
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+        warnings.filterwarnings("ignore", category=ff.TableWarning)
         model.fit(X, y, **options)
     if name != "merged_forest":
         return model

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastforest.data.cells import BOOLEAN, DATETIME, KIND_WORDS, MISSING, MIXED, NUMBER, TEXT, TIMES, Level, show
-from fastforest.data.column_encoders import LevelEncoder
 from fastforest.data.columns import sort_levels
+from fastforest.data.level_encoder import LevelEncoder
 from fastforest.data.limits import MAX_LEVELS, check_limit
 from fastforest.data.zones import NO_ZONE, UTC, common_zone
 
@@ -39,6 +39,7 @@ def combine_fields(parts: Sequence[Any], *, same_table: bool) -> dict[str, Any]:
         "zones": zones,
         "labels": labels.pop() if labels else None,
         "from_text": {j for part in parts for j in part.from_text},
+        "loose_text": any(part.loose_text for part in parts),
     }
 
 

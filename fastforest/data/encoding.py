@@ -7,12 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.data.cells import DATETIME, DURATION, KIND_WORDS, TIMES, Level
-from fastforest.data.column_encoders import Encoder, make_encoder
+from fastforest.data.column_encoders import Encoder, IgnoringEncoder, NumberEncoder
 from fastforest.data.compressed import refuse_non_finite
+from fastforest.data.level_encoder import LevelEncoder
 from fastforest.data.misreads import Warn, report_warnings, unseen_levels_warning
 from fastforest.data.names import Names, describe_column
 from fastforest.data.records import as_records
 from fastforest.data.rows import RowEncoder
+from fastforest.data.series import Reading
 from fastforest.data.tables import Table, open_like_fitted, open_records, stack_columns
 from fastforest.data.zones import UTC
 
@@ -31,8 +33,10 @@ class TableEncoder:
         labels: Names,
         categories: Mapping[int, tuple[Level, ...]],
         zones: Mapping[int, str],
+        loose_text: bool,
     ) -> None:
         self.kinds, self.names, self.labels, self.categories, self.zones = kinds, names, labels, categories, zones
+        self.loose_text = loose_text
         self.has_only_numbers = not categories and DATETIME not in kinds and DURATION not in kinds
         self._columns: list[Encoder] | None = None
         self._rows: RowEncoder | None = None
@@ -75,11 +79,16 @@ class TableEncoder:
 
     def _column_encoders(self) -> list[Encoder]:
         if self._columns is None:
-            self._columns = [
-                make_encoder(kind, self.categories.get(j), self._describe(j), self.zones.get(j, UTC))
-                for j, kind in enumerate(self.kinds)
-            ]
+            self._columns = list(map(self._make_encoder, range(len(self.kinds))))
         return self._columns
+
+    def _make_encoder(self, j: int) -> Encoder:
+        kind, subject, zone = self.kinds[j], self._describe(j), self.zones.get(j, UTC)
+        if (levels := self.categories.get(j)) is None:
+            return NumberEncoder(kind, subject, zone)
+        if not levels:
+            return IgnoringEncoder(kind, subject, Reading(), zone)
+        return LevelEncoder(kind, levels, subject, zone, self.loose_text)
 
     def _row_encoder(self) -> RowEncoder:
         if self._rows is None:

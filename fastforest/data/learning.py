@@ -92,7 +92,7 @@ class _ColumnLearner:
 
     @property
     def fields(self) -> dict[str, Any]:
-        return self._fields | {"kinds": "".join(self._kinds)}
+        return self._fields | {"kinds": "".join(self._kinds), "loose_text": has_text_levels(self._kinds)}
 
     def add(self, given: Column | Cells, subject: str, is_listed: bool) -> np.ndarray:
         """Learn the next column, and return it encoded. `is_listed` says that it is in `categorical_features`."""
@@ -148,6 +148,10 @@ class _ColumnLearner:
         if self.misreads.check_id(len(column.levels), column.count_present(), subject):
             return Column(TEXT, np.full(len(column.values), -1, np.int32), levels=())
         return column
+
+
+def has_text_levels(kinds: list[str]) -> bool:
+    return TEXT in kinds or MIXED in kinds
 
 
 def _convert_text(cells: Column | Cells, subject: str) -> Column | None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from fastforest.data.cells import DATETIME, DURATION, MISSING, NUMBER, TEXT, Level
 from fastforest.data.columns import Column, sort_levels
-from fastforest.data.learning import LevelCounts, learn_fields
+from fastforest.data.learning import LevelCounts, has_text_levels, learn_fields
 from fastforest.data.misreads import Misreads, Warn
 from fastforest.data.schema import Matrix, Schema, unite_schemas
 from fastforest.data.text_columns import read_text_values
@@ -39,7 +39,7 @@ def unite_partitions(partitions: Sequence[Partition], warn: Warn) -> Schema:
     converted: dict[int, Column] = {}
     refused = set()
     for j in sorted({j for partition in partitions for j in partition.levels if j < first.n_features}):
-        used[j] = rows = Counter()
+        rows = used.setdefault(j, Counter())
         for schema, levels in partitions:
             if j in levels:
                 rows.update({level: n for level, n in zip(schema.categories[j], levels[j].rows, strict=True) if n})
@@ -67,7 +67,7 @@ def unite_partitions(partitions: Sequence[Partition], warn: Warn) -> Schema:
     is_usable = [kind != MISSING and categories.get(j) != () for j, kind in enumerate(kinds)]
     misreads.report(warn, has_usable_column=any(is_usable))
     zones = {j: zone for j, zone in whole.zones.items() if kinds[j] == DATETIME}
-    return whole._replace(kinds="".join(kinds), categories=categories, zones=zones)
+    return whole._replace(kinds="".join(kinds), categories=categories, zones=zones, loose_text=has_text_levels(kinds))
 
 
 def _with_converted(schema: Schema, converted: dict[int, Column]) -> Schema:

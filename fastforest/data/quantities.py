@@ -120,7 +120,9 @@ def _is_standard_time(text: str) -> bool:
 
 def _times(texts: list[str]) -> list[str]:
     """Those that are dates, times of day or durations."""
-    without_names, with_names, names = [], [], set()
+    without_names: list[str] = []
+    with_names: list[str] = []
+    names = set()
     for text in texts:
         date = _CLOCK.sub("", text, count=1).strip()
         if _is_standard_time(text) or not date:

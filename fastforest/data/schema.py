@@ -11,9 +11,7 @@ from fastforest.data.cells import (
     BOOLEAN,
     DATETIME,
     DURATION,
-    KIND_WORDS,
     MISSING,
-    MIXED,
     NUMBER,
     TEXT,
     TIMES,
@@ -21,14 +19,14 @@ from fastforest.data.cells import (
     format_encoded,
     infinity_error,
 )
-from fastforest.data.column_encoders import LevelEncoder
 from fastforest.data.combining import combine_fields
 from fastforest.data.compressed import refuse_non_finite
 from fastforest.data.encoding import TableEncoder
 from fastforest.data.learning import learn_fields
-from fastforest.data.limits import MAX_COLUMNS, MAX_LEVELS
+from fastforest.data.level_encoder import LevelEncoder
 from fastforest.data.misreads import Warn
 from fastforest.data.names import Names, describe_column
+from fastforest.data.schema_checks import check_fields, check_zones_and_labels
 from fastforest.exceptions import warn_at_caller
 
 Matrix: TypeAlias = Any  # a 2-D float32 or float64 ndarray, or a CSR or CSC array of those
@@ -40,7 +38,8 @@ class Schema:
     """The names, kinds and levels of a table's columns. A fitted model holds its own as `schema_`.
 
     A schema cannot be changed. `Schema(**schema.fields())` rebuilds one, also from JSON, and checks what it is given.
-    Two schemas are equal if they encode tables alike, whatever their `incomplete`, `labels` and `from_text`.
+    Two schemas are equal if they give the same codes, whatever their `incomplete`, `labels`, `from_text` and
+    `loose_text`.
 
     Parameters
     ----------
@@ -64,6 +63,9 @@ class Schema:
         The text of the columns' labels, if they had labels that are no strings.
     from_text : iterable of int, default=()
         The columns of numbers, dates or durations that came as text at fit.
+    loose_text : bool, default=False
+        Whether text finds its level across case and outer spaces. A fit sets it. Models of releases before 0.3 lack
+        it, and so predict as they did.
 
     Attributes
     ----------
@@ -74,7 +76,7 @@ class Schema:
         for an ordered one.
     is_plain : bool
         Whether the columns are unnamed numbers, so that a float array needs no encoding.
-    kinds, names, categories, forced, ordered, incomplete, zones, labels, from_text
+    kinds, names, categories, forced, ordered, incomplete, zones, labels, from_text, loose_text
         The parameters, in forms that cannot be changed. `names` is an array or None.
 
     Examples
@@ -98,6 +100,7 @@ class Schema:
     zones: Mapping[int, str]
     labels: Names
     from_text: frozenset[int]
+    loose_text: bool
     n_levels: np.ndarray
     is_plain: bool
     _names: Names
@@ -114,19 +117,20 @@ class Schema:
         zones: Mapping[int, str] | Iterable[tuple[int, str]] = (),
         labels: Iterable[str] | None = None,
         from_text: Iterable[int] = (),
+        loose_text: bool = False,
     ) -> None:
         names = None if names is None else tuple(names)
         levels = {j: tuple(values) for j, values in dict(categories).items()}
         forced, ordered = frozenset(forced), frozenset(ordered)
         incomplete = None if incomplete is None else frozenset(incomplete)
         zones, labels, from_text = dict(zones), None if labels is None else tuple(labels), frozenset(from_text)
-        _check_fields(kinds, names, levels, forced | ordered, from_text.union(incomplete or (), zones))
-        _check_zones_and_labels(kinds, zones, labels)
+        check_fields(kinds, names, levels, forced | ordered, from_text.union(incomplete or (), zones))
+        check_zones_and_labels(kinds, zones, labels)
         n_levels = np.zeros(len(kinds), dtype=np.int32)
         for j in levels.keys() - ordered:
             n_levels[j] = len(levels[j])
         n_levels.flags.writeable = False
-        encoder = TableEncoder(kinds, names, labels, levels, zones)
+        encoder = TableEncoder(kinds, names, labels, levels, zones, bool(loose_text))
         vars(self).update(
             n_features=len(kinds),
             kinds=kinds,
@@ -138,6 +142,7 @@ class Schema:
             zones=MappingProxyType(dict(sorted(zones.items()))),
             labels=labels,
             from_text=from_text,
+            loose_text=bool(loose_text),
             n_levels=n_levels,
             is_plain=encoder.has_only_numbers and names is None,
             _names=names,
@@ -168,6 +173,7 @@ class Schema:
             "zones": tuple(self.zones.items()),
             "labels": self.labels,
             "from_text": tuple(sorted(self.from_text)),
+            "loose_text": self.loose_text,
         }
 
     def _identity(self) -> tuple:
@@ -244,6 +250,7 @@ class Schema:
             {new: self.zones[old[new]] for new in renumber(self.zones)},
             None if self.labels is None else [self.labels[j] for j in old],
             renumber(self.from_text),
+            self.loose_text,
         )
 
     def format_value(self, j: int, x: float) -> str:
@@ -275,7 +282,7 @@ class Schema:
 
     def _find_codes(self, j: int, levels: Iterable[Level]) -> np.ndarray:
         """The code that each level of another schema's column j gets here, or -1. So 4 finds "4", as in `encode`."""
-        encoder = LevelEncoder(self.kinds[j], self.categories[j], self._describe(j))
+        encoder = LevelEncoder(self.kinds[j], self.categories[j], self._describe(j), loose_text=self.loose_text)
         return np.fromiter(map(encoder.find_level, levels), np.int32)
 
     def refuse_infinity(self, matrix: Matrix) -> None:
@@ -326,7 +333,7 @@ def combine_schemas(schemas: Iterable[Schema], *, same_table: bool = False) -> S
     schemas = list(schemas)
     if not schemas:
         raise ValueError("There are no schemas to combine.")
-    parts = list({(schema, schema.labels, schema.from_text): schema for schema in schemas}.values())
+    parts = list({(schema, schema.labels, schema.from_text, schema.loose_text): schema for schema in schemas}.values())
     known = [schema.incomplete for schema in schemas if schema.incomplete is not None]
     incomplete = frozenset().union(*known) if len(known) == len(schemas) else None
     if len(parts) == 1 and incomplete == parts[0].incomplete:
@@ -342,37 +349,3 @@ def unite_schemas(schemas: list[Schema], *, same_table: bool = False) -> Schema:
     ]
     parts = (schema if len(schema.ordered) == len(agreed) else schema._replace(ordered=agreed) for schema in schemas)
     return combine_schemas(parts, same_table=same_table)
-
-
-def _check_zones_and_labels(kinds: str, zones: dict[int, str], labels: tuple | None) -> None:
-    if not all(kinds[j] == DATETIME and isinstance(zone, str) for j, zone in zones.items()):
-        raise ValueError("A schema's zones must be strings, and belong to columns of dates.")
-    if labels is not None and (len(labels) != len(kinds) or set(map(type, labels)) != {str}):
-        raise ValueError("A schema's labels must be one string for each column.")
-
-
-def _check_fields(
-    kinds: str,
-    names: tuple | None,
-    categories: dict[int, tuple],
-    with_levels: frozenset[int],
-    other_columns: frozenset[int],
-) -> None:
-    """Refuse fields that do not fit together, since they may come from a damaged file."""
-    if not isinstance(kinds, str) or not 0 < len(kinds) <= MAX_COLUMNS or kinds.strip("".join(KIND_WORDS)):
-        raise ValueError("A schema needs one known kind for each column.")
-    if names is not None and not (all(isinstance(name, str) for name in names) and len(set(names)) == len(names)):
-        raise ValueError("A schema's names must be distinct strings.")
-    if names is not None and len(names) != len(kinds):
-        raise ValueError("A schema needs one name for each column.")
-    for j, levels in categories.items():
-        if type(j) is not int or not 0 <= j < len(kinds):
-            raise ValueError(f"A schema has levels for {j!r}, which is not one of its columns.")
-        allowed = {int, float, bool, str} if kinds[j] in (TEXT, MIXED) else {int, float, bool}
-        if not set(map(type, levels)) <= allowed or not len(set(levels)) == len(levels) <= MAX_LEVELS:
-            raise ValueError(f"The levels of a schema's column {j} must be distinct values of the column's kind.")
-    n_text = sum(kinds[j] in (TEXT, MIXED) for j in categories)
-    if n_text != kinds.count(TEXT) + kinds.count(MIXED) or not with_levels <= categories.keys():
-        raise ValueError("A schema lacks the levels of a categorical column.")
-    if not all(type(j) is int and 0 <= j < len(kinds) for j in other_columns):
-        raise ValueError("A schema has missing values, a zone or text in a column that is not one of its own.")

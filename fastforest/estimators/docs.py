@@ -81,7 +81,7 @@ _ENTRIES = {
     ),
     "categorical_features": (
         "list of names, indices or booleans, or None",
-        "The columns whose numbers are levels. Text and category columns need no mention.",
+        "The columns that hold levels, though they look like numbers, dates or ids. Other text needs no mention.",
     ),
     "reuse_features": ("bool", "If False, a column is tested at most once on a path."),
     "oblique": (

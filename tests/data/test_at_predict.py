@@ -46,6 +46,10 @@ def test_a_level_is_found_across_case_and_outer_spaces(levels, cells, level):
         assert_array_equal(schema.encode(X, warn=None), nan if level is None else schema.levels(0).index(level))
 
 
+def test_a_schema_of_an_earlier_release_matches_text_exactly():
+    assert_array_equal(ff.Schema("t", ["c"], {0: ["red"]}).encode([{"c": "red"}, {"c": "Red"}]), [[0], [nan]])
+
+
 @pytest.mark.parametrize("cell", [1, 1.0, True, dt.date(2020, 1, 1)])
 def test_codes_for_words_are_refused_without_quoting_the_words(cell):
     schema = learn_schema(one(["secret", "hidden", "nan"]))[0]

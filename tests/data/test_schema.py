@@ -396,3 +396,12 @@ def test_partitions_keep_a_declared_order_and_must_agree():
         combine_schemas([declared, number])
     with pytest.raises(ValueError, match="same columns"):
         combine_schemas([number, learn_schema([[1]])[0]])
+
+
+def test_selected_columns_are_encoded_as_in_the_whole_table():
+    clock = pd.to_datetime(["2024-01-01", "2024-07-01"])
+    X = pd.DataFrame({"x": ["1.5", "?"], "c": ["a", "b"], "t": clock.tz_localize("Europe/Berlin")})
+    schema, matrix = learn_schema(X)
+    part = schema.select([2, 1])
+    assert part == learn_schema(X[["t", "c"]])[0] and schema.select([1, 0]).from_text == {1}
+    assert_array_equal(part.encode(pd.DataFrame({"t": clock, "c": ["A", "B"]})), matrix[:, [2, 1]])

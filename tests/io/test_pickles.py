@@ -11,7 +11,7 @@ import pytest
 
 import fastforest as ff
 from fastforest.old_paths import MOVED
-from tests.pickled_models import NamedForest, describe
+from tests.pickled_models import NamedForest, describe, describe_tools
 from tests.saved_models import FIXTURES, RECIPES, answers, fitted, rows, training
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -38,22 +38,22 @@ def assert_answers(found, expected):
 
 def test_released_models_are_whole(release, tmp_path):
     models, expected = release("models")
-    assert len({type(model) for model in models.values()}) == 8
+    assert len({type(model) for model in models.values()}) == (10 if "boosted_regressor" in models else 8)
     for name, model in models.items():
         ff.save(model, tmp_path / "model.ff")
         for again in (model, pickle.loads(pickle.dumps(model)), ff.load(tmp_path / "model.ff")):
             assert_answers(answers(again, name), expected[name])
         assert model.get_params().keys() == type(model)().get_params().keys()
-        assert ff.export_text(model)
+        assert ff.export_text(model.forests_[0] if hasattr(model, "forests_") else model)
 
 
 def test_a_released_forest_grows_on(release):
     forest, (X, y) = release("models")[0]["entropy_forest"], training("entropy_forest")
-    first = forest[0].tree_
+    first, incomplete = forest[0].tree_, forest.schema_.incomplete
     forest.set_params(warm_start=True, n_estimators=30, oob_score=True).fit(X, y)
     assert forest[0].tree_ is first and len(forest) == 30 and forest.score(X, y) > 0.9
     assert forest.oob_score_ == ff.oob_curve(forest, X, y).scores[-1]
-    assert forest.schema_.incomplete is None
+    assert forest.schema_.incomplete == incomplete
 
 
 def test_released_pipelines_and_subclasses_are_whole(release):
@@ -71,6 +71,14 @@ def test_released_results_are_whole(release):
         np.testing.assert_equal(describe(result), expected[f"{name} result"])
         assert not hasattr(result, "plot") or result.plot() is not None
     assert results["shap_values"]._schema == results["schema"]
+
+
+@pytest.mark.parametrize("release", sorted(FIXTURES.glob("pickles_*"))[1:], indirect=True, ids=lambda path: path.name)
+def test_released_searches_and_selectors_are_whole(release):
+    tools, expected = release("tools")
+    for again in (tools, pickle.loads(pickle.dumps(tools))):
+        assert_answers(describe_tools(**again), expected["tools"])
+    assert tools["selector"].plot() is not None and str(tools["search"].cv_results_)
 
 
 @pytest.mark.parametrize("name", RECIPES)
