@@ -1,10 +1,14 @@
-"""Reading a raw table: the time to learn its schema, and to encode a batch, one row of a frame and one dict."""
+"""Reading a raw table: the time to learn its schema, and to encode a batch, one row of a frame and one dict.
+
+It also times numbers that come as text, at two sizes, to show that their time grows with the rows and no faster.
+"""
 
 import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from benchmarks import cases
@@ -29,12 +33,16 @@ def time_reading(frame: pd.DataFrame) -> list[float]:
     row = batch.iloc[[0]]
     return [
         best_time(learn_schema, train),
-        best_time(learn_schema, train, warn=None),
         best_time(schema.encode, batch),
         best_time(schema.encode, batch, warn=None),
         best_time(schema.encode, row),
         best_time(schema.encode, row.to_dict("records")[0]),
     ]
+
+
+def time_numbers_as_text(n_rows: int) -> float:
+    texts = ["?", *map(repr, np.random.default_rng(0).normal(size=n_rows).tolist())]
+    return min(timeit.repeat(partial(learn_schema, pd.DataFrame({"x": texts})), number=1, repeat=2))
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -45,8 +53,12 @@ def main(argv: list[str] | None = None) -> None:
         for dtype in DTYPES:
             typed = frame.astype(dict.fromkeys(frame.select_dtypes("category"), dtype))
             rows.append([table, dtype, *map(duration, time_reading(typed))])
-    header = ["table", "levels as", "fit", "without checks", "batch", "without checks", "one row", "one dict"]
+    header = ["table", "levels as", "fit", "batch", "without checks", "one row", "one dict"]
     print_table("Reading a pandas frame", header, rows)
+    sizes = [cases.scaled(n_rows, args.scale) for n_rows in (100_000, 1_000_000)]
+    seconds = {n_rows: time_numbers_as_text(n_rows) for n_rows in sizes}
+    rows = [[f"{n_rows:,}", duration(time), duration(time / n_rows)] for n_rows, time in seconds.items()]
+    print_table("Reading a column of numbers as text", ["rows", "fit", "for each row"], rows)
 
 
 if __name__ == "__main__":

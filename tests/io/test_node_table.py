@@ -98,7 +98,7 @@ def test_any_name_stays_text(role, names, tmp_path, resaved):
 
 def test_long_lists_go_on_in_further_columns(tmp_path, resaved):
     X, y = pd.DataFrame({"id": [f"={number:040}" for number in range(2000)]}), np.arange(2000) % 2
-    ff.save(ff.DecisionTreeClassifier().fit(X, y), tmp_path / "tree.csv")
+    ff.save(ff.DecisionTreeClassifier(categorical_features=[0]).fit(X, y), tmp_path / "tree.csv")
     cells = [[like_a_spreadsheet(cell[:32_767]) for cell in row] for row in read_cells(tmp_path / "tree.csv")]
     assert {"left levels 2", "model 2"} < set(cells[0])
     assert np.array_equal(resaved(cells).predict(X), y)
