@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 
 from fastforest.dask.partitions import Partitions, Rows
 from fastforest.data.labels import read_labels
-from fastforest.data.limits import MAX_CLASSES, check_limit, check_weight_scale
+from fastforest.data.limits import MAX_CLASSES, check_limit, check_weight_ratio, check_weighted_targets
 from fastforest.data.partitioned import Partition, learn_partition, unite_partitions
 from fastforest.data.schema import Matrix, Schema, unite_schemas
 from fastforest.data.targets import Targets, encode_numbers, match_classes, split_outputs
@@ -126,6 +126,7 @@ def survey(forest: Any, partitions: Partitions, earlier: Ensemble | None, has_we
         extremes = np.array([[0, len(labels) - 1] for labels in classes], np.int32).T
     else:
         extremes = np.array([[np.min(values), np.max(values)] for values in outputs]).T
+        check_weighted_targets(sum(size.weight for size in sizes), extremes)
     if encoding.class_factors is not None:
         sizes = partitions.map("weigh", _weigh, encoding)
         _check_total_weight(sizes, "class_weight")
@@ -175,7 +176,7 @@ def _check_total_weight(sizes: list[Size], subject: str) -> None:
     total = sum(size.weight for size in sizes)
     if not 0 < total < np.inf:
         raise ValueError(f"With this {subject} the rows weigh {total} in all, which must be finite and above zero.")
-    check_weight_scale(total, min(size.lightest for size in sizes), max(size.heaviest for size in sizes), subject)
+    check_weight_ratio(min(size.lightest for size in sizes), max(size.heaviest for size in sizes), subject)
 
 
 def _count_bytes(matrix: Matrix) -> int:

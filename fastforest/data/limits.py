@@ -8,7 +8,8 @@ MAX_CLASSES = 1_000_000
 MAX_LEVELS = 16_000_000  # This is below 2**24, so that float32 holds every level's code.
 # Within these bounds, a weighted square of the targets neither overflows nor vanishes in float64.
 MAX_TARGET, MIN_TARGET_SPAN = 1e100, 1e-100
-MAX_TOTAL_WEIGHT = 1e100
+# The same holds for the total weight times the square of the targets' span.
+MAX_WEIGHTED_SQUARE, MIN_WEIGHTED_SQUARE = 1e300, 1e-300
 MAX_WEIGHT_RATIO = 2.0**53  # Beyond it, adding the lighter weight to the heavier one changes nothing in float64.
 
 
@@ -25,10 +26,19 @@ def check_target_scale(targets: np.ndarray) -> None:
         raise ValueError(f"y spans only {span:.3g}, and the limit is {MIN_TARGET_SPAN:g}. Rescale y.")
 
 
-def check_weight_scale(total: float, lightest: float, heaviest: float, subject: str) -> None:
-    """Refuse weights whose sums float64 cannot hold. `lightest` is the least that is not zero."""
-    if total > MAX_TOTAL_WEIGHT:
-        raise ValueError(f"{subject} sums to {total:.3g}, and the limit is {MAX_TOTAL_WEIGHT:g}. Rescale the weights.")
+def check_weighted_targets(total_weight: float, targets: np.ndarray) -> None:
+    """Refuse regression targets whose weighted variance float64 cannot hold."""
+    check_target_scale(targets)
+    span = float(np.ptp(targets, axis=0).max())
+    if span and not MIN_WEIGHTED_SQUARE <= float(total_weight) * span * span <= MAX_WEIGHTED_SQUARE:
+        raise ValueError(
+            f"sample_weight sums to {total_weight:.3g} and y spans {span:.3g}, but that sum times the square of that "
+            f"span must lie between {MIN_WEIGHTED_SQUARE:g} and {MAX_WEIGHTED_SQUARE:g}. Rescale the weights."
+        )
+
+
+def check_weight_ratio(lightest: float, heaviest: float, subject: str) -> None:
+    """Refuse weights of which some would vanish in a sum. `lightest` is the least that is not zero."""
     if heaviest / MAX_WEIGHT_RATIO > lightest:
         raise ValueError(
             f"{subject} runs from {lightest:.3g} to {heaviest:.3g}, and the limit is a ratio of 2**53. Set the "

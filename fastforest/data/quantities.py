@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 from fastforest.data.spellings import is_marker, parse_date, parse_duration, parse_number
@@ -28,15 +28,20 @@ _NUMBER = (
 )
 # A number, with what stands before it, its unit, and up to three more numbers with theirs, as in "2h 50m".
 _AMOUNT = re.compile(
-    rf"(?P<before>\D{{0,8}}?)(?P<number>{_NUMBER})(?P<unit>\D{{0,20}}?(?:(?<=[a-z])[23])?)"
-    r"(?P<rest>(?:(?<=[^\d\-.,/:_])(?<!\d )\d+(?:[.,]\d+)?\D{1,12}){0,3})"
+    rf"(?P<before>\D{{0,8}}?)(?P<number>{_NUMBER})(?P<unit>\D{{0,20}}?(?:(?<=[a-z])[23](?!\d))?)"
+    r"(?P<rest>(?:\d+(?:[.,]\d+)?\D{1,12}){0,3})"
 )
 _SIGNS = " \xa0\u202f+-−()<>~≈≤≥="
-_CODE_ENDING = re.compile(rf"[-_.@#:]{_WORD}|.*[@_]|\s*[A-Z]\w+\.? [A-Z]|(?:\s*[^\s/]+\s+){{3}}\S")
+_INNER_UNIT = re.compile(rf" ?(?:{_WORD}+[.,]?|['′°]) ?")  # between two numbers, unlike the marks in a range or a pair
+# What follows the number in a file's name, an e-mail address, a street address or a sentence.
+_CODE_ENDING = re.compile(rf"[-_.#:]{_WORD}|.*[@_]|\s*[A-Z]\w\w+\.? [A-Z]|\s*(?:\S+\s+){{3}}\S")
+_CURRENCY_IN_LETTERS = re.compile(rf"[-−(]?{_WORD}{{1,3}}\.?(?:\s[-−]?)?")  # short, and with no dash as in "SKU-123"
+_PLAIN_CODE = re.compile(rf"{_WORD}+-?\d+|.*[_@].*")
+_SUM_OF_MONEY = re.compile(rf"\d[,.]\d{{3}}\b|{_WORD}{{2}}\d+[.,]\d\d$")
 _CODE_START = re.compile(rf"{_WORD}.*\d")
 
 _CLOCK = re.compile(
-    r"(?:,? |T|^)[0-2]?\d(?::[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?|\.[0-5]\d\.[0-5]\d)"
+    r"(?:,? (?:[a-z]{1,2} )?|[T:]|^)[0-2]?\d(?:[:h][0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?|\.[0-5]\d\.[0-5]\d)"
     r"(?: ?[AaPp]\.?[Mm]\.?)?(?: ?[A-Z]{1,4}\b)?(?: ?[+-]\d\d:?(?:\d\d)?)?(?= |$)"
 )
 _DAY, _MONTH, _YEAR = r"(?:0?[1-9]|[12]\d|3[01])", r"(?:0?[1-9]|1[0-2])", r"(?:1[5-9]|2[01])\d\d"
@@ -78,12 +83,10 @@ def find_quantity(levels: Sequence[object], count_rows: Callable[[], int]) -> st
     numbers = [text for text in sample if parse_number(text) is not None]
     if len(numbers) >= needed:
         return _find_among_numbers(levels, numbers, count_rows)
-    sample = [text for text in sample if len(text) <= _LONGEST]
-    if len(times := _times(sample)) >= needed:
-        return next(filterfalse(_is_standard_time, times), None) or next(
-            filterfalse(_is_standard_time, _texts(levels)), None
-        )
-    amounts = _amounts(filterfalse(set(numbers).__contains__, sample))
+    others = [text for text in filterfalse(set(numbers).__contains__, sample) if len(text) <= _LONGEST]
+    if len(others) >= needed and len(times := _times(others)) >= needed:
+        return next(filterfalse(_is_standard_time, chain(times, _texts(levels))), None)
+    amounts = _amounts(others)
     is_quantity = amounts and len(numbers) + len(amounts) >= needed and not has_code_digits(numbers)
     return amounts[len(amounts) // 2].text if is_quantity else None
 
@@ -97,8 +100,10 @@ def _sample(levels: Sequence[object], size: int) -> list[str]:
 
 
 def _may_be_quantity(text: str) -> bool:
-    """A quick test that words and most codes fail."""
-    return len(text) <= _LONGEST and "_" not in text and "@" not in text and bool(_DIGIT.search(text))
+    """A test of one cell, which words and most codes fail."""
+    if len(text) > _LONGEST or not _DIGIT.search(text) or _PLAIN_CODE.fullmatch(text):
+        return False
+    return parse_number(text) is not None or _read_amount(text) is not None or _time_word(text) is not None
 
 
 def _find_among_numbers(levels: Sequence[object], numbers: list[str], count_rows: Callable[[], int]) -> str | None:
@@ -118,23 +123,23 @@ def _is_standard_time(text: str) -> bool:
     return parse_date(text) is not None or parse_duration(text) is not None
 
 
+def _time_word(text: str) -> str | None:
+    """None unless the text has the shape of a date or a time. Else the word that must be a month for that, or ""."""
+    date = _CLOCK.sub("", text, count=1).strip()
+    if not date or _is_standard_time(text):
+        return ""
+    if not (match := next(filter(None, (pattern.fullmatch(date) for pattern in _DATES)), None)):
+        return None
+    return (match.groupdict().get("name") or "").lower() if date == text else ""  # A time of day leaves no doubt.
+
+
 def _times(texts: list[str]) -> list[str]:
     """Those that are dates, times of day or durations."""
-    without_names: list[str] = []
-    with_names: list[str] = []
-    names = set()
-    for text in texts:
-        date = _CLOCK.sub("", text, count=1).strip()
-        if _is_standard_time(text) or not date:
-            without_names.append(text)
-        elif match := next(filter(None, (pattern.fullmatch(date) for pattern in _DATES)), None):
-            name = match.groupdict().get("name")
-            (with_names if name else without_names).append(text)
-            names.add((name or "").lower())
-    # A column of "SKU-12" has one name, and one of number plates has hundreds. A time of day leaves no doubt.
-    names.discard("")
-    has_months = 3 <= len(names) <= _MOST_DATE_WORDS and (len(names) >= 10 or all(map(_has_two_numbers, with_names)))
-    return without_names + [text for text in with_names if has_months or _CLOCK.search(text)]
+    words = {text: word for text in texts if (word := _time_word(text)) is not None}
+    n_words = len(set(words.values()) - {""})
+    # Months are a few different words. A column of "Lot 12" has one, and a column of number plates has hundreds.
+    fewest = 3 if all(_has_two_numbers(text) for text, word in words.items() if word) else 10
+    return [text for text, word in words.items() if not word or fewest <= n_words <= _MOST_DATE_WORDS]
 
 
 def _has_two_numbers(text: str) -> bool:
@@ -154,11 +159,10 @@ def _read_amount(text: str) -> _Amount | None:
     if not (match := _AMOUNT.fullmatch(text)) or _CODE_ENDING.match(match["unit"]):
         return None
     before, number = match["before"].strip(_SIGNS), match["number"]
-    if before and not _has_currency_sign(before):
-        # A currency in letters is short, and stands apart from a plain integer: "EUR 765", but not "u17" or "SKU-123".
-        is_apart = match["before"][-1].isspace() or (len(before) > 1 and not number.isdigit()) or match["separator"]
-        if not (re.fullmatch(rf"{_WORD}{{1,3}}\.?", before) and is_apart):
-            return None
+    if before and not _has_currency_sign(before) and not _CURRENCY_IN_LETTERS.fullmatch(match["before"]):
+        return None
+    if match["rest"] and not _INNER_UNIT.fullmatch(match["unit"]):
+        return None
     if (before and match["rest"]) or (match["before"] == "+" and match["separator"] == " "):
         return None  # These are postcodes, such as "SW 1A 1AA", and phone numbers.
     units = [match["unit"], *re.findall(r"[^\d.,]+", match["rest"])]
@@ -177,15 +181,20 @@ def _are_codes(amounts: list[_Amount]) -> bool:
         return False
     if has_code_digits([amount.number for amount in amounts if len(amount.units) == 1]):
         return True
+    # Letters that touch the number make a code, such as "u17" or "v1.2", unless they stand before a sum of money.
+    is_attached = any(re.match(rf"\W*{_WORD}+\.?\d", amount.text) for amount in amounts)
+    if is_attached and (len(befores) > 1 or not any(_SUM_OF_MONEY.search(amount.text) for amount in amounts)):
+        return True
     if not all(map(str.isdigit, numbers)):
         # Phone numbers and IP addresses have three or four full groups, parted by spaces or points.
         return not befores | units and all(re.fullmatch(r"\d{3}(?:[ .]\d{3}){2,3}", number) for number in numbers)
     has_one_width = len(set(map(len, numbers))) == 1
     if befores and not units:
-        # "EUR 765" has the form of a currency's code. Other words number things, if they are several, as in flights,
-        # or if the numbers have one width or are counted from the start, as in "Lot 12".
-        if all(len(before) == 3 and before.isupper() for before in befores):
+        # "EUR 765" has the form of a currency's code, and "Rs. 765" or "kr 765" that of its short name. Such a name
+        # numbers things instead if the numbers have one width, or are counted from the start.
+        if all(re.fullmatch("[A-Z]{3}", before) for before in befores):
             return len(befores) > 3
-        return len(befores) > 1 or has_one_width or min(map(int, numbers)) <= 2
+        is_short_name = len(befores) == 1 and re.fullmatch(r"\w[a-z]\.?", min(befores))
+        return not is_short_name or has_one_width or min(map(int, numbers)) <= 2
     # Letters that start with A number seats, flats and versions, and hexadecimal digits make ids.
     return "a" in map(str.lower, units) or (has_one_width and len(units) > 2 and all(map(str.isupper, units)))

@@ -9,18 +9,23 @@ from sklearn.utils import check_array
 
 from fastforest.data.cells import is_missing
 from fastforest.data.columns import find_levels
-from fastforest.data.limits import check_weight_scale
+from fastforest.data.limits import check_weight_ratio, check_weighted_targets
 from fastforest.data.series import as_array, decode_series
 
 if TYPE_CHECKING:
     from fastforest.data.targets import Targets
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    """The weights of a fit as contiguous float64, which may be the caller's own array."""
+def check_weights(sample_weight: Any, n_rows: int, targets: "Targets | None" = None) -> np.ndarray | None:
+    """The weights of a fit as contiguous float64, which may be the caller's own array.
+
+    With the `targets` of a regression, it also refuses weights that would make their variance overflow or vanish.
+    """
     weights = _read_weights(sample_weight, n_rows)
     if weights is not None:
-        check_weight_scale(weights.sum(), *weight_range(weights), "sample_weight")
+        check_weight_ratio(*weight_range(weights), "sample_weight")
+        if targets is not None and targets.classes is None:
+            check_weighted_targets(weights.sum(), targets.values)
     return weights
 
 
@@ -103,7 +108,7 @@ def class_weights(class_weight: Any, targets: "Targets", sample_weight: np.ndarr
     total = combined.sum()
     if not 0 < total < np.inf:
         raise ValueError(f"With this class_weight the rows weigh {total} in all, which must be finite and above zero.")
-    check_weight_scale(total, *weight_range(combined), "With this class_weight, the weight of the rows")
+    check_weight_ratio(*weight_range(combined), "With this class_weight, the weight of the rows")
     return weights
 
 

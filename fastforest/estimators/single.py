@@ -66,7 +66,7 @@ class SingleTree(Model):
     def _read_rows(self, schema: Schema, matrix: Matrix, y: Any, sample_weight: Any, validation: tuple) -> Rows:
         """`validation` holds `X_val`, `y_val` and `sample_weight_val`."""
         targets = self._encode_targets(y, matrix.shape[0])
-        weights = check_weights(sample_weight, matrix.shape[0])
+        weights = check_weights(sample_weight, matrix.shape[0], targets)
         if (by_class := class_weights(getattr(self, "class_weight", None), targets)) is not None:
             weights = check_weights(by_class if weights is None else weights * by_class, len(by_class))
         if all(part is None for part in validation):

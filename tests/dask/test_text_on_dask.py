@@ -78,3 +78,5 @@ def test_an_id_is_left_out_though_no_partition_has_many_rows():
 def test_weights_are_compared_across_partitions():
     with pytest.raises(ValueError, match="sample_weight.*ratio"):
         fit(pd.DataFrame({"x": range(4)}), 2, np.array([1, 1, 1e16, 1e16]))
+    with pytest.raises(ValueError, match="sample_weight sums to"):
+        fit(pd.DataFrame({"x": range(4)}), 2, np.full(4, 1e300))

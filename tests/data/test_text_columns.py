@@ -138,6 +138,11 @@ QUANTITIES = {
     "EUR 765": each(lambda n: f"EUR {n % 800 + 100}"),
     "Rs. 765": each(lambda n: f"Rs. {n}"),
     "USD7.65": each(lambda n: f"USD{n / 100:.2f}"),
+    "Rp4,752": each(lambda n: f"Rp{n % 5000:,}"),
+    "76 Sq. Ft.": each(lambda n: f"{n} Sq. Ft."),
+    "21h28": TIMES.strftime("%Hh%M"),
+    "19/Mar/2020:10:00:00 +0000": TIMES.strftime("%d/%b/%Y:%H:%M:%S +0000"),
+    "March 19, 2020 at 09:28 PM": TIMES.strftime("%B %d, %Y at %I:%M %p"),
     "765 zł": each(lambda n: f"{n} zł"),
     "765円": each(lambda n: f"{n}円"),
     "7.5M": each(lambda n: f"{n % 999 / 10}M"),
@@ -212,6 +217,10 @@ LEVELS = {
     "SKU123": each(lambda n: f"SKU{n}"),
     "Store 12": each(lambda n: f"Store {n}"),
     "Lot 12": [f"Lot {n}" for n in range(1, 300)],
+    "ID 123": each(lambda n: f"ID {n}"),
+    "intervals": each(lambda n: f"({n}, {n + 9}]"),
+    "coordinates": each(lambda n: f"({n / 1000}, -{n / 700:.3f})"),
+    "E11.9": each(lambda n: f"{letters(n, 1)}{n % 89 + 10}.{n % 997}"),
     "#123": each(lambda n: f"#{n}"),
     "flights": each(lambda n: f"{['UA', 'AA', 'DL'][n % 3]} {n % 3000}"),
     "integers that repeat": written(INTEGERS),
@@ -300,3 +309,9 @@ def test_public_tables_fit_as_they_are_and_through_csv(shared_data):
             schema, matrix = learn_schema(X[train])
             assert_array_equal(schema.encode(X[train]), matrix, err_msg=path.name)
             assert len(schema.encode(X[~train])) == np.count_nonzero(~train)
+
+
+@pytest.mark.parametrize("form", ["{} " + "x " * 24, "1," * 26 + "{}", "1a" * 26 + "{}", " " * 9000 + "{} !? " * 900])
+def test_long_and_odd_text_is_levels(form):
+    values = [form.replace("{}", str(number)) for number in range(200)]
+    assert learn_schema(pd.DataFrame({"c": values * 2}))[0].n_levels[0] == 200

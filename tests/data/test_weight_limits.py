@@ -12,13 +12,16 @@ WEIGHTS = 1.0 + np.arange(60) % 3
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-@pytest.mark.parametrize(
-    ("weights", "message"),
-    [(WEIGHTS * 1e300, "sums to 1.2e\\+302, and the limit is 1e\\+100"), ([0, 1e16, *[1] * 58], "ratio of 2\\*\\*53")],
-)
-def test_weights_past_a_limit_are_refused(kind, weights, message):
-    with pytest.raises(ValueError, match=f"sample_weight.*{message}"):
-        small(kind).fit(X > 0, X[:, 0] > 0, sample_weight=weights)
+def test_weights_too_far_apart_are_refused(kind):
+    with pytest.raises(ValueError, match=r"sample_weight runs from 1 to 1e\+16.*ratio of 2\*\*53"):
+        small(kind).fit(X > 0, X[:, 0] > 0, sample_weight=[0, 1e16, *[1] * 58])
+
+
+@pytest.mark.parametrize("kind", [ff.DecisionTreeRegressor])
+@pytest.mark.parametrize(("weight", "target"), [(1e300, 1e6), (1e-300, 1e-20)])
+def test_a_weighted_variance_past_float64_is_refused(kind, weight, target):
+    with pytest.raises(ValueError, match="sample_weight sums to.*Rescale the weights"):
+        small(kind).fit(X, X[:, 0] * target, sample_weight=WEIGHTS * weight)
 
 
 @pytest.mark.parametrize("kind", [ff.DecisionTreeClassifier, ff.RandomForestClassifier])
@@ -29,7 +32,7 @@ def test_class_weights_have_the_same_limits(kind):
 
 @pytest.mark.parametrize("kind", [ff.DecisionTreeRegressor, ff.ExtraTreesRegressor, ff.RandomForestRegressor])
 def test_the_largest_weights_and_targets_give_the_usual_figures(kind):
-    usual, y = small(kind).fit(X, X[:, 0], sample_weight=WEIGHTS), X[:, 0] * 2.0**328
+    usual, y = small(kind).fit(X, X[:, 0], sample_weight=WEIGHTS), X[:, 0] * 2.0**320
     model = small(kind).fit(X, y, sample_weight=WEIGHTS * 2.0**324)
     assert model.feature_importances_ == pytest.approx(usual.feature_importances_)
     assert model.score(-X, -y, WEIGHTS * 1e300) == pytest.approx(usual.score(-X, -X[:, 0], WEIGHTS))

@@ -92,8 +92,8 @@ def test_exported_rules_print_enough_digits(x):
     assert_array_equal(x > printed, y)
 
 
-def test_integers_that_float64_merges_are_warned_of():
-    with pytest.warns(UserWarning, match=r"Column 0 .* past 2\*\*53"):
+def test_integers_that_float64_merges_are_refused():
+    with pytest.raises(ValueError, match=r"Column 0 .* past 2\*\*53"):
         DecisionTreeClassifier().fit(column([2**53, 2**53 + 1]), [0, 1])
 
 
@@ -181,7 +181,8 @@ def many_levels():
 @pytest.mark.parametrize("case", [many_nodes, many_classes, many_columns, many_nodes_and_columns, many_levels])
 def test_indices_are_wide(case, tmp_path):
     kind, X, y = case()
-    model = unpruned(kind).fit(X, y)
+    listed = [0] if case is many_levels else None  # The column would be left out as an id.
+    model = unpruned(kind, categorical_features=listed).fit(X, y)
     fastforest.save(model, tmp_path / "model")
     for copy in (model, pickle.loads(pickle.dumps(model)), fastforest.load(tmp_path / "model")):
         assert_reproduces(copy, X, y)

@@ -128,7 +128,7 @@ def test_indices_past_the_narrow_types(n_rows, n_columns, n_classes, again):
 
 
 @pytest.mark.parametrize("name", ["model.ff", "model.csv"])
-@pytest.mark.parametrize(("scale", "weight"), [(1e99, 1e-300), (1e-99, 1e97), (1e99, 1e97)])
+@pytest.mark.parametrize(("scale", "weight"), [(1e99, 1e-300), (1e-99, 1e300), (1e99, 1e97)])
 def test_extreme_numbers(scale, weight, name, again):
     model = ff.DecisionTreeRegressor().fit((X - 5) * scale, (X[:, 0] - 5) * scale, sample_weight=weight)
     assert_same(again(model, name).predict((X - 5) * scale), model.predict((X - 5) * scale))
