@@ -36,7 +36,7 @@ _INNER_UNIT = re.compile(rf" ?(?:{_WORD}+[.,]?|['′°]) ?")  # between two numb
 # What follows the number in a file's name, an e-mail address, a street address or a sentence.
 _CODE_ENDING = re.compile(rf"[-_.#:]{_WORD}|.*[@_]|\s*[A-Z]\w\w+\.? [A-Z]|\s*(?:\S+\s+){{3}}\S")
 _CURRENCY_IN_LETTERS = re.compile(rf"[-−(]?{_WORD}{{1,3}}\.?(?:\s[-−]?)?")  # short, and with no dash as in "SKU-123"
-_PLAIN_CODE = re.compile(rf"{_WORD}+-?\d+|.*[_@].*")
+_PLAIN_CODE = re.compile(rf"{_WORD}+\d+|.*[_@].*")
 _SUM_OF_MONEY = re.compile(rf"\d[,.]\d{{3}}\b|{_WORD}{{2}}\d+[.,]\d\d$")
 _CODE_START = re.compile(rf"{_WORD}.*\d")
 
