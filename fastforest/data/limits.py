@@ -8,6 +8,9 @@ MAX_CLASSES = 1_000_000
 MAX_LEVELS = 16_000_000  # This is below 2**24, so that float32 holds every level's code.
 # Within these bounds, a weighted square of the targets neither overflows nor vanishes in float64.
 MAX_TARGET, MIN_TARGET_SPAN = 1e100, 1e-100
+# The same holds for the total weight times the square of the targets' span.
+MAX_WEIGHTED_SQUARE, MIN_WEIGHTED_SQUARE = 1e300, 1e-300
+MAX_WEIGHT_RATIO = 2.0**53  # Beyond it, adding the lighter weight to the heavier one changes nothing in float64.
 
 
 def check_limit(count: int, limit: int, subject: str, things: str) -> None:
@@ -23,8 +26,33 @@ def check_target_scale(targets: np.ndarray) -> None:
         raise ValueError(f"y spans only {span:.3g}, and the limit is {MIN_TARGET_SPAN:g}. Rescale y.")
 
 
+def check_weighted_targets(total_weight: float, targets: np.ndarray) -> None:
+    """Refuse regression targets whose weighted variance float64 cannot hold."""
+    check_target_scale(targets)
+    span = float(np.ptp(targets, axis=0).max())
+    if span and not MIN_WEIGHTED_SQUARE <= float(total_weight) * span * span <= MAX_WEIGHTED_SQUARE:
+        raise ValueError(
+            f"sample_weight sums to {total_weight:.3g} and y spans {span:.3g}, but that sum times the square of that "
+            f"span must lie between {MIN_WEIGHTED_SQUARE:g} and {MAX_WEIGHTED_SQUARE:g}. Rescale the weights."
+        )
+
+
+def check_weight_ratio(lightest: float, heaviest: float, subject: str) -> None:
+    """Refuse weights of which some would vanish in a sum. `lightest` is the least that is not zero."""
+    if heaviest / MAX_WEIGHT_RATIO > lightest:
+        raise ValueError(
+            f"{subject} runs from {lightest:.3g} to {heaviest:.3g}, and the limit is a ratio of 2**53. Set the "
+            "lightest weights to 0, or clip them."
+        )
+
+
 def check_shape(shape: tuple[int, ...], owner: str = "") -> None:
     """Refuse an X that is not a table, is empty or is too large."""
+    if shape[:1] == (0,):
+        raise ValueError(
+            f"X has no rows. Found array with 0 sample(s) (shape={shape}) while a minimum of 1 is required"
+            f"{' by ' + owner if owner else ''}."
+        )
     if len(shape) > 2:
         raise ValueError(f"Found array with dim {len(shape)}, while X must have 2 dimensions: rows and columns.")
     if len(shape) < 2:
@@ -35,7 +63,7 @@ def check_shape(shape: tuple[int, ...], owner: str = "") -> None:
         )
     if 0 in shape:
         raise ValueError(
-            f"Found array with 0 {'feature' if shape[0] else 'sample'}(s) (shape={shape}) while a minimum of 1 is "
+            f"Found array with 0 feature(s) (shape={shape}) while a minimum of 1 is "
             f"required{' by ' + owner if owner else ''}."
         )
     check_limit(shape[0], MAX_ROWS, "X", "rows")
