@@ -73,7 +73,7 @@ def count_features(max_features: Any, n_features: int) -> int:
     if max_features is None:
         return n_features
     if isinstance(max_features, str):
-        return max(int(math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)), 1)
+        return max(math.isqrt(n_features) if max_features == "sqrt" else int(n_features).bit_length() - 1, 1)
     return int(max_features) if isinstance(max_features, Integral) else max(int(max_features * n_features), 1)
 
 

@@ -3,17 +3,16 @@
 Only `node_values` makes a table of nodes by classes, since with thousands of classes that dwarfs the tree.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
 from fastforest.jit.decorators import frozen, helper, lean_kernel
 from fastforest.tree.compact import CLASS_MEASURES, Compact, leaf_nodes
+from fastforest.tree.elementary import log2, x_log2_x
 from fastforest.tree.structure import subtree_order
 
-_FEW_CLASSES = 32  # Up to here a dense table is small, and its impurities match those of stored models to the bit.
+_FEW_CLASSES = 32  # Up to here a dense table is small, and it gives stored models their Gini impurities to the bit.
 _NO_NODES = np.empty(0, bool)
 
 
@@ -69,8 +68,17 @@ def node_impurities(compact: Compact, weight: np.ndarray, n_classes: int) -> np.
         return pool_classes(compact, weight, n_classes).impurity
     shares = node_values(compact, weight, n_classes)[:, 0]
     if compact.measure == "gini":
-        return np.maximum(np.einsum("ij,ij->i", shares, 1 - shares), 0)
-    return np.maximum(entr(shares).sum(axis=1) / np.log(2), 0)
+        return np.maximum(_sum_rows(shares * (1 - shares)), 0)
+    return np.maximum(0.0 - x_log2_x(shares).sum(axis=1), 0)
+
+
+def _sum_rows(terms: np.ndarray) -> np.ndarray:
+    """The sum of each row, in one order on every processor: two columns at a time, and each whole eight backwards."""
+    sums, n_whole = np.zeros((len(terms), 2)), terms.shape[1] // 8 * 8
+    for column in range(0, terms.shape[1], 2):
+        pair = terms[:, column ^ 6 if column < n_whole else column :][:, :2]
+        sums[:, : pair.shape[1]] += pair
+    return sums[:, 0] + sums[:, 1]
 
 
 def class_shares(compact: Compact, weight: np.ndarray, n_classes: int, node: int) -> np.ndarray:
@@ -190,7 +198,7 @@ def _pool_classes(
         for entry in range(first, stack.start[n_runs]):
             share = stack.value[entry] / weight[node]
             if share > 0:
-                impurity += share * (1 - share) if is_gini else -share * math.log2(share)
+                impurity += share * (1 - share) if is_gini else -share * log2(share)
             if share > highest or (share == highest and stack.column[entry] < stack.column[best]):
                 best, highest = np.int64(entry), share
         pooled.impurity[node], pooled.winner[node] = max(impurity, 0.0), stack.column[best]

@@ -13,12 +13,10 @@ the divergence is
 Where O is near E, k is 0 and nothing cancels. So the result is good to about 14 digits, however small the gain is.
 """
 
-import math
-
 from fastforest.jit.decorators import helper
-from fastforest.jit.lanes import Lanes, maximum, multiply_add, scale_near
+from fastforest.jit.lanes import Lanes, maximum, scale_near
+from fastforest.tree.elementary import LOG_2
 
-_LOG_2 = math.log(2)
 _TINY = 1e-150  # The floors keep the exponents in range. Below them a sum counts as zero to within rounding.
 _LEAST_RATIO = 2.0**-60
 
@@ -35,11 +33,12 @@ def divergence(expected: Lanes, excess: Lanes) -> Lanes:
     s = gap / (observed + near)
     z = s * s
     z2 = z * z
-    # The terms are grouped, so that their multiplications need not wait for each other.
-    first = multiply_add(multiply_add(z, 2 / 9, 2 / 7), z2, multiply_add(z, 2 / 5, 2 / 3))
-    later = multiply_add(multiply_add(z2, 2 / 19, multiply_add(z, 2 / 17, 2 / 15)), z2, multiply_add(z, 2 / 13, 2 / 11))
-    logarithm = multiply_add(s * z, multiply_add(later, z2 * z2, first), doublings * _LOG_2)
-    return multiply_add(observed, logarithm, multiply_add(s, gap, 0.0 - step))
+    # The terms are grouped, so that their multiplications need not wait for each other. None is fused with
+    # its addition, since only some processors can do that, and the others would round differently.
+    first = (z * (2 / 9) + 2 / 7) * z2 + (z * (2 / 5) + 2 / 3)
+    later = (z2 * (2 / 19) + (z * (2 / 17) + 2 / 15)) * z2 + (z * (2 / 13) + 2 / 11)
+    logarithm = s * z * (later * (z2 * z2) + first) + doublings * LOG_2
+    return observed * logarithm + (s * gap - step)
 
 
 @helper

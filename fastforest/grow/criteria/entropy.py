@@ -1,13 +1,12 @@
 """Entropy, in bits, for any weights."""
 
-import math
-
 from fastforest.grow.criteria.class_sums import ClassSums
 from fastforest.grow.criteria.divergence import cut_divergence, most_divergence
 from fastforest.grow.node import ROUNDING, Node
 from fastforest.grow.search.histogram import Bucket
 from fastforest.jit.lanes import Lanes, floats, maximum
 from fastforest.jit.pointers import Pointer
+from fastforest.tree.elementary import LOG_2, log2
 
 
 class Entropy(ClassSums):
@@ -15,13 +14,13 @@ class Entropy(ClassSums):
     ROWS_PER_BUCKET = 8
 
     def scale(self, node: Node) -> float:
-        return 1 / math.log(2.0)
+        return 1 / LOG_2
 
     def impurity(self, totals: Pointer, n_classes: int, weight: float) -> float:
         impurity = 0.0
         for label in range(n_classes):
             share = totals[label] / weight
-            impurity -= share * math.log2(share) if share > 0 else 0.0
+            impurity -= share * log2(share) if share > 0 else 0.0
         return impurity
 
     def score(self, node: Node, sums: Pointer, left_weights: Lanes) -> Lanes:

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import entr, ndtri
+from scipy.special import ndtri
 
 from fastforest.data.schema import Schema
 from fastforest.data.targets import Targets
@@ -13,6 +13,7 @@ from fastforest.grow.quinlan.prune import Pessimism, mark_reachable, prune_on
 from fastforest.grow.quinlan.search import Rules, new_scratch
 from fastforest.grow.search.sorting import DIGIT_BITS
 from fastforest.jit.decorators import frozen
+from fastforest.tree.elementary import x_log2_x
 from fastforest.tree.fields import LEAF, NO_FEATURE
 from fastforest.tree.pruning import drop_idle_splits
 from fastforest.tree.tree import Tree
@@ -83,7 +84,8 @@ class QuinlanGrower:
         for name in ("feature", "threshold", "left", "right"):
             getattr(draft, name)[:] = getattr(tree, name)
         descent, path = self._start(draft)
-        pessimism = Pessimism(confidence, -float(ndtri(confidence)), raises_subtrees)
+        # The last digits of the normal quantile depend on the processor, so they are rounded away.
+        pessimism = Pessimism(confidence, -round(float(ndtri(confidence)), 9), raises_subtrees)
         depth, trial_weights = 0, np.empty(self.table.n_classes)
         while depth >= 0:
             descent = self._with_room(descent, path[depth]["free"])
@@ -152,7 +154,7 @@ class QuinlanGrower:
         source = np.where(weight > 0, np.arange(len(weight)), parent)  # An empty branch predicts as its parent.
         shares = class_weights[source] / weight[source, None]
         impurity = np.zeros(len(weight))
-        impurity[weight > 0] = entr(shares[weight > 0]).sum(axis=1) / math.log(2)
+        impurity[weight > 0] = -x_log2_x(shares[weight > 0]).sum(axis=1)
         return Tree(
             n_levels=n_levels,
             n_classes=[n_classes],

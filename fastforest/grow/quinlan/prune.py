@@ -19,6 +19,7 @@ from fastforest.grow.quinlan.parcels import (
 from fastforest.grow.quinlan.search import NEARLY
 from fastforest.jit.decorators import helper, lean_kernel
 from fastforest.jit.pointers import Pointer, ahead, bare
+from fastforest.tree.elementary import LOG_2, expm1, log2
 
 MARGIN = 0.1  # the simpler tree wins unless it is expected to make this many more errors
 
@@ -48,7 +49,7 @@ def _expected_errors(pessimism: Pessimism, weight: float, class_weights: Pointer
     if errors >= 1:
         return _normal_bound(pessimism, weight, errors)
     # With no error the binomial bound is exact. From there to one error, it is interpolated.
-    for_none = -weight * math.expm1(math.log(pessimism.confidence) / weight)
+    for_none = -weight * expm1(log2(pessimism.confidence) * LOG_2 / weight)
     return for_none + errors * (max(_normal_bound(pessimism, weight, 1.0), 1.0) - for_none)
 
 

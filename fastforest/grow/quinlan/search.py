@@ -9,6 +9,7 @@ from fastforest.grow.quinlan.parcels import Descent, Visit
 from fastforest.grow.search.sorting import POSITION, sort_words
 from fastforest.jit.decorators import helper
 from fastforest.jit.pointers import Pointer, ahead
+from fastforest.tree.elementary import log2, x_log2_x
 
 TIE = 1e-10  # gains closer than this differ by rounding only, and the first column or the lowest cut wins
 NEARLY = 1 - 1e-9  # fractions that add up to a limit may round below it
@@ -16,7 +17,6 @@ LARGE_SIDE = 25.0  # release 8 never asks for more weight than this on a side of
 NEAR_AVERAGE = 1e-3  # and it lets a gain fall this far short of the average
 NO_SPLIT = -1.0
 LOG_TABLE = 1 << 12
-_WHOLE_BITS = np.arange(LOG_TABLE) * np.log2(np.arange(LOG_TABLE).clip(1))
 
 
 class Rules(NamedTuple):
@@ -88,7 +88,7 @@ def new_scratch(n_rows: int, n_features: int, n_classes: int) -> Scratch:
         labels=labels,
         histogram=np.empty(2 * n_rows),
         cells=Cells(cell_codes, cell_labels, np.empty(n_rows + 1)),
-        whole_bits=_WHOLE_BITS,
+        whole_bits=x_log2_x(np.arange(LOG_TABLE)),
     )
 
 
@@ -97,7 +97,7 @@ def _bits(scratch: Scratch, weight: float) -> float:
     """w log w. A group's weight times its entropy is this for the whole, less this for each of its parts."""
     if 0 <= weight < LOG_TABLE and int(weight) == weight:
         return scratch.whole_bits[int(weight)]
-    return weight * math.log2(weight) if weight > 0 else 0.0
+    return weight * log2(weight) if weight > 0 else 0.0
 
 
 @helper
@@ -224,7 +224,7 @@ def _score_cuts(rules: Rules, scratch: Scratch, feature: int, known: Known, valu
         return
     saved_bits = _bits(scratch, known.weight) - known.class_bits - best_bits
     if rules.cut_penalty:
-        saved_bits -= math.log2(float(n_cuts))  # what it takes to say which cut was chosen
+        saved_bits -= log2(float(n_cuts))  # what it takes to say which cut was chosen
         if saved_bits <= tie:
             return
     _note_split(scratch, feature, known, saved_bits, best_branch_bits)

@@ -1,12 +1,11 @@
 """Draws features in proportion to their weights, without replacement."""
 
-import math
-
 import numpy as np
 
 from fastforest.grow.search.sorting import Column, sort_column
 from fastforest.jit.random import uniform
 from fastforest.jit.records import Floats, Int32s, Record, UInt64s, virtual
+from fastforest.tree.elementary import log2
 
 _TINY = 1e-300  # This keeps a logarithm finite.
 
@@ -56,8 +55,8 @@ class Urn(Record):
         """Put some features in an order in which they might be drawn: by exponential waits at their weights' rates."""
         log_waits, positions = self.waiting.values, self.waiting.positions
         for i in range(count):
-            wait = _TINY - math.log(1 - uniform(random))
-            log_waits[i], positions[i] = math.log(wait) - math.log(self.weights[features[i]] + _TINY), features[i]
+            wait = _TINY - log2(1 - uniform(random))
+            log_waits[i], positions[i] = log2(wait) - log2(self.weights[features[i]] + _TINY), features[i]
         sort_column(log_waits, positions, count)
         for i in range(count):
             features[i] = positions[i]

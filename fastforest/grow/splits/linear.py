@@ -8,6 +8,7 @@ from fastforest.grow.search.block import Block
 from fastforest.jit.decorators import helper, wide_helper
 from fastforest.jit.pointers import Pointer, ahead, is_raised, value_at
 from fastforest.jit.records import Floats, Record, aligned_zeros
+from fastforest.tree.elementary import expm1
 
 MAX_TERMS = 32
 ROWS_PER_TERM = 5  # With fewer rows, some direction would part any labels.
@@ -117,7 +118,7 @@ def _newton_step(fit: LinearFit, node: Node, size: int, is_logistic: bool, cance
         values, weight, fitted = ahead(fit.design, i * size), node.weights[i] / node.weight * node.n, 0.0
         for row in range(size):
             fitted += coefficients[row] * values[row]
-        fitted = 1 / (1 + np.exp(-fitted)) if is_logistic else fitted
+        fitted = 1 / (2 + expm1(-fitted)) if is_logistic else fitted
         curvature = weight * max(fitted * (1 - fitted), 1e-3) if is_logistic else weight
         for row in range(size):
             step[row] += weight * (fit.response[i] - fitted) * values[row]
