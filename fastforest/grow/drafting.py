@@ -4,13 +4,11 @@ import math
 
 import numpy as np
 
+from fastforest.grow.growing_tree import MIDPOINT_LAG, Draft
 from fastforest.grow.matrix import Matrix, between
-from fastforest.grow.node import Draft
 from fastforest.grow.workspace import Workspace
 from fastforest.jit.decorators import helper
 from fastforest.jit.pointers import ahead, value_at
-
-MIDPOINT_LAG = 4  # A midpoint takes two reads far into X, so it is set this many splits later, when they have arrived.
 
 
 @helper

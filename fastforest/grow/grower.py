@@ -9,11 +9,11 @@ import numpy as np
 from fastforest.data.training import Training
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.base import Problem
-from fastforest.grow.drafting import MIDPOINT_LAG
 from fastforest.grow.frontier import Frontier
+from fastforest.grow.growing_tree import Draft
 from fastforest.grow.loop import CANCELLED, GROWN, NEEDS_FACTORS, PAUSED, SHELF_FULL, grow_seeds
 from fastforest.grow.matrix import Matrix
-from fastforest.grow.node import Draft, Limits, Node
+from fastforest.grow.node import Limits, Node
 from fastforest.grow.recipe import Recipe
 from fastforest.grow.shelf import MOST_TREES, Shelf
 from fastforest.grow.splitters import new_splitter
@@ -23,7 +23,6 @@ from fastforest.jit.lanes import LANES
 from fastforest.jit.records import aligned_zeros
 from fastforest.tree.bundle import Bundled
 from fastforest.tree.compact import Compact
-from fastforest.tree.fields import Leaves
 from fastforest.tree.pruning import cost_complexity_prune
 from fastforest.tree.tree import Tree
 
@@ -90,9 +89,10 @@ class Grower:
         """A grown tree, after pruning. Under `max_leaves` it must be the last one."""
         tree = Tree._from_compact(grown, self.training.n_levels, self.training.n_classes)
         if self.exponent:
-            self._unscale(tree._two_way().leaves)
+            for weights in tree.leaf_model.weight_arrays(tree._two_way().leaves):
+                np.ldexp(weights, self.exponent, out=weights)
         if self.recipe.max_leaves and tree.node_count > 1:
-            tree = tree._collapse(self.work.frontier.gains[np.maximum(tree._two_way().child, 0) >> 1] >= 0)
+            tree = tree.collapse(self.work.frontier.gains[np.maximum(tree._two_way().child, 0) >> 1] >= 0)
         return cost_complexity_prune(tree, self.recipe.ccp_alpha)
 
     def _enlarge(self) -> None:
@@ -111,10 +111,6 @@ class Grower:
             totals = np.bincount(codes, counts)
             factors = factors * (totals.sum() / (np.count_nonzero(totals) * np.maximum(totals, 1))).take(codes)
         return np.asarray(factors)
-
-    def _unscale(self, leaves: Leaves) -> None:
-        for weights in [leaves.weight, leaves.value] if len(leaves.start) else [leaves.weight]:
-            np.ldexp(weights, self.exponent, out=weights)
 
 
 def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: np.ndarray) -> Workspace:
@@ -138,7 +134,7 @@ def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: n
         n_nodes=2 * n_leaves,
         is_constrained=is_constrained,
     )
-    criterion, draft = CRITERIA[recipe.criterion].variant_for(problem)(problem), _new_draft(n_rows, n_leaves)
+    criterion, draft = CRITERIA[recipe.criterion].variant_for(problem)(problem), Draft(n_rows, n_leaves)
     matrix = Matrix(training.matrix.data[:, None] if training.is_sparse else training.matrix)
     splitter = new_splitter(training, recipe, problem, criterion, limits, matrix)
     for kind in splitter.kinds:
@@ -175,19 +171,3 @@ def _are_all_cuts_equal(training: Training, recipe: Recipe) -> bool:
     is_plain = not (training.is_sparse or training.n_levels.any() or recipe.oblique or recipe.is_random)
     is_limited = recipe.min_leaf_share or recipe.min_impurity_decrease or recipe.max_leaves
     return is_plain and not is_limited and recipe.min_leaf_rows == 1 and recipe.min_split_rows <= 2
-
-
-def _new_draft(n_rows: int, n_leaves: int) -> Draft:
-    return Draft(
-        child=aligned_zeros(2 * n_leaves, np.int32),
-        feature=aligned_zeros(n_leaves, np.int32),
-        threshold=aligned_zeros(n_leaves),
-        missing_left=aligned_zeros(n_leaves, np.uint8),
-        neighbours=aligned_zeros(2 * MIDPOINT_LAG, np.int32),
-        n_samples=aligned_zeros(n_leaves, np.int32),
-        weight=aligned_zeros(n_leaves),
-        impurity=aligned_zeros(n_leaves),
-        start=aligned_zeros(n_leaves + 1, np.int32),
-        column=aligned_zeros(n_rows, np.int32),
-        value=aligned_zeros(n_rows),
-    )

@@ -1,6 +1,6 @@
 """What the stages of the grower hand each other: the node at hand, the limits on it, and its best split."""
 
-from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record, UInt64s
+from fastforest.jit.records import Bytes, Floats, Int32s, Record, UInt64s
 
 HIGHEST_KEY = 2**31 - 1
 LEFT, RIGHT = 1, 2  # the keys of the two sides of a random cut
@@ -64,35 +64,3 @@ class Split(Record):
     above_row: int
     below_key: int
     above_key: int
-
-
-class Draft(Record):
-    """A growing tree, with room for the largest that it can become. `tree.compact.Compact` explains the arrays."""
-
-    child: Int32s
-    n_splits: int
-    feature: Int32s
-    threshold: Floats
-    missing_left: Bytes
-    neighbours: Int32s  # the rows on either side of the last few cuts, until their thresholds are set
-
-    level_start: Int64s
-    level_position: Int32s
-    n_positions: int
-    most_positions: int  # Past this, one more split might not fit.
-    oblique_start: Int64s
-    oblique_feature: Int32s
-    oblique_weight: Floats
-    n_terms: int
-    most_terms: int
-
-    n_leaves: int
-    n_samples: Int32s
-    weight: Floats
-    impurity: Floats
-    start: Int32s
-    column: Int32s
-    value: Floats
-
-    def has_room(self) -> bool:
-        return (self.n_positions <= self.most_positions) & (self.n_terms <= self.most_terms)

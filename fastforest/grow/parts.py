@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.tree.compact import NO_TESTS, Compact
-from fastforest.tree.fields import Leaves, Tests
+from fastforest.tree.compact import Compact
+from fastforest.tree.fields import COMPACT_FIELDS, Arrays, Per
 
 
 @dataclass(eq=False)
@@ -46,7 +46,10 @@ def join_parts(parts: list[Part], n_levels: np.ndarray) -> Compact:
         part.grown.child + (part.grown.child >= 0) * np.int32(shifts[part] + start) - start
         for part, start in zip(parts, leaf_starts, strict=True)
     ]
-    joined = first._replace(child=by_node(children), tests=_join_tests(parts, n_levels), leaves=_join_leaves(parts))
+    arrays = {name: _join_array(parts, name) for name in COMPACT_FIELDS if name != "child"}
+    if len(arrays["level_position"]):
+        arrays |= _join_level_orders(parts, arrays["level_position"], n_levels)
+    joined = Compact.from_arrays(arrays | {"child": by_node(children)}, first.measure)
     if first.measure != "stored":
         return joined
     values, impurities = [part.grown.value for part in parts], [part.grown.impurity for part in parts]
@@ -57,40 +60,29 @@ def _starts(sizes: list[int]) -> list[int]:
     return np.cumsum([0, *sizes[:-1]]).tolist()
 
 
-def _join_edges(edges: list[np.ndarray]) -> np.ndarray:
-    """Each array holds the starts of some runs, from 0, and then the end of the last."""
-    starts = _starts([each[-1] for each in edges])
-    return np.concatenate([edges[0][:1], *(each[1:] + start for each, start in zip(edges, starts, strict=True))])
+def _join_array(parts: list[Part], name: str) -> np.ndarray:
+    """One of the arrays that are not by node, for the whole tree."""
+    if not any(len(part.grown.arrays()[name]) for part in parts):
+        return parts[0].grown.arrays()[name]
+    arrays = [_own_array(part, name) for part in parts]
+    if not COMPACT_FIELDS[name].is_offsets:
+        return np.concatenate(arrays)
+    starts = _starts([offsets[-1] for offsets in arrays])
+    return np.concatenate([arrays[0][:1], *(each[1:] + start for each, start in zip(arrays, starts, strict=True))])
 
 
-def _join_leaves(parts: list[Part]) -> Leaves:
-    each = Leaves(*zip(*(part.grown.leaves for part in parts), strict=True))
-    joined = Leaves(*map(np.concatenate, each))
-    return joined._replace(start=_join_edges(each.start)) if len(joined.start) else joined
+def _own_array(part: Part, name: str) -> np.ndarray:
+    """A part's array without its unused splits. If the part has no split of the array's kind, it is filled in."""
+    array, layout = part.grown.arrays()[name], COMPACT_FIELDS[name]
+    if layout.per is not Per.SPLIT:
+        return array
+    if not len(array):
+        length = len(part.grown.tests.feature) + layout.is_offsets
+        array = np.full(length, 0 if layout.is_offsets else -1, layout.dtype)
+    return array[part.n_unused :]
 
 
-def _join_tests(parts: list[Part], n_levels: np.ndarray) -> Tests:
-    def joined(name: str, *, is_by_split: bool) -> np.ndarray:
-        return np.concatenate([getattr(part.grown.tests, name)[part.n_unused * is_by_split :] for part in parts])
-
-    names = "feature", "threshold", "missing_left"
-    tests = NO_TESTS._replace(**{name: joined(name, is_by_split=True) for name in names})
-    if len(positions := joined("level_position", is_by_split=False)):
-        tests = _with_orders(tests, parts, positions, n_levels)
-    if len(weights := joined("oblique_weight", is_by_split=False)):
-        edges = [_by_split(part, "oblique_start", 0, n_more=1) for part in parts]
-        features = joined("oblique_feature", is_by_split=False)
-        tests = tests._replace(oblique_start=_join_edges(edges), oblique_feature=features, oblique_weight=weights)
-    return tests
-
-
-def _by_split(part: Part, name: str, absent: int, n_more: int = 0) -> np.ndarray:
-    """An array of one kind of split, which a part that has no such split leaves empty."""
-    array, n_splits = getattr(part.grown.tests, name), len(part.grown.tests.feature)
-    return (array if len(array) else np.full(n_splits + n_more, absent))[part.n_unused :]
-
-
-def _with_orders(tests: Tests, parts: list[Part], positions: np.ndarray, n_levels: np.ndarray) -> Tests:
+def _join_level_orders(parts: list[Part], positions: np.ndarray, n_levels: np.ndarray) -> Arrays:
     """Several parts may have recorded the tree's order of a column. As in one draft, only the first record stays."""
     first_records, is_kept = np.full(len(n_levels), -1), np.ones(len(positions), bool)
     offsets, all_starts = _starts([len(part.grown.tests.level_position) for part in parts]), []
@@ -99,8 +91,8 @@ def _with_orders(tests: Tests, parts: list[Part], positions: np.ndarray, n_level
         for feature in np.flatnonzero((orders >= 0) & (first_records >= 0)):
             is_kept[offset + orders[feature] :][: n_levels[feature]] = False
         first_records = np.where((orders >= 0) & (first_records < 0), offset + orders, first_records)
-        starts, features = _by_split(part, "level_start", -1), part.grown.tests.feature[part.n_unused :]
+        starts, features = _own_array(part, "level_start"), part.grown.tests.feature[part.n_unused :]
         moved = np.where(starts == orders[features], first_records[features], offset + starts)
         all_starts.append(np.where(starts < 0, -1, moved))
     new_places = np.append(np.cumsum(is_kept) - 1, -1)
-    return tests._replace(level_start=new_places[np.concatenate(all_starts)], level_position=positions[is_kept])
+    return {"level_start": new_places[np.concatenate(all_starts)], "level_position": positions[is_kept]}

@@ -3,14 +3,20 @@
 import numpy as np
 
 from fastforest.grow.criteria.base import Criterion
-from fastforest.grow.node import Draft
+from fastforest.grow.growing_tree import Draft
 from fastforest.jit.decorators import address_of
 from fastforest.jit.pointers import ahead, copy_bytes
 from fastforest.jit.records import Bytes, Int64s, Record
 from fastforest.tree.bundle import EMPTY_ARRAYS, Bundle, Bundled
-from fastforest.tree.fields import Leaves, Tests
+from fastforest.tree.fields import COMPACT_FIELDS, Per
 
-_IN_DRAFT = ("child", *Tests._fields, *Leaves._fields)
+# `put` counts the members of `Per`, and then the stored values and the stored impurities. For each array, a row here
+# says which count is its length, what is added to that, and which count must not be 0 for the array to exist.
+_LENGTH_RULES = np.array(
+    [(field.per, field.is_offsets, field.only_with or field.per) for field in COMPACT_FIELDS.values()]
+    + [(count, 0, count) for count in (len(Per), len(Per) + 1)],
+    np.int64,
+).ravel()
 _ITEM_BYTES = np.array([array.itemsize for array in EMPTY_ARRAYS], np.int64)
 N_ARRAYS = len(EMPTY_ARRAYS)
 _LEAF_BYTES = 48  # This is about what a leaf and its split take, for a first guess at a tree's size.
@@ -26,6 +32,7 @@ class Shelf(Record):
     criterion: Criterion
     sources: Int64s  # the address of each array in the draft
     item_bytes: Int64s
+    length_rules: Int64s
     values_per_node: int
     room: Bytes
     n_bytes: int  # of `room`
@@ -41,8 +48,9 @@ class Shelf(Record):
             draft=draft,
             criterion=criterion,
             item_bytes=_ITEM_BYTES,
+            length_rules=_LENGTH_RULES,
             values_per_node=criterion.n_outputs * criterion.width,
-            n_wanted=min(_LEAF_BYTES * len(draft.weight), _MOST_BYTES),
+            n_wanted=min(_LEAF_BYTES * draft.capacity[Per.LEAF], _MOST_BYTES),
             most_trees=most_trees,
             seeds=np.empty(most_trees, np.int64),
             spans=np.empty((most_trees, 2, N_ARRAYS), np.int64),
@@ -51,9 +59,9 @@ class Shelf(Record):
 
     def find_sources(self) -> None:
         """Call this again whenever the draft gets a larger array."""
-        arrays = [getattr(self.draft, name) for name in _IN_DRAFT]
+        arrays = [self.draft.arrays.get(name) for name in COMPACT_FIELDS]
         arrays += [self.criterion.node_values, self.criterion.node_impurities]
-        self.sources = np.array([address_of(array) if isinstance(array, np.ndarray) else 0 for array in arrays])
+        self.sources = np.array([0 if array is None else address_of(array) for array in arrays])
 
     def make_room(self, n_trees: int) -> None:
         """Start a new piece of memory, for up to so many trees like the last."""
@@ -64,26 +72,23 @@ class Shelf(Record):
     def put(self, seed: int) -> bool:
         """Copy the draft's tree, if it fits."""
         draft, criterion, spans = self.draft, self.criterion, ahead(self.spans, 2 * N_ARRAYS * self.n_trees)
-        n_splits, n_leaves, n_terms, n_nodes = draft.n_splits, draft.n_leaves, draft.n_terms, 2 * draft.n_splits + 1
+        n_nodes, n_leaves = 2 * draft.n_splits + 1, draft.n_leaves
         n_stored = n_nodes * criterion.stores_nodes
-        n_numbers = 0 if criterion.stores_nodes | criterion.has_classes else n_leaves
-        has_entries = criterion.has_classes & (not criterion.stores_nodes)
-        n_entries = draft.start[n_leaves] * has_entries
-        lengths = (
-            (n_nodes, n_splits, n_splits, n_splits, n_splits * (draft.n_positions > 0), draft.n_positions)
-            + ((n_splits + 1) * (n_terms > 0), n_terms, n_terms)
-            + (n_leaves, n_leaves, n_numbers, (n_leaves + 1) * has_entries, n_entries, n_entries + n_numbers)
-            + (n_stored * self.values_per_node, n_stored)
-        )
+        n_means = 0 if criterion.stores_nodes | criterion.has_classes else n_leaves
+        n_entries = draft.start[n_leaves] * (criterion.has_classes & (not criterion.stores_nodes))
+        counts = (n_nodes, draft.n_splits, n_leaves, draft.n_positions, draft.n_terms)
+        all_counts = counts + (n_means, n_entries, n_means + n_entries, n_stored * self.values_per_node, n_stored)
         end = self.n_used
         for array in range(N_ARRAYS):
-            spans[array], spans[N_ARRAYS + array] = end, lengths[array]
-            end += lengths[array] * self.item_bytes[array] + 7 & -8
+            rule = ahead(self.length_rules, 3 * array)
+            length = (all_counts[rule[0]] + rule[1]) * (all_counts[rule[2]] > 0)
+            spans[array], spans[N_ARRAYS + array] = end, length
+            end += length * self.item_bytes[array] + 7 & -8  # Each array starts at a multiple of 8 bytes.
         self.n_wanted = end - self.n_used
         if end > self.n_bytes:
             return False
         for array in range(N_ARRAYS):
-            copy_bytes(self.sources[array], self.room, spans[array], lengths[array] * self.item_bytes[array])
+            copy_bytes(self.sources[array], self.room, spans[array], spans[N_ARRAYS + array] * self.item_bytes[array])
         self.seeds[self.n_trees], self.n_used, self.n_trees = seed, end, self.n_trees + 1
         return True
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastforest.grow.criteria.base import Criterion
 from fastforest.grow.frontier import Frontier
+from fastforest.grow.growing_tree import Draft
 from fastforest.grow.matrix import Matrix
-from fastforest.grow.node import Draft, Limits, Node
+from fastforest.grow.node import Limits, Node
 from fastforest.grow.samplers import Sampler
 from fastforest.grow.search.features import Splitter
 from fastforest.grow.shelf import Shelf

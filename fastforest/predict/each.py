@@ -6,7 +6,6 @@ from fastforest.data.schema import Matrix
 from fastforest.jit.threads import map_threads, row_blocks
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import by_rows
-from fastforest.tree.compact import Compact
 
 _BLOCK_ROWS = 1 << 13
 
@@ -20,18 +19,10 @@ def predict_each(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.n
 
     def answer(rows: slice) -> None:
         ends = np.ascontiguousarray(ensemble.ends(matrix[rows], 1).T)
-        choices = np.stack([_choices_at(*pair, classes is not None) for pair in zip(compacts, ends, strict=True)])
+        each = zip(ensemble.trees, compacts, ends, strict=True)
+        choices = np.stack([tree.leaf_model.predictions_at_leaves(compact, nodes) for tree, compact, nodes in each])
         for output, own in enumerate(choices.T):
             answers[rows, :, output] = own if classes is None else classes[output][own]
 
     map_threads(answer, row_blocks(len(answers), n_jobs, least=1024, most=_BLOCK_ROWS), n_jobs)
     return answers[:, :, 0] if ensemble.n_outputs == 1 else answers
-
-
-def _choices_at(compact: Compact, nodes: np.ndarray, is_classifier: bool) -> np.ndarray:
-    """What the leaves at these nodes predict, as (nodes, outputs): numbers, or the codes of classes."""
-    if compact.measure == "stored":
-        values = compact.value[nodes]
-        return values.argmax(axis=2) if is_classifier else values[:, :, 0]
-    leaves, reached = compact.leaves, ~compact.child.take(nodes)
-    return (leaves.column.take(leaves.start.take(reached)) if is_classifier else leaves.value.take(reached))[:, None]

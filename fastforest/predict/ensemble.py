@@ -12,6 +12,7 @@ from fastforest.predict.forest_table import ForestTable, InfiniteInput, Masks
 from fastforest.predict.intervals import are_stretches
 from fastforest.predict.walk import LEAVES, MEANS, SHARES
 from fastforest.tree.fractions import predict_by_fractions
+from fastforest.tree.route import ends_by_node
 from fastforest.tree.tree import Tree
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -123,7 +124,8 @@ class Ensemble:
         if self.packed is not None:
             return self.sums(matrix, LEAVES, n_jobs).astype(np.intp)
         self.schema.refuse_infinity(matrix)
-        return self.trees[0]._ends(matrix)[:, None]
+        (tree,) = self.trees
+        return ends_by_node(tree._nodes(), matrix, tree.max_depth)[:, None]
 
     def by_output(self, table: np.ndarray) -> Any:
         """A (rows, `width`) table of classes as users get it: with several outputs, a list of tables."""

@@ -28,13 +28,13 @@ from fastforest.jit.pointers import Pointer, ahead, bare, choose, pointer_at
 from fastforest.predict.keys import LOWEST_KEY, TOP_KEY, ZERO_KEY, key_above
 from fastforest.tree.bundle import Bundle
 from fastforest.tree.compact import Compact, leaf_nodes
-from fastforest.tree.fields import LEAF_TYPES, TEST_TYPES, Leaves, Tests
+from fastforest.tree.fields import COMPACT_FIELDS, LEAF_TYPES, TEST_TYPES, Leaves, Tests
 from fastforest.tree.tree import Tree
 
 # A forest is a table with one row for each tree, so that no tree is ever copied. A row holds the addresses of its
 # arrays, with 0 for an empty one, and then a few numbers.
 _NUMBERS = ("n_nodes", "n_positions", "position_bits", "last_entry", "is_pure", "first_steps", "depth")
-_ARRAYS = ("child", *Tests._fields, *Leaves._fields)
+_ARRAYS = tuple(COMPACT_FIELDS)
 _COLUMNS = ("words", "tables", *_ARRAYS, *_NUMBERS)
 _Lengths = namedtuple("_Lengths", _ARRAYS)  # type: ignore[misc]
 ROW_LENGTH = len(_COLUMNS)
@@ -61,9 +61,9 @@ class PackedTree(NamedTuple):
 
 def prepare(tree: Tree) -> PackedTree:
     """The packed form of a CART tree. It is made once, and then kept with the tree."""
-    if tree._packed is None:
+    if tree.packed is None:
         pack_trees([tree])
-    return tree._packed
+    return tree.packed
 
 
 def walked_form(tree: Tree) -> Compact:
@@ -85,10 +85,10 @@ def pack_trees(trees: Sequence[Tree]) -> None:
             tables = tables[: row[LAST_ENTRY] + 1].copy() if row[LAST_ENTRY] else _NO_TABLES
             row[TABLES] = address_of(tables)
         if row[WORDS]:
-            tree._packed = PackedTree(row, words, tables, source, row[DEPTH])
+            tree.packed = PackedTree(row, words, tables, source, row[DEPTH])
         else:
             n_terms = int(np.diff(tree._two_way().tests.oblique_start).max(initial=0))
-            tree._packed = PackedTree(row, _NO_WORDS, tables, source, row[DEPTH] * (3 + n_terms))
+            tree.packed = PackedTree(row, _NO_WORDS, tables, source, row[DEPTH] * (3 + n_terms))
 
 
 def _blank(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.ndarray, Compact | Bundle]:
@@ -110,57 +110,20 @@ def _blank(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.ndar
 
 def _locate(tree: Tree) -> tuple[Compact | Bundle, list[int], Any]:
     """What holds the arrays that the walk reads, their addresses, and their lengths by name."""
-    if tree._bundled and tree._bundled.bundle.measure != "stored":
-        bundle, number = tree._bundled
+    if tree.bundled and tree.bundled.bundle.measure != "stored":
+        bundle, number = tree.bundled
         addresses, lengths = bundle.addresses[number].tolist(), bundle.lengths[number].tolist()
         return bundle, addresses[: len(_ARRAYS)], _Lengths._make(lengths[: len(_ARRAYS)])
     compact = tree._two_way()
-    compact = compact._replace(leaves=_predicting_leaves(compact, tree.is_classifier))
+    compact = compact._replace(leaves=tree.leaf_model.leaves_for_walk(compact))
     arrays = compact.child, *compact.tests, *compact.leaves
     return compact, [address_of(array) if len(array) else 0 for array in arrays], _Lengths._make(map(len, arrays))
 
 
 def leaf_choices(tree: Tree) -> np.ndarray:
     """What each leaf predicts, as floats of shape (leaves, outputs): a number, or the class that it votes for."""
-    compact = walked_form(tree)
-    leaves = compact.leaves
-    if not tree.is_classifier:
-        choices = leaves.value
-    elif tree.n_outputs == 1:
-        choices = leaves.column[leaves.start[:-1]]
-    else:
-        choices = compact.value[leaf_nodes(compact.child)].argmax(axis=2)
-    return frozen(choices.reshape(-1, tree.n_outputs), np.float64)
-
-
-def _predicting_leaves(compact: Compact, is_classifier: bool) -> Leaves:
-    """The leaves as the walk reads them. Where values are stored, a class entry is its share over a weight of 1."""
-    if compact.measure != "stored":
-        return compact.leaves
-    values = compact.value.take(leaf_nodes(compact.child), axis=0).reshape(len(compact.leaves.weight), -1)
-    if not is_classifier:
-        return compact.leaves._replace(value=values.ravel())
-    room = np.count_nonzero(values) + len(values) + 1
-    start, column, value = np.zeros(len(values) + 1, np.int32), np.empty(room, np.int32), np.empty(room)
-    _list_shares(values, start, column, value)
-    return compact.leaves._replace(
-        weight=np.ones(len(values)), start=start, column=column[: start[-1]], value=value[: start[-1]]
-    )
-
-
-@lean_kernel
-def _list_shares(shares: np.ndarray, start: np.ndarray, column: np.ndarray, value: np.ndarray) -> None:
-    """List each leaf's highest share, and after it the others that are not 0."""
-    n, width = 0, shares.shape[1]
-    for leaf in range(len(shares)):
-        own, winner, highest = ahead(bare(shares), leaf * width), 0, -np.inf
-        for code in range(width):
-            winner, highest = choose(own[code] > highest, code, winner), max(highest, own[code])
-        column[n], value[n], n = winner, own[winner], n + 1
-        for code in range(width):
-            column[n], value[n] = code, own[code]
-            n += (own[code] != 0) & (code != winner)
-        start[leaf + 1] = n
+    compact = tree._two_way()
+    return frozen(tree.leaf_model.predictions_at_leaves(compact, leaf_nodes(compact.child)), np.float64)
 
 
 @helper

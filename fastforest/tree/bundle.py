@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import address_of
-from fastforest.tree.compact import NO_LEAVES, NO_TESTS, Compact
-from fastforest.tree.fields import Leaves, Tests
+from fastforest.jit.decorators import address_of, frozen
+from fastforest.tree.compact import NO_LEAVES, Compact
+from fastforest.tree.fields import COMPACT_FIELDS, Leaves, Tests
 
-# These stand for the arrays of a `Compact`, in the order of its fields.
-EMPTY_ARRAYS = (NO_TESTS.feature, *NO_TESTS, *NO_LEAVES, NO_LEAVES.value, NO_LEAVES.impurity)
+# A bundle holds a tree's arrays in this order: those of `COMPACT_FIELDS`, and then the stored values and impurities.
+EMPTY_ARRAYS = (*(frozen([], field.dtype) for field in COMPACT_FIELDS.values()), NO_LEAVES.value, NO_LEAVES.impurity)
 _N_TESTS = len(Tests._fields)
 
 

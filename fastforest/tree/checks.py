@@ -6,8 +6,9 @@ import numpy as np
 
 from fastforest.jit.decorators import frozen, lean_kernel
 from fastforest.jit.pointers import choose
-from fastforest.tree.compact import CLASS_MEASURES, Compact
-from fastforest.tree.fields import FIELDS, LEAF, Arrays, Leaves, Tests, tests_in
+from fastforest.tree.compact import Compact
+from fastforest.tree.fields import FIELDS, LEAF, Arrays, Tests, tests_in
+from fastforest.tree.leaves import LEAF_MODELS
 
 
 def _require(condition: Any, problem: str) -> None:
@@ -74,13 +75,12 @@ def check_compact(compact: Compact, n_levels: np.ndarray, n_classes: np.ndarray 
     if measure == "stored":
         _require(len(impurity) == len(child), "a tree needs an impurity for each node")
         return _check_values(value, len(child), n_classes)
-    known = ("squared_error",) if n_classes is None else CLASS_MEASURES
-    _require(measure in known and n_outputs == 1, "a tree's form does not suit its model")
+    model = LEAF_MODELS.get(measure)
+    suits_task = model is not None and model.has_classes == (n_classes is not None)
+    _require(suits_task and n_outputs == 1, "a tree's form does not suit its model")
     _require(leaves.weight.min() > 0, "a leaf has no weight")
-    if n_classes is not None:
-        return _check_entries(leaves, n_classes[0])
-    _require(len(leaves.value) == len(leaves.impurity) == n_leaves, "a tree needs a value for each leaf")
-    _require(np.isfinite(leaves.value), "a value is not finite")
+    for condition, problem in LEAF_MODELS[measure].conditions(leaves, 1 if n_classes is None else n_classes[0]):
+        _require(condition, problem)
 
 
 def _check_values(value: np.ndarray, n_nodes: int, n_classes: np.ndarray | None) -> None:
@@ -89,7 +89,7 @@ def _check_values(value: np.ndarray, n_nodes: int, n_classes: np.ndarray | None)
         _require(value.shape[2] == 1, "value needs one number an output")
     else:
         _require(n_classes.shape == value.shape[1:2] and n_classes.min() > 0, "n_classes needs a count for each output")
-        _require(value.shape[2] == n_classes.max(), "value needs one share a class")
+        _require(value.shape[2] == n_classes.max(), "value needs one probability a class")
     _require(np.isfinite(value.min()) and np.isfinite(value.max()), "a value is not finite")
 
 
@@ -112,14 +112,6 @@ def _check_tests(tests: Tests, two_way: np.ndarray | slice, n_levels: np.ndarray
     if start.size:
         _require(start[0] == 0 and (start[:-1] <= start[1:]).all(), "oblique_start must rise from 0")
         _require(lies_in(column, 0, len(n_levels)) and np.isfinite(factor).all(), "an oblique term is out of range")
-
-
-def _check_entries(leaves: Leaves, n_classes: int) -> None:
-    start = leaves.start
-    has_lengths = len(start) == len(leaves.weight) + 1 and start[-1] == len(leaves.column) == len(leaves.value)
-    _require(has_lengths and (start[:-1] < start[1:]).all(), "a tree needs one class or more for each leaf")
-    _require(lies_in(leaves.column, 0, n_classes), "a leaf holds a class that does not exist")
-    _require(lies_in(leaves.value, 0, np.inf), "a class's weight is out of range")
 
 
 @lean_kernel

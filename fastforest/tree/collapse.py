@@ -7,7 +7,8 @@ import numpy as np
 from fastforest.jit.decorators import frozen, lean_kernel
 from fastforest.tree.compact import NO_LEAVES, NO_TESTS, Compact, take_tests
 from fastforest.tree.fields import LEAF, STATISTICS, Arrays, Tests, tests_in
-from fastforest.tree.statistics import node_moments, node_sizes, pool_classes
+from fastforest.tree.leaves.base import LeafModel
+from fastforest.tree.statistics import node_sizes
 from fastforest.tree.structure import subtree_order
 
 
@@ -19,7 +20,9 @@ class _Renumbering(NamedTuple):
     is_leaf: np.ndarray  # by old node: whether it is a leaf of the new tree
 
 
-def collapse_compact(compact: Compact, becomes_leaf: np.ndarray, n_levels: np.ndarray, n_classes: int) -> Compact:
+def collapse_compact(
+    compact: Compact, model: LeafModel, becomes_leaf: np.ndarray, n_levels: np.ndarray, n_classes: int
+) -> Compact:
     size = len(compact.child)
     new = _Renumbering(*np.zeros((4, size), np.int32), np.zeros(size, bool))  # type: ignore[call-arg]
     n_nodes = _renumber(frozen(compact.child), frozen(becomes_leaf, bool), subtree_order(compact.child), new)
@@ -33,16 +36,7 @@ def collapse_compact(compact: Compact, becomes_leaf: np.ndarray, n_levels: np.nd
         leaves=NO_LEAVES._replace(n_samples=n_samples.take(leaf_node).astype(np.int32), weight=weight.take(leaf_node)),
         measure=compact.measure,
     )
-    if compact.measure == "stored":
-        return smaller._replace(value=compact.value.take(nodes, axis=0), impurity=compact.impurity.take(nodes))
-    if compact.measure == "squared_error":
-        mean, variance = node_moments(compact, weight)
-        contents = {"value": mean.take(leaf_node), "impurity": variance.take(leaf_node)}
-    else:
-        start, column, value = pool_classes(compact, weight, n_classes, is_wanted=new.is_leaf).runs
-        end = start[n_leaves]
-        contents = {"start": start[: n_leaves + 1].copy(), "column": column[:end].copy(), "value": value[:end].copy()}
-    return smaller._replace(leaves=smaller.leaves._replace(**contents))
+    return model.fill_pruned(smaller, compact, weight, n_classes, nodes)
 
 
 @lean_kernel

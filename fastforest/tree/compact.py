@@ -5,7 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.jit.decorators import frozen
-from fastforest.tree.fields import FIELDS, LEAF, LEAF_TYPES, TEST_TYPES, Arrays, Leaves, Tests, tests_in
+from fastforest.tree.fields import (
+    COMPACT_FIELDS,
+    FIELDS,
+    LEAF,
+    LEAF_TYPES,
+    TEST_TYPES,
+    Arrays,
+    Leaves,
+    Per,
+    Tests,
+    tests_in,
+)
 
 NO_TESTS = Tests(*(frozen([], dtype) for dtype in TEST_TYPES))
 NO_LEAVES = Leaves(*(frozen([], dtype) for dtype in LEAF_TYPES))
@@ -25,6 +36,15 @@ class Compact(NamedTuple):
     measure: str
     value: np.ndarray = NO_LEAVES.value
     impurity: np.ndarray = NO_LEAVES.impurity
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, measure: str) -> "Compact":
+        """The tree that has these arrays of `COMPACT_FIELDS`, and no stored values yet."""
+        return cls(arrays["child"], tests_in(arrays), Leaves(*(arrays[name] for name in Leaves._fields)), measure)
+
+    def arrays(self) -> Arrays:
+        """The arrays of `COMPACT_FIELDS`, by name."""
+        return {"child": self.child, **self.tests._asdict(), **self.leaves._asdict()}
 
 
 def expand_links(compact: Compact) -> tuple[np.ndarray, np.ndarray]:
@@ -46,7 +66,11 @@ def take_tests(tests: Tests, places: np.ndarray) -> Tests:
     def take(array: np.ndarray, at_leaf: float) -> np.ndarray:
         return np.concatenate([array, np.array([at_leaf], array.dtype)]).take(places)
 
-    names = ["feature", "threshold", "missing_left"] + ["level_start"] * bool(len(tests.level_start))
+    names = [
+        name
+        for name, field in COMPACT_FIELDS.items()
+        if field.per is Per.SPLIT and not field.is_offsets and (field.only_with is None or len(getattr(tests, name)))
+    ]
     taken = tests._replace(**{name: take(getattr(tests, name), FIELDS[name].at_leaf) for name in names})
     if not len(tests.oblique_start):
         return taken

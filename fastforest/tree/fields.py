@@ -1,5 +1,6 @@
 """The one table of a tree's fields. The attributes, checks, kernel addresses and file sections all follow from it."""
 
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,30 @@ LEAF, NO_FEATURE = -1, -2
 Arrays = dict[str, np.ndarray]
 
 
+class Per(IntEnum):
+    """What an array of a compact tree has one element for."""
+
+    NODE = 0
+    SPLIT = 1
+    LEAF = 2
+    LEVEL_POSITION = 3  # a level, in each order of levels that a category split uses
+    OBLIQUE_TERM = 4
+    LEAF_MEAN = 5  # a leaf, if the leaves hold means
+    CLASS_ENTRY = 6  # a class that is present in a leaf, if the leaves hold classes
+    LEAF_VALUE = 7  # a mean or a class entry, whichever the leaves hold
+
+
+class CompactField(NamedTuple):
+    """One of the arrays of a compact tree. Growing, copying and joining trees all go by these."""
+
+    dtype: Any
+    per: Per
+    only_with: Per | None = None  # The array is empty in a tree that has none of these.
+    is_offsets: bool = False  # whether it holds the starts of runs in another array, and then the end of the last
+
+
 class Field(NamedTuple):
-    """One of the arrays of a `Tree`."""
+    """One of the arrays by node that a `Tree` shows."""
 
     dtype: Any
     doc: str
@@ -41,7 +64,7 @@ STRUCTURE = {
 STATISTICS = {
     "n_samples": Field(np.int64, "The number of distinct training rows that reach the node."),
     "weight": Field(np.float64, "The weight of the node's training rows, which includes their bootstrap counts."),
-    "value": Field(np.float64, "Class shares or the prediction: (nodes, outputs, classes or 1).", is_by_node=False),
+    "value": Field(np.float64, "Class probabilities or means: (nodes, outputs, classes or 1).", is_by_node=False),
     "impurity": Field(np.float64, "The impurity of the node's training rows under the tree's criterion."),
 }
 FIELDS = STRUCTURE | STATISTICS
@@ -75,10 +98,30 @@ class Leaves(NamedTuple):
     value: Pointer
 
 
-TEST_TYPES = Tests(*(FIELDS[name].dtype for name in Tests._fields))
-LEAF_TYPES = Leaves(
-    n_samples=np.int32, weight=np.float64, impurity=np.float64, start=np.int32, column=np.int32, value=np.float64
-)
+def _of_split(name: str, per: Per = Per.SPLIT, **layout: Any) -> dict[str, CompactField]:
+    return {name: CompactField(FIELDS[name].dtype, per, **layout)}
+
+
+# The order is that of a `Compact`: its links, its `Tests` and its `Leaves`.
+COMPACT_FIELDS = {
+    "child": CompactField(np.int32, Per.NODE),
+    **_of_split("feature"),
+    **_of_split("threshold"),
+    **_of_split("missing_left"),
+    **_of_split("level_start", only_with=Per.LEVEL_POSITION),
+    **_of_split("level_position", Per.LEVEL_POSITION),
+    **_of_split("oblique_start", only_with=Per.OBLIQUE_TERM, is_offsets=True),
+    **_of_split("oblique_feature", Per.OBLIQUE_TERM),
+    **_of_split("oblique_weight", Per.OBLIQUE_TERM),
+    "n_samples": CompactField(np.int32, Per.LEAF),
+    "weight": CompactField(np.float64, Per.LEAF),
+    "impurity": CompactField(np.float64, Per.LEAF_MEAN),
+    "start": CompactField(np.int32, Per.LEAF, only_with=Per.CLASS_ENTRY, is_offsets=True),
+    "column": CompactField(np.int32, Per.CLASS_ENTRY),
+    "value": CompactField(np.float64, Per.LEAF_VALUE),
+}
+TEST_TYPES = Tests(*(COMPACT_FIELDS[name].dtype for name in Tests._fields))
+LEAF_TYPES = Leaves(*(COMPACT_FIELDS[name].dtype for name in Leaves._fields))
 
 
 def tests_in(arrays: Arrays) -> Tests:

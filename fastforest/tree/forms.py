@@ -7,8 +7,10 @@ import numpy as np
 from fastforest.jit.decorators import frozen
 from fastforest.tree import statistics
 from fastforest.tree.bundle import Bundled
-from fastforest.tree.compact import CLASS_MEASURES, Compact, compress, expand_links, expand_structure
+from fastforest.tree.compact import Compact, compress, expand_links, expand_structure
 from fastforest.tree.fields import LEAF, STATISTICS, STRUCTURE, Arrays, tests_in
+from fastforest.tree.leaves import leaf_model_for
+from fastforest.tree.leaves.base import LeafModel
 from fastforest.tree.route import Nodes
 
 
@@ -18,12 +20,17 @@ class Forms:
     _n_levels: np.ndarray
     _n_classes: np.ndarray | None
     _missing: str
-    _bundled: Bundled | None = None  # where a newly grown tree's arrays lie
+    bundled: Bundled | None = None  # where the arrays of a newly grown tree lie; None for any other tree
     _arrays: Arrays  # all of them if there is no compact form, and else those that have been read
 
     @functools.cached_property
     def _compact(self) -> Compact | None:
-        return self._bundled and self._bundled.bundle.compact(self._bundled.number)
+        return self.bundled and self.bundled.bundle.compact(self.bundled.number)
+
+    @property
+    def leaf_model(self) -> LeafModel:
+        """What the leaves hold. Its methods read the values and predictions of the compact form."""
+        return leaf_model_for(self._compact.measure if self._compact else "stored", self.is_classifier)
 
     @property
     def n_levels(self) -> np.ndarray:
@@ -37,7 +44,7 @@ class Forms:
 
     @property
     def is_classifier(self) -> bool:
-        """Whether `value` holds class shares."""
+        """Whether `value` holds class probabilities."""
         return self._n_classes is not None
 
     @property
@@ -50,8 +57,8 @@ class Forms:
         """The number of outputs."""
         if self._n_classes is not None:
             return len(self._n_classes)
-        if self._bundled:
-            return self._bundled.bundle.n_outputs
+        if self.bundled:
+            return self.bundled.bundle.n_outputs
         value = self._compact.value if self._compact else self._arrays["value"]
         return value.shape[1] if len(value) else 1
 
@@ -80,35 +87,82 @@ class Forms:
         )
 
     def _two_way(self) -> Compact:
-        """The compact form of a CART tree, also of one that was given node by node."""
+        """The compact form of a CART tree. One that was given node by node is converted at each call.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree._two_way().leaves.value.tolist()
+        [0.0, 10.0, 99.0]
+        """
         return self._compact or compress(self._arrays)
 
     def _nodes(self) -> Nodes:
-        """The structure, for kernels that call `next_node`."""
+        """The links and splits by node, for kernels that follow a row with `fastforest.tree.route.next_node`.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree._nodes().left.tolist()
+        [1, 3, -1, -1, -1]
+        """
         arrays = self._structure()
         return Nodes(tests_in(arrays), arrays["left"], arrays["right"], arrays["many_way"], self._missing == "learned")
 
     def _pools_classes(self) -> bool:
-        """Whether class shares are held for the leaves only, so that `value` could be far larger than the tree."""
-        return self._compact is not None and self._compact.measure in CLASS_MEASURES
+        """Whether a dense `value` could be far larger than the tree."""
+        return self.leaf_model.is_sparse
 
     def _node_value(self, node: int) -> np.ndarray:
-        """`value[node]`, of shape (outputs, classes or 1), without a table of nodes by classes."""
+        """`value[node]`, of shape (outputs, classes or 1), without making a table of all nodes by all classes.
+
+        Parameters
+        ----------
+        node : int
+            The number of the node.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree._node_value(1).tolist()
+        [[5.0]]
+        """
         if self._pools_classes() and "value" not in self._arrays:
-            return statistics.class_shares(self._two_way(), self._kept("weight"), self.max_n_classes, node)[None]
+            node = range(self.node_count)[node]  # The kernel does not check its bounds.
+            return self.leaf_model.node_value(self._two_way(), self._kept("weight"), self.max_n_classes, node)
         return self._kept("value")[node]
 
     def _node_choices(self) -> np.ndarray:
-        """What each node predicts for each output: the code of a class, or a number."""
-        if self._pools_classes():
-            return statistics.pool_classes(self._two_way(), self._read("weight"), self.max_n_classes).winner[:, None]
-        return self._read("value").argmax(axis=2) if self.is_classifier else self._read("value")[:, :, 0]
+        """What each node predicts, as (nodes, outputs): the index of a class, or a number.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree._node_choices()[1:, 0].tolist()
+        [5.0, 99.0, 0.0, 10.0]
+        """
+        if self._compact is None:
+            return self.leaf_model.predictions_from(self._arrays["value"])
+        return self.leaf_model.node_predictions(self._compact, self._read("weight"), self.max_n_classes)
 
     def _links(self) -> tuple[np.ndarray, np.ndarray]:
         left, right = expand_links(self._compact) if self._compact else (self._arrays["left"], self._arrays["right"])
         return frozen(left), frozen(right)
 
     def _structure(self) -> Arrays:
+        """The arrays that describe the links and splits, by name. Unlike the attributes, this keeps nothing.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree._structure()["feature"].tolist()
+        [0, 0, -2, -2, -2]
+        """
         arrays = self._arrays
         if self._compact is not None and "left" not in arrays:
             arrays = expand_structure(self._compact)
@@ -118,13 +172,28 @@ class Forms:
         return {name: self._read(name) for name in STATISTICS}
 
     def _read(self, name: str) -> np.ndarray:
-        """One of the statistics. Unlike the attribute, this does not keep it."""
+        """One array of statistics by node. Unlike the attribute of that name, this does not keep it.
+
+        Parameters
+        ----------
+        name : {"n_samples", "weight", "value", "impurity"}
+            The array to read.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree._read("weight").tolist()
+        [3.0, 2.0, 1.0, 1.0, 1.0]
+        """
+        if name not in STATISTICS:
+            raise ValueError(f"name must be one of {list(STATISTICS)}, not {name!r}.")
         if name in self._arrays or self._compact is None:
             return self._arrays[name]
         n_samples, weight = statistics.node_sizes(self._compact)
         if name in ("n_samples", "weight"):
             return frozen(weight if name == "weight" else n_samples)
-        expand = statistics.node_values if name == "value" else statistics.node_impurities
+        expand = statistics.node_values if name == "value" else self.leaf_model.node_impurities
         return frozen(expand(self._compact, weight, self.max_n_classes))
 
     def _kept(self, name: str) -> np.ndarray:

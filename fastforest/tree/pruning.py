@@ -17,7 +17,6 @@ from fastforest.tree.reduced_error import (
     dismiss_splits,
     list_visitors,
 )
-from fastforest.tree.statistics import pool_classes
 from fastforest.tree.tree import Tree
 
 
@@ -26,16 +25,16 @@ def cost_complexity_prune(tree: Tree, alpha: float) -> Tree:
     if alpha == 0:
         return tree
     weight, becomes_leaf = tree._read("weight"), np.zeros(tree.node_count, bool)
-    if tree._pools_classes():
-        impurity = pool_classes(tree._two_way(), weight, tree.max_n_classes).impurity
-    else:
+    if tree._compact is None:
         impurity = tree._read("impurity")
+    else:
+        impurity = tree.leaf_model.quick_impurities(tree._compact, weight, tree.max_n_classes)
     cost, below = weight / weight[0] * impurity, np.empty((len(weight), 2))
     if not mark_unprofitable(*tree._links(), cost, float(alpha), below, becomes_leaf):
         # An alpha from the pruning path ties with a split, and must then round exactly as the path did.
         becomes_leaf[:] = False
         becomes_leaf[_weakest_links(tree, alpha)[0]] = True
-    return tree._collapse(becomes_leaf) if becomes_leaf.any() else tree
+    return tree.collapse(becomes_leaf) if becomes_leaf.any() else tree
 
 
 def cost_complexity_path(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +55,7 @@ def stop_early(tree: Tree, held_out: HeldOut) -> Tree:
         admit_splits(walk, parent, credit, shared)
         return walk.is_split
 
-    return tree._collapse(~interruptible(choose_splits))
+    return tree.collapse(~interruptible(choose_splits))
 
 
 def reduced_error_prune(tree: Tree, held_out: HeldOut, strict: bool) -> Tree:
@@ -71,20 +70,20 @@ def reduced_error_prune(tree: Tree, held_out: HeldOut, strict: bool) -> Tree:
         dismiss_splits(walk, parent, credit, shared, strict)
         return walk.is_split
 
-    return tree._collapse(~interruptible(choose_splits))
+    return tree.collapse(~interruptible(choose_splits))
 
 
 def keep_best_leaves(tree: Tree, n_leaves: int) -> Tree:
     """The part of a two-way tree that grows first, if the split that lowers the impurity most always comes next."""
     cost, parent = tree.weight * tree.impurity, tree.ancestry()[0]
     gain = cost - np.bincount(parent[1:], cost[1:], len(cost))
-    return tree._collapse(~choose_best_first(tree.left, gain, min(n_leaves - 1, len(cost))))
+    return tree.collapse(~choose_best_first(tree.left, gain, min(n_leaves - 1, len(cost))))
 
 
 def drop_idle_splits(tree: Tree, least_weight: float) -> Tree:
     """Make a leaf of every subtree that gets no more than `least_weight` more of its training rows right."""
     errors = tree.weight * (1 - tree.value[:, 0].max(axis=1))
-    return tree._collapse(errors - sum_leaves(tree.ancestry()[0], tree.left, errors) <= least_weight)
+    return tree.collapse(errors - sum_leaves(tree.ancestry()[0], tree.left, errors) <= least_weight)
 
 
 def _weakest_links(tree: Tree, limit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

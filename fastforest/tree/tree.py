@@ -55,7 +55,7 @@ class Tree(Forms):
     n_samples, weight, impurity : ndarray of shape (nodes,)
         The training rows at each node.
     value : ndarray of shape (nodes, outputs, classes or 1)
-        Class shares, or the prediction.
+        Class probabilities, or the prediction.
     level_start, level_position, oblique_start, oblique_feature, oblique_weight : ndarray
         The tests of category splits and oblique splits; empty in a tree that has none.
 
@@ -89,7 +89,7 @@ class Tree(Forms):
     oblique_feature = _array("oblique_feature")
     oblique_weight = _array("oblique_weight")
 
-    _packed: Any = None  # what `predict.pack.prepare` made of the tree
+    packed: Any = None  # the form that prediction walks, which `predict.pack.prepare` makes on first use
 
     def __init__(self, *, n_levels: Any, n_classes: Any = None, missing: str = "learned", **arrays: Any) -> None:
         if unknown := arrays.keys() - FIELDS.keys():
@@ -108,12 +108,12 @@ class Tree(Forms):
 
     @classmethod
     def _from_compact(cls, compact: Compact | Bundled, n_levels: np.ndarray, n_classes: np.ndarray | None) -> "Tree":
-        """Nothing is checked, so this is for the grower's trees and for those that a loader has checked."""
+        """Wrap a compact form. Nothing is checked, so one from outside must pass `tree.checks.check_compact` first."""
         tree = object.__new__(cls)
         tree._n_levels, tree._n_classes, tree._missing = n_levels, n_classes, "learned"
         tree._arrays = {}
         if isinstance(compact, Bundled):
-            tree._bundled = compact
+            tree.bundled = compact
         else:
             tree._compact = compact
         return tree
@@ -124,7 +124,8 @@ class Tree(Forms):
         state |= {"_version": STATE_VERSION, "n_levels": self._n_levels, "missing": self._missing}
         if (compact := self._compact) is None:
             return state | {"_compact": None, "_arrays": self._arrays}
-        parts = compact._asdict() | {"tests": compact.tests._asdict(), "leaves": compact.leaves._asdict()}
+        values = (part._asdict() if isinstance(part, tuple) else part for part in compact)
+        parts = dict(zip(_COMPACT_STATE, values, strict=True))
         return state | {"_compact": parts, "_arrays": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -133,8 +134,8 @@ class Tree(Forms):
         state.pop("_walkable", None)  # The first release stored this as None.
         self._n_levels, self._missing = state.pop("n_levels"), state.pop("missing")
         if isinstance(parts := state["_compact"], dict):
-            nested: dict[str, Any] = {"tests": Tests(**parts["tests"]), "leaves": Leaves(**parts["leaves"])}
-            state["_compact"] = Compact(**parts | nested)
+            parts = parts | {"tests": Tests(**parts["tests"]), "leaves": Leaves(**parts["leaves"])}
+            state["_compact"] = Compact._make(parts[key] for key in _COMPACT_STATE)
         vars(self).update(state, _arrays={name: frozen(array) for name, array in state["_arrays"].items()})
         for counts in (self._n_levels, self._n_classes):
             if counts is not None:
@@ -151,7 +152,7 @@ class Tree(Forms):
     @property
     def nbytes(self) -> int:
         """The memory that the tree's arrays take now."""
-        held = {id(array): array.nbytes for array in _arrays_in(self._compact, self._packed, *self._arrays.values())}
+        held = {id(array): array.nbytes for array in _arrays_in(self._compact, self.packed, *self._arrays.values())}
         return sum(held.values())
 
     def arrays(self) -> Arrays:
@@ -193,7 +194,7 @@ class Tree(Forms):
         return self.ancestry()[1] + 1
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
-        """Each column's decrease of weight times impurity. The columns of an oblique split share its decrease equally.
+        """Each column's decrease of weight times impurity. The columns of an oblique split get equal parts of it.
 
         Parameters
         ----------
@@ -263,13 +264,11 @@ class Tree(Forms):
         array([[99.]])
         """
         ends = self.apply(X)
-        if self._pools_classes():  # Rows end in leaves, so the table of all nodes is not needed.
-            compact = self._two_way()
-            leaves, reached = compact.leaves, ~compact.child[ends]
-            table = sparse.csr_array((leaves.value, leaves.column, leaves.start), (self.n_leaves, self.max_n_classes))
-            shares = table[reached].toarray()
-            return np.divide(shares, leaves.weight[reached, None], out=shares)
-        return self.value[ends, 0] if self.n_outputs == 1 else self.value[ends]
+        if self._compact is None:
+            values = self.value[ends]
+        else:  # Rows end in leaves, so the table of all nodes is not needed.
+            values = self.leaf_model.values_at_leaves(self._compact, self.max_n_classes, ends)
+        return values[:, 0] if self.n_outputs == 1 else values
 
     def decision_path(self, X: Any) -> sparse.csr_matrix:
         """The nodes that each row passes.
@@ -308,29 +307,57 @@ class Tree(Forms):
         return matrix
 
     def _ends(self, matrix: Any) -> np.ndarray:
-        from fastforest.predict.forest_table import ForestTable
-
-        if self._missing == "learned":
-            return ForestTable([self]).leaves(matrix)[:, 0]
         return ends_by_node(self._nodes(), matrix, self.max_depth)
 
     def _paths(self, ends: np.ndarray) -> sparse.csr_matrix:
+        """The nodes from the root to each of some nodes, as a CSR matrix of shape (len(ends), nodes).
+
+        Parameters
+        ----------
+        ends : array of int
+            The node where each path ends, as `apply` gives it.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree._paths([3]).toarray().tolist()
+        [[1, 1, 0, 1, 0]]
+        """
         parent, depth = self.ancestry()
+        ends = np.arange(self.node_count)[ends]  # The kernel does not check its bounds.
         starts = np.concatenate([[0], np.cumsum(depth[ends] + 1)])
         paths = np.empty(starts[-1], np.intp)
         list_paths(parent, frozen(ends), starts, paths)
         return sparse.csr_matrix((np.ones(len(paths), np.intp), paths, starts), shape=(len(ends), self.node_count))
 
-    def _collapse(self, becomes_leaf: np.ndarray) -> "Tree":
-        """A tree in which the marked nodes are leaves, without the nodes under them. A compact tree stays compact."""
+    def collapse(self, becomes_leaf: Any) -> "Tree":
+        """A new tree in which the marked nodes are leaves, without the nodes under them.
+
+        Parameters
+        ----------
+        becomes_leaf : array of bool of shape (nodes,)
+            Which nodes to turn into leaves.
+
+        Examples
+        --------
+        >>> from fastforest import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
+        >>> tree.collapse([False, True, False, False, False])
+        <Tree of 3 nodes>
+        """
+        becomes_leaf = np.asarray(becomes_leaf, bool)
+        if becomes_leaf.shape != (self.node_count,):
+            raise ValueError(f"becomes_leaf needs one entry for each of the {self.node_count} nodes.")
         if self._compact is not None:
-            smaller = collapse_compact(self._compact, becomes_leaf, self._n_levels, self.max_n_classes)
+            smaller = collapse_compact(self._compact, self.leaf_model, becomes_leaf, self._n_levels, self.max_n_classes)
             return Tree._from_compact(smaller, self._n_levels, self._n_classes)
         arrays = collapse_arrays(self._arrays, becomes_leaf, self.ancestry()[0], self._n_levels)
         return Tree(n_levels=self._n_levels, n_classes=self._n_classes, missing=self._missing, **arrays)
 
 
-_PRIVATE_STATE = ("_n_levels", "_missing", "_compact", "_arrays", "_bundled", "_packed")
+_COMPACT_STATE = ("child", "tests", "leaves", "measure", "value", "impurity")  # the pickled keys of its fields
+_PRIVATE_STATE = ("_n_levels", "_missing", "_compact", "_arrays", "bundled", "packed")
 
 
 def _arrays_in(*things: Any) -> list[np.ndarray]:

@@ -40,7 +40,7 @@ def test_trees_that_grow_in_one_call_are_those_that_grow_one_by_one(name, scale,
 def test_a_bundle_keeps_no_room_beyond_its_trees():
     forest = RandomForestRegressor(10, random_state=0).fit(*make_table("classes", n_rows=500))
     used = sum(len(data) for _, _, data in trees_as_bytes(forest))
-    assert used <= forest[0].tree_._bundled.bundle.room.nbytes < 1.02 * used
+    assert used <= forest[0].tree_.bundled.bundle.room.nbytes < 1.02 * used
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "gain_ratio", "squared_error"])

@@ -78,7 +78,7 @@ def test_drawn_trees(n_levels, dtype, missing_share):
         with_tree(member, **drawn_structure(rng, n_levels, n_splits))
     for n_rows in (25, 263, 700):
         assert_walks_agree(forest, drawn_rows(rng, n_levels, n_rows, dtype, missing_share))
-    assert all(len(member.tree_._packed.words) for member in forest)
+    assert all(len(member.tree_.packed.words) for member in forest)
 
 
 @pytest.mark.filterwarnings("ignore::fastforest.TableWarning")
@@ -101,7 +101,7 @@ def test_a_tree_that_cannot_be_packed_walks_among_packed_ones(oddity):
     for member, arrays in zip(forest, drawn, strict=True):
         with_tree(member, **arrays)
     assert_walks_agree(forest, drawn_rows(rng, n_levels, 300, np.float64, 0.1))
-    assert [len(member.tree_._packed.words) > 0 for member in forest] == [True, False, True]
+    assert [len(member.tree_.packed.words) > 0 for member in forest] == [True, False, True]
 
 
 @pytest.mark.parametrize("n_splits", [8191, 8192])
@@ -112,7 +112,7 @@ def test_nodes_and_columns_on_both_sides_of_what_a_node_can_hold(n_splits):
     arrays["feature"][0], arrays["threshold"][:] = n_columns - 1, rng.choice([-1, 0.3], 2 * n_splits + 1)
     model = with_tree(ff.DecisionTreeRegressor().fit(X, np.zeros(30)), **arrays)
     assert_walks_agree(model, X)
-    assert (len(model.tree_._packed.words) > 0) == (n_splits == 8191)
+    assert (len(model.tree_.packed.words) > 0) == (n_splits == 8191)
 
 
 @pytest.mark.filterwarnings("ignore::fastforest.TableWarning")
@@ -135,7 +135,7 @@ def test_grown_trees_with_missing_and_unseen_levels(model):
     X = X.mask(rng.random(X.shape) < 0.05)
     model.set_params(random_state=0).fit(X[:4000], (amount > 0 if hasattr(model, "voting") else amount)[:4000])
     assert_walks_agree(model, X[4000:])
-    is_packed = [len(each.tree_._packed.words) > 0 for each in getattr(model, "estimators_", [model])]
+    is_packed = [len(each.tree_.packed.words) > 0 for each in getattr(model, "estimators_", [model])]
     assert all(is_packed) != model.get_params().get("oblique", False)
 
 

@@ -42,7 +42,7 @@ def split_table(name, seed):
 def with_leaves(model, nodes):
     """A copy in which these nodes are leaves."""
     cut = copy.deepcopy(model)
-    cut.tree_ = model.tree_._collapse(np.isin(np.arange(model.tree_.node_count), list(nodes)))
+    cut.tree_ = model.tree_.collapse(np.isin(np.arange(model.tree_.node_count), list(nodes)))
     return cut
 
 

@@ -4,7 +4,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fastforest.grow.node import Draft, Node
+from fastforest.grow.growing_tree import Draft
+from fastforest.grow.node import Node
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.runs import Runs
 from fastforest.jit.lane_memory import gather, load, store

@@ -7,7 +7,8 @@ import numpy as np
 from fastforest.grow.criteria.base import Problem, padded
 from fastforest.grow.criteria.flags import Flags
 from fastforest.grow.criteria.sums import SumsCriterion
-from fastforest.grow.node import Draft, Node
+from fastforest.grow.growing_tree import Draft
+from fastforest.grow.node import Node
 from fastforest.grow.search.histogram import Bucket, Layout, buckets_of
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import add_at, by_position, counted, load, store, store_where

@@ -1,7 +1,8 @@
 """Squared error: the variance of the targets."""
 
 from fastforest.grow.criteria.number_sums import NumberSums, load_rows
-from fastforest.grow.node import Draft, Node
+from fastforest.grow.growing_tree import Draft
+from fastforest.grow.node import Node
 from fastforest.jit.lanes import LANES, floats, lane_sum
 from fastforest.jit.pointers import Pointer
 

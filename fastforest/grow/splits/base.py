@@ -2,9 +2,8 @@
 
 from typing import Self
 
-import numpy as np
-
-from fastforest.grow.node import Draft, Node, Split
+from fastforest.grow.growing_tree import Draft
+from fastforest.grow.node import Node, Split
 from fastforest.grow.search.block import Block
 from fastforest.jit.records import Record, virtual
 
@@ -38,10 +37,3 @@ class SplitKind(Record):
     @virtual
     def record(self, split: Split, draft: Draft) -> None:
         """Write this kind's part of test `draft.n_splits`, and the threshold if the split is its own."""
-
-
-def enlarged(array: np.ndarray, n_used: int, size: int) -> np.ndarray:
-    """A longer array with the same start. The system backs none of the rest until it is written."""
-    larger = np.empty(size, array.dtype)
-    larger[:n_used] = array[:n_used]
-    return larger

@@ -8,11 +8,12 @@ from typing import Self
 
 import numpy as np
 
+from fastforest.grow.growing_tree import Draft
 from fastforest.grow.matrix import between
-from fastforest.grow.node import HIGHEST_KEY, LEFT, RIGHT, Draft, Node, Split
+from fastforest.grow.node import HIGHEST_KEY, LEFT, RIGHT, Node, Split
 from fastforest.grow.search.block import Block, feature_table
 from fastforest.grow.search.columns import Columns
-from fastforest.grow.splits.base import SplitKind, enlarged
+from fastforest.grow.splits.base import SplitKind
 from fastforest.grow.splits.level_order import LevelOrder
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.decorators import helper
@@ -33,6 +34,7 @@ from fastforest.jit.lanes import (
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.random import uniform
 from fastforest.jit.records import Floats, Int32s, Int64s
+from fastforest.tree.fields import Per
 
 FEW_LEVELS = 16  # An order of so few levels overfits no more than a numeric cut does, so it needs no evidence.
 COMMON_LEVELS = 64  # A column's levels are common if there are up to so many, with `ROWS_PER_LEVEL` rows each.
@@ -103,12 +105,8 @@ class Levels(SplitKind):
         )
 
     def make_room(self, draft: Draft) -> None:
-        if not draft.most_positions:
-            draft.level_start, draft.level_position = np.empty(len(draft.feature), np.int64), np.empty(0, np.int32)
-        draft.most_positions = 4 * max(draft.n_positions, len(draft.feature) + len(self.tables))
-        draft.level_position = enlarged(
-            draft.level_position, draft.n_positions, draft.most_positions + len(self.tables)
-        )
+        draft.max_positions = 4 * max(draft.n_positions, draft.capacity[Per.SPLIT] + len(self.tables))
+        draft.reserve(Per.LEVEL_POSITION, draft.n_positions, draft.max_positions + len(self.tables))
 
     def take_over(self, other: Self) -> None:
         for name in ("tables", "keeps_keys", "packed_low", "packed_high", "discounts"):

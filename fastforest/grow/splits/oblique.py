@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 
+from fastforest.grow.growing_tree import Draft
 from fastforest.grow.matrix import Matrix, between
-from fastforest.grow.node import Draft, Node, Split
+from fastforest.grow.node import Node, Split
 from fastforest.grow.search.block import Block
 from fastforest.grow.search.sorting import rank_lane, sort_column
-from fastforest.grow.splits.base import SplitKind, enlarged
+from fastforest.grow.splits.base import SplitKind
 from fastforest.grow.splits.linear import MAX_TERMS, LinearFit, choose_columns, fit_direction
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.lanes import LANES, pick
 from fastforest.jit.pointers import Pointer, ahead, value_at
 from fastforest.jit.random import below
 from fastforest.jit.records import Floats, Int32s, Int64s, aligned_zeros
+from fastforest.tree.fields import Per
 
 N_DIRECTIONS = 4  # the most that a node tries
 FEW_TERMS = 4  # In a forest, a longer sum overfits a number or two classes.
@@ -54,12 +56,8 @@ class Oblique(SplitKind):
         )
 
     def make_room(self, draft: Draft) -> None:
-        if not draft.most_terms:
-            draft.oblique_start = np.zeros(len(draft.feature) + 1, np.int64)
-            draft.oblique_feature, draft.oblique_weight = np.empty(0, np.int32), np.empty(0)
-        draft.most_terms = 4 * max(draft.n_terms, len(draft.feature))
-        draft.oblique_feature = enlarged(draft.oblique_feature, draft.n_terms, draft.most_terms + MAX_TERMS)
-        draft.oblique_weight = enlarged(draft.oblique_weight, draft.n_terms, draft.most_terms + MAX_TERMS)
+        draft.max_terms = 4 * max(draft.n_terms, draft.capacity[Per.SPLIT])
+        draft.reserve(Per.OBLIQUE_TERM, draft.n_terms, draft.max_terms + MAX_TERMS)
 
     def learn_terms(self, node: Node, block: Block) -> None:
         """Give up to `N_DIRECTIONS` lanes their terms."""
