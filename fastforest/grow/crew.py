@@ -1,7 +1,8 @@
-"""Several threads on one tree. A thread that has no tree of its own takes pending nodes from one that has.
+"""Lets several threads grow one tree: an idle thread takes pending nodes from a busy one.
 
-It takes those that would grow last. So each thread's part is one stretch of the depth-first order, and the parts, laid
-end to end, are the tree that one thread grows. Nodes draw from their own random streams, so the bits are the same too.
+It takes the nodes that would grow last. So each thread's part is one contiguous range of the depth-first order, and the
+parts, concatenated, are the tree that a single thread grows. Each node draws from its own random stream, so the bits
+are the same too.
 """
 
 import threading
@@ -14,10 +15,10 @@ import numpy as np
 from fastforest.data.training import Training
 from fastforest.grow.frontier import N_ROWS, NUMBER, START
 from fastforest.grow.grower import Cancelled, Grower
-from fastforest.grow.loop import LEAST_SHARED
-from fastforest.grow.parts import Part, join_parts
+from fastforest.grow.loop import MIN_HANDOVER_ROWS
 from fastforest.grow.recipe import Recipe
-from fastforest.grow.splits.levels import Levels
+from fastforest.grow.splits.categories import CategorySplits
+from fastforest.grow.tree_parts import TreePart, join_parts
 from fastforest.grow.workspace import GROWING, SeedQueue, Workspace
 from fastforest.jit.records import aligned_zeros
 from fastforest.tree.tree import Tree
@@ -25,96 +26,102 @@ from fastforest.tree.tree import Tree
 _POLL_SECONDS = 0.02  # A waiting thread looks this often for a cancelled fit.
 
 
-def can_share(training: Training, recipe: Recipe) -> bool:
-    """Best first, each split depends on all the others, so such a tree stays with one thread."""
-    return not recipe.max_leaves and training.n_rows >= 8 * LEAST_SHARED
+def can_share(training: Training, parameters: Recipe) -> bool:
+    """Whether several threads may grow one tree. They may not best first, where each split depends on all others."""
+    return not parameters.max_leaves and training.n_rows >= 8 * MIN_HANDOVER_ROWS
 
 
 @dataclass
-class _Growth:
-    """One tree, with its parts in their order."""
+class _TreeInParts:
+    """A tree that is being grown, with its parts in depth-first order."""
 
     seed: int
-    parts: list[Part] = field(default_factory=lambda: [Part()])
+    parts: list[TreePart] = field(default_factory=lambda: [TreePart()])
     n_unfinished: int = 1
 
 
 class Crew:
-    """The threads of one fit. Each calls `work`, and `keep` gets every seed with its tree."""
+    """Assigns trees and pending nodes to the threads of one fit.
+
+    Each thread calls `work`. `keep` is called with each finished tree, by seed, and `cancelled` is the fit's stop flag.
+    """
 
     def __init__(self, seeds: Sequence[int], cancelled: np.ndarray, keep: Callable[[dict[int, Tree]], None]) -> None:
         self.seeds, self.n_unfinished, self.cancelled, self.keep = deque(seeds), len(seeds), cancelled, keep
-        self.changed, self.help_waits = threading.Condition(), aligned_zeros(1, np.uint8)
+        self.changed, self.has_idle_thread = threading.Condition(), aligned_zeros(1, np.uint8)
         self.idle: list[Grower] = []
-        self.tasks: dict[Grower, tuple[_Growth, Part]] = {}
+        self.tasks: dict[Grower, tuple[_TreeInParts, TreePart]] = {}
 
     def work(self, grower: Grower) -> None:
-        grower.work.help_waits = self.help_waits
+        """Grow trees, and parts of other threads' trees, until all trees are finished."""
+        grower.work.has_idle_thread = self.has_idle_thread
         while task := self._next_task(grower):
-            growth, part = task
-            queue = SeedQueue([growth.seed] if part is growth.parts[0] else [])
-            ((bundle, number),) = next(grower.run(queue, lambda: self._share(grower))).values()
+            whole, part = task
+            queue = SeedQueue([whole.seed] if part is whole.parts[0] else [])
+            ((bundle, number),) = next(grower.run(queue, lambda: self._hand_over_nodes(grower))).values()
             part.grown = bundle.compact(number)
-            part.tree_orders = next((k.recorded.copy() for k in grower.work.splitter.kinds if type(k) is Levels), None)
+            part.tree_orders = next(
+                (k.recorded.copy() for k in grower.work.splitter.kinds if type(k) is CategorySplits), None
+            )
             with self.changed:
                 del self.tasks[grower]
-                growth.n_unfinished -= 1
-                is_last = growth.n_unfinished == 0
+                whole.n_unfinished -= 1
+                is_last = whole.n_unfinished == 0
                 self.n_unfinished -= is_last
                 self.changed.notify_all()
             if is_last:
-                self.keep({growth.seed: grower.finish(join_parts(growth.parts, grower.training.n_levels))})
+                self.keep({whole.seed: grower.finish(join_parts(whole.parts, grower.training.n_levels))})
 
-    def _next_task(self, grower: Grower) -> tuple[_Growth, Part] | None:
+    def _next_task(self, grower: Grower) -> tuple[_TreeInParts, TreePart] | None:
         """A new tree, or else a part that another thread hands over; None once all trees are grown."""
         with self.changed:
             if self.seeds:
-                growth = _Growth(self.seeds.popleft())
-                self.tasks[grower] = growth, growth.parts[0]
+                whole = _TreeInParts(self.seeds.popleft())
+                self.tasks[grower] = whole, whole.parts[0]
             else:
                 self.idle.append(grower)
-                self.help_waits[0] = 1
+                self.has_idle_thread[0] = 1
             while grower not in self.tasks and self.n_unfinished:
                 if self.cancelled[0]:
                     raise Cancelled
                 self.changed.wait(_POLL_SECONDS)
             return self.tasks.get(grower)
 
-    def _share(self, giver: Grower) -> None:
-        """Give an idle thread about half of the pending rows."""
-        rows = giver.work.frontier.pending()[:, N_ROWS].cumsum()
-        smaller_shares = np.minimum(rows, rows[-1] - rows)
+    def _hand_over_nodes(self, donor: Grower) -> None:
+        """Hand about half of the rows of this thread's pending nodes to an idle thread, if there is one."""
+        rows = donor.work.frontier.pending()[:, N_ROWS].cumsum()
+        smaller_sides = np.minimum(rows, rows[-1] - rows)
         with self.changed:
-            if not self.idle or smaller_shares.max() < LEAST_SHARED // 2:
+            if not self.idle or smaller_sides.max() < MIN_HANDOVER_ROWS // 2:
                 return
-            taker, (growth, part) = self.idle.pop(), self.tasks[giver]
-            self.help_waits[0] = bool(self.idle)
-        nodes = _hand_over(giver.work, taker.work, int(smaller_shares.argmax()) + 1)
+            receiver, (whole, part) = self.idle.pop(), self.tasks[donor]
+            self.has_idle_thread[0] = bool(self.idle)
+        nodes = _hand_over(donor.work, receiver.work, int(smaller_sides.argmax()) + 1)
         with self.changed:
-            growth.parts.insert(growth.parts.index(part) + 1, following := part.give_away(nodes))
-            growth.n_unfinished += 1
-            self.tasks[taker] = growth, following
+            whole.parts.insert(whole.parts.index(part) + 1, following := part.hand_over(nodes))
+            whole.n_unfinished += 1
+            self.tasks[receiver] = whole, following
             self.changed.notify_all()
 
 
-def _hand_over(giver: Workspace, taker: Workspace, count: int) -> list[int]:
-    """Move the `count` nodes that would grow last, and return their numbers. The taker numbers them from 0."""
-    pending = giver.frontier.pending().copy()
+def _hand_over(donor: Workspace, receiver: Workspace, count: int) -> list[int]:
+    """Move the `count` nodes that would grow last, and return their numbers. The receiver numbers them from 0."""
+    pending = donor.frontier.pending().copy()
     nodes = pending[:count, NUMBER].tolist()
     for start, n_rows in pending[:count, [START, N_ROWS]].tolist():
         for name in ("rows", "weights", "targets"):
-            getattr(taker, name)[start : start + n_rows] = getattr(giver, name)[start : start + n_rows]
-    if giver.limits.is_constrained:
-        taker.lower[:count], taker.upper[:count] = giver.lower[nodes], giver.upper[nodes]
+            getattr(receiver, name)[start : start + n_rows] = getattr(donor, name)[start : start + n_rows]
+    if donor.limits.is_constrained:
+        receiver.lower[:count], receiver.upper[:count] = donor.lower[nodes], donor.upper[nodes]
     pending[:count, NUMBER] = range(count)
-    for work, own in (taker, pending[:count]), (giver, pending[count:]):
+    for work, own in (receiver, pending[:count]), (donor, pending[count:]):
         work.frontier.stack[: own.size], work.frontier.top = own.ravel(), own.size
 
-    taker.limits.fill(min_leaf_weight=giver.limits.min_leaf_weight, min_gain=giver.limits.min_gain)
-    taker.splitter.draws.take_over(giver.splitter.draws)
-    for kind, other in zip(taker.splitter.kinds, giver.splitter.kinds, strict=True):
+    receiver.limits.fill(min_leaf_weight=donor.limits.min_leaf_weight, min_gain=donor.limits.min_gain)
+    receiver.splitter.draws.take_over(donor.splitter.draws)
+    for kind, other in zip(receiver.splitter.kinds, donor.splitter.kinds, strict=True):
         kind.take_over(other)
-    # As many splits stay unused, so that the numbers of their children are free for these nodes.
-    taker.draft.fill(n_splits=count, n_leaves=0, n_positions=0, n_terms=0)
-    taker.draft.threshold[:count], taker.stage = 0.0, GROWING
+    # The part starts with placeholder splits, so that the numbers of their children are free for these nodes.
+    receiver.tree.fill(n_splits=count, n_leaves=0, n_positions=0, n_terms=0)
+    receiver.tree.threshold[:count], receiver.stage = 0.0, GROWING
     return nodes

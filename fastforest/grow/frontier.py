@@ -4,34 +4,35 @@ import numpy as np
 
 from fastforest.jit.records import Floats, Int64s, Record
 
-# A pending node is these integers. LAST_RETIRED says which features it skips: see `search.draws`.
+# A pending node is a row of these integers. START is its first position in the workspace's rows, SEED starts its
+# random stream, and LAST_RETIRED says which features it skips: see `search.draws`.
 NUMBER, START, N_ROWS, DEPTH, SEED, LAST_RETIRED, N_FIELDS = range(7)
-DEEPEST = 2**31 - 2
+MAX_DEPTH = 2**31 - 2  # the depth limit of a tree that has none
 
 
 class Frontier(Record):
-    """A stack of pending nodes.
+    """The nodes that wait to be split, on a stack.
 
-    Best first, each new split waits in a heap, and the stack is refilled with the children of the best one. Splits that
-    still wait when the leaves run out get leaves for children, and the grower cuts them off again.
+    In best-first growth, each new split waits in a heap, and the stack is refilled with the children of the best one.
+    Splits that still wait when `max_leaf_nodes` is reached get leaves for children, and the grower prunes them again.
     """
 
     stack: Int64s
-    top: int
+    top: int  # the number of integers on the stack
     is_best_first: bool
-    most_splits: int
-    splits_left: int
-    n_waiting: int
+    max_splits: int  # the splits that `max_leaf_nodes` allows a tree
+    splits_left: int  # how many of those the current tree has not yet used
+    n_waiting: int  # the size of the heap
     heap: Int64s  # the waiting splits, with the highest gain first
-    gains: Floats  # of each split; -1 once it has been taken
-    children: Int64s  # two pending nodes for each split
+    gains: Floats  # by split: its decrease of weight times impurity, or -1 once it has been accepted
+    children: Int64s  # by split: its two children, as pending nodes
 
     def __init__(self, n_leaves: int, max_leaves: int | None) -> None:
         n_splits = n_leaves if max_leaves else 0
         super().__init__(
             stack=np.empty(N_FIELDS * (n_leaves + 2), np.int64),
             is_best_first=bool(max_leaves),
-            most_splits=(max_leaves or 1) - 1,
+            max_splits=(max_leaves or 1) - 1,
             heap=np.empty(n_splits, np.int64),
             gains=np.empty(n_splits),
             children=np.empty(2 * N_FIELDS * n_splits, np.int64),
@@ -76,5 +77,5 @@ class Frontier(Record):
         for field in range(2 * N_FIELDS):
             self.stack[field] = self.children[2 * N_FIELDS * best + field]
         if self.splits_left == 0:
-            self.stack[DEPTH] = self.stack[N_FIELDS + DEPTH] = DEEPEST  # At this depth they become leaves.
+            self.stack[DEPTH] = self.stack[N_FIELDS + DEPTH] = MAX_DEPTH  # At this depth they become leaves.
         self.top = 2 * N_FIELDS

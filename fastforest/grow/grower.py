@@ -1,4 +1,4 @@
-"""Builds one thread's workspace from a recipe, runs `loop.grow_seeds` in it, and makes `Tree`s of what it grew."""
+"""Builds one thread's workspace, runs `loop.grow_seeds` in it, and makes a `Tree` of each result."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,27 +8,27 @@ import numpy as np
 
 from fastforest.data.training import Training
 from fastforest.grow.criteria import CRITERIA
-from fastforest.grow.criteria.base import Problem
+from fastforest.grow.criteria.base import CriterionSetup
 from fastforest.grow.frontier import Frontier
-from fastforest.grow.growing_tree import Draft
-from fastforest.grow.loop import CANCELLED, GROWN, NEEDS_FACTORS, PAUSED, SHELF_FULL, grow_seeds
-from fastforest.grow.matrix import Matrix
-from fastforest.grow.node import Limits, Node
+from fastforest.grow.growing_tree import GrowingTree
+from fastforest.grow.loop import BUNDLE_FULL, CANCELLED, GROWN, NEEDS_FACTORS, PAUSED, grow_seeds
+from fastforest.grow.matrix import MatrixView
+from fastforest.grow.node import GrowthLimits, Node
 from fastforest.grow.recipe import Recipe
-from fastforest.grow.shelf import MOST_TREES, Shelf
-from fastforest.grow.splitters import new_splitter
+from fastforest.grow.shelf import MOST_TREES, TreeCollector
+from fastforest.grow.splitter_factory import new_splitter
 from fastforest.grow.workspace import SeedQueue, Workspace
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
 from fastforest.jit.records import aligned_zeros
-from fastforest.tree.bundle import Bundled
+from fastforest.tree.bundle import BundledTree
 from fastforest.tree.compact import Compact
 from fastforest.tree.pruning import cost_complexity_prune
 from fastforest.tree.tree import Tree
 
 
 class Cancelled(Exception):
-    """The flag was raised while a tree grew."""
+    """The fit's stop flag was raised while a tree grew."""
 
 
 class Grower:
@@ -39,9 +39,9 @@ class Grower:
     """
 
     def __init__(
-        self, training: Training, recipe: Recipe, samples: Any, cancelled: np.ndarray, most_trees: int = MOST_TREES
+        self, training: Training, parameters: Recipe, samples: Any, cancelled: np.ndarray, max_trees: int = MOST_TREES
     ) -> None:
-        self.training, self.recipe = training, recipe
+        self.training, self.parameters = training, parameters
         # Scores multiply weights together, so extreme ones are scaled by a power of two, which is exact.
         factors = samples.factors
         exponent = 0 if factors is None else math.frexp(factors.max())[1]
@@ -50,62 +50,69 @@ class Grower:
         n_rows = training.n_rows
         if samples.groups is None and samples.n_draws:
             n_rows = min(n_rows, samples.n_draws)
-        self.work = work = _new_workspace(training, recipe, n_rows, cancelled)
-        work.shelf = Shelf(work.draft, work.criterion, 1 if recipe.max_leaves else most_trees)
-        # A tree's counts are read before its first search, so they can borrow the memory of the keys.
+        self.work = work = _new_workspace(training, parameters, n_rows, cancelled)
+        work.collector = TreeCollector(work.tree, work.criterion, 1 if parameters.max_leaves else max_trees)
+        # A tree's counts are read before its first search, so they can reuse the memory of the keys.
         counts = work.splitter.block.keys[: training.n_rows]
         if len(counts) < training.n_rows:
             counts = np.empty(training.n_rows, np.int32)
         work.sampler = samples.sampler(counts)
         if self.factors is not None:
             work.fill(has_factors=True, factors=frozen(self.factors, np.float64))
-        if recipe.balances_classes:
+        if parameters.balances_classes:
             work.waits_for_factors, self.class_codes = True, training.targets.T.astype(np.intp)
 
     def grow(self, queue: SeedQueue) -> Iterator[dict[int, Tree]]:
-        """Grow trees until the queue is empty, and give them by seed, up to `most_trees` at a time."""
-        for shelved in self.run(queue):
-            yield {seed: self.finish(grown) for seed, grown in shelved.items()}
+        """Grow trees until the queue is empty, and give them by seed, up to `max_trees` at a time."""
+        for collected in self.run(queue):
+            yield {seed: self.finish(grown) for seed, grown in collected.items()}
 
-    def run(self, queue: SeedQueue, share: Callable[[], None] = lambda: None) -> Iterator[dict[int, Bundled]]:
-        """`grow`, without pruning. Nodes that were handed over come first, and `share` is called while help waits."""
-        work, shelf, outcome = self.work, self.work.shelf, SHELF_FULL
+    def run(
+        self, queue: SeedQueue, hand_over_nodes: Callable[[], None] = lambda: None
+    ) -> Iterator[dict[int, BundledTree]]:
+        """`grow`, without pruning.
+
+        Nodes that another thread handed over grow first. `hand_over_nodes` is called between two nodes whenever a
+        thread is idle.
+        """
+        work, collector, outcome = self.work, self.work.collector, BUNDLE_FULL
         work.queue = queue
         while outcome != GROWN:
-            shelf.make_room(queue.n_left() + 1)
-            while (outcome := grow_seeds(work)) not in (GROWN, SHELF_FULL):
+            collector.ensure_capacity(queue.n_left() + 1)
+            while (outcome := grow_seeds(work)) not in (GROWN, BUNDLE_FULL):
                 if outcome == CANCELLED:
                     raise Cancelled
                 if outcome == PAUSED:
-                    share()
+                    hand_over_nodes()
                 elif outcome == NEEDS_FACTORS:
                     work.fill(has_factors=True, factors=self._balancing_factors(work.sampler.counts))
                 else:
                     self._enlarge()
-            if shelved := shelf.take():
-                yield shelved
+            if collected := collector.take():
+                yield collected
 
-    def finish(self, grown: Compact | Bundled) -> Tree:
-        """A grown tree, after pruning. Under `max_leaves` it must be the last one."""
+    def finish(self, grown: Compact | BundledTree) -> Tree:
+        """Make a `Tree` of a grown one, and prune it. Under `max_leaves` it must be the tree that grew last."""
         tree = Tree._from_compact(grown, self.training.n_levels, self.training.n_classes)
         if self.exponent:
             for weights in tree.leaf_model.weight_arrays(tree._two_way().leaves):
                 np.ldexp(weights, self.exponent, out=weights)
-        if self.recipe.max_leaves and tree.node_count > 1:
+        if self.parameters.max_leaves and tree.node_count > 1:
             tree = tree.collapse(self.work.frontier.gains[np.maximum(tree._two_way().child, 0) >> 1] >= 0)
-        return cost_complexity_prune(tree, self.recipe.ccp_alpha)
+        return cost_complexity_prune(tree, self.parameters.ccp_alpha)
 
     def _enlarge(self) -> None:
-        """How much room a tree needs for its draws, orders of levels and oblique terms is not known beforehand."""
+        """Enlarge what ran out: the log of the feature draws, or the arrays of level orders and oblique terms."""
         work = self.work
-        if work.draft.has_room():
+        if work.tree.has_capacity():
             work.splitter.draws.enlarge()
         else:
             for kind in work.splitter.kinds:
-                kind.make_room(work.draft)
-            work.shelf.find_sources()
+                kind.ensure_capacity(work.tree)
+            work.collector.find_sources()
 
     def _balancing_factors(self, counts: np.ndarray) -> np.ndarray:
+        """The rows' weight factors under `class_weight="balanced_subsample"`, for a sample with these counts."""
         factors = 1.0 if self.factors is None else self.factors
         for codes in self.class_codes:
             totals = np.bincount(codes, counts)
@@ -113,61 +120,61 @@ class Grower:
         return np.asarray(factors)
 
 
-def _new_workspace(training: Training, recipe: Recipe, n_rows: int, cancelled: np.ndarray) -> Workspace:
-    """`n_rows` is the most distinct rows that a tree can have."""
-    n_leaves = min(n_rows, 2 * (recipe.max_leaves or n_rows), 1 << min(recipe.max_depth, 31))
-    is_constrained = recipe.signs is not None
-    limits = Limits(
-        max_depth=recipe.max_depth,
-        min_split_rows=recipe.min_split_rows,
-        min_leaf_rows=recipe.min_leaf_rows,
-        max_features=min(recipe.max_features, training.n_features),
-        uses_each_feature_once=not recipe.reuse_features,
+def _new_workspace(training: Training, parameters: Recipe, n_rows: int, cancelled: np.ndarray) -> Workspace:
+    """Allocate all that one thread needs. `n_rows` is the largest number of distinct rows that a sample can have."""
+    n_leaves = min(n_rows, 2 * (parameters.max_leaves or n_rows), 1 << min(parameters.max_depth, 31))
+    is_constrained = parameters.signs is not None
+    limits = GrowthLimits(
+        max_depth=parameters.max_depth,
+        min_split_rows=parameters.min_split_rows,
+        min_leaf_rows=parameters.min_leaf_rows,
+        max_features=min(parameters.max_features, training.n_features),
+        uses_each_feature_once=not parameters.reuse_features,
         is_constrained=is_constrained,
-        signs=frozen(recipe.signs if is_constrained else [], np.float64),
+        signs=frozen(parameters.signs if is_constrained else [], np.float64),
         cancelled=cancelled,
     )
-    problem = Problem(
+    setup = CriterionSetup(
         targets=frozen(training.targets),
         n_classes=0 if training.n_classes is None else int(training.n_classes.max()),
         n_rows=n_rows,
         n_nodes=2 * n_leaves,
         is_constrained=is_constrained,
     )
-    criterion, draft = CRITERIA[recipe.criterion].variant_for(problem)(problem), Draft(n_rows, n_leaves)
-    matrix = Matrix(training.matrix.data[:, None] if training.is_sparse else training.matrix)
-    splitter = new_splitter(training, recipe, problem, criterion, limits, matrix)
+    criterion, tree = CRITERIA[parameters.criterion].variant_for(setup)(setup), GrowingTree(n_rows, n_leaves)
+    matrix = MatrixView(training.matrix.data[:, None] if training.is_sparse else training.matrix)
+    splitter = new_splitter(training, parameters, setup, criterion, limits, matrix)
     for kind in splitter.kinds:
-        kind.make_room(draft)
-    parts_pairs = not criterion.stores_nodes and _are_all_cuts_equal(training, recipe)
-    if parts_pairs:
-        splitter.link("part_pair")
-    lower, upper = np.empty((2, problem.n_nodes if is_constrained else 1))
-    lower[0], upper[0], room = -np.inf, np.inf, n_rows + 2 * LANES
+        kind.ensure_capacity(tree)
+    splits_pairs = not criterion.stores_nodes and _are_all_cuts_equal(training, parameters)
+    if splits_pairs:
+        splitter.link("split_pair")
+    lower, upper = np.empty((2, setup.n_nodes if is_constrained else 1))
+    lower[0], upper[0], length = -np.inf, np.inf, n_rows + 2 * LANES
     return Workspace(
         limits=limits,
         criterion=criterion,
         splitter=splitter,
-        frontier=Frontier(n_leaves, recipe.max_leaves),
+        frontier=Frontier(n_leaves, parameters.max_leaves),
         node=Node(random=aligned_zeros(1, np.uint64), lower=-np.inf, upper=np.inf),
-        draft=draft,
+        tree=tree,
         matrix=matrix,
-        help_waits=aligned_zeros(1, np.uint8),
+        has_idle_thread=aligned_zeros(1, np.uint8),
         table_targets=frozen(training.targets[:, 0]),
-        min_leaf_share=recipe.min_leaf_share,
-        min_impurity_decrease=recipe.min_impurity_decrease,
-        parts_pairs=parts_pairs,
-        rows=aligned_zeros(room, np.int32),
-        weights=aligned_zeros(room),
-        targets=aligned_zeros(room),
+        min_leaf_weight_fraction=parameters.min_leaf_weight_fraction,
+        min_impurity_decrease=parameters.min_impurity_decrease,
+        splits_pairs=splits_pairs,
+        rows=aligned_zeros(length, np.int32),
+        weights=aligned_zeros(length),
+        targets=aligned_zeros(length),
         spare=splitter.block.keys.view(np.float64),
         lower=lower,
         upper=upper,
     )
 
 
-def _are_all_cuts_equal(training: Training, recipe: Recipe) -> bool:
-    """Whether the splits of two rows are all midpoints, all allowed, and chosen by their gain alone."""
-    is_plain = not (training.is_sparse or training.n_levels.any() or recipe.oblique or recipe.is_random)
-    is_limited = recipe.min_leaf_share or recipe.min_impurity_decrease or recipe.max_leaves
-    return is_plain and not is_limited and recipe.min_leaf_rows == 1 and recipe.min_split_rows <= 2
+def _are_all_cuts_equal(training: Training, parameters: Recipe) -> bool:
+    """Whether every way to separate two rows is allowed and equally good, so that a pair needs no scoring."""
+    is_plain = not (training.is_sparse or training.n_levels.any() or parameters.oblique or parameters.is_random)
+    is_limited = parameters.min_leaf_weight_fraction or parameters.min_impurity_decrease or parameters.max_leaves
+    return is_plain and not is_limited and parameters.min_leaf_rows == 1 and parameters.min_split_rows <= 2

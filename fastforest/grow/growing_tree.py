@@ -14,7 +14,7 @@ _ANNOTATIONS = {name: Annotated[Any, dtype] for name, dtype in _DTYPES.items()} 
 _CompactArrays: Any = type("_CompactArrays", (Record,), {"__module__": __name__, "__annotations__": _ANNOTATIONS})
 
 
-class Draft(_CompactArrays):
+class GrowingTree(_CompactArrays):
     """A record with an array for each of `tree.fields.COMPACT_FIELDS`, and the counts of the elements in use.
 
     The arrays by node, split and leaf are sized for the largest possible tree. The number of level positions and of
@@ -50,6 +50,6 @@ class Draft(_CompactArrays):
                 self.arrays[name] = aligned_zeros(self.capacity[field.per] + field.is_offsets, _DTYPES[name])
                 setattr(self, name, self.arrays[name])
 
-    def has_room(self) -> bool:
+    def has_capacity(self) -> bool:
         """Whether one more split of any kind is sure to fit."""
         return (self.n_positions <= self.max_positions) & (self.n_terms <= self.max_terms)

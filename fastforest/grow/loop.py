@@ -1,25 +1,30 @@
 """The loop that grows a tree. It is compiled once, and calls the criterion and the search by their addresses."""
 
-from fastforest.grow.drafting import record_leaf, record_single_row, record_test, set_last_midpoints
 from fastforest.grow.frontier import DEPTH, LAST_RETIRED, N_FIELDS, N_ROWS, NUMBER, SEED, START
 from fastforest.grow.partition import partition
+from fastforest.grow.recording import record_leaf, record_single_row, record_split, set_last_midpoints
 from fastforest.grow.workspace import DRAWN, GROWING, IDLE, Workspace
 from fastforest.jit.decorators import helper, lean_kernel
 from fastforest.jit.pointers import Pointer, ahead, is_raised, take_number
 from fastforest.jit.random import branch_seed
 
-GROWN, CANCELLED, OUT_OF_ROOM, SHELF_FULL, NEEDS_FACTORS, PAUSED = range(6)
+# Why the kernel returned: all trees are grown, the fit was cancelled, an array must be enlarged, the bundle is full,
+# Python must compute this sample's class weights, or an idle thread could take over some pending nodes.
+GROWN, CANCELLED, OUT_OF_CAPACITY, BUNDLE_FULL, NEEDS_FACTORS, PAUSED = range(6)
 _GROWTH_STREAM = 1 << 31  # This sets the draws of features apart from those of the bootstrap.
-LEAST_SHARED = 512  # Fewer rows are not worth handing to another thread.
+MIN_HANDOVER_ROWS = 512  # Fewer rows are not worth handing to another thread.
 
 
 @lean_kernel
 def grow_seeds(work: Workspace) -> int:
-    """Shelve trees until the queue is empty. Unless it was CANCELLED, a call goes on where the last one stopped."""
+    """Grow and collect trees until the queue is empty.
+
+    Unless it returned CANCELLED, the next call resumes where this one stopped.
+    """
     while True:
         if work.stage == IDLE:
-            if work.shelf.n_trees == work.shelf.most_trees:
-                return SHELF_FULL
+            if work.collector.n_trees == work.collector.max_trees:
+                return BUNDLE_FULL
             number = take_number(work.queue.n_taken)
             if number >= work.queue.n_seeds:
                 return GROWN
@@ -32,14 +37,15 @@ def grow_seeds(work: Workspace) -> int:
         outcome = _grow_pending(work)
         if outcome != GROWN:
             return outcome
-        if not work.shelf.put(work.seed):
-            return SHELF_FULL
+        if not work.collector.put(work.seed):
+            return BUNDLE_FULL
         work.stage = IDLE
 
 
 @helper
 def _grow_pending(work: Workspace) -> int:
-    limits, splitter, frontier, node, draft = work.limits, work.splitter, work.frontier, work.node, work.draft
+    """Take node after node from the frontier, and split it or make it a leaf. Returns why it stopped."""
+    limits, splitter, frontier, node, tree = work.limits, work.splitter, work.frontier, work.node, work.tree
     while frontier.top or frontier.n_waiting:
         if is_raised(limits.cancelled):
             return CANCELLED
@@ -52,22 +58,22 @@ def _grow_pending(work: Workspace) -> int:
             record_single_row(work, pending[NUMBER], start)
             continue
         node.depth, node.random[0] = pending[DEPTH], node_seed
-        if (pending[N_ROWS] == 2) & work.parts_pairs and _part_pair(work, pending):
+        if (pending[N_ROWS] == 2) & work.splits_pairs and _split_pair(work, pending):
             continue
         _summarise(work, pending[NUMBER], start, pending[N_ROWS])
 
         is_large = (node.n >= limits.min_split_rows) & (node.weight >= 2 * limits.min_leaf_weight)
-        if is_large & (node.depth < limits.max_depth) & (not node.is_settled):
-            if not (splitter.draws.return_to(pending[LAST_RETIRED]) & draft.has_room()):
+        if is_large & (node.depth < limits.max_depth) & (not node.cannot_improve):
+            if not (splitter.draws.return_to(pending[LAST_RETIRED]) & tree.has_capacity()):
                 frontier.top += N_FIELDS
-                return OUT_OF_ROOM
+                return OUT_OF_CAPACITY
             splitter.find_split(node)
             gain = max(splitter.split.score * node.gain_scale, 0.0)
             if (splitter.split.feature >= 0) & (gain >= limits.min_gain):
                 _split(work, start, node_seed)
                 if frontier.is_best_first:
-                    frontier.defer(draft.n_splits - 1, gain)
-                elif node.n >= LEAST_SHARED and is_raised(work.help_waits):
+                    frontier.defer(tree.n_splits - 1, gain)
+                elif node.n >= MIN_HANDOVER_ROWS and is_raised(work.has_idle_thread):
                     return PAUSED
                 continue
         record_leaf(work)
@@ -79,9 +85,10 @@ def _grow_pending(work: Workspace) -> int:
 
 @helper
 def _begin_tree(work: Workspace, seed: int) -> None:
-    splitter, frontier, node, draft = work.splitter, work.frontier, work.node, work.draft
-    draft.n_splits = draft.n_leaves = draft.n_positions = draft.n_terms = frontier.top = frontier.n_waiting = 0
-    work.stage, frontier.splits_left = GROWING, frontier.most_splits
+    """Reset the workspace for a new tree, and make its root pending."""
+    splitter, frontier, node, tree = work.splitter, work.frontier, work.node, work.tree
+    tree.n_splits = tree.n_leaves = tree.n_positions = tree.n_terms = frontier.top = frontier.n_waiting = 0
+    work.stage, frontier.splits_left = GROWING, frontier.max_splits
     n_rows, node.random[0] = _take_sample(work), branch_seed(seed, 3)
     frontier.push(0, 0, n_rows, 0, seed, -1)
     splitter.draws.restart(node.random)
@@ -99,24 +106,27 @@ def _take_sample(work: Workspace) -> int:
         work.rows[n], work.weights[n], work.targets[n] = row, weight, work.table_targets[row]
         n += weight > 0
         total += weight
-    work.limits.min_leaf_weight = work.min_leaf_share * total
+    work.limits.min_leaf_weight = work.min_leaf_weight_fraction * total
     work.limits.min_gain = work.min_impurity_decrease * total * (1 - 1e-12)  # An equal gain may round below the limit.
     return n
 
 
 @helper
-def _part_pair(work: Workspace, pending: Pointer) -> bool:
-    """Up to a third of all splits part two rows, and those need no scores. Returns whether the node was split."""
+def _split_pair(work: Workspace, pending: Pointer) -> bool:
+    """Split a node of two rows without scoring any cut, which covers up to a third of all splits.
+
+    Returns whether the node was split.
+    """
     node, split, start = work.node, work.splitter.split, pending[START]
     if (work.targets[start] == work.targets[start + 1]) | (node.depth >= work.limits.max_depth):
         return False
     node.number, node.n, node.rows = pending[NUMBER], 2, ahead(work.rows, start)
-    if not (work.splitter.draws.return_to(pending[LAST_RETIRED]) and work.splitter.part_pair(node)):
+    if not (work.splitter.draws.return_to(pending[LAST_RETIRED]) and work.splitter.split_pair(node)):
         return False
     below, above = start + split.keys[0], start + 1 - split.keys[0]
     split.below_row, split.above_row = work.rows[below], work.rows[above]
     split.left_weight, node.weight = work.weights[below], work.weights[below] + work.weights[above]
-    left = record_test(work)
+    left = record_split(work)
     record_single_row(work, left, below)
     record_single_row(work, left + 1, above)
     return True
@@ -124,6 +134,7 @@ def _part_pair(work: Workspace, pending: Pointer) -> bool:
 
 @helper
 def _summarise(work: Workspace, number: int, start: int, n: int) -> None:
+    """Make the `n` rows from position `start` on the current node, and have the criterion sum up their targets."""
     node = work.node
     node.number, node.n = number, n
     node.rows, node.weights = ahead(work.rows, start), ahead(work.weights, start)
@@ -136,11 +147,11 @@ def _summarise(work: Workspace, number: int, start: int, n: int) -> None:
 @helper
 def _split(work: Workspace, start: int, seed: int) -> None:
     """Record the node's best split, and make its children pending."""
-    node, splitter, split, draft = work.node, work.splitter, work.splitter.split, work.draft
+    node, splitter, split, tree = work.node, work.splitter, work.splitter.split, work.tree
     n_left, to_left, to_right = partition(node, split, work.spare)
     for number in range(splitter.n_kinds):
-        splitter.kinds[number].record(split, draft)
-    left = record_test(work)
+        splitter.kinds[number].record(split, tree)
+    left = record_split(work)
     n_right, depth, retired = node.n - n_left, node.depth + 1, splitter.draws.last_retired
     work.frontier.push(left + 1, start + to_right, n_right, depth, branch_seed(seed, 2), retired)
     work.frontier.push(left, start + to_left, n_left, depth, branch_seed(seed, 1), retired)

@@ -1,4 +1,4 @@
-"""The training values themselves, which a tree reads for its thresholds."""
+"""The values of X, which a growing tree reads for its thresholds. The search itself works on ranks."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from fastforest.jit.pointers import Strided, pointer_at, prefetch
 from fastforest.jit.records import Record
 
 
-class Matrix(Record):
+class MatrixView(Record):
     """A `Strided` matrix as a record, for `value_at`."""
 
     address: int
@@ -24,7 +24,7 @@ class Matrix(Record):
 
 
 @helper
-def between(below: float, above: float, share: float) -> float:
-    """A threshold t that far along the way, with below <= t < above."""
-    threshold = below * (1 - share) + above * share
+def between(below: float, above: float, fraction: float) -> float:
+    """The threshold t at this fraction of the way from `below` to `above`, with below <= t < above."""
+    threshold = below * (1 - fraction) + above * fraction
     return threshold if below <= threshold < above else below

@@ -1,22 +1,26 @@
-"""What the stages of the grower hand each other: the node at hand, the limits on it, and its best split."""
+"""What the stages of the grower pass to each other: the current node, the limits on it, and its best split.
+
+The search compares integer *keys*, which are mostly the ranks of a feature's values. A *cut* sends the keys up to some
+key left. Its *score* is proportional to its gain, which is the decrease of weight times impurity.
+"""
 
 from fastforest.jit.records import Bytes, Floats, Int32s, Record, UInt64s
 
 HIGHEST_KEY = 2**31 - 1
 LEFT, RIGHT = 1, 2  # the keys of the two sides of a random cut
 NO_SCORE = -1e300  # This lies below the score of every cut.
-TIE = 2.0**-46  # Scores that differ by a smaller share than this differ by rounding only.
-ROUNDING = 2.0**-52  # The right side's weight comes from a subtraction, so it is never taken to be a smaller share.
+TIE = 2.0**-46  # Scores whose relative difference is smaller than this differ by rounding only.
+ROUNDING = 2.0**-52  # The right side's weight comes from a subtraction, so it counts as at least this fraction.
 
 
-class Limits(Record):
+class GrowthLimits(Record):
     """When a tree stops growing, and what each leaf must keep."""
 
     max_depth: int
     min_split_rows: int
     min_leaf_rows: int
-    min_leaf_weight: float
-    min_gain: float
+    min_leaf_weight: float  # `min_weight_fraction_leaf` times the weight of the current tree's sample
+    min_gain: float  # `min_impurity_decrease` times that weight
     max_features: int
     uses_each_feature_once: bool
     is_constrained: bool
@@ -33,17 +37,17 @@ class Node(Record):
     number: int
     depth: int
     random: UInt64s  # the state of the node's own random stream
-    n: int
-    rows: Int32s
+    n: int  # the number of rows
+    rows: Int32s  # their indices in the training table
     weights: Floats
-    targets: Floats  # the number or the class code, of the first output
+    targets: Floats  # of the first output: a number or a class code for each row
     lower: float  # Monotonic constraints keep the prediction between these two.
     upper: float
 
     # The criterion fills in the rest when it summarises the node.
     weight: float
-    is_settled: bool  # whether the targets alone show that no split can help
-    value: float  # the first output's prediction, or its share of the second class, before `lower` and `upper` apply
+    cannot_improve: bool  # whether the targets alone show that no split can help
+    value: float  # the first output's mean, or its second class's probability, before `lower` and `upper` apply
     gain_scale: float  # A score times this is the decrease of weight times impurity.
 
 
@@ -51,13 +55,13 @@ class Split(Record):
     """A node's best split so far, as a cut on integer keys: rows whose key is at most `key` go left."""
 
     feature: int  # -1 while there is no split
-    keys: Int32s  # by position
+    keys: Int32s  # the key of each of the node's rows, by position
     key: int
     missing_key: int  # the key that stands for missing values, or -1 if the node has none
     score: float
-    merit: float  # the score as it is compared with those of other features
+    adjusted_gain: float  # the score as features are compared by it: discounted for many levels, or as a gain ratio
     left_weight: float
-    threshold: float  # NaN stands for the midpoint between the two rows below.
+    threshold: float  # NaN stands for the midpoint between `below_row` and `above_row`.
 
     # The partition finds the rows on either side of the cut.
     below_row: int

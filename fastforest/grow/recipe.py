@@ -1,4 +1,4 @@
-"""The parameters of a CART tree: what they come to on a given table."""
+"""The parameters of a CART tree, resolved for a given table."""
 
 import math
 from numbers import Integral, Real
@@ -9,7 +9,7 @@ import numpy as np
 from fastforest.data.limits import check_target_scale
 from fastforest.data.training import Training
 from fastforest.grow.criteria import CRITERIA
-from fastforest.grow.frontier import DEEPEST
+from fastforest.grow.frontier import MAX_DEPTH
 from fastforest.jit.decorators import frozen
 
 
@@ -17,25 +17,25 @@ class Recipe(NamedTuple):
     """How to grow a tree, with fractions and names turned into numbers."""
 
     criterion: str  # a key of `CRITERIA`
-    is_random: bool
+    is_random: bool  # whether thresholds are drawn at random, as in extremely randomised trees
     in_forest: bool
     oblique: bool
     reuse_features: bool
     max_depth: int
     min_split_rows: int
     min_leaf_rows: int
-    min_leaf_share: float
+    min_leaf_weight_fraction: float
     min_impurity_decrease: float
     max_features: int
-    max_leaves: int | None  # None also for a limit that the rows cannot reach
+    max_leaves: int | None  # None if there is no limit, or one that the rows cannot reach
     ccp_alpha: float
-    signs: np.ndarray | None  # of the monotonic constraints
-    balances_classes: bool  # in each tree's own sample
-    feature_weights: np.ndarray | None = None  # the chances of being drawn, of which the largest is 1
+    signs: np.ndarray | None  # the monotonic constraint of each feature: -1, 0 or 1
+    balances_classes: bool  # whether class weights are balanced in each tree's own sample
+    feature_weights: np.ndarray | None = None  # the relative chances of being drawn, of which the largest is 1
 
 
 def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balances_classes: bool = False) -> Recipe:
-    """The recipe for the parameters of a CART estimator, which have passed their constraints."""
+    """Resolve the validated parameters of a CART estimator, and check them against the table."""
     n_rows = training.n_rows
     if training.n_classes is None:
         check_target_scale(training.targets)
@@ -56,10 +56,10 @@ def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balan
         in_forest=in_forest,
         oblique=bool(tree.oblique),
         reuse_features=bool(tree.reuse_features),
-        max_depth=min(int(tree.max_depth or DEEPEST), DEEPEST),
+        max_depth=min(int(tree.max_depth or MAX_DEPTH), MAX_DEPTH),
         min_split_rows=max(rows(tree.min_samples_split), 2 * rows(tree.min_samples_leaf)),
         min_leaf_rows=rows(tree.min_samples_leaf),
-        min_leaf_share=float(tree.min_weight_fraction_leaf),
+        min_leaf_weight_fraction=float(tree.min_weight_fraction_leaf),
         min_impurity_decrease=float(tree.min_impurity_decrease),
         max_features=count_features(tree.max_features, training.n_features),
         max_leaves=int(tree.max_leaf_nodes) if (tree.max_leaf_nodes or n_rows) < n_rows else None,
@@ -70,6 +70,7 @@ def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balan
 
 
 def count_features(max_features: Any, n_features: int) -> int:
+    """The number of features that a node draws under this value of `max_features`."""
     if max_features is None:
         return n_features
     if isinstance(max_features, str):

@@ -9,7 +9,7 @@ from fastforest.jit.records import Floats, Int32s, Int64s, Record, UInt64s, virt
 
 
 class Sampler(Record):
-    """Draws nothing: every tree has each row once, or as often as is `given`."""
+    """The base of the samplers, which draws nothing: every tree has each row once, or as often as is `given`."""
 
     n_rows: int
     counts: Int32s  # the result, by row
@@ -42,12 +42,12 @@ class UnitSampler(Sampler):
 
 
 class Bootstrap(UnitSampler):
-    """Draws with replacement: evenly, or by the cumulative shares in `edges`."""
+    """Draws with replacement: uniformly, or by the cumulative probabilities in `edges`."""
 
     n_draws: int
     edges: Floats
-    n_steps: int  # of the guide; 0 if the draws are even
-    guide: Int64s  # For step k, this is the first unit whose edge lies past k / n_steps, which leaves little to walk.
+    n_steps: int  # the length of `guide`; 0 if the draws are uniform
+    guide: Int64s  # For each k, this is the first unit whose edge exceeds k / n_steps, where a search can start.
 
     def add_draws(self) -> None:
         random, counts, n_units, n_steps = self.random, self.unit_counts, self.n_units, self.n_steps
@@ -63,12 +63,12 @@ class Bootstrap(UnitSampler):
 
 
 class Quotas(UnitSampler):
-    """Draws a set number of units from each stratum, evenly."""
+    """Draws a set number of units from each stratum, uniformly."""
 
     n_strata: int
     units: Int32s  # stratum after stratum
-    sizes: Int64s
-    quotas: Int64s
+    sizes: Int64s  # the number of units in each stratum
+    quotas: Int64s  # the number to draw from each stratum
     replace: bool
 
     def add_draws(self) -> None:
@@ -88,4 +88,5 @@ class Quotas(UnitSampler):
 
 @lean_kernel
 def draw_sample(sampler: Sampler, seed: int) -> None:
+    """Fill `sampler.counts` with the sample that a tree of this seed grows on."""
     sampler.draw(seed)

@@ -6,15 +6,15 @@ import numpy as np
 
 from fastforest.grow.criteria.base import Criterion
 from fastforest.grow.frontier import Frontier
-from fastforest.grow.growing_tree import Draft
-from fastforest.grow.matrix import Matrix
-from fastforest.grow.node import Limits, Node
+from fastforest.grow.growing_tree import GrowingTree
+from fastforest.grow.matrix import MatrixView
+from fastforest.grow.node import GrowthLimits, Node
 from fastforest.grow.samplers import Sampler
-from fastforest.grow.search.features import Splitter
-from fastforest.grow.shelf import Shelf
+from fastforest.grow.search.splitter import Splitter
+from fastforest.grow.shelf import TreeCollector
 from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record
 
-IDLE, DRAWN, GROWING = range(3)  # The stages: the draft is free, a sample awaits its tree, and the draft holds a tree.
+IDLE, DRAWN, GROWING = range(3)  # The stages: no tree is begun, its sample is drawn, and it is growing.
 
 
 class SeedQueue(Record):
@@ -34,35 +34,35 @@ class SeedQueue(Record):
 class Workspace(Record):
     """All that one thread needs to grow tree after tree."""
 
-    limits: Limits
+    limits: GrowthLimits
     criterion: Criterion
     splitter: Splitter
     frontier: Frontier
     node: Node
-    draft: Draft
-    shelf: Shelf
-    matrix: Matrix
-    help_waits: Bytes  # Another thread raises this flag while it has nothing to do: see `grow.crew`.
+    tree: GrowingTree
+    collector: TreeCollector
+    matrix: MatrixView
+    has_idle_thread: Bytes  # Another thread raises this flag while it has nothing to do: see `Crew`.
 
     queue: SeedQueue
-    seed: int  # of the tree in the draft
+    seed: int  # the seed of the growing tree
     stage: int
 
     # A tree's sample: each row of the table weighs its count times its factor, or its count if there are none.
     sampler: Sampler
-    waits_for_factors: bool  # whether they depend on the counts
+    waits_for_factors: bool  # whether the factors depend on the counts, so that Python sets them for each tree
     has_factors: bool
     factors: Floats
-    table_targets: Floats
-    min_leaf_share: float
+    table_targets: Floats  # the first output's target of every row of the table
+    min_leaf_weight_fraction: float
     min_impurity_decrease: float
-    parts_pairs: bool  # whether any split of two rows with different targets is as good as any other
+    splits_pairs: bool  # whether any split of two rows with different targets is as good as any other
 
-    # Each node owns one stretch of these, which its split divides between its children.
+    # Each node owns one range of these, which its split divides between its children.
     rows: Int32s
     weights: Floats
     targets: Floats
-    spare: Floats  # for the partition. It is the memory of the search's keys, which are no longer needed by then.
+    spare: Floats  # The partition's buffer is the memory of the search's keys, which are no longer needed by then.
 
     # These are the bounds of each node's prediction, under monotonic constraints.
     lower: Floats

@@ -10,7 +10,7 @@ from fastforest.jit.threads import map_threads
 from fastforest.predict import walk
 from fastforest.predict.keys import DOUBLED, INFINITE, ROUNDED, write_keys
 from fastforest.predict.pack import IS_PURE, WORDS, prepare
-from fastforest.predict.walkers import Tile, choose_walkers
+from fastforest.predict.walkers import RowTile, choose_walkers
 from fastforest.tree.batches import block_rows, by_rows, dense_blocks, short_blocks
 from fastforest.tree.tree import Tree
 
@@ -20,6 +20,8 @@ _NO_MASKS, _NO_KEYS = frozen(np.empty((0, 0), np.uint8)), frozen([], np.uint32)
 
 
 class InfiniteInput(ValueError):
+    """A walk met an infinite value. `Ensemble` replaces this by an error that names the column."""
+
     def __init__(self) -> None:
         super().__init__("Input X contains infinity.")
 
@@ -46,9 +48,9 @@ class ForestTable:
         """What the trees predict for each row, added up in their order. `mode` is one of those in `predict.walk`."""
         out = np.zeros((X.shape[0], len(self.trees) if mode == walk.LEAVES else self.width))
         if len(out) == 1 and mode != walk.LEAVES and masks is None and type(X) is np.ndarray:
-            row, room = X.astype(np.float64), np.empty(2 * len(self.trees) + self.row_keys, np.uint32)
+            row, buffer = X.astype(np.float64), np.empty(2 * len(self.trees) + self.row_keys, np.uint32)
             levels = self.level_columns if len(self.level_columns) else None
-            if not walk.walk_one_row(self.table, row, levels, self.column_bits, mode, out, room):
+            if not walk.walk_one_row(self.table, row, levels, self.column_bits, mode, out, buffer):
                 raise InfiniteInput
         else:
             self._add_blocks(by_rows(X), mode, out, n_jobs, masks)
@@ -61,15 +63,15 @@ class ForestTable:
     def _add_blocks(self, X: Any, mode: int, out: np.ndarray, n_jobs: int | None, masks: Masks | None) -> None:
         def visit(part: slice) -> None:
             for rows, block in dense_blocks(X, part):
-                marks = _NO_MASKS if masks is None else frozen(masks(rows), np.uint8)
-                self._add_block(block, marks, mode, out[rows])
+                selected = _NO_MASKS if masks is None else frozen(masks(rows), np.uint8)
+                self._add_block(block, selected, mode, out[rows])
 
-        # Threads share out rows and not trees, so every sum keeps its order however many threads there are.
+        # Threads divide the rows and not trees, so every sum keeps its order however many threads there are.
         least = THREAD_STEPS // len(self.trees) + 1
-        most = min(max(block_rows(X), least), 1 << 14)  # Short turns let a thread that is ahead take more of them.
+        most = min(max(block_rows(X), least), 1 << 14)  # Small blocks let a thread that is ahead take more of them.
         map_threads(visit, short_blocks(X.shape[0], n_jobs, self.row_steps, least=least, most=most), n_jobs)
 
-    def _add_block(self, block: np.ndarray, marks: np.ndarray, mode: int, out: np.ndarray) -> None:
+    def _add_block(self, block: np.ndarray, selected: np.ndarray, mode: int, out: np.ndarray) -> None:
         if self.n_packed:
             keys = np.empty(len(block) * self.row_keys, np.uint32)
             report = write_keys(block, self.level_columns, keys)
@@ -83,5 +85,5 @@ class ForestTable:
             has_levels=bool(len(self.level_columns)),
             is_rounded=bool(report & ROUNDED),
         )
-        tile = Tile(self.table, block, keys, bool(report & DOUBLED))
-        walk.walk_rows(walkers, tile, len(self.trees), marks, mode, out)
+        tile = RowTile(self.table, block, keys, bool(report & DOUBLED))
+        walk.walk_rows(walkers, tile, len(self.trees), selected, mode, out)

@@ -41,7 +41,7 @@ def _write_numbers(values: Pointer, n: int, keys: Pointer) -> tuple[np.int32, np
 
 @helper
 def write_rows(X: np.ndarray, level_columns: np.ndarray | None, keys: Pointer) -> int:
-    """Fill `keys`, which has room for doubled rows. Returns the bits `DOUBLED`, `ROUNDED` and `INFINITE`."""
+    """Fill `keys`, which is long enough for doubled rows. Returns the bits `DOUBLED`, `ROUNDED` and `INFINITE`."""
     n_rows, n_features, report = X.shape[0], X.shape[1], 0
     for row in range(n_rows):
         values, own = ahead(bare(X), row * n_features), ahead(keys, row * (n_features + 1) + 1)
@@ -63,4 +63,5 @@ def write_rows(X: np.ndarray, level_columns: np.ndarray | None, keys: Pointer) -
 
 @lean_kernel
 def write_keys(X: np.ndarray, level_columns: np.ndarray, keys: np.ndarray) -> int:
+    """`write_rows`, for calls from Python."""
     return write_rows(X, level_columns, bare(keys))

@@ -9,7 +9,7 @@ A node is 64 bits. From the highest, they are:
 
 A row's key is added to the offset, and the carry turns the first child into the second. So the offset of a cut is
 2**32 less the `key_above` its threshold. A leaf is its own first child, and takes the row's first key, which never
-carries. Its offset is `ZERO_KEY` plus a mark: ~class where it holds one class only, and else its number.
+carries. Its offset is `ZERO_KEY` plus its leaf code: ~class where it holds one class only, and else its number.
 
 At a category split, the level's key first goes through a table, which makes it a key that rises with the level's place
 in the node's order. The offset's bits above `position_bits` say where that table starts. Levels that count as missing
@@ -41,9 +41,9 @@ ROW_LENGTH = len(_COLUMNS)
 WORDS, TABLES, CHILD = range(3)
 N_NODES, N_POSITIONS, POSITION_BITS, LAST_ENTRY, IS_PURE, FIRST_STEPS, DEPTH = map(_COLUMNS.index, _NUMBERS)
 LEVEL_START, OBLIQUE_START, LEAF_START = map(_COLUMNS.index, ("level_start", "oblique_start", "start"))
-_TEST_COLUMN = Tests(*map(_COLUMNS.index, Tests._fields))
+_SPLIT_COLUMN = Tests(*map(_COLUMNS.index, Tests._fields))
 _LEAF_COLUMN = Leaves(*map(_COLUMNS.index, Leaves._fields))
-_TEST_TYPE = TEST_TYPES._replace(missing_left=np.uint8)  # Numba has no pointer to booleans.
+_SPLIT_TYPE = TEST_TYPES._replace(missing_left=np.uint8)  # Numba has no pointer to booleans.
 _NO_WORDS = frozen([], np.int64)
 _NO_TABLES = frozen([0], np.uint32)  # only the last entry
 TABLE_STEP = 8  # Tables start at multiples of this, which leaves an offset more bits for positions.
@@ -76,12 +76,12 @@ def pack_trees(trees: Sequence[Tree]) -> None:
     """Give trees with the same columns their packed forms, in one call of the kernel."""
     n_levels = trees[0].n_levels
     column_bits = len(n_levels).bit_length()
-    blanks = [_blank(tree, column_bits) for tree in trees]
-    rows = np.array([blank[0] for blank in blanks])
+    allocated = [_allocate(tree, column_bits) for tree in trees]
+    rows = np.array([each[0] for each in allocated])
     scratch = np.empty(max(rows[:, N_NODES].max() // 2 + 1, 2 * rows[:, N_POSITIONS].max()), np.int32)
     _pack_rows(rows, frozen(n_levels), column_bits, scratch)
-    for tree, row, (_, words, tables, source) in zip(trees, rows.tolist(), blanks, strict=True):
-        if len(tables) > 1:  # The room for them was only an upper bound.
+    for tree, row, (_, words, tables, source) in zip(trees, rows.tolist(), allocated, strict=True):
+        if len(tables) > 1:  # Their capacity was only an upper bound.
             tables = tables[: row[LAST_ENTRY] + 1].copy() if row[LAST_ENTRY] else _NO_TABLES
             row[TABLES] = address_of(tables)
         if row[WORDS]:
@@ -91,8 +91,8 @@ def pack_trees(trees: Sequence[Tree]) -> None:
             tree.packed = PackedTree(row, _NO_WORDS, tables, source, row[DEPTH] * (3 + n_terms))
 
 
-def _blank(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.ndarray, Compact | Bundle]:
-    """The start of a `PackedTree`, with room for its words and tables, which are still to be filled."""
+def _allocate(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.ndarray, Compact | Bundle]:
+    """The start of a `PackedTree`, with its words and tables allocated but still to be filled."""
     source, addresses, lengths = _locate(tree)
     n_nodes, n_positions, is_pure = lengths.child, lengths.level_position, lengths.column == lengths.weight
     words, tables, position_bits = _NO_WORDS, _NO_TABLES, 0
@@ -102,8 +102,8 @@ def _blank(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.ndar
             positions = (source if isinstance(source, Compact) else tree._two_way()).tests.level_position
             position_bits = (2 * int(positions.max(initial=0)) + 2).bit_length()
             two_tables_each = 2 * (n_positions + TABLE_STEP * min(n_positions, n_nodes // 2))
-            room = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits)
-            tables = np.empty(room + 1, np.uint32)
+            capacity = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits)
+            tables = np.empty(capacity + 1, np.uint32)
     row = [address_of(words) if len(words) else 0, address_of(tables), *addresses]
     return [*row, n_nodes, n_positions, position_bits, len(tables) - 1, is_pure, 0, 0], words, tables, source
 
@@ -127,21 +127,23 @@ def leaf_choices(tree: Tree) -> np.ndarray:
 
 
 @helper
-def tests_at(tree: Pointer) -> Tests:
+def split_arrays_at(tree: Pointer) -> Tests:
+    """The split arrays that a row of the forest's table points to."""
     return Tests(
-        pointer_at(tree[_TEST_COLUMN.feature], _TEST_TYPE.feature),
-        pointer_at(tree[_TEST_COLUMN.threshold], _TEST_TYPE.threshold),
-        pointer_at(tree[_TEST_COLUMN.missing_left], _TEST_TYPE.missing_left),
-        pointer_at(tree[_TEST_COLUMN.level_start], _TEST_TYPE.level_start),
-        pointer_at(tree[_TEST_COLUMN.level_position], _TEST_TYPE.level_position),
-        pointer_at(tree[_TEST_COLUMN.oblique_start], _TEST_TYPE.oblique_start),
-        pointer_at(tree[_TEST_COLUMN.oblique_feature], _TEST_TYPE.oblique_feature),
-        pointer_at(tree[_TEST_COLUMN.oblique_weight], _TEST_TYPE.oblique_weight),
+        pointer_at(tree[_SPLIT_COLUMN.feature], _SPLIT_TYPE.feature),
+        pointer_at(tree[_SPLIT_COLUMN.threshold], _SPLIT_TYPE.threshold),
+        pointer_at(tree[_SPLIT_COLUMN.missing_left], _SPLIT_TYPE.missing_left),
+        pointer_at(tree[_SPLIT_COLUMN.level_start], _SPLIT_TYPE.level_start),
+        pointer_at(tree[_SPLIT_COLUMN.level_position], _SPLIT_TYPE.level_position),
+        pointer_at(tree[_SPLIT_COLUMN.oblique_start], _SPLIT_TYPE.oblique_start),
+        pointer_at(tree[_SPLIT_COLUMN.oblique_feature], _SPLIT_TYPE.oblique_feature),
+        pointer_at(tree[_SPLIT_COLUMN.oblique_weight], _SPLIT_TYPE.oblique_weight),
     )
 
 
 @helper
 def leaves_at(tree: Pointer) -> Leaves:
+    """The leaf arrays that a row of the forest's table points to."""
     return Leaves(
         pointer_at(tree[_LEAF_COLUMN.n_samples], LEAF_TYPES.n_samples),
         pointer_at(tree[_LEAF_COLUMN.weight], LEAF_TYPES.weight),
@@ -153,7 +155,8 @@ def leaves_at(tree: Pointer) -> Leaves:
 
 
 @helper
-def leaf_mark(tree: Pointer, leaf: int) -> int:
+def leaf_code_of(tree: Pointer, leaf: int) -> int:
+    """~class for a leaf of one class, which spares the walk a read of the leaf, and else the leaf's number."""
     if not tree[LEAF_START]:
         return leaf
     _, _, _, start, column, _ = leaves_at(tree)
@@ -162,7 +165,7 @@ def leaf_mark(tree: Pointer, leaf: int) -> int:
 
 @lean_kernel
 def _pack_rows(rows: np.ndarray, n_levels: np.ndarray, column_bits: int, scratch: np.ndarray) -> None:
-    """Fill the words and the tables of blank trees. One that turns out not to fit loses the address of its words."""
+    """Fill the words and the tables of some trees. One that turns out not to fit loses the address of its words."""
     for number in range(len(rows)):
         tree = ahead(bare(rows), number * ROW_LENGTH)
         _measure_depths(tree, bare(scratch))
@@ -188,43 +191,43 @@ def _measure_depths(row: Pointer, depth_of: Pointer) -> None:
 
 
 @helper
-def _pack_nodes(tree: Pointer, n_levels: Pointer, column_bits: int, users: Pointer) -> bool:
+def _pack_nodes(tree: Pointer, n_levels: Pointer, column_bits: int, table_owners: Pointer) -> bool:
     """Fill the packed nodes and the tables. Returns whether the tree can be packed."""
     has_tables, cuts_codes = tree[LAST_ENTRY] > 0, False
-    words, child, tests = pointer_at(tree[WORDS], np.int64), pointer_at(tree[CHILD], np.int32), tests_at(tree)
-    words[0] = ZERO_KEY + leaf_mark(tree, 0)
+    words, child, tests = pointer_at(tree[WORDS], np.int64), pointer_at(tree[CHILD], np.int32), split_arrays_at(tree)
+    words[0] = ZERO_KEY + leaf_code_of(tree, 0)
     for node in range(tree[N_NODES] if tree[N_NODES] > 1 else 0):
         # Whether a node is a leaf is a coin toss, so both forms are made for every node.
         split, leaf = max(child[node], 0) >> 1, max(~child[node], 0)
         key_place = 2 * (tests.feature[split] + 1) + (not tests.missing_left[split])
         cut = key_place << 63 - column_bits | child[node] << 32 | 2**32 - key_above(tests.threshold[split])
-        words[node] = choose(child[node] < 0, node << 32 | ZERO_KEY + leaf_mark(tree, leaf), cut)
+        words[node] = choose(child[node] < 0, node << 32 | ZERO_KEY + leaf_code_of(tree, leaf), cut)
         cuts_codes |= (n_levels[tests.feature[split]] > 0) & (not has_tables or tests.level_start[split] < 0)
     # A tree from elsewhere may cut a column's codes as if they were numbers, but their keys are not those of numbers.
-    return not cuts_codes and (not has_tables or _pack_categories(tree, n_levels, users))
+    return not cuts_codes and (not has_tables or _pack_categories(tree, n_levels, table_owners))
 
 
 @helper
-def _pack_categories(tree: Pointer, n_levels: Pointer, users: Pointer) -> bool:
+def _pack_categories(tree: Pointer, n_levels: Pointer, table_owners: Pointer) -> bool:
     """Give each category split its table and its offset. Returns whether the tables end by `LAST_ENTRY`.
 
-    For each order and side, `users` notes 1 plus the node for which a table was made.
+    For each order and side, `table_owners` notes 1 plus the node for which a table was made.
     """
-    words, child, tests = pointer_at(tree[WORDS], np.int64), pointer_at(tree[CHILD], np.int32), tests_at(tree)
+    words, child, tests = pointer_at(tree[WORDS], np.int64), pointer_at(tree[CHILD], np.int32), split_arrays_at(tree)
     tables, bits, n_entries = pointer_at(tree[TABLES], np.uint32), tree[POSITION_BITS], 0
     for place in range(2 * tree[N_POSITIONS]):
-        users[place] = 0
+        table_owners[place] = 0
     for node in range(tree[N_NODES]):
         split = max(child[node], 0) >> 1
         if child[node] < 0 or tests.level_start[split] < 0:
             continue
         start, feature, missing_left = tests.level_start[split], tests.feature[split], tests.missing_left[split]
-        user = users[2 * start + missing_left] - 1
-        is_new = user < 0 or tests.feature[child[user] >> 1] != feature
-        number = -(-n_entries // TABLE_STEP) if is_new else (words[user] & TOP_KEY) >> bits
+        owner = table_owners[2 * start + missing_left] - 1
+        is_new = owner < 0 or tests.feature[child[owner] >> 1] != feature
+        number = -(-n_entries // TABLE_STEP) if is_new else (words[owner] & TOP_KEY) >> bits
         full_offset = (number + 1 << bits) - 1  # With this offset, every level in the table goes right.
         if is_new:
-            users[2 * start + missing_left], n_entries = node + 1, number * TABLE_STEP + n_levels[feature] + 1
+            table_owners[2 * start + missing_left], n_entries = node + 1, number * TABLE_STEP + n_levels[feature] + 1
             if n_entries > tree[LAST_ENTRY]:
                 return False
             table, missing_key = ahead(tables, number * TABLE_STEP), choose(missing_left != 0, 0, TOP_KEY)

@@ -19,7 +19,7 @@ from fastforest.tree.tree import Tree
 _BATCH = 16  # the trees whose leaves are held at a time, for all training rows
 _BLOCK_CELLS = 1 << 21  # the rows times trees whose leaves a thread holds at a time, when predicting
 _NO_LEAF = -1  # for a tree that a row does not take
-_SLACK = 1 - 1e-12  # Shares that add up to a quantile exactly may round to just below it.
+_SLACK = 1 - 1e-12  # Fractions that add up to a quantile exactly may round to just below it.
 
 
 class LeafTargets(NamedTuple):
@@ -27,7 +27,7 @@ class LeafTargets(NamedTuple):
 
     starts: np.ndarray  # int32 (nodes + 1,): a node's entries run from here to the next node's; a split has none
     ranks: np.ndarray  # int32 (outputs, entries): where the entry's target stands in `values`
-    shares: np.ndarray  # float64 (entries,): the entry's share of its leaf's weight
+    shares: np.ndarray  # float64 (entries,): the entry's fraction of its leaf's weight
     values: np.ndarray  # float64 (outputs, rows): the sorted targets; one array for all the trees of a fit
 
 
@@ -73,6 +73,7 @@ def check_leaf_targets(kept: LeafTargets, tree: Tree) -> None:
 
 
 def read_quantiles(quantiles: Any) -> np.ndarray:
+    """A user's quantile levels as an array of floats, checked."""
     levels = np.asarray(quantiles)
     if (
         levels.dtype.kind not in "iuf"
@@ -135,9 +136,9 @@ def _on_one_scale(kept: list[LeafTargets]) -> list[LeafTargets]:
 def _find_quantiles(
     forest: np.ndarray, leaves: np.ndarray, values: np.ndarray, levels: np.ndarray, scratch: SparseSums, out: np.ndarray
 ) -> None:
-    """For each row of `leaves`, the least of the `values` at which the cumulative share reaches each rising level.
+    """For each row of `leaves`, the least of the `values` at which the cumulative weight reaches each rising level.
 
-    `forest` has the addresses of each tree's starts, ranks and shares.
+    `forest` has the addresses of each tree's starts, ranks and weight fractions.
     """
     sums = bare(scratch)
     for row in range(len(leaves)):

@@ -23,6 +23,7 @@ class SparseSums(NamedTuple):
 
 
 def new_sums(n_places: int) -> SparseSums:
+    """Sums of zero at `n_places` places."""
     place_bits, word_bits = (np.zeros((n_places >> shift) + 1, np.int64) for shift in (6, 12))
     listed = np.empty(n_places, np.int32), np.empty(n_places)
     return SparseSums(np.zeros(n_places), place_bits, word_bits, len(word_bits), *listed)

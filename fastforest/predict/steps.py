@@ -16,11 +16,11 @@ from fastforest.tree.fields import Tests
 from fastforest.tree.route import goes_right, tested_value
 
 
-class Packed(NamedTuple):
+class PackedNodes(NamedTuple):
     """All that a packed step needs of a tree. It is copied from the tree's row, so that it can stay in registers."""
 
     words: Pointer
-    key_shift: int  # It leaves of a node the place of its key in a row.
+    key_shift: int  # Shifting a packed node right by this leaves the place of its key in a row.
     child_mask: int
     tables: Pointer
     position_bits: int
@@ -28,8 +28,9 @@ class Packed(NamedTuple):
 
 
 @helper
-def packed_at(tree: Pointer, column_bits: int, is_doubled: int) -> Packed:
-    return Packed(
+def packed_at(tree: Pointer, column_bits: int, is_doubled: int) -> PackedNodes:
+    """What packed steps need of the tree in a row of the forest's table."""
+    return PackedNodes(
         pointer_at(tree[WORDS], np.int64),
         64 - column_bits - is_doubled & 63,
         (1 << 31 - column_bits) - 1,
@@ -40,18 +41,19 @@ def packed_at(tree: Pointer, column_bits: int, is_doubled: int) -> Packed:
 
 
 @helper
-def key_place(tree: Packed, node: int) -> np.int64:
+def key_place(tree: PackedNodes, node: int) -> np.int64:
     """Which key of a row the node takes. It is 0 only at a leaf."""
     return np.int64(np.uint64(tree.words[node]) >> np.uint64(tree.key_shift))
 
 
 @helper
-def packed_mark(tree: Packed, leaf_node: int) -> int:
+def packed_leaf_code(tree: PackedNodes, leaf_node: int) -> int:
+    """The `leaf_code_of` that a packed leaf holds."""
     return (tree.words[leaf_node] & TOP_KEY) - ZERO_KEY
 
 
 @helper
-def packed_step(tree: Packed, keys: Pointer, node: int, has_levels: bool, is_rounded: bool) -> int:
+def packed_step(tree: PackedNodes, keys: Pointer, node: int, has_levels: bool, is_rounded: bool) -> int:
     """The child that a row goes to, or else the node itself. The flags are constants, whose code the compiler drops."""
     word, key = tree.words[node], keys[key_place(tree, node)]
     if has_levels:

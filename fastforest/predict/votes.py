@@ -1,4 +1,4 @@
-"""How the trees of a classifier agree on a class: by their votes, or by their mean shares."""
+"""How the trees of a classifier agree on a class: by their votes, or by their mean probabilities."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from fastforest.tree.batches import TABLE_CELLS, by_rows, table_chunks
 
 def predict_labels(ensemble: Ensemble, matrix: Matrix, is_hard: bool, n_jobs: int | None) -> np.ndarray:
     """Each row's label; with several outputs, a column for each. No table of all rows by all classes is made."""
-    find_codes, classes = _majority if is_hard and not ensemble.is_calibrated else _highest_share, ensemble.classes
+    find_codes, classes = _majority if is_hard and not ensemble.is_calibrated else _most_probable, ensemble.classes
     n_rows = matrix.shape[0]
     if n_rows == 1 or n_rows * ensemble.width <= TABLE_CELLS:
         codes = find_codes(ensemble, matrix, n_jobs)
@@ -41,27 +41,30 @@ def count_votes(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None, masks: M
     return votes.reshape(len(ends), -1)
 
 
-def break_ties(votes: np.ndarray, shares: np.ndarray, n_outputs: int) -> np.ndarray:
-    """The class with the most votes, as (rows, outputs). A tie goes to the higher share, then to the first class."""
+def break_ties(votes: np.ndarray, probabilities: np.ndarray, n_outputs: int) -> np.ndarray:
+    """The class with the most votes, as (rows, outputs).
+
+    A tie goes to the higher probability, and then to the first class.
+    """
     votes = votes.reshape(len(votes), n_outputs, -1)
-    return np.where(votes == votes.max(axis=2, keepdims=True), shares.reshape(votes.shape), -1).argmax(axis=2)
+    return np.where(votes == votes.max(axis=2, keepdims=True), probabilities.reshape(votes.shape), -1).argmax(axis=2)
 
 
 @helper
-def leading_class(votes: Pointer, shares: Pointer, first: int, n_classes: int, is_hard: bool) -> int:
-    """The winner among the classes from `first` on: by votes if voting is hard, then by shares, then the first."""
+def leading_class(votes: Pointer, probabilities: Pointer, first: int, n_classes: int, is_hard: bool) -> int:
+    """The winner among the classes from `first` on: by votes if voting is hard, then by probability, then the first."""
     best = first
     for rival in range(first + 1, first + n_classes):
         lead = (votes[rival] - votes[best]) * is_hard
-        best = choose((lead > 0) | (lead == 0) & (shares[rival] > shares[best]), rival, best)
+        best = choose((lead > 0) | (lead == 0) & (probabilities[rival] > probabilities[best]), rival, best)
     return best - first
 
 
-def _highest_share(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
-    shares = ensemble.means(matrix, n_jobs)
+def _most_probable(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+    probabilities = ensemble.means(matrix, n_jobs)
     if ensemble.n_outputs == 1:
-        return shares.argmax(axis=1)
-    return np.column_stack([output.argmax(axis=1) for output in ensemble.by_output(shares)])
+        return probabilities.argmax(axis=1)
+    return np.column_stack([output.argmax(axis=1) for output in ensemble.by_output(probabilities)])
 
 
 def _majority(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
@@ -72,7 +75,7 @@ def _majority(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndar
     winners = np.empty(len(votes), np.intp)
     if _find_winners(votes, winners):
         tied = np.flatnonzero(winners < 0)
-        if ensemble.packed and ensemble.packed.has_pure_leaves:  # The shares are the votes, so they are tied too.
+        if ensemble.packed and ensemble.packed.has_pure_leaves:  # The probabilities are then tied too.
             winners[tied] = votes[tied].argmax(axis=1)
         else:
             winners[tied] = break_ties(votes[tied], ensemble.sums(by_rows(matrix)[tied], SHARES, n_jobs), 1)[:, 0]

@@ -5,9 +5,18 @@ import numpy as np
 from fastforest.jit.decorators import helper, lean_kernel
 from fastforest.jit.pointers import Pointer, ahead, bare, pointer_at, prefetch
 from fastforest.predict.keys import DOUBLED, INFINITE, write_rows
-from fastforest.predict.pack import CHILD, FIRST_STEPS, N_NODES, ROW_LENGTH, WORDS, leaf_mark, leaves_at, tests_at
-from fastforest.predict.steps import exact_step, key_place, packed_at, packed_mark, packed_step
-from fastforest.predict.walkers import TILE, Tile, Walkers
+from fastforest.predict.pack import (
+    CHILD,
+    FIRST_STEPS,
+    N_NODES,
+    ROW_LENGTH,
+    WORDS,
+    leaf_code_of,
+    leaves_at,
+    split_arrays_at,
+)
+from fastforest.predict.steps import exact_step, key_place, packed_at, packed_leaf_code, packed_step
+from fastforest.predict.walkers import TILE, RowTile, Walkers
 
 # What a walk adds up. MAJORITY counts votes only until the remaining trees cannot change the winner. LEAVES notes the
 # node that a row reaches, in one column for each tree.
@@ -16,20 +25,21 @@ ITEMS_IN_LINE = 8  # the nodes or values in a line of the processor's cache
 
 
 @lean_kernel
-def walk_rows(walkers: Walkers, tile: Tile, n_trees: int, masks: np.ndarray, mode: int, out: np.ndarray) -> None:
+def walk_rows(walkers: Walkers, tile: RowTile, n_trees: int, masks: np.ndarray, mode: int, out: np.ndarray) -> None:
     """Add every tree's prediction to `out`. Unless `masks` is empty, it says for each tree which rows to walk."""
     n, width, sums = len(out), out.shape[1], bare(out)
     period = 2 if width <= 8 else 4  # Looking for decided rows costs more with many classes.
     for number in range(n_trees):
         if len(masks):
-            n = _list_marked(ahead(bare(masks), number * len(out)), len(out), tile.listed)
+            n = _list_selected(ahead(bare(masks), number * len(out)), len(out), tile.active_rows)
         if (mode == MAJORITY) & (2 * number > n_trees) & ((number - n_trees // 2) % period == 1):
-            n = _drop_decided(tile.listed, n, sums, width, n_trees - number)
+            n = _drop_decided(tile.active_rows, n, sums, width, n_trees - number)
         _walk_tree(walkers, tile, number, n, mode, sums, width)
 
 
 @helper
-def _walk_tree(walkers: Walkers, tile: Tile, number: int, n: int, mode: int, sums: Pointer, width: int) -> None:
+def _walk_tree(walkers: Walkers, tile: RowTile, number: int, n: int, mode: int, sums: Pointer, width: int) -> None:
+    """Walk the first `n` active rows through one tree, a tile at a time, and add its predictions to `sums`."""
     tree = ahead(tile.forest, number * ROW_LENGTH)
     values = leaves_at(tree).value
     _fetch_if_most_is_read(pointer_at(tree[WORDS], np.float64), tree[N_NODES] * (tree[WORDS] != 0), 2 * n)
@@ -45,13 +55,13 @@ def _walk_tree(walkers: Walkers, tile: Tile, number: int, n: int, mode: int, sum
         if n_left:
             walkers.exact.walk(tile, number, first, n_left)
         for place in range(0 if has_values else size):
-            prefetch(values, tile.marks[place] * width)
+            prefetch(values, tile.leaf_codes[place] * width)
         for place in range(size):
-            own = ahead(sums, tile.listed[first + place] * width)
+            own = ahead(sums, tile.active_rows[first + place] * width)
             if mode == LEAVES:
                 own[number] = tile.ends[place]
             else:
-                _add_leaf(tree, tile.marks[place], mode, own, width)
+                _add_leaf(tree, tile.leaf_codes[place], mode, own, width)
 
 
 @helper
@@ -64,20 +74,21 @@ def _fetch_if_most_is_read(items: Pointer, count: int, n_reads: int) -> bool:
 
 
 @helper
-def _add_leaf(tree: Pointer, mark: int, mode: int, sums: Pointer, width: int) -> None:
+def _add_leaf(tree: Pointer, leaf_code: int, mode: int, sums: Pointer, width: int) -> None:
+    """Add what the leaf with this code predicts to one row's sums."""
     _, weight, _, start, column, value = leaves_at(tree)
-    if mark < 0:
-        sums[~mark] += 1.0
+    if leaf_code < 0:
+        sums[~leaf_code] += 1.0
     elif (mode == MEANS) & (width == 1):
-        sums[0] += value[mark]
+        sums[0] += value[leaf_code]
     elif mode == MEANS:
         for output in range(width):
-            sums[output] += value[mark * width + output]
+            sums[output] += value[leaf_code * width + output]
     elif mode == SHARES:
-        for entry in range(start[mark], start[mark + 1]):
-            sums[column[entry]] += value[entry] / weight[mark]
+        for entry in range(start[leaf_code], start[leaf_code + 1]):
+            sums[column[entry]] += value[entry] / weight[leaf_code]
     else:
-        sums[column[start[mark]]] += 1.0
+        sums[column[start[leaf_code]]] += 1.0
 
 
 @helper
@@ -95,10 +106,11 @@ def _drop_decided(rows: Pointer, n: int, votes: Pointer, width: int, trees_left:
 
 
 @helper
-def _list_marked(mask: Pointer, n_rows: int, listed: Pointer) -> int:
+def _list_selected(mask: Pointer, n_rows: int, active_rows: Pointer) -> int:
+    """List the rows that a mask selects, and return their number."""
     n = 0
     for row in range(n_rows):
-        listed[n] = row
+        active_rows[n] = row
         n += mask[row]
     return n
 
@@ -111,29 +123,29 @@ def walk_one_row(
     bits: int,
     mode: int,
     out: np.ndarray,
-    room: np.ndarray,
+    buffer: np.ndarray,
 ) -> bool:
     """`walk_rows` for one row of float64. The trees step together, so that their cache misses overlap.
 
-    `levels` lists the columns with levels, if there are any, and `bits` is the `column_bits` of the nodes. `room` has
+    `levels` lists the columns with levels, if there are any, and `bits` is the `column_bits` of the nodes. `buffer` has
     two uint32 for each tree, and then holds the row's keys. Returns False if a value is infinite.
     """
-    table, n_trees, nodes = bare(forest), len(forest), bare(room)
-    listed, keys, n = ahead(nodes, n_trees), ahead(nodes, 2 * n_trees), 0
+    table, n_trees, nodes = bare(forest), len(forest), bare(buffer)
+    active_trees, keys, n = ahead(nodes, n_trees), ahead(nodes, 2 * n_trees), 0
     report = write_rows(X, levels, keys)
     if report & INFINITE:
         return False
     for number in range(n_trees):
-        nodes[number], listed[n] = 0, number
+        nodes[number], active_trees[n] = 0, number
         n += table[number * ROW_LENGTH + WORDS] != 0
     n_steps = table[FIRST_STEPS]
     while n:
         for _ in range(n_steps):  # Few trees are done so soon, so these rounds do not look for them.
             for i in range(n):
-                _step_in_tree(table, listed[i], bits, report & DOUBLED, keys, nodes, levels)
+                _step_in_tree(table, active_trees[i], bits, report & DOUBLED, keys, nodes, levels)
         under_way = n_steps = 0
         for i in range(n):
-            listed[under_way] = number = listed[i]
+            active_trees[under_way] = number = active_trees[i]
             under_way += _step_in_tree(table, number, bits, report & DOUBLED, keys, nodes, levels)
         n = under_way
 
@@ -141,12 +153,12 @@ def walk_one_row(
         tree, node = ahead(table, number * ROW_LENGTH), np.int64(nodes[number])
         packed, child = packed_at(tree, bits, report & DOUBLED), pointer_at(tree[CHILD], np.int32)
         if tree[WORDS] and not key_place(packed, node):
-            mark = packed_mark(packed, node)
+            leaf_code = packed_leaf_code(packed, node)
         else:
             while child[node] >= 0:
-                node = exact_step(tree, tests_at(tree), bare(X), child[node])
-            mark = leaf_mark(tree, ~child[node])
-        _add_leaf(tree, mark, mode, bare(out), out.size)
+                node = exact_step(tree, split_arrays_at(tree), bare(X), child[node])
+            leaf_code = leaf_code_of(tree, ~child[node])
+        _add_leaf(tree, leaf_code, mode, bare(out), out.size)
     return True
 
 

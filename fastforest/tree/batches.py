@@ -16,14 +16,16 @@ Result = TypeVar("Result")
 BLOCK_BYTES = 1 << 20  # A block of X this large stays in the cache while tree after tree passes over it.
 BLOCK_ROWS = 64  # A block of fewer rows may take four times the bytes, to spread the cost of a call.
 CALL_STEPS = 400_000_000  # the most steps, of about a nanosecond each, that one call of a kernel should take
-TABLE_CELLS = 1 << 20  # the most cells of a passing table of rows by classes
+TABLE_CELLS = 1 << 20  # the largest number of cells in a temporary table of rows by classes
 
 
 def by_rows(X: Any) -> Any:
+    """X in a form whose rows are quick to slice."""
     return X.tocsr() if sparse.issparse(X) else X
 
 
 def block_rows(X: Any) -> int:
+    """How many rows of X make one block."""
     row_bytes = X.shape[1] * X.dtype.itemsize
     return max(BLOCK_BYTES // row_bytes, min(4 * BLOCK_BYTES // row_bytes, BLOCK_ROWS), 1)
 
@@ -32,17 +34,17 @@ def dense_blocks(X: Any, rows: slice) -> Iterator[tuple[slice, np.ndarray]]:
     """Some rows of an array or a CSR matrix, as contiguous blocks. A block lasts until the next is asked for."""
     n_blocks = -(-(rows.stop - rows.start) // block_rows(X)) or 1
     size = -(-(rows.stop - rows.start) // n_blocks) or 1
-    room = np.zeros((size, X.shape[1]), X.dtype) if sparse.issparse(X) else None
+    buffer = np.zeros((size, X.shape[1]), X.dtype) if sparse.issparse(X) else None
     for start in range(rows.start, rows.stop, size):
         stop = min(start + size, rows.stop)
-        if room is None:
+        if buffer is None:
             yield slice(start, stop), frozen(X[start:stop])
             continue
         stored = slice(X.indptr[start], X.indptr[stop])
         cells = np.repeat(np.arange(stop - start), np.diff(X.indptr[start : stop + 1])), X.indices[stored]
-        room[cells] = X.data[stored]
-        yield slice(start, stop), frozen(room[: stop - start])
-        room[cells] = 0
+        buffer[cells] = X.data[stored]
+        yield slice(start, stop), frozen(buffer[: stop - start])
+        buffer[cells] = 0
 
 
 def short_blocks(n_rows: int, n_jobs: int | None, row_steps: int, *, least: int, most: int = 1 << 15) -> list[slice]:

@@ -14,29 +14,37 @@ from fastforest.tree.fields import COMPACT_FIELDS, Leaves, Tests
 
 # A bundle holds a tree's arrays in this order: those of `COMPACT_FIELDS`, and then the stored values and impurities.
 EMPTY_ARRAYS = (*(frozen([], field.dtype) for field in COMPACT_FIELDS.values()), NO_LEAVES.value, NO_LEAVES.impurity)
-_N_TESTS = len(Tests._fields)
+_N_SPLIT_ARRAYS = len(Tests._fields)
 
 
 class Bundle:
-    """`starts`, in bytes, and `lengths` have one row for each tree and one column for each of its arrays."""
+    """The arrays of some trees in one buffer.
 
-    def __init__(self, room: np.ndarray, starts: np.ndarray, lengths: np.ndarray, measure: str, n_outputs: int) -> None:
-        self.room, self.lengths, self.measure, self.n_outputs = room, lengths, measure, n_outputs
-        self.addresses = np.where(lengths, starts + address_of(room), 0)
+    `starts`, in bytes, and `lengths` have one row for each tree and one column for each of its arrays.
+    """
+
+    def __init__(
+        self, buffer: np.ndarray, starts: np.ndarray, lengths: np.ndarray, measure: str, n_outputs: int
+    ) -> None:
+        self.buffer, self.lengths, self.measure, self.n_outputs = buffer, lengths, measure, n_outputs
+        self.addresses = np.where(lengths, starts + address_of(buffer), 0)
 
     def compact(self, number: int) -> Compact:
-        room, base = self.room, address_of(self.room)
+        """One of the trees, as views of the buffer."""
+        buffer, base = self.buffer, address_of(self.buffer)
         each = zip(EMPTY_ARRAYS, self.addresses[number].tolist(), self.lengths[number].tolist(), strict=True)
         child, *arrays, value, impurity = [
-            np.ndarray(length, empty.dtype, room, address - base) if length else empty
+            np.ndarray(length, empty.dtype, buffer, address - base) if length else empty
             for empty, address, length in each
         ]
         if len(value):
             value = value.reshape(len(child), self.n_outputs, -1)
-        return Compact(child, Tests(*arrays[:_N_TESTS]), Leaves(*arrays[_N_TESTS:]), self.measure, value, impurity)
+        return Compact(
+            child, Tests(*arrays[:_N_SPLIT_ARRAYS]), Leaves(*arrays[_N_SPLIT_ARRAYS:]), self.measure, value, impurity
+        )
 
 
-class Bundled(NamedTuple):
+class BundledTree(NamedTuple):
     """One tree of a bundle."""
 
     bundle: Bundle

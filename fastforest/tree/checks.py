@@ -54,7 +54,7 @@ def check_arrays(arrays: Arrays, n_levels: np.ndarray, n_classes: np.ndarray | N
     _require(last - first + 1 == n_children, "a split has the wrong number of children")
     _require(missing != "learned" or not many_way.any(), "a many-way split has no side for missing values")
 
-    _check_tests(tests, splits[~many_way], n_levels)
+    _check_splits(tests, splits[~many_way], n_levels)
     if len(tests.level_start):
         _require(tests.level_start[splits[many_way]] == -1, "a many-way split has no positions")
     n_terms = np.diff(tests.oblique_start)[splits[~many_way]].sum() if len(tests.oblique_start) else 0
@@ -69,7 +69,7 @@ def check_compact(compact: Compact, n_levels: np.ndarray, n_classes: np.ndarray 
     _require(is_linked(frozen(child), np.zeros(len(child), bool)), "a node has no parent or two, or precedes it")
     lengths = {len(tests.feature), len(tests.threshold), len(tests.missing_left)}
     _require(lengths == {n_leaves - 1}, "a tree needs a test for each split")
-    _check_tests(tests, slice(None), n_levels)
+    _check_splits(tests, slice(None), n_levels)
     _require(len(leaves.n_samples) == len(leaves.weight) == n_leaves, "a tree needs a size for each leaf")
     _require(leaves.n_samples.min() >= 0 and lies_in(leaves.weight, 0, np.inf), "a leaf's size is out of range")
     if measure == "stored":
@@ -93,7 +93,7 @@ def _check_values(value: np.ndarray, n_nodes: int, n_classes: np.ndarray | None)
     _require(np.isfinite(value.min()) and np.isfinite(value.max()), "a value is not finite")
 
 
-def _check_tests(tests: Tests, two_way: np.ndarray | slice, n_levels: np.ndarray) -> None:
+def _check_splits(tests: Tests, two_way: np.ndarray | slice, n_levels: np.ndarray) -> None:
     """`two_way` selects the entries of `tests` that belong to two-way splits."""
     n_entries, feature = len(tests.feature), tests.feature[two_way]
     _require(lies_in(feature, 0, len(n_levels)), "a split tests a column that does not exist")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.jit.decorators import frozen, lean_kernel
-from fastforest.tree.compact import NO_LEAVES, NO_TESTS, Compact, take_tests
+from fastforest.tree.compact import NO_LEAVES, NO_SPLITS, Compact, take_splits
 from fastforest.tree.fields import LEAF, STATISTICS, Arrays, Tests, tests_in
 from fastforest.tree.leaves.base import LeafModel
 from fastforest.tree.statistics import node_sizes
@@ -23,6 +23,7 @@ class _Renumbering(NamedTuple):
 def collapse_compact(
     compact: Compact, model: LeafModel, becomes_leaf: np.ndarray, n_levels: np.ndarray, n_classes: int
 ) -> Compact:
+    """The compact tree in which the marked nodes are leaves."""
     size = len(compact.child)
     new = _Renumbering(*np.zeros((4, size), np.int32), np.zeros(size, bool))  # type: ignore[call-arg]
     n_nodes = _renumber(frozen(compact.child), frozen(becomes_leaf, bool), subtree_order(compact.child), new)
@@ -32,7 +33,7 @@ def collapse_compact(
     n_samples, weight = node_sizes(compact)
     smaller = Compact(
         child=new.child[:n_nodes].copy(),
-        tests=_drop_unused_levels(take_tests(compact.tests, nodes[1::2] >> 1), n_levels),
+        tests=_drop_unused_levels(take_splits(compact.tests, nodes[1::2] >> 1), n_levels),
         leaves=NO_LEAVES._replace(n_samples=n_samples.take(leaf_node).astype(np.int32), weight=weight.take(leaf_node)),
         measure=compact.measure,
     )
@@ -64,13 +65,14 @@ def _renumber(child: np.ndarray, becomes_leaf: np.ndarray, order: np.ndarray, ne
 
 
 def collapse_arrays(arrays: Arrays, becomes_leaf: np.ndarray, parent: np.ndarray, n_levels: np.ndarray) -> Arrays:
+    """The arrays by node of the tree in which the marked nodes are leaves."""
     is_split = (arrays["left"] != LEAF) & ~becomes_leaf
     is_kept, ancestor = np.append(True, is_split[parent[1:]]), np.maximum(parent, 0)
     while ancestor.any():  # Each round looks twice as far up.
         is_kept, ancestor = is_kept & is_kept[ancestor], ancestor[ancestor]
     nodes, new_number = np.flatnonzero(is_kept), np.cumsum(is_kept) - 1
     is_split = is_split[nodes]
-    tests = _drop_unused_levels(take_tests(tests_in(arrays), np.where(is_split, nodes, -1)), n_levels)
+    tests = _drop_unused_levels(take_splits(tests_in(arrays), np.where(is_split, nodes, -1)), n_levels)
     kept = {name: arrays[name][nodes] for name in STATISTICS} | {"many_way": arrays["many_way"][nodes] & is_split}
     links = {name: np.where(is_split, new_number[arrays[name][nodes]], LEAF) for name in ("left", "right")}
     return kept | links | tests._asdict()
@@ -80,7 +82,7 @@ def _drop_unused_levels(tests: Tests, n_levels: np.ndarray) -> Tests:
     """The same tests, with only those runs of `level_position` that they refer to."""
     is_category, size = tests.level_start >= 0, len(tests.level_position) + 1
     if not is_category.any():
-        return tests._replace(level_start=NO_TESTS.level_start, level_position=NO_TESTS.level_position)
+        return tests._replace(level_start=NO_SPLITS.level_start, level_position=NO_SPLITS.level_position)
     starts = tests.level_start[is_category]
     stops = starts + n_levels[tests.feature[is_category]]
     is_used = np.cumsum(np.bincount(starts, minlength=size) - np.bincount(stops, minlength=size))[:-1] > 0

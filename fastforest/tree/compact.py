@@ -1,4 +1,4 @@
-"""How a grown tree is kept: tests by split and sums by leaf, from which the arrays by node follow."""
+"""How a grown tree is kept: conditions by split and sums by leaf, from which the arrays by node follow."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from fastforest.tree.fields import (
     tests_in,
 )
 
-NO_TESTS = Tests(*(frozen([], dtype) for dtype in TEST_TYPES))
+NO_SPLITS = Tests(*(frozen([], dtype) for dtype in TEST_TYPES))
 NO_LEAVES = Leaves(*(frozen([], dtype) for dtype in LEAF_TYPES))
 CLASS_MEASURES = ("gini", "entropy")
 
@@ -26,8 +26,8 @@ CLASS_MEASURES = ("gini", "entropy")
 class Compact(NamedTuple):
     """A two-way tree. Split s has the children 2s + 1 and 2s + 2, and `child` holds a node's first child, or ~leaf.
 
-    `measure` says how the impurity follows from the leaves: "gini", "entropy" or "squared_error". For any other
-    criterion it is "stored", `value` and `impurity` hold every node's, and the leaves have only counts and weights.
+    `measure` names the impurity, which follows from the leaves for the keys of `tree.leaves.LEAF_MODELS`. Otherwise
+    it is "stored", `value` and `impurity` hold every node's, and the leaves have only counts and weights.
     """
 
     child: np.ndarray
@@ -56,11 +56,11 @@ def expand_links(compact: Compact) -> tuple[np.ndarray, np.ndarray]:
 def expand_structure(compact: Compact) -> Arrays:
     """All the fields of `STRUCTURE`, by node."""
     left, right = expand_links(compact)
-    tests = take_tests(compact.tests, left >> 1)
+    tests = take_splits(compact.tests, left >> 1)
     return {"left": left, "right": right, "many_way": np.zeros(len(left), bool), **tests._asdict()}
 
 
-def take_tests(tests: Tests, places: np.ndarray) -> Tests:
+def take_splits(tests: Tests, places: np.ndarray) -> Tests:
     """The tests at these places, in their order. Place -1 gives what a leaf has."""
 
     def take(array: np.ndarray, at_leaf: float) -> np.ndarray:
@@ -90,7 +90,7 @@ def compress(arrays: Arrays) -> Compact:
     node_of_split[left[~is_leaf] >> 1] = np.flatnonzero(~is_leaf)
     return Compact(
         child=np.where(is_leaf, -np.cumsum(is_leaf, dtype=np.int64), left).astype(np.int32),
-        tests=take_tests(tests_in(arrays), node_of_split),
+        tests=take_splits(tests_in(arrays), node_of_split),
         leaves=NO_LEAVES._replace(
             n_samples=arrays["n_samples"][is_leaf].astype(np.int32), weight=arrays["weight"][is_leaf]
         ),
@@ -101,7 +101,7 @@ def compress(arrays: Arrays) -> Compact:
 
 
 def leaf_shares(leaves: Leaves) -> np.ndarray:
-    """Each class entry's share of its leaf's weight."""
+    """Each class entry's probability in its leaf."""
     return leaves.value / np.repeat(leaves.weight, np.diff(leaves.start))
 
 

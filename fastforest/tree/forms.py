@@ -6,7 +6,7 @@ import numpy as np
 
 from fastforest.jit.decorators import frozen
 from fastforest.tree import statistics
-from fastforest.tree.bundle import Bundled
+from fastforest.tree.bundle import BundledTree
 from fastforest.tree.compact import Compact, compress, expand_links, expand_structure
 from fastforest.tree.fields import LEAF, STATISTICS, STRUCTURE, Arrays, tests_in
 from fastforest.tree.leaves import leaf_model_for
@@ -14,18 +14,28 @@ from fastforest.tree.leaves.base import LeafModel
 from fastforest.tree.route import Nodes
 
 
-class Forms:
+class TreeForms:
     """The base of `Tree`. It holds one form, and derives from it whatever part of the other a reader asks for."""
 
     _n_levels: np.ndarray
     _n_classes: np.ndarray | None
     _missing: str
-    bundled: Bundled | None = None  # where the arrays of a newly grown tree lie; None for any other tree
+    bundled: BundledTree | None = None  # where the arrays of a newly grown tree lie; None for any other tree
     _arrays: Arrays  # all of them if there is no compact form, and else those that have been read
 
     @functools.cached_property
     def _compact(self) -> Compact | None:
         return self.bundled and self.bundled.bundle.compact(self.bundled.number)
+
+    @property
+    def compact(self) -> Compact | None:
+        """The compact form in which a grown CART tree is kept; None for a tree that is kept as arrays by node."""
+        return self._compact
+
+    @property
+    def classes_per_output(self) -> np.ndarray | None:
+        """`n_classes` as the constructor takes it: None for regression."""
+        return self._n_classes
 
     @property
     def leaf_model(self) -> LeafModel:
@@ -130,7 +140,7 @@ class Forms:
         >>> tree._node_value(1).tolist()
         [[5.0]]
         """
-        if self._pools_classes() and "value" not in self._arrays:
+        if self.leaf_model.is_sparse and "value" not in self._arrays:
             node = range(self.node_count)[node]  # The kernel does not check its bounds.
             return self.leaf_model.node_value(self._two_way(), self._kept("weight"), self.max_n_classes, node)
         return self._kept("value")[node]

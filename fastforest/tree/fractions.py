@@ -12,69 +12,74 @@ from fastforest.tree.route import Nodes, next_node
 from fastforest.tree.tree import Tree
 
 
-class Walk(NamedTuple):
-    """A tree, and the nodes that a row has yet to visit, each with its share of the row."""
+class FractionalWalk(NamedTuple):
+    """A tree, and the nodes that a row has yet to visit, each with the fraction of the row that reaches it."""
 
     nodes: Nodes
     is_split: np.ndarray  # A split that is switched off here predicts as a leaf.
     weight: np.ndarray
-    value: np.ndarray  # (nodes, classes); empty for a tree that shares no rows
+    value: np.ndarray  # (nodes, classes); empty for a tree that does not divide rows among branches
     pending: np.ndarray
-    shares: np.ndarray
+    fractions: np.ndarray
     cancelled: np.ndarray  # Once this flag is raised, the kernels give up.
 
 
-def new_walk(tree: Tree, cancelled: np.ndarray) -> Walk:
-    return Walk(
+def new_walk(tree: Tree, cancelled: np.ndarray) -> FractionalWalk:
+    """A walk through all the splits of a tree."""
+    return FractionalWalk(
         nodes=tree._nodes(),
         is_split=tree._links()[0] != LEAF,
         weight=tree._read("weight"),
         value=frozen(tree.value[:, 0] if tree.missing == "share" else np.empty((0, 0))),
         pending=np.empty(tree.node_count, np.intp),
-        shares=np.empty(tree.node_count),
+        fractions=np.empty(tree.node_count),
         cancelled=cancelled,
     )
 
 
 def predict_by_fractions(tree: Tree, matrix: Any) -> np.ndarray:
-    """The class shares of the leaves that each row reaches, each weighted by the part of the row that reaches it."""
+    """The class probabilities of the leaves that each row reaches, weighted by the fraction that reaches each."""
     matrix, walk = by_rows(matrix), new_walk(tree, np.zeros(1, np.uint8))
-    shares = np.zeros((matrix.shape[0], tree.max_n_classes))
-    for part in short_blocks(len(shares), 1, tree.node_count * (10 + tree.max_n_classes), least=64):
+    probabilities = np.zeros((matrix.shape[0], tree.max_n_classes))
+    for part in short_blocks(len(probabilities), 1, tree.node_count * (10 + tree.max_n_classes), least=64):
         for rows, block in dense_blocks(matrix, part):
-            predict_shares(walk, block, shares[rows])
-    return shares
+            predict_probabilities(walk, block, probabilities[rows])
+    return probabilities
 
 
 @helper
-def push_children(walk: Walk, node: int, share: float, row: np.ndarray, n_pending: int) -> int:
+def push_children(walk: FractionalWalk, node: int, fraction: float, row: np.ndarray, n_pending: int) -> int:
     """Add the children of a split that the row goes to. Returns the new number of pending nodes."""
     child = next_node(walk.nodes, node, row)
     if child >= 0:
-        walk.pending[n_pending], walk.shares[n_pending] = child, share
+        walk.pending[n_pending], walk.fractions[n_pending] = child, fraction
         return n_pending + 1
     for child in range(walk.nodes.left[node], walk.nodes.right[node] + 1):
         if walk.weight[child] > 0:
-            walk.pending[n_pending], walk.shares[n_pending] = child, share * (walk.weight[child] / walk.weight[node])
+            walk.pending[n_pending], walk.fractions[n_pending] = (
+                child,
+                fraction * (walk.weight[child] / walk.weight[node]),
+            )
             n_pending += 1
     return n_pending
 
 
 @helper
-def add_shares(walk: Walk, node: int, share: float, row: np.ndarray, out: np.ndarray) -> None:
-    """Add `share` times the class shares that the subtree at `node` predicts."""
-    walk.pending[0], walk.shares[0], n_pending = node, share, 1
+def add_probabilities(walk: FractionalWalk, node: int, fraction: float, row: np.ndarray, out: np.ndarray) -> None:
+    """Add `fraction` times the class probabilities that the subtree at `node` predicts."""
+    walk.pending[0], walk.fractions[0], n_pending = node, fraction, 1
     while n_pending and not is_raised(walk.cancelled):
         n_pending -= 1
-        node, share = walk.pending[n_pending], walk.shares[n_pending]
+        node, fraction = walk.pending[n_pending], walk.fractions[n_pending]
         if walk.is_split[node]:
-            n_pending = push_children(walk, node, share, row, n_pending)
+            n_pending = push_children(walk, node, fraction, row, n_pending)
         else:
             for label in range(len(out)):
-                out[label] += share * walk.value[node, label]
+                out[label] += fraction * walk.value[node, label]
 
 
 @lean_kernel
-def predict_shares(walk: Walk, X: np.ndarray, out: np.ndarray) -> None:
+def predict_probabilities(walk: FractionalWalk, X: np.ndarray, out: np.ndarray) -> None:
+    """Add each row's class probabilities to `out`."""
     for i in range(len(X)):
-        add_shares(walk, 0, 1.0, X[i], out[i])
+        add_probabilities(walk, 0, 1.0, X[i], out[i])

@@ -7,15 +7,15 @@ from fastforest.jit.decorators import frozen
 from fastforest.tree.batches import interruptible
 from fastforest.tree.complexity import choose_best_first, cut_weakest_links, mark_unprofitable, sum_leaves
 from fastforest.tree.fields import LEAF
-from fastforest.tree.fractions import Walk, new_walk, predict_shares
+from fastforest.tree.fractions import FractionalWalk, new_walk, predict_probabilities
 from fastforest.tree.reduced_error import (
-    Credit,
-    Scoring,
-    SharedRows,
-    admit_splits,
-    credit_splits,
-    dismiss_splits,
+    DividedRows,
+    SplitSavings,
+    ValidationLoss,
+    add_savings,
     list_visitors,
+    switch_off_splits,
+    switch_on_splits,
 )
 from fastforest.tree.tree import Tree
 
@@ -25,10 +25,10 @@ def cost_complexity_prune(tree: Tree, alpha: float) -> Tree:
     if alpha == 0:
         return tree
     weight, becomes_leaf = tree._read("weight"), np.zeros(tree.node_count, bool)
-    if tree._compact is None:
+    if tree.compact is None:
         impurity = tree._read("impurity")
     else:
-        impurity = tree.leaf_model.quick_impurities(tree._compact, weight, tree.max_n_classes)
+        impurity = tree.leaf_model.quick_impurities(tree.compact, weight, tree.max_n_classes)
     cost, below = weight / weight[0] * impurity, np.empty((len(weight), 2))
     if not mark_unprofitable(*tree._links(), cost, float(alpha), below, becomes_leaf):
         # An alpha from the pruning path ties with a split, and must then round exactly as the path did.
@@ -48,11 +48,11 @@ def stop_early(tree: Tree, held_out: HeldOut) -> Tree:
 
     def choose_splits(cancelled: np.ndarray) -> np.ndarray:
         walk = new_walk(tree, cancelled)
-        credit, shared = _weigh_splits(tree, walk, parent, ends, held_out)
+        savings, divided = _weigh_splits(tree, walk, parent, ends, held_out)
         walk.is_split[:] = False
-        if len(shared.X):
-            shared.predicted[:] = walk.value[0]
-        admit_splits(walk, parent, credit, shared)
+        if len(divided.X):
+            divided.predicted[:] = walk.value[0]
+        switch_on_splits(walk, parent, savings, divided)
         return walk.is_split
 
     return tree.collapse(~interruptible(choose_splits))
@@ -64,10 +64,10 @@ def reduced_error_prune(tree: Tree, held_out: HeldOut, strict: bool) -> Tree:
 
     def choose_splits(cancelled: np.ndarray) -> np.ndarray:
         walk = new_walk(tree, cancelled)
-        credit, shared = _weigh_splits(tree, walk, parent, ends, held_out)
-        if len(shared.X):
-            predict_shares(walk, shared.X, shared.predicted)
-        dismiss_splits(walk, parent, credit, shared, strict)
+        savings, divided = _weigh_splits(tree, walk, parent, ends, held_out)
+        if len(divided.X):
+            predict_probabilities(walk, divided.X, divided.predicted)
+        switch_off_splits(walk, parent, savings, divided, strict)
         return walk.is_split
 
     return tree.collapse(~interruptible(choose_splits))
@@ -97,43 +97,44 @@ def _weakest_links(tree: Tree, limit: float) -> tuple[np.ndarray, np.ndarray, np
 
 
 def _weigh_splits(
-    tree: Tree, walk: Walk, parent: np.ndarray, ends: np.ndarray, held_out: HeldOut
-) -> tuple[Credit, SharedRows]:
+    tree: Tree, walk: FractionalWalk, parent: np.ndarray, ends: np.ndarray, held_out: HeldOut
+) -> tuple[SplitSavings, DividedRows]:
     """What each split does for the rows that take one path, and the other rows, whose predictions are still zero."""
     matrix, targets, weights = held_out
-    is_shared = walk.is_split[ends] & (tree.missing == "share")
-    scoring = Scoring(
+    is_divided = walk.is_split[ends] & (tree.missing == "share")
+    validation = ValidationLoss(
         predicted=frozen(tree._node_choices(), np.float64),
         targets=frozen(targets, np.float64),
-        weights=frozen(weights * ~is_shared, np.float64),
+        weights=frozen(weights * ~is_divided, np.float64),
         scales=frozen(np.empty(0) if tree.is_classifier else _error_scales(targets, weights)),
     )
-    credit = Credit(*np.zeros((2, tree.node_count)))
-    credit_splits(scoring, parent, frozen(ends), credit, walk.cancelled)
+    savings = SplitSavings(*np.zeros((2, tree.node_count)))
+    add_savings(validation, parent, frozen(ends), savings, walk.cancelled)
 
-    X = frozen(matrix[is_shared] if is_shared.any() else np.empty((0, 0)), np.float64)
-    starts, visitors, shares = _visitors(walk, X)
-    return credit, SharedRows(
+    X = frozen(matrix[is_divided] if is_divided.any() else np.empty((0, 0)), np.float64)
+    starts, visitors, fractions = _visitors(walk, X)
+    return savings, DividedRows(
         X=X,
-        labels=targets[is_shared, 0].astype(np.intp),
-        weights=weights[is_shared],
+        labels=targets[is_divided, 0].astype(np.intp),
+        weights=weights[is_divided],
         predicted=np.zeros((len(X), tree.max_n_classes)),
         starts=starts,
         visitors=visitors,
-        shares=shares,
+        fractions=fractions,
         trial=np.empty(tree.max_n_classes),
     )
 
 
-def _visitors(walk: Walk, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _visitors(walk: FractionalWalk, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `starts`, `visitors` and `fractions` of `DividedRows`."""
     counts = np.zeros(len(walk.weight), np.intp)
     if len(X):
         list_visitors(walk, X, counts, np.empty(0, np.int32), np.empty(0))
     starts = np.append(0, np.cumsum(counts))
-    visitors, shares = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+    visitors, fractions = np.empty(starts[-1], np.int32), np.empty(starts[-1])
     if len(X):
-        list_visitors(walk, X, starts[:-1].copy(), visitors, shares)
-    return starts, visitors, shares
+        list_visitors(walk, X, starts[:-1].copy(), visitors, fractions)
+    return starts, visitors, fractions
 
 
 def _error_scales(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -37,6 +37,7 @@ def tested_value(tests: Tests, test: int, row: Pointer, has_levels: bool, has_ob
 
 @helper
 def goes_right(tests: Tests, test: int, value: float) -> bool:
+    """Whether a tested value goes to the second child. NaN follows `missing_left`."""
     return (value > tests.threshold[test]) | ((value != value) & (not tests.missing_left[test]))
 
 

@@ -26,6 +26,7 @@ def _list_subtree(child: np.ndarray, root: int, order: np.ndarray, stack: np.nda
 
 @lean_kernel
 def trace_parents(left: np.ndarray, right: np.ndarray, parent: np.ndarray, depth: np.ndarray) -> None:
+    """Fill in each node's parent and depth."""
     parent[0], depth[0] = -1, 0
     for node in range(len(left)):
         for child in range(left[node], right[node] + (left[node] >= 0)):

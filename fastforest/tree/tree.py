@@ -7,12 +7,12 @@ from scipy import sparse
 
 from fastforest.data.schema import learn_schema
 from fastforest.jit.decorators import frozen
-from fastforest.tree.bundle import Bundled
+from fastforest.tree.bundle import BundledTree
 from fastforest.tree.checks import check_arrays, own_array
 from fastforest.tree.collapse import collapse_arrays, collapse_compact
 from fastforest.tree.compact import Compact
 from fastforest.tree.fields import FIELDS, LEAF, Arrays, Leaves, Tests
-from fastforest.tree.forms import Forms
+from fastforest.tree.forms import TreeForms
 from fastforest.tree.route import ends_by_node
 from fastforest.tree.structure import list_paths, trace_parents
 
@@ -31,7 +31,7 @@ def _array(name: str) -> Any:
     return property(lambda tree: tree._kept(name), doc=FIELDS[name].doc)
 
 
-class Tree(Forms):
+class Tree(TreeForms):
     """A fitted tree. The root is node 0, children follow their parent, and nothing in it can be changed.
 
     An estimator holds one as `tree_`. A grown tree is kept compactly, and expands an array when it is first read.
@@ -107,12 +107,14 @@ class Tree(Forms):
         self._compact, self._arrays = None, owned
 
     @classmethod
-    def _from_compact(cls, compact: Compact | Bundled, n_levels: np.ndarray, n_classes: np.ndarray | None) -> "Tree":
+    def _from_compact(
+        cls, compact: Compact | BundledTree, n_levels: np.ndarray, n_classes: np.ndarray | None
+    ) -> "Tree":
         """Wrap a compact form. Nothing is checked, so one from outside must pass `tree.checks.check_compact` first."""
         tree = object.__new__(cls)
         tree._n_levels, tree._n_classes, tree._missing = n_levels, n_classes, "learned"
         tree._arrays = {}
-        if isinstance(compact, Bundled):
+        if isinstance(compact, BundledTree):
             tree.bundled = compact
         else:
             tree._compact = compact

@@ -77,10 +77,10 @@ def assert_is_j48_tree(model, X, lines):
         else:  # J48 lowers a cut to a training value
             assert (branch, X[name][X[name] <= tree.threshold[split] + 1e-9].max()) == (sign == ">", float(value))
         if label:
-            share = tree.value[node, 0, list(model.classes_).index(label)]
-            assert tree.left[node] < 0 and share == tree.value[node].max()
+            hand_over = tree.value[node, 0, list(model.classes_).index(label)]
+            assert tree.left[node] < 0 and hand_over == tree.value[node].max()
             assert np.allclose(
-                tree.weight[node] * np.array([1, 1 - share]), [float(weight), float(errors or 0)], 0, 0.005
+                tree.weight[node] * np.array([1, 1 - hand_over]), [float(weight), float(errors or 0)], 0, 0.005
             )
         else:
             pending += range(tree.right[node], tree.left[node] - 1, -1)
@@ -170,14 +170,14 @@ def test_can_be_boosted():
 
 def test_ctrl_c_stops_a_long_fit_and_keeps_the_old_model(monkeypatch):
     X, y = np.arange(20_000.0)[:, None], np.arange(20_000) % 2  # a chain, whose nodes hold 200 million rows in all
-    model, stretches, grow_on = C45Classifier(**PLAIN).fit(X[:2], y[:2]), [], quinlan_grower.grow_on
+    model, stretches, resume_growth = C45Classifier(**PLAIN).fit(X[:2], y[:2]), [], quinlan_grower.resume_growth
 
     def interrupted(*arguments):
-        stretches.append(grow_on(*arguments))
+        stretches.append(resume_growth(*arguments))
         _thread.interrupt_main()
         return stretches[-1]
 
-    monkeypatch.setattr(quinlan_grower, "grow_on", interrupted)
+    monkeypatch.setattr(quinlan_grower, "resume_growth", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     ((depth, _),) = stretches

@@ -9,7 +9,7 @@ from scipy import sparse
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreesRegressor, RandomForestClassifier
 from fastforest.grow import crew
 from fastforest.grow.grower import Grower
-from fastforest.grow.shelf import Shelf
+from fastforest.grow.shelf import TreeCollector
 
 LEVELS = {"categorical_features": [0, 1, 2]}
 MODELS = {
@@ -45,10 +45,10 @@ def parts_joined(monkeypatch):
     """No tree starts before a thread waits to help, so that trees are shared however busy the machine is."""
     counts, join_parts, run = [], crew.join_parts, Grower.run
 
-    def run_with_help(grower, queue, *share):
-        while share and queue.n_seeds and not grower.work.help_waits[0]:
+    def run_with_help(grower, queue, *hand_over):
+        while hand_over and queue.n_seeds and not grower.work.has_idle_thread[0]:
             crew.threading.Event().wait(0.001)
-        return run(grower, queue, *share)
+        return run(grower, queue, *hand_over)
 
     monkeypatch.setattr(Grower, "run", run_with_help)
     monkeypatch.setattr(crew, "join_parts", lambda parts, *rest: counts.append(len(parts)) or join_parts(parts, *rest))
@@ -83,7 +83,7 @@ def test_an_error_in_one_thread_stops_those_that_wait(monkeypatch):
     def fail(shelf):
         raise MemoryError("no room for the tree")
 
-    monkeypatch.setattr(Shelf, "take", fail)
+    monkeypatch.setattr(TreeCollector, "take", fail)
     with pytest.raises(MemoryError, match="no room"):
         DecisionTreeClassifier(n_jobs=4).fit(*make_table("classes"))
 

@@ -20,7 +20,7 @@ class Variance(ClassSums):
     impurity_label, in_scikit_learn = "variance", "gini"
     score, may_beat = ClassSums.squares_score, ClassSums.squares_may_beat
 
-    def scale(self, node):
+    def gain_scale(self, node):
         return node.weight / 2
 
     def impurity(self, totals, n_classes, weight):

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
-from fastforest.grow import splitters
+from fastforest.grow import splitter_factory
 from fastforest.grow.criteria import CRITERIA
 from tests import twins
 
@@ -81,7 +81,7 @@ def test_full_trees(criterion, n_classes, weights, gaps):
 @pytest.fixture
 def scarce_lanes(monkeypatch):
     """Nodes of a few hundred rows then take their features in turns, as those of a million do."""
-    return lambda: monkeypatch.setattr(splitters, "_LEAST_KEYS", 1024)
+    return lambda: monkeypatch.setattr(splitter_factory, "_MIN_KEYS", 1024)
 
 
 @pytest.mark.parametrize("min_samples_leaf", [1, 20])

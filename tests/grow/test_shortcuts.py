@@ -6,7 +6,7 @@ import pytest
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from fastforest.estimators import parallel
 from fastforest.grow import grower, shelf
-from fastforest.grow.search.histogram import SWEPT_ROWS
+from fastforest.grow.search.histogram import MAX_ROWS_SORTED_AT_ONCE
 from tests.grow.test_crew import LEVELS, make_table, trees_as_bytes
 
 FORESTS = {
@@ -30,17 +30,21 @@ def test_trees_that_grow_in_one_call_are_those_that_grow_one_by_one(name, scale,
     forest = FORESTS[name].set_params(n_estimators=40, random_state=0)
     together = trees_as_bytes(forest.fit(X, y, weights)), forest.predict(X).tobytes()
     # With these, a bundle holds one tree, is full after a few, and is too small for any tree at first.
-    for module, limit, value in (parallel, "MOST_TREES", 1), (shelf, "_SPARE", 1.0), (shelf, "_MOST_BYTES", 8):
+    for module, limit, value in (
+        (parallel, "MOST_TREES", 1),
+        (shelf, "_SIZE_MARGIN", 1.0),
+        (shelf, "_MAX_BUNDLE_BYTES", 8),
+    ):
         with monkeypatch.context() as patch:
             patch.setattr(module, limit, value)
             patch.setattr(shelf, "_LEAF_BYTES", 1)
             assert (trees_as_bytes(forest.fit(X, y, weights)), forest.predict(X).tobytes()) == together
 
 
-def test_a_bundle_keeps_no_room_beyond_its_trees():
+def test_a_bundle_keeps_no_memory_beyond_its_trees():
     forest = RandomForestRegressor(10, random_state=0).fit(*make_table("classes", n_rows=500))
     used = sum(len(data) for _, _, data in trees_as_bytes(forest))
-    assert used <= forest[0].tree_.bundled.bundle.room.nbytes < 1.02 * used
+    assert used <= forest[0].tree_.bundled.bundle.buffer.nbytes < 1.02 * used
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "gain_ratio", "squared_error"])
@@ -59,7 +63,7 @@ def test_two_rows_part_as_the_search_would_part_them(criterion, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_node_that_sorts_its_buckets_in_sweeps_finds_the_best_cut(seed):
-    rng, n = np.random.default_rng(seed), SWEPT_ROWS + 1000
+    rng, n = np.random.default_rng(seed), MAX_ROWS_SORTED_AT_ONCE + 1000
     X, y = rng.normal(size=(n, 3)), rng.normal(size=n)  # In pure noise, buckets all along a column are promising.
     order, n_left = X.argsort(axis=0), np.arange(1, n)[:, None]
     scores = (y - y.mean())[order].cumsum(axis=0)[:-1] ** 2 / (n_left * (n - n_left))

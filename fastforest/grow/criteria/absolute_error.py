@@ -6,20 +6,20 @@ feature, moves the median by a step or two each time. That gives the error of ev
 
 import numpy as np
 
-from fastforest.grow.criteria.base import Criterion, Problem
+from fastforest.grow.criteria.base import Criterion, CriterionSetup
 from fastforest.grow.criteria.misclassification import TIE_BREAK
 from fastforest.grow.node import ROUNDING, Node
-from fastforest.grow.search.block import Block
-from fastforest.grow.search.network import NETWORK_ROWS, sort_lanes
-from fastforest.grow.search.restrictions import leaves_enough
+from fastforest.grow.search.block import FeatureBlock
+from fastforest.grow.search.restrictions import has_enough_rows
 from fastforest.grow.search.sorting import DIGIT_BITS, POSITION, sort_words
+from fastforest.grow.search.sorting_network import NETWORK_ROWS, sort_lanes
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import LANES, lane_mask, largest, pick, where
 from fastforest.jit.pointers import Pointer, ahead, bit_length, is_raised
 from fastforest.jit.records import Floats, Int32s, Int64s, aligned_zeros
 
-_NOISE = 2.0**-42  # A smaller share of the node's error is the rounding of the running sums.
-_SMALL_NODE = 8  # Peeling costs nothing here, so the first of equal cuts wins, as in scikit-learn.
+_NOISE = 2.0**-42  # A smaller fraction of the node's error is the rounding of the running sums.
+_SMALL_NODE = 8  # Splitting off single rows costs nothing here, so the first of equal cuts wins, as in scikit-learn.
 
 
 class AbsoluteError(Criterion):
@@ -27,33 +27,33 @@ class AbsoluteError(Criterion):
 
     task, impurity_label = "numbers", "absolute error"
 
-    table_ranks: Int32s  # of each target in the table
+    table_ranks: Int32s  # the rank of each target in the table, output after output
     n_table_rows: int
-    stride: int
-    places: Int32s  # of each position, output after output
+    stride: int  # the distance between two outputs in `places`, `offsets` and `weights`
+    places: Int32s  # by position: the row's place, output after output
     offsets: Floats  # by place: the target less the node's median
     weights: Floats  # by place
-    middles: Int64s  # of each output: the median's place
-    balances: Floats  # of each output: the weight above the median less the rest, and so for weight times offset
-    totals: Floats  # of each output: weight times offset
+    middles: Int64s  # by output: the median's place
+    balances: Floats  # by output: the weight above the median minus the rest, and then the same for weight times offset
+    totals: Floats  # by output: the sum of weight times offset
     error: float  # weight times impurity, summed over the outputs
     spread: float  # the largest offset
 
     links: Int32s  # by place: the place before it and the place after it
-    words: Int64s
+    words: Int64s  # the buffer of `sort_words`
     buckets: Int64s
     order: Int32s  # positions, in the order of one feature
-    keys: Int32s
-    errors: Floats  # of the cut after each of them
-    medians: Floats  # of the two sides of each cut, as offsets
+    keys: Int32s  # the keys of those rows
+    errors: Floats  # the error of the cut after each of those rows
+    medians: Floats  # the medians of the two sides of each cut, as offsets
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        ranks = [np.unique(column, return_inverse=True)[1] for column in problem.targets.T]
-        stride = problem.n_rows + 2
+    def __init__(self, setup: CriterionSetup) -> None:
+        super().__init__(setup)
+        ranks = [np.unique(column, return_inverse=True)[1] for column in setup.targets.T]
+        stride = setup.n_rows + 2
         self.fill(
             table_ranks=np.array(ranks, np.int32),
-            n_table_rows=len(problem.targets),
+            n_table_rows=len(setup.targets),
             stride=stride,
             places=np.empty(self.n_outputs * stride, np.int32),
             offsets=np.zeros(self.n_outputs * stride),
@@ -78,10 +78,11 @@ class AbsoluteError(Criterion):
             self._sort_targets(node, output)
             node.value = self._centre(node, output)
             self.store_number(node, output, node.value)
-        node.is_settled, node.gain_scale = self.spread == 0, 1.0 / self.n_outputs
+        node.cannot_improve, node.gain_scale = self.spread == 0, 1.0 / self.n_outputs
         self.node_impurities[node.number] = self.error / node.weight / self.n_outputs
 
     def _sort_targets(self, node: Node, output: int) -> None:
+        """Give each row its place for one output, and list the targets and weights by place."""
         ranks, at = ahead(self.table_ranks, output * self.n_table_rows), output * self.stride
         lowest, highest = POSITION, 0
         for i in range(node.n):
@@ -111,7 +112,7 @@ class AbsoluteError(Criterion):
         self.error, self.spread = self.error + error, max(self.spread, offsets[node.n], -offsets[1])
         return median
 
-    def search(self, node: Node, block: Block) -> None:
+    def search(self, node: Node, block: FeatureBlock) -> None:
         n, row_bits = node.n, bit_length(node.n - 1)
         widest = largest(where(lane_mask(block.active), block.high - block.low, 0))
         uses_network = (n <= NETWORK_ROWS) & (bit_length(widest) + row_bits < 32)
@@ -163,8 +164,12 @@ class AbsoluteError(Criterion):
                 upper = links[2 * middle + 1] if balance == 0 and links[2 * middle + 1] <= n else middle
                 self.medians[2 * cut + is_right] = offsets[middle] / 2 + offsets[upper] / 2
 
-    def _keep_best(self, node: Node, block: Block, lane: int) -> None:
-        """Many cuts gain nothing where targets repeat. Squared error ranks those, or single rows would peel off."""
+    def _keep_best(self, node: Node, block: FeatureBlock, lane: int) -> None:
+        """Keep a lane's best cut.
+
+        Where targets repeat, many cuts gain nothing. Squared error ranks those, or the tree would split off one row at
+        a time.
+        """
         limits, keys, sign = block.limits, self.keys, pick(block.signs, lane)
         mean, left_weight, excess = self.totals[0] / node.weight, 0.0, 0.0
         for i in range(node.n - 1):
@@ -178,7 +183,7 @@ class AbsoluteError(Criterion):
                 self.error if (gain > 0) | (node.n <= _SMALL_NODE) else min(squares, self.error)
             )
             is_cut = (keys[i] != keys[i + 1]) & (keys[i] >= pick(block.lowest_cut, lane))
-            is_cut &= leaves_enough(i + 1, node.n, limits.min_leaf_rows)
+            is_cut &= has_enough_rows(i + 1, node.n, limits.min_leaf_rows)
             is_cut &= (score > block.best_scores[lane]) & (min(left_weight, right_weight) >= limits.min_leaf_weight)
             if is_cut and (sign == 0 or _keeps_order(node, sign, ahead(self.medians, 2 * i))):
                 block.best_scores[lane], block.best_keys[lane] = score, keys[i]
@@ -187,5 +192,6 @@ class AbsoluteError(Criterion):
 
 @helper
 def _keeps_order(node: Node, sign: float, medians: Pointer) -> bool:
+    """Whether the medians of the two sides respect a monotonic constraint and the node's bounds."""
     left, right = node.value + medians[0], node.value + medians[1]
     return sign * (right - left) >= 0 and node.lower <= min(left, right) and max(left, right) <= node.upper

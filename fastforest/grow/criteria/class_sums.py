@@ -4,12 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastforest.grow.criteria.base import Problem, padded
-from fastforest.grow.criteria.flags import Flags
+from fastforest.grow.criteria.base import CriterionSetup, padded
+from fastforest.grow.criteria.multilabel import MultilabelTally
 from fastforest.grow.criteria.sums import SumsCriterion
-from fastforest.grow.growing_tree import Draft
+from fastforest.grow.growing_tree import GrowingTree
 from fastforest.grow.node import Node
-from fastforest.grow.search.histogram import Bucket, Layout, buckets_of
+from fastforest.grow.search.histogram import Bucket, HistogramLayout, buckets_of
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import add_at, by_position, counted, load, store, store_where
 from fastforest.jit.lanes import (
@@ -34,83 +34,86 @@ _FEW_CLASSES = 7  # Up to so many in a node, a pass in lanes for each is quicker
 
 
 class ClassSums(SumsCriterion):
-    """A node labels its classes from 0, output after output, so that absent classes and pure outputs cost nothing.
+    """The base of the criteria for classes.
 
-    A subclass also defines `impurity(totals, n_classes, weight)` for one output, and `scale(node)`, the `gain_scale`.
+    A node numbers the classes that it holds from 0, output after output. These numbers are *labels*, and with them
+    absent classes and pure outputs cost nothing.
+
+    A subclass also defines `impurity(totals, n_classes, weight)` for one output, and `gain_scale(node)`.
     """
 
     task = "classes"
-    ADDS_FLOATS = False
+    HISTOGRAM_HOLDS_FLOATS = False
     SKIPS_SECOND_CLASS: ClassVar = False  # whether the score of two classes follows from the first alone
 
-    n_mixed: int  # the outputs that have more than one class in the node
-    first_labels: Int32s  # of each of those, and then the number of labels
-    labels: Int32s  # of each position, for each of those outputs
-    stride: int
-    totals: Floats  # of each label
-    lane_totals: Floats  # rows of lanes, by label, so that successive rows of one class need not wait for each other
-    classes: Int32s  # of each label
-    n_present: int  # the classes of the last output
-    label_of_class: Int32s  # This holds -1 between two nodes.
-    codes: Floats
-    tick: float  # the unit of weight in a histogram
-    ticks_per_weight: float
-    has_flags: bool  # whether there are several outputs, of two classes each
-    flags: Flags
+    n_mixed: int  # the number of mixed outputs: those that have more than one class in the node
+    first_labels: Int32s  # the first label of each mixed output, and then the number of labels
+    labels: Int32s  # the label of each position, for one mixed output after another
+    stride: int  # the distance between two outputs in `labels`
+    totals: Floats  # by label: its weight in the node
+    lane_totals: Floats  # `LANES` partial sums for each label, so that successive rows need not wait for each other
+    classes: Int32s  # by label: its class code
+    n_present: int  # the number of classes in the output that was tallied last
+    label_of_class: Int32s  # by class code: its label while a node is tallied, and else -1
+    codes: Floats  # a buffer for the class codes of an output other than the first
+    weight_unit: float  # A histogram counts weight in whole multiples of this.
+    units_per_weight: float
+    is_multilabel: bool  # whether there are several outputs, of two classes each
+    multilabel: MultilabelTally
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        stride, most_labels = padded(problem.n_rows), self.n_outputs * min(problem.n_classes, problem.n_rows + 1)
+    def __init__(self, setup: CriterionSetup) -> None:
+        super().__init__(setup)
+        stride, max_labels = padded(setup.n_rows), self.n_outputs * min(setup.n_classes, setup.n_rows + 1)
         self.fill(
             has_sums=True,
-            takes_values=self.n_outputs == 1 and most_labels <= 2 * _FEW_CLASSES,
-            most_cells=most_labels,
-            unit=-1.0,  # The first channel is the first class, and the value is the share of the second.
-            rates=aligned_zeros(most_labels),
+            takes_values=self.n_outputs == 1 and max_labels <= 2 * _FEW_CLASSES,
+            max_cells=max_labels,
+            unit=-1.0,  # The first channel is the first class, and the value is the second's probability.
+            rates=aligned_zeros(max_labels),
             first_labels=aligned_zeros(self.n_outputs + 1, np.int32),
             labels=aligned_zeros(self.n_outputs * stride, np.int32),
             stride=stride,
-            totals=aligned_zeros(most_labels),
-            lane_totals=aligned_zeros(most_labels // self.n_outputs * LANES),
-            classes=aligned_zeros(most_labels, np.int32),
-            label_of_class=aligned_zeros(problem.n_classes, np.int32),
+            totals=aligned_zeros(max_labels),
+            lane_totals=aligned_zeros(max_labels // self.n_outputs * LANES),
+            classes=aligned_zeros(max_labels, np.int32),
+            label_of_class=aligned_zeros(setup.n_classes, np.int32),
             codes=np.zeros(stride if self.n_outputs > 1 else 0),
         )
         self.label_of_class[:] = -1
-        if self.n_outputs > 1 and problem.n_classes == 2:
-            self.fill(has_flags=True, flags=Flags(problem.targets, stride))
+        if self.n_outputs > 1 and setup.n_classes == 2:
+            self.fill(is_multilabel=True, multilabel=MultilabelTally(setup.targets, stride))
 
     def summarise(self, node: Node) -> None:
-        n_labels, n_mixed = self._tally_flags(node) if self.has_flags else self._tally_outputs(node)
-        node.is_settled = n_labels == 0
-        if node.is_settled:
+        n_labels, n_mixed = self._tally_multilabel(node) if self.is_multilabel else self._tally_outputs(node)
+        node.cannot_improve = n_labels == 0
+        if node.cannot_improve:
             return
         for label in range(n_labels):
             self.rates[label] = self.totals[label] / node.weight
         self.n_mixed, self.channel_shift = n_mixed, self.SKIPS_SECOND_CLASS & (n_labels == 2 * n_mixed)
         self.n_channels, self.cells_per_bucket = n_labels >> self.channel_shift, n_labels
         self.row_norm = (2.0 - self.channel_shift) * n_mixed
-        node.gain_scale = self.scale(node) / self.n_outputs  # type: ignore[attr-defined]
+        node.gain_scale = self.gain_scale(node) / self.n_outputs  # type: ignore[attr-defined]
 
-    def _tally_flags(self, node: Node) -> tuple[int, int]:
+    def _tally_multilabel(self, node: Node) -> tuple[int, int]:
         """What `_tally_outputs` does, for `LANES` outputs at a time."""
-        flags, n_mixed, impurity = self.flags, 0, 0.0
+        multilabel, n_mixed, impurity = self.multilabel, 0, 0.0
         for group in range((self.n_outputs + LANES - 1) // LANES):
-            flags.tally(node, group)
-            zeros, ones = load(flags.zeros, 0), load(flags.ones, 0)
-            node.weight, mixed = flags.zeros[0] + flags.ones[0], lane_bits((zeros > 0.0) & (ones > 0.0))
+            multilabel.tally(node, group)
+            zeros, ones = load(multilabel.zeros, 0), load(multilabel.ones, 0)
+            node.weight, mixed = multilabel.zeros[0] + multilabel.ones[0], lane_bits((zeros > 0.0) & (ones > 0.0))
             while mixed:
                 lane, first = first_lane(mixed), 2 * n_mixed
-                self.totals[first], self.totals[first + 1] = flags.zeros[lane], flags.ones[lane]
-                flags.write_labels(node.n, lane, first, ahead(self.labels, n_mixed * self.stride))
+                self.totals[first], self.totals[first + 1] = multilabel.zeros[lane], multilabel.ones[lane]
+                multilabel.write_labels(node.n, lane, first, ahead(self.labels, n_mixed * self.stride))
                 impurity += max(self.impurity(ahead(self.totals, first), 2, node.weight), 0.0)  # type: ignore[attr-defined]
                 mixed, n_mixed = mixed & mixed - 1, n_mixed + 1
                 self.first_labels[n_mixed] = 2 * n_mixed
-            store(flags.zeros, 0, zeros / (zeros + ones))
-            store(flags.ones, 0, ones / (zeros + ones))
-            shares = ahead(self.node_values, 2 * (node.number * self.n_outputs + group * LANES))
+            store(multilabel.zeros, 0, zeros / (zeros + ones))
+            store(multilabel.ones, 0, ones / (zeros + ones))
+            probabilities = ahead(self.node_values, 2 * (node.number * self.n_outputs + group * LANES))
             for lane in range(min(LANES, self.n_outputs - group * LANES)):
-                shares[2 * lane], shares[2 * lane + 1] = flags.zeros[lane], flags.ones[lane]
+                probabilities[2 * lane], probabilities[2 * lane + 1] = multilabel.zeros[lane], multilabel.ones[lane]
         self.node_impurities[node.number] = impurity / self.n_outputs
         return 2 * n_mixed, n_mixed
 
@@ -143,6 +146,7 @@ class ClassSums(SumsCriterion):
             self._tally_by_row(node, codes, labels, first)
 
     def _tally_two(self, node: Node, codes: Pointer, labels: Pointer, first: int) -> None:
+        """`_tally` for two classes, in one vector pass."""
         zeros = ones = floats(0.0)
         for group in range((node.n + LANES - 1) // LANES):
             at = group * LANES
@@ -155,6 +159,7 @@ class ClassSums(SumsCriterion):
         self.classes[first + 1], self.totals[first + 1] = 1, one_total
 
     def _tally_by_class(self, node: Node, codes: Pointer, labels: Pointer, first: int, present: int) -> None:
+        """`_tally` for a few classes, in a vector pass for each. `present` has a bit for each class in the node."""
         self.n_present = count_lanes(present)
         for label in range(first, first + self.n_present):
             self.classes[label] = code = first_lane(present)
@@ -168,6 +173,7 @@ class ClassSums(SumsCriterion):
             self.totals[label] = lane_sum(total)
 
     def _tally_by_row(self, node: Node, codes: Pointer, labels: Pointer, first: int) -> None:
+        """`_tally` for many classes, one row at a time."""
         label_of_class, stop = self.label_of_class, first
         for i in range(node.n):
             code = int(codes[i])
@@ -183,40 +189,45 @@ class ClassSums(SumsCriterion):
         self.n_present = stop - first
 
     def _store_output(self, node: Node, output: int, first: int) -> None:
-        shares, weight = ahead(self.node_values, (node.number * self.n_outputs + output) * self.width), 0.0
+        """Store the node's probabilities for one output, within its monotonic bounds, and add to its impurity."""
+        probabilities, weight = ahead(self.node_values, (node.number * self.n_outputs + output) * self.width), 0.0
         for code in range(self.width):
-            shares[code] = 0.0
+            probabilities[code] = 0.0
         for label in range(first, first + self.n_present):
             weight += self.totals[label]
         for label in range(first, first + self.n_present):
-            shares[self.classes[label]] = self.totals[label] / weight
-        node.value = shares[1] if self.width > 1 else 0.0
+            probabilities[self.classes[label]] = self.totals[label] / weight
+        node.value = probabilities[1] if self.width > 1 else 0.0
         if not node.lower <= node.value <= node.upper:
-            shares[1] = min(max(node.value, node.lower), node.upper)
-            shares[0] = 1 - shares[1]
+            probabilities[1] = min(max(node.value, node.lower), node.upper)
+            probabilities[0] = 1 - probabilities[1]
         impurity = self.impurity(ahead(self.totals, first), self.n_present, weight)  # type: ignore[attr-defined]
         earlier = self.node_impurities[node.number] if output else 0.0
         self.node_impurities[node.number] = earlier + max(impurity, 0.0) / self.n_outputs
 
-    def record_leaf(self, node: Node, draft: Draft) -> None:
-        """The class that the leaf votes for comes first: the heaviest, and of equals the first."""
+    def record_leaf(self, node: Node, tree: GrowingTree) -> None:
+        """Write the leaf's class weights.
+
+        The class that the leaf votes for comes first: the heaviest, and of equals the lowest.
+        """
         if self.stores_nodes:
             return
-        classes, totals, start, winner = self.classes, self.totals, draft.start[draft.n_leaves], 0
+        classes, totals, start, winner = self.classes, self.totals, tree.start[tree.n_leaves], 0
         for label in range(self.n_present):
-            draft.column[start + label], draft.value[start + label] = classes[label], totals[label]
+            tree.column[start + label], tree.value[start + label] = classes[label], totals[label]
             is_level = (totals[label] == totals[winner]) & (classes[label] < classes[winner])
             if (totals[label] > totals[winner]) | is_level:
                 winner = label
-        draft.column[start + winner], draft.value[start + winner] = classes[0], totals[0]
-        draft.column[start], draft.value[start] = classes[winner], totals[winner]
-        draft.start[draft.n_leaves + 1] = start + self.n_present
+        tree.column[start + winner], tree.value[start + winner] = classes[0], totals[0]
+        tree.column[start], tree.value[start] = classes[winner], totals[winner]
+        tree.start[tree.n_leaves + 1] = start + self.n_present
 
     def has_one_response(self) -> bool:
         """Whether one number describes each row's target, as it does for two classes."""
         return (self.n_outputs == 1) & (self.cells_per_bucket == 2)
 
     def first_amount(self, node: Node, position: int) -> float:
+        """What one row adds to the first channel, if that is the only one."""
         return node.weights[position] * (1 - self.labels[position])
 
     def amounts(self, node: Node, channel: int, start: int) -> Lanes:
@@ -242,12 +253,15 @@ class ClassSums(SumsCriterion):
     def _labels_up_to(self, output: int) -> int:
         return 2 * output + 2 if self.width == 2 else self.first_labels[output + 1]
 
-    def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: Layout) -> None:
-        """Weights are added as whole ticks, for speed. Ticks are finer than the rounding of the node's weight."""
+    def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: HistogramLayout) -> None:
+        """Add each row's weight to its bucket.
+
+        Weights are added as integers, for speed. Their unit is finer than the rounding of the node's weight.
+        """
         weight = max(node.weight, 1e-280)
-        _, n_ticks = scale_near(floats(2.0**61), floats(weight))
-        self.ticks_per_weight = pick(n_ticks, 0) / weight  # This is a power of two, so whole weights stay exact.
-        self.tick = 1 / self.ticks_per_weight
+        _, n_units = scale_near(floats(2.0**61), floats(weight))
+        self.units_per_weight = pick(n_units, 0) / weight  # This is a power of two, so whole weights stay exact.
+        self.weight_unit = 1 / self.units_per_weight
         for output in range(self.n_mixed):
             labels = ahead(self.labels, output * self.stride)
             even, odd = self._places(keys, 0, layout), self._places(keys, 1, layout)
@@ -260,17 +274,17 @@ class ClassSums(SumsCriterion):
             if node.n % 2:
                 add_at(layout.n_lanes, (self._addition(node, cells, labels, node.n - 1, even),))
 
-    def _places(self, keys: Pointer, i: int, layout: Layout) -> Lanes:
+    def _places(self, keys: Pointer, i: int, layout: HistogramLayout) -> Lanes:
         return buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + layout.lanes
 
     def _addition(self, node: Node, cells: Pointer, labels: Pointer, i: int, places: Lanes) -> Any:
-        return ahead(cells, labels[i] * LANES), places, (int(node.weights[i] * self.ticks_per_weight),)
+        return ahead(cells, labels[i] * LANES), places, (int(node.weights[i] * self.units_per_weight),)
 
     def accumulate(self, before: Pointer, cells: Pointer) -> Lanes:
         """Turn a bucket's cells into the sums up to its end. Returns its weight."""
         weights, n_first = floats(0.0), self._labels_up_to(0)
         for label in range(self.cells_per_bucket):
-            inside = counted(load(cells, label * LANES)) * self.tick
+            inside = counted(load(cells, label * LANES)) * self.weight_unit
             if label < n_first:
                 weights += inside
             store(cells, label * LANES, load(before, label * LANES) + inside)
@@ -279,13 +293,15 @@ class ClassSums(SumsCriterion):
     def excess_range(self, bucket: Bucket, row: int) -> tuple[Lanes, Lanes]:
         """The excess is lowest if the rows of this class come last in the bucket, and highest if they come first."""
         before, after = load(bucket.sums_before, row * LANES), load(bucket.sums_after, row * LANES)
-        inside, share = after - before, self.rates[row]
-        return before - (bucket.weight_after - inside) * share, after - (bucket.weight_before + inside) * share
+        inside, probability = after - before, self.rates[row]
+        return before - (bucket.weight_after - inside) * probability, after - (
+            bucket.weight_before + inside
+        ) * probability
 
 
 @helper
 def _present_classes(codes: Pointer, n: int) -> int:
-    """One bit a class, for up to 31 classes."""
+    """A bit for each class among the codes, for up to 31 classes."""
     bits = ints(0)
     for group in range((n + LANES - 1) // LANES):
         bits |= ints(1) << ints(where(lane_numbers() < n - group * LANES, load(codes, group * LANES), codes[0]))

@@ -18,7 +18,7 @@ from fastforest.jit.lanes import Lanes, maximum, scale_near
 from fastforest.tree.elementary import LOG_2
 
 _TINY = 1e-150  # The floors keep the exponents in range. Below them a sum counts as zero to within rounding.
-_LEAST_RATIO = 2.0**-60
+_MIN_RATIO = 2.0**-60
 
 
 @helper
@@ -26,7 +26,7 @@ def divergence(expected: Lanes, excess: Lanes) -> Lanes:
     """The divergence of `expected + excess` from `expected`."""
     expected = maximum(expected, _TINY)
     excess = maximum(excess, 0.0 - expected)
-    observed = maximum(expected + excess, expected * _LEAST_RATIO)
+    observed = maximum(expected + excess, expected * _MIN_RATIO)
     doublings, near = scale_near(observed, expected)
     step = near - expected
     gap = excess - step
@@ -48,7 +48,7 @@ def cut_divergence(excess: Lanes, left_weights: Lanes, right_weights: Lanes, rat
 
 
 @helper
-def most_divergence(
+def divergence_bound(
     lowest: Lanes, highest: Lanes, least_left: Lanes, least_right: Lanes, rate: float, highest_rate: float
 ) -> Lanes:
     """An upper bound on `cut_divergence` for excesses from `lowest` to `highest`, and sides of at least these weights.
@@ -56,7 +56,7 @@ def most_divergence(
     A side's divergence grows with the size of its excess, and falls with its weight. No row adds less than 0 or
     more than `highest_rate` for each unit of weight, so a side with a large excess cannot be very light.
     """
-    left, right, odds = least_left * rate, least_right * rate, rate / max(highest_rate - rate, rate * _LEAST_RATIO)
+    left, right, odds = least_left * rate, least_right * rate, rate / max(highest_rate - rate, rate * _MIN_RATIO)
     over, under = maximum(highest, 0.0), maximum(0.0 - lowest, 0.0)
     if_over = divergence(maximum(left, over * odds), over) + divergence(maximum(right, over), 0.0 - over)
     if_under = divergence(maximum(left, under), 0.0 - under) + divergence(maximum(right, under * odds), under)

@@ -1,7 +1,7 @@
 """Entropy, in bits, for any weights."""
 
 from fastforest.grow.criteria.class_sums import ClassSums
-from fastforest.grow.criteria.divergence import cut_divergence, most_divergence
+from fastforest.grow.criteria.divergence import cut_divergence, divergence_bound
 from fastforest.grow.node import ROUNDING, Node
 from fastforest.grow.search.histogram import Bucket
 from fastforest.jit.lanes import Lanes, floats, maximum
@@ -13,14 +13,14 @@ class Entropy(ClassSums):
     impurity_label = measure = "entropy"
     ROWS_PER_BUCKET = 8
 
-    def scale(self, node: Node) -> float:
+    def gain_scale(self, node: Node) -> float:
         return 1 / LOG_2
 
     def impurity(self, totals: Pointer, n_classes: int, weight: float) -> float:
         impurity = 0.0
         for label in range(n_classes):
-            share = totals[label] / weight
-            impurity -= share * log2(share) if share > 0 else 0.0
+            probability = totals[label] / weight
+            impurity -= probability * log2(probability) if probability > 0 else 0.0
         return impurity
 
     def score(self, node: Node, sums: Pointer, left_weights: Lanes) -> Lanes:
@@ -34,5 +34,5 @@ class Entropy(ClassSums):
         most, least_right = floats(0.0), node.weight - bucket.weight_after
         for label in range(self.n_channels):
             lowest, highest = self.excess_range(bucket, label)
-            most += most_divergence(lowest, highest, bucket.weight_before, least_right, self.rates[label], 1.0)
+            most += divergence_bound(lowest, highest, bucket.weight_before, least_right, self.rates[label], 1.0)
         return most >= to_beat

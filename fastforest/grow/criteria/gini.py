@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from fastforest.grow.criteria.base import Criterion, Problem
+from fastforest.grow.criteria.base import Criterion, CriterionSetup
 from fastforest.grow.criteria.class_sums import ClassSums
 from fastforest.grow.node import TIE, Node
 from fastforest.grow.search.histogram import Bucket
@@ -30,10 +30,10 @@ class Gini(ClassSums):
         return first_beats | (lowest * lowest > with_second * (node.weight - with_second) * to_beat)
 
     @classmethod
-    def variant_for(cls, problem: Problem) -> type[Criterion]:
-        return cls.TwoClasses if (problem.targets.shape[1], problem.n_classes) == (1, 2) else cls
+    def variant_for(cls, setup: CriterionSetup) -> type[Criterion]:
+        return cls.TwoClasses if (setup.targets.shape[1], setup.n_classes) == (1, 2) else cls
 
-    def scale(self, node: Node) -> float:
+    def gain_scale(self, node: Node) -> float:
         return node.weight * (1 + self.channel_shift)
 
     def impurity(self, totals: Pointer, n_classes: int, weight: float) -> float:
@@ -45,5 +45,12 @@ class Gini(ClassSums):
 
 # These hold in every node that is searched, since a pure node is not.
 Gini.add_variant(
-    "TwoClasses", n_outputs=1, has_flags=False, width=2, n_mixed=1, cells_per_bucket=2, n_channels=1, channel_shift=1
+    "TwoClasses",
+    n_outputs=1,
+    is_multilabel=False,
+    width=2,
+    n_mixed=1,
+    cells_per_bucket=2,
+    n_channels=1,
+    channel_shift=1,
 )

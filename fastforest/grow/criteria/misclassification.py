@@ -1,7 +1,7 @@
-"""Misclassification: the share of the weight that is not in the heaviest class.
+"""Misclassification: the fraction of the weight that is not in the heaviest class.
 
 Nearly every cut of a noisy node gains nothing, so Gini impurity breaks ties. Otherwise the first cut would win, and the
-tree would peel off one row at a time.
+tree would split off one row at a time.
 """
 
 from fastforest.grow.criteria.class_sums import ClassSums
@@ -11,13 +11,13 @@ from fastforest.jit.lane_memory import load
 from fastforest.jit.lanes import LANES, Lanes, floats, maximum
 from fastforest.jit.pointers import Pointer
 
-TIE_BREAK = 2.0**-36  # The gain of Gini counts for this little, which is still far more than rounding does.
+TIE_BREAK = 2.0**-36  # The weight of Gini's gain in a score is tiny, but still far above rounding.
 
 
 class Misclassification(ClassSums):
     impurity_label, in_scikit_learn = "error", "gini"
 
-    def scale(self, node: Node) -> float:
+    def gain_scale(self, node: Node) -> float:
         return node.weight
 
     def impurity(self, totals: Pointer, n_classes: int, weight: float) -> float:
@@ -27,14 +27,17 @@ class Misclassification(ClassSums):
         return 1 - heaviest / weight
 
     def score(self, node: Node, sums: Pointer, left_weights: Lanes) -> Lanes:
-        return self._share_gained(node, sums, sums) + TIE_BREAK * self.squares_score(node, sums, left_weights)
+        return self._fraction_gained(node, sums, sums) + TIE_BREAK * self.squares_score(node, sums, left_weights)
 
     def may_beat(self, node: Node, bucket: Bucket, to_beat: Lanes) -> Lanes:
-        shortfall = to_beat - self._share_gained(node, bucket.sums_after, bucket.sums_before)
+        shortfall = to_beat - self._fraction_gained(node, bucket.sums_after, bucket.sums_before)
         return self.squares_may_beat(node, bucket, maximum(shortfall, 0.0) / TIE_BREAK)
 
-    def _share_gained(self, node: Node, most_left: Pointer, least_left: Pointer) -> Lanes:
-        """A cut gains only if its sides choose different classes, so this takes the best such pair in each output."""
+    def _fraction_gained(self, node: Node, most_left: Pointer, least_left: Pointer) -> Lanes:
+        """The fraction of the weight that a cut newly classifies correctly, given bounds on its left sums.
+
+        A cut gains only if its sides choose different classes, so this takes the best such pair in each output.
+        """
         gained = floats(0.0)
         for output in range(self.n_mixed):
             best_left = best_right = best_pair = floats(NO_SCORE)

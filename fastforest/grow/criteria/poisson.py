@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from fastforest.grow.criteria.base import Problem
-from fastforest.grow.criteria.divergence import cut_divergence, divergence, most_divergence
-from fastforest.grow.criteria.number_sums import ROWS, NumberSums, load_rows
+from fastforest.grow.criteria.base import CriterionSetup
+from fastforest.grow.criteria.divergence import cut_divergence, divergence, divergence_bound
+from fastforest.grow.criteria.residual_sums import ROWS, ResidualSums, load_rows
 from fastforest.grow.node import NO_SCORE, ROUNDING, Node
 from fastforest.grow.search.histogram import Bucket
 from fastforest.jit.lanes import (
@@ -24,19 +24,19 @@ from fastforest.jit.lanes import (
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.records import Floats, aligned_zeros
 
-_NOISE = 2.0**-40  # A side's sum comes from residuals, so a smaller share of the node's sum cannot be told from 0.
+_NOISE = 2.0**-40  # A side's sum comes from residuals, so a smaller fraction of the node's cannot be told from 0.
 
 
-class Poisson(NumberSums):
+class Poisson(ResidualSums):
     impurity_label = "poisson"
     ROWS_PER_BUCKET = 8
 
-    unit_means: Floats  # of each output, in the unit of the residuals
-    least_sums: Floats  # of each output, in that unit: a side with less holds only zeros
+    unit_means: Floats  # by output: the node's mean, in the unit of the residuals
+    min_sums: Floats  # by output, in that unit: a side with a smaller sum holds only zeros
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self.fill(unit_means=aligned_zeros(self.n_outputs), least_sums=aligned_zeros(self.n_outputs))
+    def __init__(self, setup: CriterionSetup) -> None:
+        super().__init__(setup)
+        self.fill(unit_means=aligned_zeros(self.n_outputs), min_sums=aligned_zeros(self.n_outputs))
 
     @classmethod
     def check_targets(cls, targets: np.ndarray, in_forest: bool) -> None:
@@ -46,11 +46,12 @@ class Poisson(NumberSums):
             wording = "strictly positive" if in_forest else "positive"
             raise ValueError(f"Sum of y is not {wording} which is necessary for Poisson regression.")
 
-    def scale(self, node: Node) -> float:
+    def gain_scale(self, node: Node) -> float:
         return self.unit
 
-    def describe(self, node: Node, output: int, targets: Pointer) -> float:
-        mean, self.least_sums[output] = self.means[output], -math.inf
+    def node_impurity(self, node: Node, output: int, targets: Pointer) -> float:
+        """One output's impurity. This also sets `unit_means` and `min_sums` for the search."""
+        mean, self.min_sums[output] = self.means[output], -math.inf
         self.unit_means[output] = mean / self.unit
         if self.lowest[output] == self.highest[output]:
             return 0.0
@@ -61,8 +62,8 @@ class Poisson(NumberSums):
             least = minimum(least, where(values > 0, weights * values, math.inf))
             n_positive += count_lanes(lane_bits(values > 0))
         if self.lowest[output] == 0:
-            self.least_sums[output] = max(smallest(least) / 2, mean * node.weight * _NOISE) / self.unit
-            node.is_settled |= n_positive == 1
+            self.min_sums[output] = max(smallest(least) / 2, mean * node.weight * _NOISE) / self.unit
+            node.cannot_improve |= n_positive == 1
         return max(lane_sum(deviances) / node.weight, 0.0)
 
     def score(self, node: Node, sums: Pointer, left_weights: Lanes) -> Lanes:
@@ -71,7 +72,7 @@ class Poisson(NumberSums):
             excess, mean = self.excess(sums, ROWS * output, left_weights), self.unit_means[output]
             smaller_sum = minimum(left_weights * mean + excess, right_weights * mean - excess)
             gain += where(
-                smaller_sum >= self.least_sums[output],
+                smaller_sum >= self.min_sums[output],
                 cut_divergence(excess, left_weights, right_weights, mean),
                 NO_SCORE,
             )
@@ -82,10 +83,10 @@ class Poisson(NumberSums):
         for output in range(self.n_channels):
             row, mean = ROWS * output, self.unit_means[output]
             lowest, highest = self.excess_range(bucket, row)
-            bound = most_divergence(
+            bound = divergence_bound(
                 lowest, highest, before, node.weight - after, mean, self.highest[output] / self.unit
             )
             most_left = after * mean + self.excess(bucket.sums_after, row, after)
             most_right = (node.weight - before) * mean - self.excess(bucket.sums_before, row, before)
-            most += where(minimum(most_left, most_right) >= self.least_sums[output], bound, NO_SCORE)
+            most += where(minimum(most_left, most_right) >= self.min_sums[output], bound, NO_SCORE)
         return most >= to_beat

@@ -1,22 +1,22 @@
 """Squared error: the variance of the targets."""
 
-from fastforest.grow.criteria.number_sums import NumberSums, load_rows
-from fastforest.grow.growing_tree import Draft
+from fastforest.grow.criteria.residual_sums import ResidualSums, load_rows
+from fastforest.grow.growing_tree import GrowingTree
 from fastforest.grow.node import Node
 from fastforest.jit.lanes import LANES, floats, lane_sum
 from fastforest.jit.pointers import Pointer
 
 
-class SquaredError(NumberSums):
+class SquaredError(ResidualSums):
     impurity_label, measure = "squared error", "squared_error"
 
-    score = NumberSums.squares_score
-    may_beat = NumberSums.squares_may_beat
+    score = ResidualSums.squares_score
+    may_beat = ResidualSums.squares_may_beat
 
-    def scale(self, node: Node) -> float:
+    def gain_scale(self, node: Node) -> float:
         return node.weight * self.unit * self.unit
 
-    def describe(self, node: Node, output: int, targets: Pointer) -> float:
+    def node_impurity(self, node: Node, output: int, targets: Pointer) -> float:
         if self.lowest[output] == self.highest[output]:
             return 0.0
         mean, per_weight, drifts, squares = self.means[output], 1 / node.weight, floats(0.0), floats(0.0)
@@ -27,7 +27,7 @@ class SquaredError(NumberSums):
         drift = lane_sum(drifts)
         return max(lane_sum(squares) - drift * drift, 0.0)
 
-    def record_leaf(self, node: Node, draft: Draft) -> None:
+    def record_leaf(self, node: Node, tree: GrowingTree) -> None:
         if not self.stores_nodes:
-            draft.value[draft.n_leaves] = node.value
-            draft.impurity[draft.n_leaves] = self.describe(node, 0, node.targets)
+            tree.value[tree.n_leaves] = node.value
+            tree.impurity[tree.n_leaves] = self.node_impurity(node, 0, node.targets)

@@ -4,7 +4,7 @@ Each row adds an amount to some channels: its weight to its class, or its weight
 excess is its sum on the left, less what a left side of that weight would hold if the cut told nothing. A score is a
 function of the excesses and the left weight that is convex, so the range of the excesses in a bucket bounds it there.
 
-`ClassSums` and `NumberSums` keep the sums. A criterion adds two methods to one of them:
+`ClassSums` and `ResidualSums` keep the sums. A criterion adds two methods to one of them:
 
     score(node, sums, left_weights)     the score of a cut in each lane
     may_beat(node, bucket, to_beat)     whether a cut inside the bucket could score that much
@@ -24,13 +24,17 @@ from fastforest.jit.records import Floats
 
 
 class SumsCriterion(Criterion):
-    """`sums` are rows of lanes, `cells_per_bucket` of them, of which each channel has the one at `row_of(channel)`."""
+    """The base of `ClassSums` and `ResidualSums`.
 
-    ROWS_PER_BUCKET: ClassVar = 2  # The dearer a score is, the fewer buckets pay off.
-    ADDS_FLOATS: ClassVar = True  # to a histogram
+    The `sums` that its methods take are `cells_per_bucket` vectors of `LANES` numbers, called rows of lanes. A
+    channel's sum is in row `row_of(channel)`.
+    """
+
+    ROWS_PER_BUCKET: ClassVar = 2  # The more a score costs, the fewer buckets pay off.
+    HISTOGRAM_HOLDS_FLOATS: ClassVar = True
 
     n_channels: int
-    channel_shift: int
+    channel_shift: int  # the base-2 logarithm of the rows of lanes that each channel takes
     cells_per_bucket: int
     rates: Floats  # by row of the sums: the node's total over its weight
     unit: float  # An excess of 1 in the first channel raises the left side's weight times its value by this much.

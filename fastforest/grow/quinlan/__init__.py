@@ -1,1 +1,1 @@
-"""The kernels of ID3 and C4.5: many-way splits, and rows that are shared among branches."""
+"""The kernels of ID3 and C4.5: many-way splits, and rows that are divided among branches."""

@@ -7,11 +7,11 @@ A small node sorts all lanes with a network, and scans them. A large one goes to
 from typing import Any
 
 from fastforest.grow.node import NO_SCORE, TIE, Node
-from fastforest.grow.search.block import MAX_BUCKETS, Block
+from fastforest.grow.search.best_cuts import Cuts, keep_better, no_cuts, try_cuts
+from fastforest.grow.search.block import MAX_BUCKETS, FeatureBlock
 from fastforest.grow.search.histogram import search_histogram
-from fastforest.grow.search.network import NETWORK_ROWS, sort_lanes
-from fastforest.grow.search.offers import Cuts, keep_better, no_cuts, offer
-from fastforest.grow.search.restrictions import leaves_enough
+from fastforest.grow.search.restrictions import has_enough_rows
+from fastforest.grow.search.sorting_network import NETWORK_ROWS, sort_lanes
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import by_position, load, store, store_where
 from fastforest.jit.lanes import (
@@ -33,8 +33,8 @@ from fastforest.jit.pointers import bit_length
 EXACT_CELLS_PER_ROW = 4  # A histogram of single keys beats sorting while it has no more cells than this.
 
 
-def search_lanes(criterion: Any, node: Node, block: Block) -> None:
-    """Improve `block.best_scores` and its fellows in the active lanes, wherever that could give the best split."""
+def search_lanes(criterion: Any, node: Node, block: FeatureBlock) -> None:
+    """Improve the block's best cut in each active lane, wherever that could give the best split."""
     spans = where(lane_mask(block.active), block.high - block.low, 0)
     widest, n_cells = largest(spans), criterion.cells_per_bucket
     has_few_keys = (widest < MAX_BUCKETS) & (widest * n_cells < min(EXACT_CELLS_PER_ROW * node.n, block.n_cells // 2))
@@ -44,13 +44,16 @@ def search_lanes(criterion: Any, node: Node, block: Block) -> None:
         keep_better(block, _search_sorted(criterion, node, block))
     else:
         search_histogram(criterion, node, block, spans, has_few_keys)
-    if block.wants_ceiling & (2 < node.n <= LANES) & criterion.has_one_response() & (not criterion.compares_ratios):
-        block.ceiling = _best_of_all_divisions(criterion, node, block) * (1 - TIE / 2)
+    if block.needs_score_bound & (2 < node.n <= LANES) & criterion.has_one_response() & (not criterion.compares_ratios):
+        block.score_bound = _best_of_all_divisions(criterion, node, block) * (1 - TIE / 2)
 
 
 @helper
-def _best_of_all_divisions(criterion: Any, node: Node, block: Block) -> float:
-    """The best division of the rows is a cut in the order of their targets (Breiman), and each lane tries one."""
+def _best_of_all_divisions(criterion: Any, node: Node, block: FeatureBlock) -> float:
+    """The highest score of any division of up to `LANES` rows in two.
+
+    The best division is a cut in the order of the rows' targets (Breiman), and each lane tries one such cut.
+    """
     cuts, weights, n_left = load(node.targets, 0), floats(0.0), ints(0)
     criterion.clear(block.sums)
     for i in range(node.n):
@@ -63,18 +66,19 @@ def _best_of_all_divisions(criterion: Any, node: Node, block: Block) -> float:
 
 
 @helper
-def _search_one_cut(criterion: Any, node: Node, block: Block) -> None:
-    """Random cuts, flags and pairs of rows offer one cut in each lane, whose sums take one pass."""
+def _search_one_cut(criterion: Any, node: Node, block: FeatureBlock) -> None:
+    """Random cuts, binary features and pairs of rows have one cut in each lane, whose sums take one pass."""
     if block.has_values:
         weights, n_left = _add_up_values(criterion, node, block)
     else:
         weights, n_left = _add_up_lowest_keys(criterion, node, block)
-    valid = leaves_enough(n_left, node.n, block.limits.min_leaf_rows)
-    keep_better(block, offer(no_cuts(), criterion, node, block, valid, block.low, block.sums, weights))
+    valid = has_enough_rows(n_left, node.n, block.limits.min_leaf_rows)
+    keep_better(block, try_cuts(no_cuts(), criterion, node, block, valid, block.low, block.sums, weights))
 
 
 @helper
-def _add_up_lowest_keys(criterion: Any, node: Node, block: Block) -> tuple[Lanes, Lanes]:
+def _add_up_lowest_keys(criterion: Any, node: Node, block: FeatureBlock) -> tuple[Lanes, Lanes]:
+    """Fill `block.sums` from the rows that have their lane's lowest key. Returns their weight and their number."""
     weights, first_sum, n_left = floats(0.0), floats(0.0), ints(0)
     criterion.clear(block.sums)
     for i in range(node.n):
@@ -90,7 +94,7 @@ def _add_up_lowest_keys(criterion: Any, node: Node, block: Block) -> tuple[Lanes
 
 
 @helper
-def _add_up_values(criterion: Any, node: Node, block: Block) -> tuple[Lanes, Lanes]:
+def _add_up_values(criterion: Any, node: Node, block: FeatureBlock) -> tuple[Lanes, Lanes]:
     """The same for `block.values`, where each step takes `LANES` rows of one feature."""
     left_weights, left_rows = floats(0.0), ints(0)
     for lane in range(bit_length(block.active)):
@@ -108,7 +112,8 @@ def _add_up_values(criterion: Any, node: Node, block: Block) -> tuple[Lanes, Lan
 
 
 @helper
-def _search_sorted(criterion: Any, node: Node, block: Block) -> Cuts:
+def _search_sorted(criterion: Any, node: Node, block: FeatureBlock) -> Cuts:
+    """Sort all lanes of a small node by a network, and score the cut after each distinct key."""
     words, row_bits, least = block.words, bit_length(node.n - 1), block.limits.min_leaf_rows
     sort_lanes(block.networks, block.keys, block.low, row_bits, words, node.n)
     best, left_weights = no_cuts(), floats(0.0)
@@ -120,5 +125,5 @@ def _search_sorted(criterion: Any, node: Node, block: Block) -> Cuts:
         criterion.add_rows(node, block.sums, positions, weights)
         if i + 1 >= least:
             valid = keys != load(words, (i + 1) * LANES) >> row_bits
-            best = offer(best, criterion, node, block, valid, keys + block.low, block.sums, left_weights)
+            best = try_cuts(best, criterion, node, block, valid, keys + block.low, block.sums, left_weights)
     return best

@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 
-from fastforest.grow.search.urn import Urn
+from fastforest.grow.search.weighted_draws import WeightedDraws
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lane_memory import by_position, load, store
 from fastforest.jit.lanes import LANES, ints, minimum, where
@@ -35,21 +35,22 @@ class FeatureDraws(Record):
     Retiring a feature is a swap in `order`. A log keeps each swap with a link to the one before it on the same path, so
     that `order` can be brought to its state at any node.
 
-    With few features left, a node takes a ready-made shuffle and turns it by a random step, which is many times
+    With few features left, a node takes a ready-made shuffle and rotates it by a random step, which is many times
     quicker. Each tree starts from a random `order`, so every sequence of draws is still equally likely.
     """
 
     n_features: int
     order: Int32s
-    place_of: Int32s  # of each feature in `order`, between two nodes
+    place_of: Int32s  # by feature: its index in `order`, which is up to date between two nodes
     n_retired: int
-    is_weighted: bool  # If so, features come from the urn, which holds those that are neither retired nor drawn.
-    urn: Urn
-    first_order: Int32s
-    shuffles: Bytes
-    most_shuffled: int  # the most features for which `shuffles` are used
-    shuffle_start: int  # of this node's
-    turn: int
+    # If so, features come from `weighted_draws`, which holds those that are neither retired nor drawn.
+    is_weighted: bool
+    weighted_draws: WeightedDraws
+    first_order: Int32s  # what `order` is reset to for each tree
+    shuffles: Bytes  # the ready-made permutations
+    max_shuffled: int  # the largest number of remaining features for which `shuffles` are used
+    shuffle_offset: int  # where this node's permutation starts in `shuffles`
+    rotation: int  # the number of places by which this node rotates its permutation
 
     drawn: Int32s  # the features that this node has drawn, with `LANES` to spare
     drawn_from: Int32s  # the place in `order` that each came from
@@ -57,8 +58,8 @@ class FeatureDraws(Record):
     retiring: Int32s  # the features that this node's children will skip
     n_retiring: int
 
-    log_places: Int32s
-    log_previous: Int32s
+    log_places: Int32s  # by entry of the log: the place in `order` that a feature was retired from
+    log_previous: Int32s  # by entry of the log: the entry before it on its path
     log_size: int
     n_logged: int
     last_retired: int  # the entry of the log that `order` stands at, or -1
@@ -71,7 +72,7 @@ class FeatureDraws(Record):
             order=aligned_zeros(n_features + FEW_FEATURES, np.int32),
             first_order=order,
             shuffles=_shuffles(),
-            most_shuffled=FEW_FEATURES * (n_features <= 2 * FEW_FEATURES),
+            max_shuffled=FEW_FEATURES * (n_features <= 2 * FEW_FEATURES),
             place_of=aligned_zeros(n_features, np.int32),
             drawn=aligned_zeros(n_features + 2 * LANES, np.int32),
             drawn_from=aligned_zeros(n_features, np.int32),
@@ -84,11 +85,11 @@ class FeatureDraws(Record):
             order[:] = np.argsort(weights > 0, kind="stable")
             self.n_retired = int(np.count_nonzero(weights == 0))
             if np.ptp(weights[weights > 0]):
-                self.fill(is_weighted=True, urn=Urn(weights), most_shuffled=0)
+                self.fill(is_weighted=True, weighted_draws=WeightedDraws(weights), max_shuffled=0)
         self.order[:n_features], self.place_of[order] = order, np.arange(n_features)
 
     def enlarge(self) -> None:
-        """Give the log more room."""
+        """Increase the capacity of the log."""
         size = max(4 * self.log_size, 8 * self.n_features if self.keeps_log else self.n_features)
         places, previous = aligned_zeros(2 * size, np.int32).reshape(2, -1)
         if self.log_size:
@@ -96,22 +97,23 @@ class FeatureDraws(Record):
         self.fill(log_size=size, log_places=places, log_previous=previous)
 
     def take_over(self, other: "FeatureDraws") -> None:
-        """Go to the place in its tree where another thread's draws stand, between two nodes."""
+        """Copy the state of another thread's draws, between two nodes, so as to grow a part of its tree."""
         arrays = {name: getattr(other, name).copy() for name in ("order", "place_of", "log_places", "log_previous")}
         self.fill(**arrays, log_size=other.log_size, n_retired=other.n_retired, last_retired=other.last_retired)
         if self.is_weighted:
-            self.urn.sums[:] = other.urn.sums
+            self.weighted_draws.sums[:] = other.weighted_draws.sums
 
     def restart(self, random: Pointer) -> None:
+        """Begin a new tree."""
         self.return_to(-1)
         self.n_logged, bits = 0, next_bits(random)
-        for place in range(self.n_retired, self.n_features if self.most_shuffled else 0):
+        for place in range(self.n_retired, self.n_features if self.max_shuffled else 0):
             self.order[place] = self.first_order[place]
             bits, step = next_index(bits, place - self.n_retired + 1)
             self._swap(place, place - step)
 
     def return_to(self, entry: int) -> bool:
-        """Bring `order` to its state after an entry of the log. Returns whether the log has room for one more node."""
+        """Bring `order` to its state after an entry of the log. Returns whether one more node fits in the log."""
         if entry != self.last_retired:
             self._follow_log(entry)
         if not self.keeps_log:
@@ -119,12 +121,13 @@ class FeatureDraws(Record):
         return self.n_logged + self.n_undrawn() <= self.log_size
 
     def _follow_log(self, entry: int) -> None:
+        """Undo the retirements up to the common ancestor of the current entry and this one, and redo those below it."""
         n_ahead, target = 0, entry
         while self.last_retired != target:
             if self.last_retired > target:
                 self.n_retired -= 1
                 if self.is_weighted:
-                    self.urn.put_back(self.order[self.n_retired])
+                    self.weighted_draws.put_back(self.order[self.n_retired])
                 self._swap(self.n_retired, self.log_places[self.last_retired])
                 self.last_retired = self.log_previous[self.last_retired]
             else:
@@ -143,17 +146,17 @@ class FeatureDraws(Record):
     def draw(self, random: Pointer, count: int) -> None:
         """Append `count` features to `drawn`, which is at most `LANES`."""
         order, bits, first, n_left = self.order, next_bits(random), self.n_drawn, self.n_features - self.n_retired
-        if n_left <= self.most_shuffled:
+        if n_left <= self.max_shuffled:
             if first == 0:
                 bits, number = next_index(bits, N_SHUFFLES)
-                self.shuffle_start = (N_SHUFFLES // 2 * (n_left - 1) + number) * n_left
-                self.turn = next_index(bits, n_left)[1]
-            places = ints(load(self.shuffles, self.shuffle_start + first)) + self.turn
+                self.shuffle_offset = (N_SHUFFLES // 2 * (n_left - 1) + number) * n_left
+                self.rotation = next_index(bits, n_left)[1]
+            places = ints(load(self.shuffles, self.shuffle_offset + first)) + self.rotation
             places = minimum(where(places >= n_left, places - n_left, places), n_left - 1)
             store(self.drawn, first, by_position(ahead(order, self.n_retired), places, n_left))
         elif self.is_weighted:
             for i in range(first, first + count):
-                self.drawn[i] = self.urn.draw(random)
+                self.drawn[i] = self.weighted_draws.draw(random)
         else:
             for i in range(first, first + count):
                 bits, step = next_index(bits, n_left - i)
@@ -162,6 +165,7 @@ class FeatureDraws(Record):
         self.n_drawn = first + count
 
     def retire(self, feature: int) -> None:
+        """Note a feature that this node's children will skip."""
         self.retiring[self.n_retiring] = feature
         self.n_retiring += 1
 
@@ -169,14 +173,15 @@ class FeatureDraws(Record):
         """Undo this node's draws."""
         if self.is_weighted:
             for i in range(self.n_drawn):
-                self.urn.put_back(self.drawn[i])
-        elif self.n_features - self.n_retired > self.most_shuffled:
+                self.weighted_draws.put_back(self.drawn[i])
+        elif self.n_features - self.n_retired > self.max_shuffled:
             for step in range(self.n_drawn):
                 i = self.n_drawn - 1 - step
                 self.order[self.drawn_from[i]] = self.drawn[i]
         self.n_drawn = 0
 
     def finish_node(self) -> None:
+        """Undo this node's draws, and retire the features that it has noted."""
         self.put_back()
         for i in range(self.n_retiring):
             place, entry = self.place_of[self.retiring[i]], self.n_logged
@@ -187,7 +192,7 @@ class FeatureDraws(Record):
 
     def _retire_from(self, place: int) -> None:
         if self.is_weighted:
-            self.urn.remove(self.order[place])
+            self.weighted_draws.remove(self.order[place])
         self._swap(self.n_retired, place)
         self.n_retired += 1
 

@@ -8,9 +8,9 @@ import math
 from typing import Any, NamedTuple
 
 from fastforest.grow.node import NO_SCORE, Node
-from fastforest.grow.search.block import MAX_BUCKETS, Block
-from fastforest.grow.search.offers import Cuts, keep_better, no_cuts, offer
-from fastforest.grow.search.restrictions import leaves_enough, may_be_allowed
+from fastforest.grow.search.best_cuts import Cuts, keep_better, no_cuts, try_cuts
+from fastforest.grow.search.block import MAX_BUCKETS, FeatureBlock
+from fastforest.grow.search.restrictions import has_enough_rows, may_be_allowed
 from fastforest.grow.search.runs import Run, scan_run, score_staged
 from fastforest.grow.search.sorting import sort_keys
 from fastforest.jit.decorators import helper
@@ -33,19 +33,20 @@ from fastforest.jit.lanes import (
 )
 from fastforest.jit.pointers import Pointer, ahead, bit_length
 
-SWEPT_ROWS = 1 << 17  # A larger node sorts an eighth of its buckets at a time, which bounds the memory for that.
+# A larger node sorts an eighth of its buckets at a time, which bounds the memory for sorting.
+MAX_ROWS_SORTED_AT_ONCE = 1 << 17
 ROWS_PER_COPIED_CELL = 4  # With more rows than this, a second copy of the histogram pays for itself.
 
 
-class Grid(NamedTuple):
+class BucketGrid(NamedTuple):
     """A key's bucket is `(key - block.low) >> shift`."""
 
-    shift: Lanes
+    shift: Lanes  # the base-2 logarithm of the keys in a bucket
     last: Lanes  # the bucket of the highest key
     n_buckets: int
 
 
-class Layout(NamedTuple):
+class HistogramLayout(NamedTuple):
     """How a histogram is filled. The active lanes come first here, so that the others cost nothing."""
 
     lanes: Lanes  # the block's lane for each of these
@@ -57,7 +58,8 @@ class Layout(NamedTuple):
 
 
 @helper
-def buckets_of(keys: Pointer, position: int, layout: Layout) -> Lanes:
+def buckets_of(keys: Pointer, position: int, layout: HistogramLayout) -> Lanes:
+    """The bucket of one row in each lane."""
     return (gather_near(keys, position * layout.stride, layout.lanes) - layout.low) >> layout.shift
 
 
@@ -71,41 +73,49 @@ class Bucket(NamedTuple):
 
 
 @helper
-def search_histogram(criterion: Any, node: Node, block: Block, spans: Lanes, has_few_keys: bool) -> None:
-    """`spans` are the ranges of the active lanes' keys. With few keys, each gets a bucket of its own."""
+def search_histogram(criterion: Any, node: Node, block: FeatureBlock, spans: Lanes, has_few_keys: bool) -> None:
+    """Improve the best cut of each active lane.
+
+    `spans` are the ranges of the lanes' keys. With few keys, each gets a bucket of its own, and the edges are all the
+    cuts.
+    """
     bucket_bits = 31 if has_few_keys else _count_bucket_bits(criterion, node.n, block)
     # Lanes that are not searched get a shift that puts their keys in the first buckets.
     shift = where(lane_mask(block.active), maximum(bit_lengths(spans) - bucket_bits, 0), 31)
-    grid = Grid(shift, spans >> shift, largest(spans >> shift) + 1)
+    grid = BucketGrid(shift, spans >> shift, largest(spans >> shift) + 1)
     keep_better(block, _search_edges(criterion, node, block, grid))
     if largest(spans) >> bucket_bits:
         _search_inside_buckets(criterion, node, block, grid)
 
 
 @helper
-def _count_bucket_bits(criterion: Any, n: int, block: Block) -> int:
-    """Each bucket costs a score, and each row of a promising one a sort. The sum is least near the root of the rows."""
+def _count_bucket_bits(criterion: Any, n: int, block: FeatureBlock) -> int:
+    """The base-2 logarithm of the number of buckets.
+
+    Each bucket costs a score, and each row of a promising bucket costs a sort. The sum is least near the square root of
+    the number of rows.
+    """
     balance = math.sqrt(n * max(128 / (criterion.ROWS_PER_BUCKET * criterion.n_channels), 16))
     wanted = max(min(n // criterion.ROWS_PER_BUCKET, int(balance)), 4)
     return bit_length(min(wanted, MAX_BUCKETS, block.n_cells // criterion.cells_per_bucket - 1)) - 1
 
 
 @helper
-def _sums_before(criterion: Any, block: Block, bucket: int) -> Pointer:
+def _sums_before(criterion: Any, block: FeatureBlock, bucket: int) -> Pointer:
     """The histogram starts with an empty bucket, so that the first has sums before it too."""
     return ahead(block.cells, bucket * criterion.cells_per_bucket * LANES)
 
 
 @helper
-def _fill_histogram(criterion: Any, node: Node, block: Block, grid: Grid) -> None:
+def _fill_histogram(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid) -> None:
     n_rows = (grid.n_buckets + 1) * criterion.cells_per_bucket
     second_copy = n_rows * ((node.n > ROWS_PER_COPIED_CELL * n_rows) & (2 * n_rows <= block.n_cells))
-    second_copy *= criterion.ADDS_FLOATS
+    second_copy *= criterion.HISTOGRAM_HOLDS_FLOATS
     for row in range(n_rows + second_copy):
         store(block.cells, row * LANES, floats(0.0))
     lanes = chosen_first(block.active)
     low, shift = reorder(block.low, lanes), reorder(grid.shift, lanes)
-    layout = Layout(lanes, count_lanes(block.active), block.stride, low, shift, second_copy * LANES)
+    layout = HistogramLayout(lanes, count_lanes(block.active), block.stride, low, shift, second_copy * LANES)
     criterion.fill_histogram(node, block.keys, _sums_before(criterion, block, 1), layout)
     for row in range(second_copy):
         total = load(block.cells, row * LANES) + load(block.cells, (second_copy + row) * LANES)
@@ -113,7 +123,7 @@ def _fill_histogram(criterion: Any, node: Node, block: Block, grid: Grid) -> Non
 
 
 @helper
-def _search_edges(criterion: Any, node: Node, block: Block, grid: Grid) -> Cuts:
+def _search_edges(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid) -> Cuts:
     """Fill the histogram, turn it into running sums, and score the cut after each bucket."""
     _fill_histogram(criterion, node, block, grid)
     if block.limits.min_leaf_rows > 1:
@@ -126,14 +136,14 @@ def _search_edges(criterion: Any, node: Node, block: Block, grid: Grid) -> Cuts:
         store(block.left_weights, (bucket + 1) * LANES, left_weights)
         valid = grid.last > bucket
         if block.limits.min_leaf_rows > 1:
-            valid &= leaves_enough(load(block.left_rows, (bucket + 1) * LANES), node.n, block.limits.min_leaf_rows)
+            valid &= has_enough_rows(load(block.left_rows, (bucket + 1) * LANES), node.n, block.limits.min_leaf_rows)
         last_keys = block.low + (ints(bucket + 1) << grid.shift) - 1
-        best = offer(best, criterion, node, block, valid, last_keys, sums, left_weights)
+        best = try_cuts(best, criterion, node, block, valid, last_keys, sums, left_weights)
     return best
 
 
 @helper
-def _count_rows(node: Node, block: Block, grid: Grid) -> None:
+def _count_rows(node: Node, block: FeatureBlock, grid: BucketGrid) -> None:
     """Fill `block.left_rows` with the rows before each bucket."""
     counts, running = block.left_rows, floats(0.0)
     for bucket in range(grid.n_buckets + 1):
@@ -147,12 +157,12 @@ def _count_rows(node: Node, block: Block, grid: Grid) -> None:
 
 
 @helper
-def _mark_promising(criterion: Any, node: Node, block: Block, grid: Grid) -> int:
+def _mark_promising(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid) -> int:
     """Set `block.words[bucket]` to the bits of the lanes where it could hold the best cut. Returns all such bits."""
     to_beat = load(block.best_scores, 0)
     if not criterion.compares_ratios:  # A lane's best cut matters only if it beats those of all other lanes.
-        merits = where(lane_mask(block.active), to_beat * block.discounts, NO_SCORE)
-        to_beat = max(largest(merits), block.to_beat, 0.0) / block.discounts
+        adjusted_gains = where(lane_mask(block.active), to_beat * block.discounts, NO_SCORE)
+        to_beat = max(largest(adjusted_gains), block.to_beat, 0.0) / block.discounts
     to_beat, wide, every_lane = maximum(to_beat, 0.0), block.active & lane_bits(grid.shift > 0), 0
     for number in range(grid.n_buckets):
         bucket = Bucket(
@@ -170,7 +180,7 @@ def _mark_promising(criterion: Any, node: Node, block: Block, grid: Grid) -> int
 
 
 @helper
-def _choose_buckets(block: Block, lane: int, n_words: int, first: int, stop: int) -> bool:
+def _choose_buckets(block: FeatureBlock, lane: int, n_words: int, first: int, stop: int) -> bool:
     """Set a lane's bits in `block.promising`, from word `first` to word `stop`. Returns whether there is one.
 
     As bits, the marks are few enough to be looked up in registers.
@@ -186,10 +196,11 @@ def _choose_buckets(block: Block, lane: int, n_words: int, first: int, stop: int
 
 
 @helper
-def _sort_promising(node: Node, block: Block, lane: int, shift: int, n_words: int) -> int:
+def _sort_promising(node: Node, block: FeatureBlock, lane: int, shift: int, n_words: int) -> int:
     """Put the rows of a lane's promising buckets in `block.column`, in order, and return their number.
 
-    Missing values and zeros pile up at the ends. The lowest key needs no sorting, and no cut comes after the highest.
+    Missing values and zeros pile up at the lowest and highest key. The first needs no sorting, and no cut comes after
+    the second.
     """
     values, positions = block.column.values, block.column.positions
     keys, promising = ahead(block.keys, lane), block.promising
@@ -212,9 +223,10 @@ def _sort_promising(node: Node, block: Block, lane: int, shift: int, n_words: in
 
 
 @helper
-def _search_inside_buckets(criterion: Any, node: Node, block: Block, grid: Grid) -> None:
+def _search_inside_buckets(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid) -> None:
+    """Sort and scan the rows of the buckets whose bound beats the best cut so far."""
     lanes_left, n_words = _mark_promising(criterion, node, block, grid), (grid.n_buckets + 31) // 32
-    step = n_words if node.n < SWEPT_ROWS else (n_words + 7) // 8
+    step = n_words if node.n < MAX_ROWS_SORTED_AT_ONCE else (n_words + 7) // 8
     while lanes_left:
         lane = first_lane(lanes_left)
         lanes_left &= lanes_left - 1
@@ -228,7 +240,8 @@ def _search_inside_buckets(criterion: Any, node: Node, block: Block, grid: Grid)
 
 
 @helper
-def _scan_promising(criterion: Any, node: Node, block: Block, grid: Grid, lane: int, count: int) -> None:
+def _scan_promising(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid, lane: int, count: int) -> None:
+    """Stage the cuts among the `count` sorted rows in `block.column`."""
     values, low, shift, first = block.column.values, pick(block.low, lane), pick(grid.shift, lane), 0
     while first < count:
         # A run goes through neighbouring buckets, starting from the sums before the first of them.

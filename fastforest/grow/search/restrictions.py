@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastforest.grow.node import Limits, Node
+from fastforest.grow.node import GrowthLimits, Node
 from fastforest.jit.decorators import helper
 from fastforest.jit.lanes import Lanes, maximum, minimum, where
 from fastforest.jit.pointers import Pointer
@@ -11,12 +11,16 @@ _SLACK = 2.0**-40  # A side's value may lie exactly on a bound, and must not be 
 
 
 @helper
-def leaves_enough(left: Any, total: Any, least: Any) -> Any:
+def has_enough_rows(left: Any, total: Any, least: Any) -> Any:
+    """Whether both sides of a cut have at least `least` rows."""
     return (left >= least) & (total - left >= least)
 
 
 @helper
-def is_allowed(criterion: Any, node: Node, limits: Limits, signs: Lanes, sums: Pointer, left_weights: Lanes) -> Lanes:
+def is_allowed(
+    criterion: Any, node: Node, limits: GrowthLimits, signs: Lanes, sums: Pointer, left_weights: Lanes
+) -> Lanes:
+    """Whether the cut in each lane leaves both sides enough weight, and keeps the monotonic constraints."""
     allowed = _may_weigh_enough(node, limits, left_weights, left_weights)
     if limits.is_constrained:
         excess = criterion.excess(sums, 0, left_weights)
@@ -25,7 +29,7 @@ def is_allowed(criterion: Any, node: Node, limits: Limits, signs: Lanes, sums: P
 
 
 @helper
-def may_be_allowed(criterion: Any, node: Node, limits: Limits, signs: Lanes, bucket: Any) -> Lanes:
+def may_be_allowed(criterion: Any, node: Node, limits: GrowthLimits, signs: Lanes, bucket: Any) -> Lanes:
     """Whether any cut inside a bucket could be allowed."""
     allowed = _may_weigh_enough(node, limits, bucket.weight_before, bucket.weight_after)
     if limits.is_constrained:
@@ -36,7 +40,7 @@ def may_be_allowed(criterion: Any, node: Node, limits: Limits, signs: Lanes, buc
 
 
 @helper
-def _may_weigh_enough(node: Node, limits: Limits, least_left: Lanes, most_left: Lanes) -> Lanes:
+def _may_weigh_enough(node: Node, limits: GrowthLimits, least_left: Lanes, most_left: Lanes) -> Lanes:
     least = limits.min_leaf_weight if limits.min_leaf_weight > 0 else -node.weight
     return (most_left >= least) & (node.weight - least_left >= least)
 
@@ -51,9 +55,9 @@ def _may_keep_order(
     `unit * excess / right_weight` less.
     """
     unit = abs(criterion.unit)
-    room_below, room_above = (node.value - node.lower) / unit + _SLACK, (node.upper - node.value) / unit + _SLACK
+    margin_below, margin_above = (node.value - node.lower) / unit + _SLACK, (node.upper - node.value) / unit + _SLACK
     if criterion.unit < 0:
         lowest, highest = 0.0 - highest, 0.0 - lowest
-    least = where(signs < 0, 0.0, 0.0 - minimum(left_weights * room_below, right_weights * room_above))
-    most = where(signs > 0, 0.0, minimum(left_weights * room_above, right_weights * room_below))
+    least = where(signs < 0, 0.0, 0.0 - minimum(left_weights * margin_below, right_weights * margin_above))
+    most = where(signs > 0, 0.0, minimum(left_weights * margin_above, right_weights * margin_below))
     return (signs == 0) | (maximum(lowest, least) <= minimum(highest, most))

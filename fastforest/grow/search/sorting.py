@@ -11,11 +11,11 @@ from fastforest.jit.records import Floats, Int32s, Int64s, Record, aligned_zeros
 
 COUNTED_RUN = 64  # So many values of a column are sorted by counting the smaller ones.
 DIGIT_BITS = 11
-POSITION = 0xFFFFFFFF  # the lower half of a word for `sort_words`
+POSITION = 0xFFFFFFFF  # the mask of the lower half of a word for `sort_words`, which holds a row's position
 
 
-class Column(Record):
-    """Values to sort, and the position that goes with each. Both have room for twice their number."""
+class SortBuffer(Record):
+    """Values to sort, and the position that goes with each. Both arrays have a capacity of twice their number."""
 
     values: Floats
     positions: Int32s
@@ -74,7 +74,7 @@ def sort_column(values: Pointer, positions: Pointer, n: int) -> None:
 
 
 @helper
-def rank_lane(column: Column, n_known: int, keys: Pointer, n: int, lane: int) -> None:
+def rank_lane(column: SortBuffer, n_known: int, keys: Pointer, n: int, lane: int) -> None:
     """Key a lane of `n` rows by their ranks in a sorted column, from 1. The rows that it lacks get 0."""
     for i in range(n):
         keys[i * LANES + lane] = 0
@@ -88,7 +88,7 @@ def rank_lane(column: Column, n_known: int, keys: Pointer, n: int, lane: int) ->
 def sort_words(words: Pointer, buckets: Pointer, n: int, lowest: int, highest: int) -> int:
     """Sort `n` int64 words by their upper halves, which lie between the bounds. Returns where they start: 0 or `n`.
 
-    Equals keep their order if their lower halves rise. `buckets` has room for `1 << DIGIT_BITS` counts.
+    Equals keep their order if their lower halves rise. `buckets` can hold `1 << DIGIT_BITS` counts.
     """
     if n <= 24:
         for i in range(1, n):
@@ -119,7 +119,7 @@ def sort_words(words: Pointer, buckets: Pointer, n: int, lowest: int, highest: i
 
 
 @helper
-def sort_keys(column: Column, first: int, n: int) -> None:
+def sort_keys(column: SortBuffer, first: int, n: int) -> None:
     """`sort_column` for the `n` entries from `first` on, whose values are keys. Many are sorted by radix."""
     values, positions, words = ahead(column.values, first), ahead(column.positions, first), column.words
     if n <= COUNTED_RUN:

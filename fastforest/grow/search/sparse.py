@@ -6,9 +6,9 @@ import numpy as np
 
 from fastforest.grow.matrix import between
 from fastforest.grow.node import NO_SCORE, TIE, Node
-from fastforest.grow.search.entries import Entries
-from fastforest.grow.search.features import Splitter
 from fastforest.grow.search.runs import Runs
+from fastforest.grow.search.sparse_columns import SparseColumns
+from fastforest.grow.search.splitter import Splitter
 from fastforest.jit.lanes import LANES, floats, ints
 from fastforest.jit.pointers import is_raised
 from fastforest.jit.random import uniform
@@ -16,16 +16,18 @@ from fastforest.jit.records import Floats, aligned_zeros
 
 
 class SparseSplitter(Splitter):
-    """Drawn column c has its best cut at `LANES + c` in the block's arrays.
+    """Finds the best split of a node in a sparse matrix.
+
+    Drawn column c has its best cut at `LANES + c` in the block's arrays.
 
     That cut is named by the value next to it on the side away from zero. A positive one and all above it go right,
     and a negative one and all below it go left. The weight of the cut is that of this far side.
     """
 
-    entries: Entries
+    entries: SparseColumns
     runs: Runs
     is_random: bool
-    thresholds: Floats  # of the drawn columns, for random cuts
+    thresholds: Floats  # the random threshold of each drawn column
 
     def find_split(self, node: Node) -> None:
         block, entries, limits = self.block, self.entries, self.block.limits
@@ -87,35 +89,36 @@ class SparseSplitter(Splitter):
         block.active, block.signs, block.lowest_cut, block.best_scores[0] = 1, floats(sign), ints(0), NO_SCORE
         self.criterion.search(node, block)
         if block.best_scores[0] > NO_SCORE:
-            owner, key, beyond = LANES + column, int(block.best_keys[0]), first
+            slot, key, beyond = LANES + column, int(block.best_keys[0]), first
             if key < zero_key:
-                block.best_keys[owner], block.best_weights[owner] = values[first + key - 1], block.best_weights[0]
+                block.best_keys[slot], block.best_weights[slot] = values[first + key - 1], block.best_weights[0]
             else:
                 while block.keys[positions[beyond] * LANES] <= key:
                     beyond += 1
-                block.best_keys[owner], block.best_weights[owner] = values[beyond], node.weight - block.best_weights[0]
-            block.best_scores[owner] = block.best_scores[0]
+                block.best_keys[slot], block.best_weights[slot] = values[beyond], node.weight - block.best_weights[0]
+            block.best_scores[slot] = block.best_scores[0]
 
     def _best_column(self, node: Node) -> int:
-        """Of equals, the first drawn. Returns -1 if no column has a cut."""
+        """The drawn column with the best cut, and of equals the first. Returns -1 if no column has a cut."""
         block, n_columns, total, n_gains = self.block, self.entries.n_columns, 0.0, 0
-        for owner in range(LANES, LANES + n_columns):
-            block.merits[owner] = score = block.best_scores[owner]
+        for slot in range(LANES, LANES + n_columns):
+            block.adjusted_gains[slot] = score = block.best_scores[slot]
             total, n_gains = total + max(score, 0.0), n_gains + (score > NO_SCORE)
         for group in range((n_columns + LANES - 1) // LANES if self.criterion.compares_ratios else 0):
             self.criterion.to_ratios(node, block, LANES + group * LANES, total / max(n_gains, 1))
         best, top = -1, NO_SCORE
         for column in range(n_columns):
-            merit = block.merits[LANES + column]
-            if merit - abs(merit) * TIE > top:
-                best, top = column, merit
+            adjusted_gain = block.adjusted_gains[LANES + column]
+            if adjusted_gain - abs(adjusted_gain) * TIE > top:
+                best, top = column, adjusted_gain
         return best
 
     def _write_split(self, node: Node, column: int) -> None:
+        """Make a column's best cut the split, with key 1 for the rows that go left and 2 for the others."""
         split, values, positions = self.split, self.runs.entries.values, self.runs.entries.positions
-        first, stop, owner = self.entries.starts[column], self.entries.starts[column + 1], LANES + column
-        side = 1.0 if self.block.best_keys[owner] > 0 else -1.0
-        far, near = side * self.block.best_keys[owner], 0.0 if stop - first < node.n else -math.inf
+        first, stop, slot = self.entries.starts[column], self.entries.starts[column + 1], LANES + column
+        side = 1.0 if self.block.best_keys[slot] > 0 else -1.0
+        far, near = side * self.block.best_keys[slot], 0.0 if stop - first < node.n else -math.inf
         for i in range(node.n):
             split.keys[i] = 1 + (side < 0)
         for i in range(first, stop):
@@ -123,19 +126,19 @@ class SparseSplitter(Splitter):
                 split.keys[positions[i]] = 1 + (side > 0)
             else:
                 near = max(near, side * values[i])
-        split.key, split.missing_key, split.score = 1, -1, self.block.best_scores[owner]
-        far_weight = self.block.best_weights[owner]
+        split.key, split.missing_key, split.score = 1, -1, self.block.best_scores[slot]
+        far_weight = self.block.best_weights[slot]
         split.left_weight = node.weight - far_weight if side > 0 else far_weight
         midpoint = between(near, far, 0.5) if side > 0 else between(-far, -near, 0.5)
         split.threshold = self.thresholds[column] if self.is_random else midpoint
 
 
-def new_sparse_splitter(entries: Entries, n_drawn: int, is_random: bool, **parts: object) -> SparseSplitter:
+def new_sparse_splitter(entries: SparseColumns, n_drawn: int, is_random: bool, **parts: object) -> SparseSplitter:
     runs = Runs(
         entries=entries.entries,
         firsts=aligned_zeros(2 * n_drawn + 1, np.int64),
         stops=aligned_zeros(2 * n_drawn + 1, np.int64),
-        owners=aligned_zeros(2 * n_drawn + 1, np.int32),
+        slots=aligned_zeros(2 * n_drawn + 1, np.int32),
         signs=aligned_zeros(2 * n_drawn + 1),
     )
     splitter = SparseSplitter(

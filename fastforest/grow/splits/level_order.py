@@ -6,8 +6,8 @@ effect apart is that different rows of one level agree with each other. With r f
     spread     = sum over levels of (sum of r)**2 / weight                  what the order can gain
     agreement  = sum over levels of ((sum of r)**2 - sum of r**2) / weight  the same without each row's own square
 
-Agreement is about 0 for noise, and exactly 0 for identifiers. Its share of the spread is the part of the difference
-between two sets of levels that new rows would show too, so a cut's gain is discounted by the square of that share.
+Agreement is about 0 for noise, and exactly 0 for identifiers. Its ratio to the spread is the part of the difference
+between two sets of levels that new rows would show too, so a cut's gain is discounted by the square of that ratio.
 """
 
 import math
@@ -15,7 +15,7 @@ import math
 import numpy as np
 
 from fastforest.grow.node import Node
-from fastforest.grow.search.block import Block
+from fastforest.grow.search.block import FeatureBlock
 from fastforest.grow.search.sorting import sort_column
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.lane_memory import add_at, chosen_first, gather, gather_near, load, reorder, store
@@ -24,7 +24,7 @@ from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.random import next_bits, next_index
 from fastforest.jit.records import Floats, Int32s, Record, aligned_zeros
 
-POWER_STEPS = 4
+POWER_STEPS = 4  # the steps of the power iteration towards the first principal component
 EVIDENCE = 3.0  # Agreement counts if it is this many standard errors above 0.
 WEIGHT, SUM, SQUARES, N_ROWS, N_SUMS = range(5)
 
@@ -33,12 +33,12 @@ class LevelOrder(Record):
     """`tally` some lanes first, and then `select` each in turn. Each way of ordering leaves its keys in `present`."""
 
     responses: Responses
-    targets: Floats  # of the node's rows
+    targets: Floats  # the targets of the node's rows
     residuals: Floats
-    starts: Int32s  # of each column in `all_sums`, in keys
+    starts: Int32s  # by column: the number of keys before it in `all_sums`
     all_sums: Floats  # `N_SUMS` for each key of each column; zero between two nodes
     sums: Floats  # those of the selected column
-    present: Int32s
+    present: Int32s  # the keys of the selected column that have rows
     n_present: int
 
     def __init__(self, responses: Responses, n_rows: int, starts: np.ndarray, n_keys: int) -> None:
@@ -50,7 +50,7 @@ class LevelOrder(Record):
             present=np.empty(min(n_keys, n_rows) + 1, np.int32),
         )
 
-    def tally(self, node: Node, block: Block, lanes: int) -> None:
+    def tally(self, node: Node, block: FeatureBlock, lanes: int) -> None:
         """Add up the rows of each level in these lanes."""
         self.targets = self.responses.draw_with_scores(node)
         self._find_residuals(node)
@@ -95,7 +95,7 @@ class LevelOrder(Record):
         self.n_present += self.sums[N_ROWS] > 0
 
     def reliability(self, node: Node) -> float:
-        """The agreement's share of the spread, among the levels of several rows; 0 without evidence of any."""
+        """The ratio of agreement to spread, among the levels of several rows; 0 without evidence of any."""
         spread = agreement = variance = 0.0
         for j in range(self.n_present):
             own = ahead(self.sums, N_SUMS * self.present[j])
@@ -105,12 +105,12 @@ class LevelOrder(Record):
             variance += 2 * (own[SQUARES] * per_weight) ** 2 * (1 - 1 / own[N_ROWS])
         return agreement / spread if agreement > EVIDENCE * math.sqrt(variance) else 0.0
 
-    def sort_by_target(self, node: Node, block: Block, lane: int, smoothing: float, least_rows: int) -> None:
-        """Order the levels of at least `least_rows` by their mean residual, after each gets `smoothing` average rows.
+    def sort_by_target(self, node: Node, block: FeatureBlock, lane: int, smoothing: float, min_rows: int) -> None:
+        """Order the levels of at least `min_rows` by their mean residual, after each gets `smoothing` average rows.
 
         For two classes, and for squared error, the plain order holds the best of all sets (Breiman). For more
-        classes, the scores converge to the first principal component of the levels' class shares (Coppersmith, Hong
-        and Hosking).
+        classes, the scores converge to the first principal component of the levels' class probabilities (Coppersmith,
+        Hong and Hosking).
         """
         for _ in range(POWER_STEPS if self.responses.n_classes > 2 else 0):
             self._improve_scores(node, ahead(block.keys, lane), block.stride)
@@ -118,7 +118,7 @@ class LevelOrder(Record):
         for j in range(self.n_present):
             own = ahead(self.sums, N_SUMS * self.present[j])
             values[count], keys[count] = own[SUM] / (own[WEIGHT] + smoothing * node.weight / node.n), self.present[j]
-            count += own[N_ROWS] >= least_rows
+            count += own[N_ROWS] >= min_rows
         self.clear()
         sort_column(values, keys, count)
         is_reversed = count > 0 and keys[0] == 0  # Missing values that are cut off by themselves always go right.
@@ -127,6 +127,7 @@ class LevelOrder(Record):
         self.n_present = count
 
     def _improve_scores(self, node: Node, keys: Pointer, stride: int) -> None:
+        """One step of the power iteration: score each class by its levels' means, and sum up the levels again."""
         scores, targets, sums = self.responses.by_class, self.targets, self.sums
         for i in range(node.n):
             scores[int(targets[i])] = 0.0
@@ -141,6 +142,7 @@ class LevelOrder(Record):
             sums[N_SUMS * keys[i * stride] + SUM] += self.residuals[i]
 
     def shuffle(self, node: Node) -> None:
+        """Put the levels in a random order."""
         self.clear()
         present, bits = self.present, next_bits(node.random)
         for j in range(self.n_present):
@@ -154,6 +156,7 @@ class LevelOrder(Record):
         return count
 
     def clear(self) -> None:
+        """Reset the selected column's sums to zero."""
         for j in range(-1, self.n_present):
             own = ahead(self.sums, N_SUMS * self.present[j] if j >= 0 else 0)
             own[WEIGHT] = own[SUM] = own[SQUARES] = own[N_ROWS] = 0.0

@@ -2,29 +2,31 @@
 
 import numpy as np
 
-from fastforest.grow.matrix import Matrix
+from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import Node
-from fastforest.grow.search.block import Block
+from fastforest.grow.search.block import FeatureBlock
 from fastforest.jit.decorators import helper, wide_helper
 from fastforest.jit.pointers import Pointer, ahead, is_raised, value_at
 from fastforest.jit.records import Floats, Record, aligned_zeros
 from fastforest.tree.elementary import expm1
 
 MAX_TERMS = 32
-ROWS_PER_TERM = 5  # With fewer rows, some direction would part any labels.
+ROWS_PER_TERM = 5  # With fewer rows, some direction would separate any labels.
 NEWTON_STEPS = 8
 RIDGE = 0.05  # in rows of average weight
 _SIDE = MAX_TERMS + 1  # of the normal equations, with the intercept
 
 
 class LinearFit(Record):
-    response: Floats  # of each row of the node
+    """The buffers of one ridge fit."""
+
+    response: Floats  # the target of each row of the node
     design: Floats  # for each row, its standardised values and then 1
-    strengths: Floats  # of the chosen columns, in falling order
-    per_spread: Floats
+    strengths: Floats  # the sizes of the chosen columns' covariances with the response, in falling order
+    per_spread: Floats  # by chosen column: 1 over its mean absolute deviation
     coefficients: Floats
     step: Floats
-    gram: Floats  # the lower triangle, in rows of `_SIDE`
+    gram: Floats  # the lower triangle of the normal equations, in rows of `_SIDE`
 
     def __init__(self, n_rows: int, n_columns: int) -> None:
         super().__init__(
@@ -39,24 +41,24 @@ class LinearFit(Record):
 
 
 @helper
-def standardise(matrix: Matrix, node: Node, feature: int, out: Pointer, stride: int) -> float:
+def standardise(matrix: MatrixView, node: Node, feature: int, out: Pointer, stride: int) -> float:
     """Write a column's deviations from its mean over their mean size, 0 where it is missing.
 
     Returns 1 over that size, or 0 for a column that is constant or past the range where this can be done.
     """
-    first, mean, share = np.nan, 0.0, 0.0
+    first, mean, known_fraction = np.nan, 0.0, 0.0
     for i in range(node.n):
         out[i * stride] = value = value_at(matrix, node.rows[i], feature)
         if value == value:
             first = value if first != first else first
             mean += node.weights[i] / node.weight * (value - first)
-            share += node.weights[i] / node.weight
+            known_fraction += node.weights[i] / node.weight
     spread = 0.0
     for i in range(node.n):
         value = out[i * stride]
-        out[i * stride] = value - first - mean / share if value == value else 0.0
+        out[i * stride] = value - first - mean / known_fraction if value == value else 0.0
         spread += node.weights[i] / node.weight * abs(out[i * stride])
-    per_spread = share / spread
+    per_spread = known_fraction / spread
     if not 1e-300 < per_spread < 1e300:
         return 0.0
     for i in range(node.n):
@@ -66,7 +68,13 @@ def standardise(matrix: Matrix, node: Node, feature: int, out: Pointer, stride: 
 
 @helper
 def choose_columns(
-    fit: LinearFit, matrix: Matrix, node: Node, block: Block, columns: Pointer, n_columns: int, chosen: Pointer
+    fit: LinearFit,
+    matrix: MatrixView,
+    node: Node,
+    block: FeatureBlock,
+    columns: Pointer,
+    n_columns: int,
+    chosen: Pointer,
 ) -> int:
     """List the columns that go most closely with the response, as many as the node has rows for."""
     most, count, values = min(MAX_TERMS, node.n // ROWS_PER_TERM), 0, block.column.values
@@ -107,6 +115,7 @@ def _solve(gram: Pointer, vector: Pointer, size: int) -> None:
 
 @wide_helper
 def _newton_step(fit: LinearFit, node: Node, size: int, is_logistic: bool, cancelled: Pointer) -> None:
+    """Improve the coefficients by one step of Newton's method, which solves a linear fit at once."""
     gram, step, coefficients = fit.gram, fit.step, fit.coefficients
     for row in range(size):
         step[row] = -RIDGE * coefficients[row]
@@ -133,9 +142,9 @@ def _newton_step(fit: LinearFit, node: Node, size: int, is_logistic: bool, cance
 @helper
 def fit_direction(
     fit: LinearFit,
-    matrix: Matrix,
+    matrix: MatrixView,
     node: Node,
-    block: Block,
+    block: FeatureBlock,
     chosen: Pointer,
     count: int,
     is_logistic: bool,

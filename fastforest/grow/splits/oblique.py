@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fastforest.grow.growing_tree import Draft
-from fastforest.grow.matrix import Matrix, between
+from fastforest.grow.growing_tree import GrowingTree
+from fastforest.grow.matrix import MatrixView, between
 from fastforest.grow.node import Node, Split
-from fastforest.grow.search.block import Block
+from fastforest.grow.search.block import FeatureBlock
 from fastforest.grow.search.sorting import rank_lane, sort_column
 from fastforest.grow.splits.base import SplitKind
 from fastforest.grow.splits.linear import MAX_TERMS, LinearFit, choose_columns, fit_direction
@@ -24,23 +24,23 @@ MANY_TERMS = 16  # More classes need more terms.
 ROWS_PER_DRAWN_TERM = 4
 
 
-class Oblique(SplitKind):
+class ObliqueSplits(SplitKind):
     """Each lane has a row of `MAX_TERMS` terms, and the row after the last lane is for the best split so far.
 
     The directions are searched after the plain cuts, and must beat them.
     """
 
-    matrix: Matrix
+    matrix: MatrixView
     n_levels: Int32s
     numeric: Int32s  # the columns that have no levels
     n_numeric: int
     n_terms: Int64s  # 0 for a plain cut
-    features: Int32s
-    weights: Floats
+    features: Int32s  # by term: its column
+    weights: Floats  # by term: its coefficient
     responses: Responses
     fit: LinearFit
 
-    def __init__(self, matrix: Matrix, n_levels: np.ndarray, responses: Responses, n_rows: int) -> None:
+    def __init__(self, matrix: MatrixView, n_levels: np.ndarray, responses: Responses, n_rows: int) -> None:
         numeric = np.flatnonzero(n_levels == 0).astype(np.int32)
         super().__init__(
             matrix=matrix,
@@ -55,14 +55,14 @@ class Oblique(SplitKind):
             learned_lanes=(1 << N_DIRECTIONS) - 1,
         )
 
-    def make_room(self, draft: Draft) -> None:
-        draft.max_terms = 4 * max(draft.n_terms, draft.capacity[Per.SPLIT])
-        draft.reserve(Per.OBLIQUE_TERM, draft.n_terms, draft.max_terms + MAX_TERMS)
+    def ensure_capacity(self, tree: GrowingTree) -> None:
+        tree.max_terms = 4 * max(tree.n_terms, tree.capacity[Per.SPLIT])
+        tree.reserve(Per.OBLIQUE_TERM, tree.n_terms, tree.max_terms + MAX_TERMS)
 
-    def learn_terms(self, node: Node, block: Block) -> None:
+    def learn_terms(self, node: Node, block: FeatureBlock) -> None:
         """Give up to `N_DIRECTIONS` lanes their terms."""
 
-    def rekey(self, node: Node, block: Block) -> int:
+    def assign_keys(self, node: Node, block: FeatureBlock) -> int:
         for lane in range(LANES):
             self.n_terms[lane] = 0
         if pick(block.features, 0) < 0:
@@ -75,13 +75,13 @@ class Oblique(SplitKind):
         return 0
 
     def project(self, row: int, lane: int) -> float:
-        """This adds the terms up in the same order as prediction does, so that both round alike."""
+        """A row's projection on a lane's direction, added up in the same order as prediction does."""
         projection = 0.0
         for term in range(lane * MAX_TERMS, lane * MAX_TERMS + self.n_terms[lane]):
             projection += self.weights[term] * value_at(self.matrix, row, self.features[term])
         return projection
 
-    def rank_projections(self, node: Node, block: Block, lane: int) -> None:
+    def rank_projections(self, node: Node, block: FeatureBlock, lane: int) -> None:
         """Key a lane by its terms. If there is only one, or they cannot tell two rows apart, drop them instead."""
         values, positions, n_known = block.column.values, block.column.positions, 0
         for i in range(node.n if self.n_terms[lane] > 1 else 0):
@@ -101,21 +101,21 @@ class Oblique(SplitKind):
         if count:
             split.feature = self.features[LANES * MAX_TERMS]
 
-    def record(self, split: Split, draft: Draft) -> None:
-        start, count = draft.n_terms, self.n_terms[LANES]
+    def record(self, split: Split, tree: GrowingTree) -> None:
+        start, count = tree.n_terms, self.n_terms[LANES]
         for term in range(count):
-            draft.oblique_feature[start + term] = self.features[LANES * MAX_TERMS + term]
-            draft.oblique_weight[start + term] = self.weights[LANES * MAX_TERMS + term]
-        draft.oblique_start[draft.n_splits] = start
-        draft.oblique_start[draft.n_splits + 1] = draft.n_terms = start + count
+            tree.oblique_feature[start + term] = self.features[LANES * MAX_TERMS + term]
+            tree.oblique_weight[start + term] = self.weights[LANES * MAX_TERMS + term]
+        tree.oblique_start[tree.n_splits] = start
+        tree.oblique_start[tree.n_splits + 1] = tree.n_terms = start + count
         if count:
             split.threshold = between(self.project(split.below_row, LANES), self.project(split.above_row, LANES), 0.5)
 
 
-class DrawnDirections(Oblique):
-    """A forest's: each is a linear fit on a few columns, which are drawn so that the trees differ."""
+class DrawnDirections(ObliqueSplits):
+    """A forest's oblique splits: each is a linear fit on a few columns, drawn so that the trees differ."""
 
-    def learn_terms(self, node: Node, block: Block) -> None:
+    def learn_terms(self, node: Node, block: FeatureBlock) -> None:
         most = MANY_TERMS if self.responses.n_classes > 2 else FEW_TERMS
         most = min(most, max(node.n // ROWS_PER_DRAWN_TERM, 2), self.n_numeric)
         for lane in range(N_DIRECTIONS if most > 1 else 0):
@@ -143,10 +143,10 @@ class DrawnDirections(Oblique):
             self.fit.response[i] = scores[int(targets[i])] if has_scores else targets[i] - targets[0]
 
 
-class LearnedDirections(Oblique):
-    """A single tree's: one direction is fitted to a numeric target, or one to each heavy class against the rest."""
+class LearnedDirections(ObliqueSplits):
+    """The oblique splits of a single tree: a direction is fitted to a numeric target, or to each heavy class."""
 
-    def learn_terms(self, node: Node, block: Block) -> None:
+    def learn_terms(self, node: Node, block: FeatureBlock) -> None:
         fit, class_weights, n_classes = self.fit, self.responses.by_class, self.responses.n_classes
         targets = self.responses.draw(node)
         for i in range(node.n if n_classes else 0):

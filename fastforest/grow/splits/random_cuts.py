@@ -1,7 +1,7 @@
-"""The cuts of extremely randomised trees: one threshold a feature, drawn evenly between its ends in the node.
+"""The cuts of extremely randomised trees: one threshold for each feature, drawn uniformly in its range in the node.
 
-They need neither ranks nor a sort. One pass over the values finds the ends, and another gives each row its side.
-A large node leaves that second pass to the search, unless a column has levels or missing values.
+They need neither ranks nor a sort. One pass over the values finds the minimum and maximum, and another gives each row
+its side. A large node leaves that second pass to the search, unless a column has levels or missing values.
 """
 
 import math
@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from fastforest.grow.node import LEFT, RIGHT, Node
-from fastforest.grow.search.block import Block
-from fastforest.grow.search.columns import Columns
+from fastforest.grow.search.block import FeatureBlock
+from fastforest.grow.search.key_readers import KeyReader
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import gather, gather_few, load, store
 from fastforest.jit.lanes import (
@@ -34,17 +34,20 @@ from fastforest.jit.records import Floats, Int32s, aligned_zeros
 _LARGE_NODE = 24  # From so many rows on, lanes of rows are quicker than lanes of features.
 
 
-class RandomCuts(Columns):
-    """A categorical lane gets its levels' keys, for `Levels` to order and cut."""
+class RandomCuts(KeyReader):
+    """Keys each row by its side of a random threshold.
 
-    address: int  # of a matrix whose rows are contiguous
+    A categorical lane gets its levels' keys, for `CategorySplits` to order and cut.
+    """
+
+    address: int  # the address of a matrix whose rows are contiguous
     n_columns: int
     is_double: bool
-    least_rows: int  # of a node that hands the search its values
+    min_rows: int  # From this many rows on, a node hands the search its values in place of keys.
     has_levels: bool
     n_levels: Int32s
     values: Floats
-    ends: Floats  # two rows of lanes for each lane: its lowest and its highest values
+    extremes: Floats  # for each lane: a vector of running minima, and one of running maxima
 
     def __init__(self, matrix: np.ndarray, n_levels: np.ndarray, n_rows: int, criterion_takes_values: bool) -> None:
         self.matrix = matrix = np.ascontiguousarray(matrix)
@@ -52,22 +55,22 @@ class RandomCuts(Columns):
             address=matrix.ctypes.data,
             n_columns=matrix.shape[1],
             is_double=matrix.dtype == np.float64,
-            least_rows=_LARGE_NODE if criterion_takes_values and matrix.size < 2**31 else n_rows + 1,
+            min_rows=_LARGE_NODE if criterion_takes_values and matrix.size < 2**31 else n_rows + 1,
             has_levels=n_levels.any(),
             n_levels=n_levels,
             values=aligned_zeros((n_rows + LANES) * LANES),
-            ends=aligned_zeros(2 * LANES * LANES),
+            extremes=aligned_zeros(2 * LANES * LANES),
         )
 
-    def read_keys(self, node: Node, block: Block, n_lanes: int) -> None:
+    def read_keys(self, node: Node, block: FeatureBlock, n_lanes: int) -> None:
         if self.is_double:
             self._read_table(pointer_at(self.address, np.float64), node, block, n_lanes)
         else:
             self._read_table(pointer_at(self.address, np.float32), node, block, n_lanes)
 
-    def _read_table(self, table: Pointer, node: Node, block: Block, n_lanes: int) -> None:
+    def _read_table(self, table: Pointer, node: Node, block: FeatureBlock, n_lanes: int) -> None:
         has_levels = self.has_levels and lane_bits(gather(self.n_levels, block.features) > 0) & (1 << n_lanes) - 1 != 0
-        wants_values = node.n >= self.least_rows and not has_levels
+        wants_values = node.n >= self.min_rows and not has_levels
         block.has_values = wants_values and self._read_columns(table, node, block, n_lanes)
         if block.has_values:
             return
@@ -79,32 +82,32 @@ class RandomCuts(Columns):
             known &= values == values
         self._set_keys(node, block, lowest, highest, has_levels or lane_bits(known) != (1 << LANES) - 1)
 
-    def _read_columns(self, table: Pointer, node: Node, block: Block, n_lanes: int) -> bool:
+    def _read_columns(self, table: Pointer, node: Node, block: FeatureBlock, n_lanes: int) -> bool:
         """Fill `block.values` and draw the thresholds. Returns False as soon as a value is missing."""
-        block.values, ends = self.values, self.ends
+        block.values, extremes = self.values, self.extremes
         for lane in range(n_lanes):
-            store(ends, 2 * lane * LANES, floats(math.inf))
-            store(ends, (2 * lane + 1) * LANES, floats(-math.inf))
+            store(extremes, 2 * lane * LANES, floats(math.inf))
+            store(extremes, (2 * lane + 1) * LANES, floats(-math.inf))
         for group in range((node.n + LANES - 1) // LANES):
             places, is_row = load(node.rows, group * LANES) * self.n_columns, lane_numbers() < node.n - group * LANES
             known = is_row
             for lane in range(n_lanes):
                 values = where(is_row, floats(gather(ahead(table, pick(block.features, lane)), places)), math.nan)
                 store(block.values_of(lane, node.n), group * LANES, values)
-                store(ends, 2 * lane * LANES, minimum(values, load(ends, 2 * lane * LANES)))
-                store(ends, (2 * lane + 1) * LANES, maximum(values, load(ends, (2 * lane + 1) * LANES)))
+                store(extremes, 2 * lane * LANES, minimum(values, load(extremes, 2 * lane * LANES)))
+                store(extremes, (2 * lane + 1) * LANES, maximum(values, load(extremes, (2 * lane + 1) * LANES)))
                 known &= values == values
             if lane_bits(known) != lane_bits(is_row):
                 return False
         lowest = highest = floats(0.0)
         for lane in range(n_lanes):
-            lowest = where(lane_numbers() == lane, smallest(load(ends, 2 * lane * LANES)), lowest)
-            highest = where(lane_numbers() == lane, largest(load(ends, (2 * lane + 1) * LANES)), highest)
+            lowest = where(lane_numbers() == lane, smallest(load(extremes, 2 * lane * LANES)), lowest)
+            highest = where(lane_numbers() == lane, largest(load(extremes, (2 * lane + 1) * LANES)), highest)
         block.thresholds = random_between(lowest, highest, uniform_lanes(node.random))
         block.low, block.high = ints(LEFT), where(lowest < highest, ints(RIGHT), LEFT)
         return True
 
-    def _set_keys(self, node: Node, block: Block, lowest: Lanes, highest: Lanes, has_other_keys: bool) -> None:
+    def _set_keys(self, node: Node, block: FeatureBlock, lowest: Lanes, highest: Lanes, has_other_keys: bool) -> None:
         """Draw the thresholds, and key each row by its side. Levels and missing values have other keys."""
         block.thresholds = thresholds = random_between(lowest, highest, uniform_lanes(node.random))
 
@@ -123,7 +126,7 @@ class RandomCuts(Columns):
 
 
 @helper
-def random_between(lowest: Lanes, highest: Lanes, shares: Lanes) -> Lanes:
+def random_between(lowest: Lanes, highest: Lanes, fractions: Lanes) -> Lanes:
     """`matrix.between` in lanes."""
-    thresholds = lowest * (1.0 - shares) + highest * shares
+    thresholds = lowest * (1.0 - fractions) + highest * fractions
     return where((thresholds >= lowest) & (thresholds < highest), thresholds, lowest)

@@ -10,11 +10,13 @@ from fastforest.jit.records import Floats, Record, aligned_zeros
 
 
 class Responses(Record):
+    """Gives a node one number for each row, from one output."""
+
     table_targets: Floats
     n_outputs: int
     n_classes: int  # 0 for regression
-    copied: Floats
-    by_class: Floats  # room for a number for each class
+    copied: Floats  # a buffer for the targets of an output other than the first
+    by_class: Floats  # a buffer with a number for each class
 
     def __init__(self, targets: np.ndarray, n_classes: int, n_rows: int) -> None:
         super().__init__(

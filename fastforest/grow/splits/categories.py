@@ -8,11 +8,11 @@ from typing import Self
 
 import numpy as np
 
-from fastforest.grow.growing_tree import Draft
+from fastforest.grow.growing_tree import GrowingTree
 from fastforest.grow.matrix import between
 from fastforest.grow.node import HIGHEST_KEY, LEFT, RIGHT, Node, Split
-from fastforest.grow.search.block import Block, feature_table
-from fastforest.grow.search.columns import Columns
+from fastforest.grow.search.block import FeatureBlock, feature_table
+from fastforest.grow.search.key_readers import KeyReader
 from fastforest.grow.splits.base import SplitKind
 from fastforest.grow.splits.level_order import LevelOrder
 from fastforest.grow.splits.responses import Responses
@@ -47,10 +47,11 @@ NO_EVIDENCE = 2.0**-20  # With this discount a column is chosen only if no other
 PACKED_LEVELS = 14  # The order of so many levels and of missing values fits in two int32, at four bits a key.
 
 
-class Levels(SplitKind):
-    """A level's key is its code plus 1, and so is its position's. An order maps the one to the other.
+class CategorySplits(SplitKind):
+    """Maps the keys of a categorical lane to the levels' positions in an order.
 
-    Missing values have key 0. They keep it, unless a forest gives them a position among common levels.
+    A level's key is its code plus 1, and a position's key is the position plus 1. Missing values have key 0. They keep
+    it, unless a forest gives them a position among common levels.
     """
 
     counts: Int32s  # the levels of each column; 0 for a numeric one
@@ -58,29 +59,29 @@ class Levels(SplitKind):
     n_categorical: int
     in_forest: bool
     is_random: bool
-    columns: Columns
+    reader: KeyReader
     order: LevelOrder
 
     # These describe the tree's order of each column.
-    starts: Int32s  # in `tables`
-    tables: Int32s
+    starts: Int32s  # where each column starts in `tables`
+    tables: Int32s  # the new key for each old one, column after column
     keeps_keys: Int32s  # whether the order is that of the codes
     packed_low: Int32s  # the new keys of the keys 0 to 7
-    packed_high: Int32s
-    discounts: Floats
-    recorded: Int64s  # where it is in `Draft.level_position`, or -1
+    packed_high: Int32s  # the new keys of the keys 8 to 15
+    discounts: Floats  # what the gain of a cut in this order is multiplied by
+    recorded: Int64s  # where the order is in the tree's `level_position`, or -1 if no split has used it yet
 
     # These describe the lanes of the block, and after them the best split so far.
-    own_lanes: int
-    level_lanes: int
-    own: Int32s  # rows of `width`: the number of keys, and then the keys in their order
+    own_lanes: int  # a bit for each lane that the node has ordered by its own rows
+    level_lanes: int  # a bit for each categorical lane
+    own: Int32s  # the node's own orders, in rows of `width`: the number of keys, and then the keys in their order
     width: int
-    new_keys: Int32s  # zero between two lanes
-    is_kept: bool
-    is_kept_own: bool
+    new_keys: Int32s  # a buffer for one own order as a table; all zero while it is not in use
+    is_kept: bool  # whether the best split is a category split
+    is_kept_own: bool  # whether it uses an order of the node's own
 
     def __init__(
-        self, counts: np.ndarray, columns: Columns, responses: Responses, n_rows: int, in_forest: bool, is_random: bool
+        self, counts: np.ndarray, reader: KeyReader, responses: Responses, n_rows: int, in_forest: bool, is_random: bool
     ) -> None:
         categorical, sizes, most = np.flatnonzero(counts), np.where(counts, counts + 1, 0), int(counts.max())
         width, starts = min(most + 1, n_rows) + 1, (np.cumsum(sizes) - sizes).astype(np.int32)
@@ -90,7 +91,7 @@ class Levels(SplitKind):
             n_categorical=len(categorical),
             in_forest=in_forest,
             is_random=is_random,
-            columns=columns,
+            reader=reader,
             order=LevelOrder(responses, n_rows, starts, int(sizes.sum())),
             starts=starts,
             tables=np.empty(sizes.sum(), np.int32),
@@ -104,41 +105,41 @@ class Levels(SplitKind):
             new_keys=np.zeros(most + 1, np.int32),
         )
 
-    def make_room(self, draft: Draft) -> None:
-        draft.max_positions = 4 * max(draft.n_positions, draft.capacity[Per.SPLIT] + len(self.tables))
-        draft.reserve(Per.LEVEL_POSITION, draft.n_positions, draft.max_positions + len(self.tables))
+    def ensure_capacity(self, tree: GrowingTree) -> None:
+        tree.max_positions = 4 * max(tree.n_positions, tree.capacity[Per.SPLIT] + len(self.tables))
+        tree.reserve(Per.LEVEL_POSITION, tree.n_positions, tree.max_positions + len(self.tables))
 
     def take_over(self, other: Self) -> None:
         for name in ("tables", "keeps_keys", "packed_low", "packed_high", "discounts"):
             getattr(self, name)[:] = getattr(other, name)
         self.recorded[:] = -1
 
-    def begin_tree(self, root: Node, block: Block) -> None:
+    def begin_tree(self, root: Node, block: FeatureBlock) -> None:
         width = block.fit_lanes(root.n)
         for number in range(self.n_categorical):
             if number % width == 0:
                 block.features, n_lanes = load(self.categorical, number), min(width, self.n_categorical - number)
-                self.columns.read_keys(root, block, n_lanes)
+                self.reader.read_keys(root, block, n_lanes)
                 self.order.tally(root, block, (1 << n_lanes) - 1)
             self._make_tree_order(root, block, number % width, self.categorical[number])
 
-    def _make_tree_order(self, root: Node, block: Block, lane: int, feature: int) -> None:
+    def _make_tree_order(self, root: Node, block: FeatureBlock, lane: int, feature: int) -> None:
         """The order is by target for few levels, and for more where the targets give evidence for it.
 
         A forest still shuffles rare levels: its trees then differ, and together they average each level's own rows.
         """
         order, count = self.order, self.counts[feature]
         order.select(feature, count)
-        trust = order.reliability(root) if count > FEW_LEVELS else 1.0
+        reliability = order.reliability(root) if count > FEW_LEVELS else 1.0
         is_common = count <= FEW_LEVELS or (count <= COMMON_LEVELS and root.n >= ROWS_PER_LEVEL * count)
-        if trust > 0 and not self.is_random and (is_common or not self.in_forest):
+        if reliability > 0 and not self.is_random and (is_common or not self.in_forest):
             if self.in_forest:
                 order.include_missing()
             order.sort_by_target(root, block, lane, SMOOTHING, 1)
-            self.discounts[feature] = 1.0 if is_common else trust * trust
+            self.discounts[feature] = 1.0 if is_common else reliability * reliability
         else:
             order.shuffle(root)
-            self.discounts[feature] = 1.0 if trust > 0 else NO_EVIDENCE
+            self.discounts[feature] = 1.0 if reliability > 0 else NO_EVIDENCE
 
         # Two levels allow one cut in either order, so they keep their keys, which spares each node a pass.
         self.keeps_keys[feature] = count == order.n_present == 2 and order.present[0] * order.present[1] == 2
@@ -155,33 +156,36 @@ class Levels(SplitKind):
         self.packed_low[feature], self.packed_high[feature], self.recorded[feature] = packed, packed >> 32, -1
 
     def _may_order(self, node: Node, count: int) -> bool:
-        """A forest's node does so less often the deeper it lies, since that costs a pass and makes its trees alike."""
+        """Whether the node tries an order of its own for a column of `count` levels.
+
+        A forest's node does so less often the deeper it lies, since that costs a pass and makes the trees alike.
+        """
         if not self.in_forest:
             return count <= max(node.n, TREE_LEVELS)
         if count > (COMMON_LEVELS if self.is_random else LEVELS_PER_ROW * node.n):
             return False
         return count > 2 and (node.depth > 0 or count > FEW_LEVELS) and uniform(node.random) * (node.depth + 1) < 1
 
-    def _make_own_order(self, node: Node, block: Block, lane: int) -> bool:
+    def _make_own_order(self, node: Node, block: FeatureBlock, lane: int) -> bool:
         """Order a tallied lane by the node's own rows, with a discount for many levels. Returns whether it did."""
         order, count = self.order, self.counts[pick(block.features, lane)]
         order.select(pick(block.features, lane), count)
         if self.is_random:
             order.shuffle(node)
             return True
-        trust = order.reliability(node) if count > FEW_LEVELS else 1.0
-        if trust == 0 and self.in_forest:
+        reliability = order.reliability(node) if count > FEW_LEVELS else 1.0
+        if reliability == 0 and self.in_forest:
             order.clear()
             return False
         # A single row would go to the side of its own target. If there are many, they go together as missing values.
-        pools = trust > 0 and count > FEW_LEVELS and order.count_single_rows() > FEW_LEVELS
+        pools = reliability > 0 and count > FEW_LEVELS and order.count_single_rows() > FEW_LEVELS
         if self.in_forest and count <= COMMON_LEVELS and not pools:
             order.include_missing()
         order.sort_by_target(node, block, lane, 0.0, 2 if pools else 1)
-        block.discounts = where(lane_numbers() == lane, max(trust * trust, NO_EVIDENCE), block.discounts)
+        block.discounts = where(lane_numbers() == lane, max(reliability * reliability, NO_EVIDENCE), block.discounts)
         return True
 
-    def rekey(self, node: Node, block: Block) -> int:
+    def assign_keys(self, node: Node, block: FeatureBlock) -> int:
         counts, self.own_lanes = block.by_feature(self.counts), 0
         self.level_lanes = lanes = block.active & lane_bits((counts > 0) & (block.features >= 0))
         if not lanes:
@@ -201,7 +205,8 @@ class Levels(SplitKind):
             self._draw_cuts(node, block)
         return count_lanes(lanes & lane_bits(block.discounts == NO_EVIDENCE))
 
-    def _use_own_orders(self, node: Node, block: Block) -> None:
+    def _use_own_orders(self, node: Node, block: FeatureBlock) -> None:
+        """Key those lanes for which the node makes an order of its own."""
         lanes = 0
         for lane in range(LANES):
             if self.level_lanes >> lane & 1 and self._may_order(node, self.counts[pick(block.features, lane)]):
@@ -217,10 +222,10 @@ class Levels(SplitKind):
                 own[0] = n_present
                 for position in range(1, n_present + 1):
                     own[position] = self.order.present[position - 1]
-                _map_keys(block, node.n, lane, self._spell_out(lane))
-                self._erase(lane)
+                _map_keys(block, node.n, lane, self._expand_order(lane))
+                self._clear_order(lane)
 
-    def _map_packed(self, block: Block, n: int, lanes: int) -> None:
+    def _map_packed(self, block: FeatureBlock, n: int, lanes: int) -> None:
         """Map the keys of these lanes by their packed orders, all at once."""
         is_packed, low, high = lane_mask(lanes), ints(HIGHEST_KEY), ints(0)
         packed_low, packed_high = block.by_feature(self.packed_low), block.by_feature(self.packed_high)
@@ -231,7 +236,7 @@ class Levels(SplitKind):
             low, high = minimum(low, keys), maximum(high, keys)
         block.low, block.high = low, high
 
-    def _draw_cuts(self, node: Node, block: Block) -> None:
+    def _draw_cuts(self, node: Node, block: FeatureBlock) -> None:
         """Leave each categorical lane one cut, drawn evenly between its lowest and its highest position."""
         is_level, low, last_left = lane_mask(self.level_lanes), block.high, ints(0)
         for i in range(node.n):
@@ -252,46 +257,48 @@ class Levels(SplitKind):
         for j in range(self.own[lane * self.width] + 1 if self.is_kept_own else 0):
             self.own[LANES * self.width + j] = self.own[lane * self.width + j]
 
-    def record(self, split: Split, draft: Draft) -> None:
-        draft.level_start[draft.n_splits] = -1
+    def record(self, split: Split, tree: GrowingTree) -> None:
+        tree.level_start[tree.n_splits] = -1
         if not self.is_kept:
             return
         feature, count = split.feature, self.counts[split.feature]
         is_new = self.is_kept_own or self.recorded[feature] < 0
         new_keys = ahead(self.tables, self.starts[feature])
         if self.is_kept_own:
-            new_keys = self._spell_out(LANES)
+            new_keys = self._expand_order(LANES)
         if not self.is_random:
             split.threshold = (split.below_key + split.above_key) / 2 - 1
         missing_key = new_keys[0] if new_keys[0] else HIGHEST_KEY
         if new_keys[0]:  # The stored positions leave out that of the missing values.
             goes_left = missing_key - 1 <= split.threshold
             split.threshold, split.missing_key = split.threshold - goes_left, 0 if goes_left else HIGHEST_KEY - 1
-        draft.level_start[draft.n_splits] = draft.n_positions if is_new else self.recorded[feature]
+        tree.level_start[tree.n_splits] = tree.n_positions if is_new else self.recorded[feature]
         for code in range(count if is_new else 0):
             key = new_keys[code + 1]
-            draft.level_position[draft.n_positions + code] = key - 1 - (key > missing_key)
-        draft.n_positions += count * is_new
+            tree.level_position[tree.n_positions + code] = key - 1 - (key > missing_key)
+        tree.n_positions += count * is_new
         if self.is_kept_own:
-            self._erase(LANES)
+            self._clear_order(LANES)
         else:
-            self.recorded[feature] = draft.level_start[draft.n_splits]
+            self.recorded[feature] = tree.level_start[tree.n_splits]
 
-    def _spell_out(self, row: int) -> Pointer:
+    def _expand_order(self, row: int) -> Pointer:
         """The new key of each old one, for the order in a row of `own`."""
         own = ahead(self.own, row * self.width)
         for position in range(1, own[0] + 1):
             self.new_keys[own[position]] = position
         return self.new_keys
 
-    def _erase(self, row: int) -> None:
+    def _clear_order(self, row: int) -> None:
+        """Undo `_expand_order`."""
         own = ahead(self.own, row * self.width)
         for position in range(1, own[0] + 1):
             self.new_keys[own[position]] = 0
 
 
 @helper
-def _map_keys(block: Block, n: int, lane: int, new_keys: Pointer) -> None:
+def _map_keys(block: FeatureBlock, n: int, lane: int, new_keys: Pointer) -> None:
+    """Replace one lane's keys through a table, and set its lowest and highest key."""
     keys, low, high = ahead(block.keys, lane), HIGHEST_KEY, 0
     for i in range(n):
         keys[i * block.stride] = key = new_keys[keys[i * block.stride]]

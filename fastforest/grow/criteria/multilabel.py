@@ -9,14 +9,17 @@ from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import Floats, Int32s, Record, aligned_zeros
 
 
-class Flags(Record):
-    """A word holds one row's classes for a group of `LANES` outputs, a bit for each."""
+class MultilabelTally(Record):
+    """Adds up the class weights of `LANES` outputs at a time.
+
+    One integer holds a row's classes for such a group of outputs, with a bit for each.
+    """
 
     n_table_rows: int
-    table_words: Int32s  # group after group
-    words: Int32s  # of each position, for the group that was tallied last
+    table_words: Int32s  # those integers for every row of the table, group after group
+    words: Int32s  # those of the node's rows, for the group that was tallied last
     zeros: Floats  # the weight of the first class, for each output of that group
-    ones: Floats
+    ones: Floats  # the weight of the second class
 
     def __init__(self, targets: np.ndarray, stride: int) -> None:
         super().__init__(
@@ -28,6 +31,7 @@ class Flags(Record):
         )
 
     def tally(self, node: Node, group: int) -> None:
+        """Fill `words`, `zeros` and `ones` for one group of outputs."""
         table, own_bits = ahead(self.table_words, group * self.n_table_rows), ints(1) << lane_numbers()
         zeros = ones = floats(0.0)
         for i in range(node.n):

@@ -2,10 +2,10 @@
 
 from typing import ClassVar
 
-from fastforest.grow.criteria.base import Criterion, Problem, padded
+from fastforest.grow.criteria.base import Criterion, CriterionSetup, padded
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Node
-from fastforest.grow.search.histogram import Bucket, Layout, buckets_of
+from fastforest.grow.search.histogram import Bucket, HistogramLayout, buckets_of
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import add_at, by_position, load, store
 from fastforest.jit.lanes import (
@@ -30,21 +30,21 @@ SUM, RISE, FALL = range(3)
 ROWS = 4
 
 
-class NumberSums(SumsCriterion):
-    """Residuals are measured in units of the targets' range, so that no scale or shift of the targets matters.
+class ResidualSums(SumsCriterion):
+    """The base of the regression criteria that sums can score.
 
-    A subclass also defines `describe(node, output, targets)`, which returns one output's impurity, and `scale(node)`,
-    the `gain_scale`.
+    Residuals are measured in units of the targets' range, so that no scale or shift of the targets matters. A subclass
+    also defines `node_impurity(node, output, targets)` for one output, and `gain_scale(node)`.
     """
 
     task = "numbers"
-    OneOutput: ClassVar[type["NumberSums"]]
+    OneOutput: ClassVar[type["ResidualSums"]]
 
-    residuals: Floats  # of each position, times its weight, output after output
-    stride: int
-    means: Floats  # of each output
-    lowest: Floats
-    highest: Floats
+    residuals: Floats  # by position: the row's residual times its weight, output after output
+    stride: int  # the distance between two outputs in `residuals`
+    means: Floats  # by output: the node's mean target
+    lowest: Floats  # by output: its minimum
+    highest: Floats  # by output: its maximum
     drifts: Floats  # by row of the sums: the size of the residuals' total, which is zero but for rounding
 
     def __init_subclass__(cls) -> None:
@@ -53,16 +53,16 @@ class NumberSums(SumsCriterion):
             cls.add_variant("OneOutput", n_outputs=1, n_channels=1, channel_shift=2, cells_per_bucket=ROWS)
 
     @classmethod
-    def variant_for(cls, problem: Problem) -> type[Criterion]:
-        return cls.OneOutput if problem.targets.shape[1] == 1 else cls
+    def variant_for(cls, setup: CriterionSetup) -> type[Criterion]:
+        return cls.OneOutput if setup.targets.shape[1] == 1 else cls
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        stride, n_cells = padded(problem.n_rows), ROWS * self.n_outputs
+    def __init__(self, setup: CriterionSetup) -> None:
+        super().__init__(setup)
+        stride, n_cells = padded(setup.n_rows), ROWS * self.n_outputs
         self.fill(
             has_sums=True,
             takes_values=True,
-            most_cells=n_cells,
+            max_cells=n_cells,
             n_channels=self.n_outputs,
             channel_shift=2,
             cells_per_bucket=n_cells,
@@ -78,20 +78,20 @@ class NumberSums(SumsCriterion):
     def summarise(self, node: Node) -> None:
         widest = 0.0
         for output in range(self.n_outputs):
-            room = ahead(self.residuals, output * self.stride)
-            self._find_mean(node, output, self.output_targets(node, output, room))
+            buffer = ahead(self.residuals, output * self.stride)
+            self._find_mean(node, output, self.output_targets(node, output, buffer))
             widest = max(widest, self.highest[output] - self.lowest[output])
-        node.value, node.is_settled, self.unit = self.means[0], widest == 0, max(widest, 1e-300)
+        node.value, node.cannot_improve, self.unit = self.means[0], widest == 0, max(widest, 1e-300)
         if self.stores_nodes:
             self._store_node(node)
         if widest > 0:
             self.row_norm = 0.0
             for output in range(self.n_outputs):
                 self._find_residuals(node, output)
-            node.gain_scale = self.scale(node) / self.n_outputs  # type: ignore[attr-defined]
+            node.gain_scale = self.gain_scale(node) / self.n_outputs  # type: ignore[attr-defined]
 
     def _targets(self, node: Node, output: int) -> Pointer:
-        """Those of the later outputs wait where their residuals will be."""
+        """One output's targets. Those of the later outputs were copied to where their residuals will be."""
         return ahead(self.residuals, output * self.stride) if output else node.targets
 
     def _find_mean(self, node: Node, output: int, targets: Pointer) -> None:
@@ -108,7 +108,7 @@ class NumberSums(SumsCriterion):
             offsets += weights * (values - first)
             lows, highs = minimum(lows, values), maximum(highs, values)
         node.weight, self.lowest[output], self.highest[output] = lane_sum(weight_sums), smallest(lows), largest(highs)
-        # Under extreme weights, rounding could carry the mean past an end, as below zero for a count.
+        # Under extreme weights, rounding could carry the mean past the minimum or maximum, as below zero for a count.
         mean = first + lane_sum(offsets) / node.weight
         self.means[output] = min(max(mean, self.lowest[output]), self.highest[output])
 
@@ -116,7 +116,7 @@ class NumberSums(SumsCriterion):
         impurity = 0.0
         for output in range(self.n_outputs):
             self.store_number(node, output, self.means[output])
-            impurity += self.describe(node, output, self._targets(node, output))  # type: ignore[attr-defined]
+            impurity += self.node_impurity(node, output, self._targets(node, output))  # type: ignore[attr-defined]
         self.node_impurities[node.number] = impurity / self.n_outputs
 
     def _find_residuals(self, node: Node, output: int) -> None:
@@ -152,7 +152,7 @@ class NumberSums(SumsCriterion):
             at, residuals = ROWS * output * LANES, ahead(self.residuals, output * self.stride)
             store(sums, at, load(sums, at) + by_position(residuals, positions, node.n))
 
-    def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: Layout) -> None:
+    def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: HistogramLayout) -> None:
         for output in range(self.n_channels):
             residuals, own = ahead(self.residuals, output * self.stride), ahead(cells, ROWS * output * LANES)
             starts, next_starts = layout.lanes * 2, layout.lanes * 2 + layout.second_copy

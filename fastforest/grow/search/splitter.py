@@ -9,9 +9,9 @@ import numpy as np
 
 from fastforest.grow.criteria.base import Criterion
 from fastforest.grow.node import HIGHEST_KEY, LEFT, NO_SCORE, RIGHT, TIE, Node, Split
-from fastforest.grow.search.block import Block
-from fastforest.grow.search.columns import Columns
+from fastforest.grow.search.block import FeatureBlock
 from fastforest.grow.search.draws import FeatureDraws
+from fastforest.grow.search.key_readers import KeyReader
 from fastforest.grow.splits.base import SplitKind
 from fastforest.jit.lane_memory import chosen_first, gather, load, reorder, store
 from fastforest.jit.lanes import (
@@ -33,26 +33,26 @@ from fastforest.jit.records import IntLanes, Record, virtual
 
 
 class Splitter(Record):
-    """The search in a dense table."""
+    """Finds the best split of a node in a dense table."""
 
-    ON_DEMAND = ("part_pair",)
+    ON_DEMAND = ("split_pair",)
 
     criterion: Criterion
-    columns: Columns
-    kinds: tuple[SplitKind, ...]
+    reader: KeyReader  # where the keys come from
+    kinds: tuple[SplitKind, ...]  # the kinds of split beside numeric cuts: by category, and oblique
     n_kinds: int
     learned_lanes: int  # the bits of the lanes that a kind of split fills by itself, after the drawn features
     draws: FeatureDraws
-    block: Block
+    block: FeatureBlock
     split: Split
 
     # These say what became of the block's missing values.
-    stand_ins: IntLanes  # their keys now
-    has_missing: int
-    missing_go_left: int
+    missing_keys: IntLanes  # the key that stands for them in each lane
+    has_missing: int  # a bit for each lane that has some
+    missing_go_left: int  # a bit for each lane whose best cut sends them left
 
     # Gain ratio compares only the features of at least average gain.
-    least_gain: float
+    average_gain: float
     total_gain: float
     n_gains: int
 
@@ -60,20 +60,20 @@ class Splitter(Record):
     def find_split(self, node: Node) -> None:
         """Leave the best split of the drawn features in `split`."""
         split, random_state = self.split, node.random[0]
-        split.feature, split.score, split.merit, self.least_gain = -1, 0.0, NO_SCORE, 0.0
+        split.feature, split.score, split.adjusted_gain, self.average_gain = -1, 0.0, NO_SCORE, 0.0
         if self.criterion.compares_ratios:  # A first search, which keeps no split, finds the average gain.
-            self.least_gain, self.total_gain, self.n_gains = math.inf, 0.0, 0
+            self.average_gain, self.total_gain, self.n_gains = math.inf, 0.0, 0
         while True:
             self._search_features(node)
-            if self.least_gain < math.inf:
+            if self.average_gain < math.inf:
                 break
             self.draws.put_back()
             node.random[0], self.draws.n_retiring = random_state, 0
-            self.least_gain = self.total_gain / max(self.n_gains, 1)
+            self.average_gain = self.total_gain / max(self.n_gains, 1)
         self.finish_node()
 
     @virtual
-    def part_pair(self, node: Node) -> bool:
+    def split_pair(self, node: Node) -> bool:
         """Split two rows by the first drawn feature in which they differ, if there is one.
 
         That is the best split, where all cuts count the same and none is forbidden. `split.keys` say which goes left.
@@ -94,13 +94,15 @@ class Splitter(Record):
         return True
 
     def finish_node(self) -> None:
+        """Retire the split's feature if it may not be used again, and undo the node's draws."""
         if self.block.limits.uses_each_feature_once & (self.split.feature >= 0):
             self.draws.retire(self.split.feature)
         self.draws.finish_node()
 
     def _search_features(self, node: Node) -> None:
+        """Search block after block, until `max_features` features that vary have been tried."""
         block, wanted, learned = self.block, self.block.limits.max_features, self.learned_lanes
-        block.ceiling = math.inf
+        block.score_bound = math.inf
         while not is_raised(block.limits.cancelled):
             block.discounts, block.thresholds = floats(1.0), floats(np.nan)
             if (wanted > 0) & (self.draws.n_undrawn() > 0):
@@ -111,20 +113,21 @@ class Splitter(Record):
             else:
                 return
             for number in range(self.n_kinds):
-                wanted += self.kinds[number].rekey(node, block)
+                wanted += self.kinds[number].assign_keys(node, block)
             block.active &= lane_bits(block.low < block.high)
             if block.active:
                 is_last = (wanted <= 0) | (self.draws.n_undrawn() == 0)
-                block.wants_ceiling = (block.ceiling == math.inf) & (not is_last)
+                block.needs_score_bound = (block.score_bound == math.inf) & (not is_last)
                 self._search_both_sides(node)
                 self._keep_best(node)
-            is_pair = (node.n == 2) & (self.split.merit >= self.split.score)  # Two rows can be cut in one way only.
-            if is_pair | (self.split.merit >= block.ceiling):
+            # Two rows can be cut in one way only.
+            is_pair = (node.n == 2) & (self.split.adjusted_gain >= self.split.score)
+            if is_pair | (self.split.adjusted_gain >= block.score_bound):
                 return
 
     def _read_features(self, node: Node, wanted: int) -> None:
         """Draw features and read their keys. Up to `wanted` of those that vary become active; the constant retire."""
-        block, draws, reads_all_lanes = self.block, self.draws, self.columns.reads_all_lanes
+        block, draws, reads_all_lanes = self.block, self.draws, self.reader.reads_all_lanes
         width, active = min(block.fit_lanes(node.n), LANES if reads_all_lanes else wanted), 0
         # Retiring spares nothing if the children draw nothing, or if one block holds all the features anyway.
         is_worth_retiring = (node.n > 2) & (draws.n_features - draws.n_retired > LANES * reads_all_lanes)
@@ -136,7 +139,7 @@ class Splitter(Record):
             if active:
                 features = where(lane_numbers() < n_kept, reorder(block.features, chosen_first(active)), features)
             block.features = features
-            self.columns.read_keys(node, block, n_lanes)
+            self.reader.read_keys(node, block, n_lanes)
             active = lane_bits(block.low < block.high) & (1 << n_lanes) - 1
             constant = (1 << n_lanes) - 1 - active if is_worth_retiring else 0
             while constant:
@@ -156,9 +159,9 @@ class Splitter(Record):
         if limits.is_constrained:
             block.signs = gather(limits.signs, where(lane_mask(active) & (block.features > 0), block.features, 0))
         block.is_restricted = limits.is_constrained | (limits.min_leaf_weight > 0)
-        block.to_beat, block.lowest_cut = self.split.merit, ints(0)
+        block.to_beat, block.lowest_cut = self.split.adjusted_gain, ints(0)
         store(block.best_scores, 0, floats(NO_SCORE))
-        self.has_missing, self.missing_go_left, self.stand_ins = active & lane_bits(block.low == 0), 0, high + 1
+        self.has_missing, self.missing_go_left, self.missing_keys = active & lane_bits(block.low == 0), 0, high + 1
         if self.has_missing:
             block.high = where(block.low == 0, high + 1, high)
             block.replace_key(node.n, ints(0), high + 1)
@@ -167,8 +170,8 @@ class Splitter(Record):
         block.active, block.high = self.has_missing & lane_bits(block.low < high), high
         if block.active:
             # The cut that has the missing values alone on the left is the one that had them alone on the right.
-            block.lowest_cut, block.is_restricted, self.stand_ins = block.low, True, block.low - 1
-            block.replace_key(node.n, high + 1, self.stand_ins)
+            block.lowest_cut, block.is_restricted, self.missing_keys = block.low, True, block.low - 1
+            block.replace_key(node.n, high + 1, self.missing_keys)
             scores = load(block.best_scores, 0)
             self.criterion.search(node, block)
             self.missing_go_left = block.active & lane_bits(load(block.best_scores, 0) > scores)
@@ -178,29 +181,29 @@ class Splitter(Record):
         """Make the best lane's cut the split, if it beats the split so far. Of equals, the first drawn wins."""
         block, split = self.block, self.split
         has_cut = lane_mask(block.active) & (load(block.best_scores, 0) > NO_SCORE)
-        merits = where(has_cut, load(block.best_scores, 0) * block.discounts, NO_SCORE)
+        adjusted_gains = where(has_cut, load(block.best_scores, 0) * block.discounts, NO_SCORE)
         if self.criterion.compares_ratios:
-            self.total_gain += lane_sum(where(has_cut, merits, 0.0))
+            self.total_gain += lane_sum(where(has_cut, adjusted_gains, 0.0))
             self.n_gains += count_lanes(lane_bits(has_cut))
-            store(block.merits, 0, merits)
-            self.criterion.to_ratios(node, block, 0, self.least_gain)
-            merits = load(block.merits, 0)
-        top = largest(merits)
+            store(block.adjusted_gains, 0, adjusted_gains)
+            self.criterion.to_ratios(node, block, 0, self.average_gain)
+            adjusted_gains = load(block.adjusted_gains, 0)
+        top = largest(adjusted_gains)
         level = top - abs(top) * TIE
-        if not level > split.merit:
+        if not level > split.adjusted_gain:
             return
-        lane = first_lane(lane_bits(merits >= level))
-        split.feature, split.merit, split.score = pick(block.features, lane), top, block.best_scores[lane]
+        lane = first_lane(lane_bits(adjusted_gains >= level))
+        split.feature, split.adjusted_gain, split.score = pick(block.features, lane), top, block.best_scores[lane]
         split.key, split.left_weight = int(block.best_keys[lane]), block.best_weights[lane]
-        split.threshold, split.missing_key, stand_in = pick(block.thresholds, lane), -1, -1
+        split.threshold, split.missing_key, missing_key = pick(block.thresholds, lane), -1, -1
         if self.has_missing >> lane & 1:
-            stand_in = pick(self.stand_ins, lane)
-            split.missing_key = stand_in if self.missing_go_left >> lane & 1 else HIGHEST_KEY - 1
+            missing_key = pick(self.missing_keys, lane)
+            split.missing_key = missing_key if self.missing_go_left >> lane & 1 else HIGHEST_KEY - 1
         for group in range((node.n + LANES - 1) // LANES):
             if block.has_values:
                 keys = where(load(block.values_of(lane, node.n), group * LANES) > split.threshold, ints(RIGHT), LEFT)
             else:
                 keys = block.lane_keys(lane, group * LANES)
-            store(split.keys, group * LANES, where(keys == stand_in, split.missing_key, keys))
+            store(split.keys, group * LANES, where(keys == missing_key, split.missing_key, keys))
         for number in range(self.n_kinds):
             self.kinds[number].keep(lane, split)

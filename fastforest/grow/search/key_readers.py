@@ -3,9 +3,9 @@
 from typing import Any
 
 from fastforest.data.rank_table import N_WINDOWS, SHORT_ROW, WINDOW, WINDOW_STEP, Ranks
-from fastforest.grow.matrix import Matrix
+from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import HIGHEST_KEY, Node
-from fastforest.grow.search.block import Block, feature_table
+from fastforest.grow.search.block import FeatureBlock, feature_table
 from fastforest.grow.search.sorting import rank_lane, sort_column
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import can_shuffle, gather, gather_bits, store
@@ -16,21 +16,21 @@ from fastforest.jit.records import Bytes, Int32s, Record, virtual
 AHEAD = 32  # the rows between a prefetch and its use
 
 
-class Columns(Record):
+class KeyReader(Record):
     """Where a dense search gets its keys from."""
 
-    reads_all_lanes: bool  # whether a lane more costs next to nothing
+    reads_all_lanes: bool  # whether reading one more lane costs next to nothing
 
     @virtual
-    def read_keys(self, node: Node, block: Block, n_lanes: int) -> None:
+    def read_keys(self, node: Node, block: FeatureBlock, n_lanes: int) -> None:
         """Fill `block.keys`, `low` and `high` for the first `n_lanes` of `block.features`.
 
         A level's key is its code plus 1.
         """
 
 
-class RankedColumns(Columns):
-    """`data.rank_table.Ranks` explains the fields."""
+class RankTableReader(KeyReader):
+    """Reads keys from the table of ranks that was made before the fit. `data.rank_table.Ranks` explains the fields."""
 
     by_row: Bytes
     row_bytes: int
@@ -50,7 +50,7 @@ class RankedColumns(Columns):
         fields |= {name: feature_table(fields[name]) for name in ("offsets", "shifts", "masks", "rank_offsets")}
         super().__init__(reads_all_lanes=True, **fields)
 
-    def read_keys(self, node: Node, block: Block, n_lanes: int) -> None:
+    def read_keys(self, node: Node, block: FeatureBlock, n_lanes: int) -> None:
         ranks, row_bytes, rows, n = self.by_row, self.row_bytes, node.rows, node.n
         offsets, shifts = block.by_feature(self.offsets), block.by_feature(self.shifts)
         masks, rank_offsets = block.by_feature(self.masks), block.by_feature(self.rank_offsets)
@@ -94,17 +94,18 @@ def _shuffle_out(row: Pointer, row_bytes: int, offsets: Lanes, shifts: Lanes) ->
 
 
 @helper
-def _keep_keys(found: Lanes, block: Block, i: int, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
+def _keep_keys(found: Lanes, block: FeatureBlock, i: int, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
+    """Store one row's keys, and return the lanes' new lowest and highest keys."""
     store(block.keys, i * block.stride, found)
     return minimum(low, found), maximum(high, found)
 
 
-class UnrankedColumns(Columns):
-    """A table so wide that few of its values are ever read. Each node ranks those that it draws."""
+class NodeRankReader(KeyReader):
+    """Ranks the drawn features in each node, for a table so wide that few of its values are ever read."""
 
-    matrix: Matrix
+    matrix: MatrixView
 
-    def read_keys(self, node: Node, block: Block, n_lanes: int) -> None:
+    def read_keys(self, node: Node, block: FeatureBlock, n_lanes: int) -> None:
         values, positions = block.column.values, block.column.positions
         for lane in range(n_lanes):
             for i in range(node.n):  # On their own, these reads can all wait for memory together.

@@ -31,19 +31,22 @@ def _comparisons(n_rows: int) -> np.ndarray:
 def _merge_networks() -> tuple[np.ndarray, np.ndarray]:
     low, high, run = _comparisons(NETWORK_ROWS // RUN).T
     pairs = (np.column_stack([low, high]) * RUN * LANES).astype(np.uint16)
-    # Runs past the last would hold infinity and never move, and a stretch that holds all has nothing to merge with.
+    # Runs past the last would hold infinity and never move, and a range that holds all has nothing to merge with.
     each = [pairs[np.maximum(high, run) < n_runs] for n_runs in range(NETWORK_ROWS // RUN + 1)]
     return frozen(np.cumsum([0, *map(len, each)]), np.int64), frozen(np.concatenate(each))
 
 
-class Networks(Record):
-    """A network sorts sorted runs as it does numbers, if each comparison merges two runs into a low and a high one.
+class SortingNetworks(Record):
+    """The networks that merge up to `NETWORK_ROWS
 
-    That for n runs is the pairs from `starts[n]` to `starts[n + 1]`.
+    RUN` sorted runs.
+
+    A network sorts sorted runs as it does numbers, if each comparison merges two runs into a low and a high one. The
+    network for n runs is the pairs from `starts[n]` to `starts[n + 1]`.
     """
 
     starts: Int64s
-    pairs: Annotated[Any, np.uint16]  # the first words of two runs each
+    pairs: Annotated[Any, np.uint16]  # for each comparison: where its two runs start
 
     def __init__(self) -> None:
         starts, pairs = _merge_networks()
@@ -55,7 +58,7 @@ _merge_runs = register_sorter([[low, high] for low, high, run in _comparisons(2 
 
 
 @helper
-def sort_lanes(networks: Networks, keys: Pointer, low: Lanes, row_bits: int, words: Pointer, n: int) -> None:
+def sort_lanes(networks: SortingNetworks, keys: Pointer, low: Lanes, row_bits: int, words: Pointer, n: int) -> None:
     """Sort each lane of `n` rows of keys, into words that hold the key less `low` and then the row's position."""
     n_runs = (n + RUN - 1) // RUN
     for run in range(n_runs):

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.grow.matrix import Matrix
+from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import Node
 from fastforest.grow.search.draws import FeatureDraws
-from fastforest.grow.search.sorting import Column, sort_column
+from fastforest.grow.search.sorting import SortBuffer, sort_column
 from fastforest.jit.lane_memory import chosen_first, load, store
 from fastforest.jit.lanes import LANES, count_lanes, ints, lane_bits, lane_numbers
 from fastforest.jit.pointers import ahead, bit_length, value_at
@@ -24,74 +24,80 @@ _COLUMN_ENTRY, _COLUMN, _ROW_ENTRY, _KEPT_ENTRY, _ROW = 2.0, 30.0, 0.7, 12.0, 25
 _WINDOW_MARGIN = 1.25  # A window is meant to catch this many times the wanted columns, so that one is mostly enough.
 
 
-class Entries(Record):
+class SparseColumns(Record):
+    """A sparse matrix by column and by row, and the stored entries of one node in its drawn columns.
+
+    A *hit* is an entry of one of the node's rows whose column hashes into the current window.
+    """
+
     n_table_rows: int
     n_stored: int
     column_starts: Int64s
     column_rows: Int32s
-    column_values: Matrix  # the stored values, as one column
+    column_values: MatrixView  # the stored values, as one column
     row_starts: Int64s
     row_columns: Int32s  # at least `LANES` of them
-    row_values: Matrix
+    row_values: MatrixView
     used_columns: Floats  # how many columns 1, 2, 4, ... random rows are expected to have an entry in
 
     # The result: column c is `features[c]`, whose nonzero values are in `entries` from `starts[c]` on, in rising order.
     n_columns: int
     features: Int32s
     starts: Int64s
-    entries: Column
+    entries: SortBuffer
 
-    position_of: Int32s  # of each row of the table; -1 between two nodes
-    hit_positions: Int32s  # of the entries in a window
-    hit_offsets: Int32s  # in their rows
-    candidates: Int32s  # their columns
-    counts: Int64s  # by feature; 0 between two nodes
-    spare: Column
+    position_of: Int32s  # by row of the table: its position in the node while that is read, and else -1
+    hit_positions: Int32s  # by hit: the position of its row
+    hit_offsets: Int32s  # by hit: its index within that row
+    candidates: Int32s  # the distinct columns of the hits
+    counts: Int64s  # by feature: the number of its hits; 0 between two nodes
+    spare: SortBuffer
 
     def __init__(self, by_column: Any, by_row: Any, used_columns: np.ndarray, n_rows: int, n_drawn: int) -> None:
         (n_table_rows, n_features), n_stored = by_row.shape, by_row.nnz
-        most_entries = min(n_stored, n_drawn * n_rows) + 1
+        max_entries = min(n_stored, n_drawn * n_rows) + 1
         row_columns = by_row.indices.astype(np.int32, copy=False)
         super().__init__(
             n_table_rows=n_table_rows,
             n_stored=n_stored,
             column_starts=by_column.indptr.astype(np.int64, copy=False),
             column_rows=by_column.indices.astype(np.int32, copy=False),
-            column_values=Matrix(by_column.data[:, None]),
+            column_values=MatrixView(by_column.data[:, None]),
             row_starts=by_row.indptr.astype(np.int64, copy=False),
             row_columns=row_columns if n_stored >= LANES else np.pad(row_columns, (0, LANES)),
-            row_values=Matrix(by_row.data[:, None]),
+            row_values=MatrixView(by_row.data[:, None]),
             used_columns=used_columns,
             features=aligned_zeros(n_drawn, np.int32),
             starts=aligned_zeros(n_drawn + 1, np.int64),
-            entries=Column(most_entries // 2 + 1),
+            entries=SortBuffer(max_entries // 2 + 1),
             position_of=np.full(n_table_rows, -1, np.int32),
             hit_positions=np.empty(n_stored + LANES, np.int32),
             hit_offsets=np.empty(n_stored + LANES, np.int32),
             candidates=np.empty(n_features + 1, np.int32),
             counts=np.zeros(n_features, np.int64),
-            spare=Column(n_rows),
+            spare=SortBuffer(n_rows),
         )
 
     def collect(self, node: Node, draws: FeatureDraws, wanted: int) -> None:
         """Draw `wanted` of the columns that vary in the node, or all that there are."""
         power = bit_length(node.n) - 1
         fewer, more = self.used_columns[power], self.used_columns[power + 1]
-        share = min(wanted / max(fewer + (more - fewer) * (node.n / (1 << power) - 1), 1.0), 1.0)
-        by_columns = share * (_COLUMN_ENTRY * self.n_stored + _COLUMN * draws.n_features)
-        share = 1.0 if draws.is_weighted else share  # A window of hashes would catch all columns equally often.
-        by_rows = node.n * (self.n_stored / self.n_table_rows * (_ROW_ENTRY + _KEPT_ENTRY * share) + _ROW)
+        fraction = min(wanted / max(fewer + (more - fewer) * (node.n / (1 << power) - 1), 1.0), 1.0)
+        by_columns = fraction * (_COLUMN_ENTRY * self.n_stored + _COLUMN * draws.n_features)
+        fraction = 1.0 if draws.is_weighted else fraction  # A window of hashes would catch all columns equally often.
+        by_rows = node.n * (self.n_stored / self.n_table_rows * (_ROW_ENTRY + _KEPT_ENTRY * fraction) + _ROW)
         self.n_columns = 0
         if by_columns < by_rows:
             self._read_columns(node, draws, wanted)
             return
         salt = int(np.int64(next_bits(node.random) >> np.uint64(33)))
-        start, width = 0, int(_WINDOW_MARGIN * share * _HASHES) + 1
+        start, width = 0, int(_WINDOW_MARGIN * fraction * _HASHES) + 1
         while self.n_columns < wanted and start < _HASHES:
             self._take_hits(node, draws, wanted, self._find_hits(node, salt, start, min(start + width, _HASHES)))
             start, width = start + width, 2 * width
 
     def _read_columns(self, node: Node, draws: FeatureDraws, wanted: int) -> None:
+        """Draw columns one by one, and pick the node's rows out of each."""
         values, positions = self.entries.values, self.entries.positions
         for i in range(node.n):
             self.position_of[node.rows[i]] = i
@@ -140,7 +146,7 @@ class Entries(Record):
             counts[feature] += 1
         bits = next_bits(node.random)
         if draws.is_weighted:
-            draws.urn.shuffle(node.random, candidates, n_candidates)
+            draws.weighted_draws.shuffle(node.random, candidates, n_candidates)
         while self.n_columns < wanted and n_taken < n_candidates:
             # A column's count becomes the complement of the place where its next entry goes.
             first, n_new = self.starts[self.n_columns], min(wanted - self.n_columns, n_candidates - n_taken)
@@ -164,6 +170,7 @@ class Entries(Record):
         return self.row_starts[node.rows[self.hit_positions[hit]]] + self.hit_offsets[hit]
 
     def _place_hits(self, node: Node, n_hits: int) -> None:
+        """Copy the hits of the columns that were just taken to their ranges of `entries`."""
         for hit in range(n_hits):
             entry = self._entry_of(node, hit)
             place = ~self.counts[self.row_columns[entry]]

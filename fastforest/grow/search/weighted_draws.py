@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastforest.grow.search.sorting import Column, sort_column
+from fastforest.grow.search.sorting import SortBuffer, sort_column
 from fastforest.jit.random import uniform
 from fastforest.jit.records import Floats, Int32s, Record, UInt64s, virtual
 from fastforest.tree.elementary import log2
@@ -10,8 +10,8 @@ from fastforest.tree.elementary import log2
 _TINY = 1e-300  # This keeps a logarithm finite.
 
 
-class Urn(Record):
-    """A binary tree of sums: `sums[n_features + j]` is feature j's weight while it is in the urn, and else 0.
+class WeightedDraws(Record):
+    """A binary tree of sums: `sums[n_features + j]` is feature j's weight while it can be drawn, and else 0.
 
     Every other `sums[i]` is `sums[2i] + sums[2i + 1]`. It is added up anew after each change, so no rounding is carried
     from one node to the next. The methods are virtual so that only a fit with `feature_weights` compiles them.
@@ -20,7 +20,7 @@ class Urn(Record):
     n_features: int
     weights: Floats
     sums: Floats
-    waiting: Column
+    waiting: SortBuffer
 
     def __init__(self, weights: np.ndarray) -> None:
         n = len(weights)
@@ -28,11 +28,11 @@ class Urn(Record):
         for level in reversed(range((n - 1).bit_length())):
             parents = np.arange(1 << level, min(2 << level, n))
             sums[parents] = sums[2 * parents] + sums[2 * parents + 1]
-        super().__init__(n_features=n, weights=weights, sums=sums, waiting=Column(n))
+        super().__init__(n_features=n, weights=weights, sums=sums, waiting=SortBuffer(n))
 
     @virtual
     def draw(self, random: UInt64s) -> int:
-        """Take a feature out. The urn must not be empty."""
+        """Draw a feature and remove it. At least one must be left."""
         sums, place = self.sums, 1
         point = uniform(random) * sums[1]
         while place < self.n_features:

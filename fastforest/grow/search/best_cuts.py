@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from fastforest.grow.node import NO_SCORE, Node
-from fastforest.grow.search.block import Block
+from fastforest.grow.search.block import FeatureBlock
 from fastforest.grow.search.restrictions import is_allowed
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import load, store_where
@@ -25,8 +25,15 @@ def no_cuts() -> Cuts:
 
 
 @helper
-def offer(
-    best: Cuts, criterion: Any, node: Node, block: Block, valid: Lanes, keys: Lanes, sums: Pointer, weights: Lanes
+def try_cuts(
+    best: Cuts,
+    criterion: Any,
+    node: Node,
+    block: FeatureBlock,
+    valid: Lanes,
+    keys: Lanes,
+    sums: Pointer,
+    weights: Lanes,
 ) -> Cuts:
     """Judge a cut in each lane, by the sums and the weights on its left, and keep the valid ones that are better."""
     if block.is_restricted:
@@ -39,8 +46,8 @@ def offer(
 
 
 @helper
-def keep_better(block: Block, cuts: Cuts) -> None:
-    """Put these cuts in `block.best_scores` and its fellows, in the active lanes where they are better."""
+def keep_better(block: FeatureBlock, cuts: Cuts) -> None:
+    """Make these the block's best cuts, in the active lanes where they score higher."""
     is_better = lane_mask(block.active) & (cuts.scores > load(block.best_scores, 0))
     store_where(block.best_scores, 0, is_better, cuts.scores)
     store_where(block.best_keys, 0, is_better, floats(cuts.keys))

@@ -1,4 +1,4 @@
-"""Lays the parts that several threads grew end to end, which gives the arrays of one tree: see `grow.crew`."""
+"""Concatenates the parts that several threads grew into the arrays of one tree: see `Crew`."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,23 +10,25 @@ from fastforest.tree.fields import COMPACT_FIELDS, Arrays, Per
 
 
 @dataclass(eq=False)
-class Part:
-    """One stretch of a tree's depth-first order, in its own numbering.
+class TreePart:
+    """One contiguous range of a tree's depth-first order, with its own numbering of nodes, splits and leaves.
 
-    Its first nodes are its roots, each of which stands for a node of an earlier part. The first part has the tree's.
+    Its first nodes are its roots, each of which stands for a node of an earlier part. The first part has the tree's
+    root.
     """
 
-    roots: dict[int, tuple["Part", int]] = field(default_factory=dict)
-    n_unused: int = 0  # the splits at its start that only make room for the roots
-    grown: Any = None  # a `Compact`
+    roots: dict[int, tuple["TreePart", int]] = field(default_factory=dict)
+    n_unused: int = 0  # the placeholder splits at its start, whose children's numbers the roots take
+    grown: Any = None  # a `Compact`, once the part is finished
     tree_orders: np.ndarray | None = None  # by feature: where the part has recorded the tree's order of its levels
 
-    def give_away(self, nodes: list[int]) -> "Part":
+    def hand_over(self, nodes: list[int]) -> "TreePart":
         """The part that grows these pending nodes instead."""
-        return Part(dict(enumerate(self.roots.pop(node, (self, node)) for node in nodes)), n_unused=len(nodes))
+        return TreePart(dict(enumerate(self.roots.pop(node, (self, node)) for node in nodes)), n_unused=len(nodes))
 
 
-def join_parts(parts: list[Part], n_levels: np.ndarray) -> Compact:
+def join_parts(parts: list[TreePart], n_levels: np.ndarray) -> Compact:
+    """The tree that one thread would have grown. `n_levels` has the number of levels of each column."""
     first: Compact = parts[0].grown
     if len(parts) == 1:
         return first
@@ -60,7 +62,7 @@ def _starts(sizes: list[int]) -> list[int]:
     return np.cumsum([0, *sizes[:-1]]).tolist()
 
 
-def _join_array(parts: list[Part], name: str) -> np.ndarray:
+def _join_array(parts: list[TreePart], name: str) -> np.ndarray:
     """One of the arrays that are not by node, for the whole tree."""
     if not any(len(part.grown.arrays()[name]) for part in parts):
         return parts[0].grown.arrays()[name]
@@ -71,7 +73,7 @@ def _join_array(parts: list[Part], name: str) -> np.ndarray:
     return np.concatenate([arrays[0][:1], *(each[1:] + start for each, start in zip(arrays, starts, strict=True))])
 
 
-def _own_array(part: Part, name: str) -> np.ndarray:
+def _own_array(part: TreePart, name: str) -> np.ndarray:
     """A part's array without its unused splits. If the part has no split of the array's kind, it is filled in."""
     array, layout = part.grown.arrays()[name], COMPACT_FIELDS[name]
     if layout.per is not Per.SPLIT:
@@ -82,8 +84,8 @@ def _own_array(part: Part, name: str) -> np.ndarray:
     return array[part.n_unused :]
 
 
-def _join_level_orders(parts: list[Part], positions: np.ndarray, n_levels: np.ndarray) -> Arrays:
-    """Several parts may have recorded the tree's order of a column. As in one draft, only the first record stays."""
+def _join_level_orders(parts: list[TreePart], positions: np.ndarray, n_levels: np.ndarray) -> Arrays:
+    """Several parts may have recorded the tree's order of a column. As with one thread, only the first record stays."""
     first_records, is_kept = np.full(len(n_levels), -1), np.ones(len(positions), bool)
     offsets, all_starts = _starts([len(part.grown.tests.level_position) for part in parts]), []
     for part, offset in zip(parts, offsets, strict=True):

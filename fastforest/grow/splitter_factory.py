@@ -1,0 +1,90 @@
+"""Chooses the search and the kinds of split that a table and the parameters call for. Only those get compiled."""
+
+import numpy as np
+
+from fastforest.data.training import Training
+from fastforest.grow.criteria.base import Criterion, CriterionSetup
+from fastforest.grow.matrix import MatrixView
+from fastforest.grow.node import GrowthLimits, Split
+from fastforest.grow.recipe import Recipe
+from fastforest.grow.search.block import FeatureBlock
+from fastforest.grow.search.draws import FeatureDraws
+from fastforest.grow.search.key_readers import KeyReader, NodeRankReader, RankTableReader
+from fastforest.grow.search.sparse import new_sparse_splitter
+from fastforest.grow.search.sparse_columns import SparseColumns
+from fastforest.grow.search.splitter import Splitter
+from fastforest.grow.splits.base import SplitKind
+from fastforest.grow.splits.categories import CategorySplits
+from fastforest.grow.splits.oblique import DrawnDirections, LearnedDirections
+from fastforest.grow.splits.random_cuts import RandomCuts
+from fastforest.grow.splits.responses import Responses
+from fastforest.jit.lanes import LANES
+from fastforest.jit.records import aligned_zeros
+
+_MIN_KEYS = 1 << 21  # Saving less memory than this is not worth a second pass over a node.
+
+
+def new_splitter(
+    training: Training,
+    parameters: Recipe,
+    setup: CriterionSetup,
+    criterion: Criterion,
+    limits: GrowthLimits,
+    matrix: MatrixView,
+) -> Splitter:
+    """One thread's splitter, with the buffers for the largest node that it can meet."""
+    n_rows, n_drawn, is_sparse = setup.n_rows, limits.max_features, training.is_sparse
+    shape = n_rows, training.n_features
+    n_keys = 0 if is_sparse and criterion.has_sums else _count_keys(training, parameters, n_rows)
+    parts = {
+        "criterion": criterion,
+        "draws": FeatureDraws(
+            training.n_features, parameters.feature_weights, is_best_first=bool(parameters.max_leaves)
+        ),
+        "block": FeatureBlock(limits, shape, criterion.max_cells, n_slots=n_drawn * is_sparse, n_keys=n_keys),
+        "split": Split(keys=aligned_zeros(n_rows + LANES, np.int32)),
+    }
+    if is_sparse:
+        entries = SparseColumns(training.matrix, training.by_row, training.used_columns, n_rows, n_drawn)
+        return new_sparse_splitter(entries, n_drawn, parameters.is_random, kinds=(), **parts)
+    criterion.link("search")
+    reader = _new_reader(training, parameters, criterion, matrix, n_rows)
+    kinds = _new_kinds(training, parameters, setup, reader, matrix)
+    learned_lanes = sum(kind.learned_lanes for kind in kinds)
+    return Splitter(reader=reader, kinds=kinds, n_kinds=len(kinds), learned_lanes=learned_lanes, **parts)
+
+
+def _count_keys(training: Training, parameters: Recipe, n_rows: int) -> int:
+    """The capacity for a block's keys, which would be half of a thread's memory if the root used all its lanes.
+
+    So the few largest nodes of a large table search their features in about two passes.
+    """
+    if training.ranks is None or parameters.oblique:
+        return n_rows * LANES
+    return min(max(n_rows * max(parameters.max_features // 2, 2), _MIN_KEYS), n_rows * LANES)
+
+
+def _new_reader(
+    training: Training, parameters: Recipe, criterion: Criterion, matrix: MatrixView, n_rows: int
+) -> KeyReader:
+    if parameters.is_random:
+        return RandomCuts(training.matrix, training.n_levels, n_rows, criterion.takes_values)
+    return NodeRankReader(matrix=matrix) if training.ranks is None else RankTableReader(training.ranks)
+
+
+def _new_kinds(
+    training: Training, parameters: Recipe, setup: CriterionSetup, reader: KeyReader, matrix: MatrixView
+) -> tuple[SplitKind, ...]:
+    n_levels, n_rows = training.n_levels, setup.n_rows
+    responses = setup.targets, setup.n_classes, n_rows
+    kinds: list[SplitKind] = []
+    if n_levels.any():
+        kinds.append(
+            CategorySplits(n_levels, reader, Responses(*responses), n_rows, parameters.in_forest, parameters.is_random)
+        )
+    if parameters.oblique:
+        # Like a column with levels, a column of weight 0 is no term of any direction.
+        is_barred = False if parameters.feature_weights is None else parameters.feature_weights == 0
+        directions = DrawnDirections if parameters.in_forest else LearnedDirections
+        kinds.append(directions(matrix, n_levels | is_barred, Responses(*responses), n_rows))
+    return tuple(kinds)
