@@ -80,7 +80,7 @@ def test_a_tree_that_grows_best_first_stays_with_one_thread(parts_joined):
 
 
 def test_an_error_in_one_thread_stops_those_that_wait(monkeypatch):
-    def fail(shelf):
+    def fail(collector):
         raise MemoryError("no room for the tree")
 
     monkeypatch.setattr(TreeCollector, "take", fail)
