@@ -7,17 +7,16 @@ from fastforest.jit.decorators import frozen
 from fastforest.tree.batches import interruptible
 from fastforest.tree.complexity import choose_best_first, cut_weakest_links, mark_unprofitable, sum_leaves
 from fastforest.tree.fields import LEAF
-from fastforest.tree.fractions import Walk, new_walk, predict_shares
+from fastforest.tree.fractions import FractionalWalk, new_walk, predict_probabilities
 from fastforest.tree.reduced_error import (
-    Credit,
-    Scoring,
-    SharedRows,
-    admit_splits,
-    credit_splits,
-    dismiss_splits,
+    DividedRows,
+    SplitSavings,
+    ValidationLoss,
+    add_savings,
     list_visitors,
+    switch_off_splits,
+    switch_on_splits,
 )
-from fastforest.tree.statistics import pool_classes
 from fastforest.tree.tree import Tree
 
 
@@ -26,16 +25,16 @@ def cost_complexity_prune(tree: Tree, alpha: float) -> Tree:
     if alpha == 0:
         return tree
     weight, becomes_leaf = tree._read("weight"), np.zeros(tree.node_count, bool)
-    if tree._pools_classes():
-        impurity = pool_classes(tree._two_way(), weight, tree.max_n_classes).impurity
-    else:
+    if tree.compact is None:
         impurity = tree._read("impurity")
+    else:
+        impurity = tree.leaf_model.quick_impurities(tree.compact, weight, tree.max_n_classes)
     cost, below = weight / weight[0] * impurity, np.empty((len(weight), 2))
     if not mark_unprofitable(*tree._links(), cost, float(alpha), below, becomes_leaf):
         # An alpha from the pruning path ties with a split, and must then round exactly as the path did.
         becomes_leaf[:] = False
         becomes_leaf[_weakest_links(tree, alpha)[0]] = True
-    return tree._collapse(becomes_leaf) if becomes_leaf.any() else tree
+    return tree.collapse(becomes_leaf) if becomes_leaf.any() else tree
 
 
 def cost_complexity_path(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
@@ -49,14 +48,14 @@ def stop_early(tree: Tree, held_out: HeldOut) -> Tree:
 
     def choose_splits(cancelled: np.ndarray) -> np.ndarray:
         walk = new_walk(tree, cancelled)
-        credit, shared = _weigh_splits(tree, walk, parent, ends, held_out)
+        savings, divided = _weigh_splits(tree, walk, parent, ends, held_out)
         walk.is_split[:] = False
-        if len(shared.X):
-            shared.predicted[:] = walk.value[0]
-        admit_splits(walk, parent, credit, shared)
+        if len(divided.X):
+            divided.predicted[:] = walk.value[0]
+        switch_on_splits(walk, parent, savings, divided)
         return walk.is_split
 
-    return tree._collapse(~interruptible(choose_splits))
+    return tree.collapse(~interruptible(choose_splits))
 
 
 def reduced_error_prune(tree: Tree, held_out: HeldOut, strict: bool) -> Tree:
@@ -65,26 +64,26 @@ def reduced_error_prune(tree: Tree, held_out: HeldOut, strict: bool) -> Tree:
 
     def choose_splits(cancelled: np.ndarray) -> np.ndarray:
         walk = new_walk(tree, cancelled)
-        credit, shared = _weigh_splits(tree, walk, parent, ends, held_out)
-        if len(shared.X):
-            predict_shares(walk, shared.X, shared.predicted)
-        dismiss_splits(walk, parent, credit, shared, strict)
+        savings, divided = _weigh_splits(tree, walk, parent, ends, held_out)
+        if len(divided.X):
+            predict_probabilities(walk, divided.X, divided.predicted)
+        switch_off_splits(walk, parent, savings, divided, strict)
         return walk.is_split
 
-    return tree._collapse(~interruptible(choose_splits))
+    return tree.collapse(~interruptible(choose_splits))
 
 
 def keep_best_leaves(tree: Tree, n_leaves: int) -> Tree:
     """The part of a two-way tree that grows first, if the split that lowers the impurity most always comes next."""
     cost, parent = tree.weight * tree.impurity, tree.ancestry()[0]
     gain = cost - np.bincount(parent[1:], cost[1:], len(cost))
-    return tree._collapse(~choose_best_first(tree.left, gain, min(n_leaves - 1, len(cost))))
+    return tree.collapse(~choose_best_first(tree.left, gain, min(n_leaves - 1, len(cost))))
 
 
 def drop_idle_splits(tree: Tree, least_weight: float) -> Tree:
     """Make a leaf of every subtree that gets no more than `least_weight` more of its training rows right."""
     errors = tree.weight * (1 - tree.value[:, 0].max(axis=1))
-    return tree._collapse(errors - sum_leaves(tree.ancestry()[0], tree.left, errors) <= least_weight)
+    return tree.collapse(errors - sum_leaves(tree.ancestry()[0], tree.left, errors) <= least_weight)
 
 
 def _weakest_links(tree: Tree, limit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -98,43 +97,44 @@ def _weakest_links(tree: Tree, limit: float) -> tuple[np.ndarray, np.ndarray, np
 
 
 def _weigh_splits(
-    tree: Tree, walk: Walk, parent: np.ndarray, ends: np.ndarray, held_out: HeldOut
-) -> tuple[Credit, SharedRows]:
+    tree: Tree, walk: FractionalWalk, parent: np.ndarray, ends: np.ndarray, held_out: HeldOut
+) -> tuple[SplitSavings, DividedRows]:
     """What each split does for the rows that take one path, and the other rows, whose predictions are still zero."""
     matrix, targets, weights = held_out
-    is_shared = walk.is_split[ends] & (tree.missing == "share")
-    scoring = Scoring(
+    is_divided = walk.is_split[ends] & (tree.missing == "share")
+    validation = ValidationLoss(
         predicted=frozen(tree._node_choices(), np.float64),
         targets=frozen(targets, np.float64),
-        weights=frozen(weights * ~is_shared, np.float64),
+        weights=frozen(weights * ~is_divided, np.float64),
         scales=frozen(np.empty(0) if tree.is_classifier else _error_scales(targets, weights)),
     )
-    credit = Credit(*np.zeros((2, tree.node_count)))
-    credit_splits(scoring, parent, frozen(ends), credit, walk.cancelled)
+    savings = SplitSavings(*np.zeros((2, tree.node_count)))
+    add_savings(validation, parent, frozen(ends), savings, walk.cancelled)
 
-    X = frozen(matrix[is_shared] if is_shared.any() else np.empty((0, 0)), np.float64)
-    starts, visitors, shares = _visitors(walk, X)
-    return credit, SharedRows(
+    X = frozen(matrix[is_divided] if is_divided.any() else np.empty((0, 0)), np.float64)
+    starts, visitors, fractions = _visitors(walk, X)
+    return savings, DividedRows(
         X=X,
-        labels=targets[is_shared, 0].astype(np.intp),
-        weights=weights[is_shared],
+        labels=targets[is_divided, 0].astype(np.intp),
+        weights=weights[is_divided],
         predicted=np.zeros((len(X), tree.max_n_classes)),
         starts=starts,
         visitors=visitors,
-        shares=shares,
+        fractions=fractions,
         trial=np.empty(tree.max_n_classes),
     )
 
 
-def _visitors(walk: Walk, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _visitors(walk: FractionalWalk, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `starts`, `visitors` and `fractions` of `DividedRows`."""
     counts = np.zeros(len(walk.weight), np.intp)
     if len(X):
         list_visitors(walk, X, counts, np.empty(0, np.int32), np.empty(0))
     starts = np.append(0, np.cumsum(counts))
-    visitors, shares = np.empty(starts[-1], np.int32), np.empty(starts[-1])
+    visitors, fractions = np.empty(starts[-1], np.int32), np.empty(starts[-1])
     if len(X):
-        list_visitors(walk, X, starts[:-1].copy(), visitors, shares)
-    return starts, visitors, shares
+        list_visitors(walk, X, starts[:-1].copy(), visitors, fractions)
+    return starts, visitors, fractions
 
 
 def _error_scales(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
