@@ -5,6 +5,7 @@ python examples/from_csv.py table.csv LABEL     # your own, with the name of the
 """
 
 import argparse
+import csv
 from pathlib import Path
 
 import pandas as pd
@@ -19,19 +20,46 @@ parser.add_argument("--regression", action="store_true", help="predict a number,
 parser.add_argument("--encoding", default="utf-8", help="of the table, such as gbk or cp1252")
 arguments = parser.parse_args()
 
+
+def read_table(path, encoding):
+    """The table, without the blank rows, blank columns and outer spaces that spreadsheets leave."""
+    try:
+        table = pd.read_csv(path, encoding=encoding, sep=None, engine="python", skipinitialspace=True)
+    except (OSError, ValueError, LookupError, csv.Error) as error:
+        raise ValueError(f"cannot read {path} as a CSV table in {encoding}: {error}") from None
+    has_surplus_cells = not isinstance(table.index, pd.RangeIndex)  # pandas makes an index of them.
+    # A first column without a name is the index that `to_csv` writes.
+    table = table.drop(columns="Unnamed: 0", errors="ignore").dropna(how="all").dropna(how="all", axis="columns")
+    if has_surplus_cells or table.shape[1] < 2 or table.columns.str.startswith("Unnamed: ").any():
+        raise ValueError(f"{path} needs a first line that names each of two or more columns, and rows below it")
+    return table.rename(columns=str.strip).replace(r"^\s+|\s+$", "", regex=True).convert_dtypes()
+
+
+def refuse_stray_text(table, names):
+    """A unit or a typing error among numbers would turn them all into levels."""
+    for name in names:
+        cells = table[name].dropna()
+        stray = cells[pd.to_numeric(cells, errors="coerce").isna()]
+        if 0 < len(stray) <= len(cells) / 10:
+            raise ValueError(f"{name!r} holds numbers, but {stray.iloc[0]!r} in row {stray.index[0] + 1}: correct it")
+
+
 try:
-    table = pd.read_csv(arguments.table, encoding=arguments.encoding)
-except (OSError, ValueError, LookupError) as error:
-    parser.error(f"cannot read {arguments.table} as a CSV table in {arguments.encoding}: {error}")
-label = arguments.label or table.columns[-1]
-if label not in table or table.shape[1] < 2:
-    parser.error(f"the table needs a label and other columns, separated by commas, but has {list(table)}")
+    table = read_table(arguments.table, arguments.encoding)
+    label = arguments.label or table.columns[-1]
+    if label not in table:
+        raise ValueError(f"the table has no column {label!r}, but {list(table)}")
+    if table[label].isna().any():
+        raise ValueError(f"row {table[label].isna().idxmax() + 1} has no {label!r}: fill it in, or delete the row")
 
-X, X_test, y, y_test = train_test_split(table.drop(columns=label), table[label], test_size=0.25, random_state=0)
-forest = (RandomForestRegressor if arguments.regression else RandomForestClassifier)(n_jobs=-1, random_state=0)
-print(evaluate(forest.fit(X, y), X_test, y_test))
+    X, X_test, y, y_test = train_test_split(table.drop(columns=label), table[label], test_size=0.25, random_state=0)
+    forest = (RandomForestRegressor if arguments.regression else RandomForestClassifier)(n_jobs=-1, random_state=0)
+    forest.fit(X, y)
+    refuse_stray_text(table, [label, *X.columns[list(forest.schema_.categories)]])
+    print(evaluate(forest, X_test, y_test))
+    save(forest, path := Path(f"{arguments.table.stem}.fastforest"))
+except (OSError, ValueError) as error:
+    parser.exit(2, f"{parser.prog}: {' '.join(str(error).split())}\n")
 
-path = Path(f"{arguments.table.stem}.fastforest")
-save(forest, path)
 is_same = (load(path).predict(X_test) == forest.predict(X_test)).all()
 print(f"\nSaved {path} ({path.stat().st_size:,} bytes). The loaded forest predicts the same: {is_same}")

@@ -51,3 +51,46 @@ def test_a_table_of_ones_own(run, tmp_path, capsys):
         with pytest.raises(SystemExit):
             run("from_csv.py", "own.csv", *arguments)
         assert message in capsys.readouterr().err
+
+
+EDUCATION = (EXAMPLES / "data" / "edu_exp.csv").read_text("utf-8")
+HEADER, BODY = EDUCATION.split("\n", 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        EDUCATION.replace(",", ";"),
+        EDUCATION.replace(",", "\t"),
+        EDUCATION.replace(",", ", "),
+        EDUCATION.replace("\n", ",\n"),
+        f"{HEADER}\n,,\n{BODY},,\n",
+        "".join(f"{number or ''},{line}\n" for number, line in enumerate(EDUCATION.splitlines())),
+    ],
+    ids=["semicolons", "tabs", "spaces", "a blank column", "blank rows", "an index"],
+)
+def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_report(text, run, tmp_path):
+    (tmp_path / "edu_exp.csv").write_text(text, "utf-8")
+    assert run("from_csv.py", "edu_exp.csv") == run("from_csv.py")
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "message"),
+    [
+        (EDUCATION, ["other.csv"], "cannot read other.csv"),
+        (EDUCATION, ["own.csv", "lable"], "no column 'lable', but ['edu', 'exp', 'label']"),
+        ("", ["own.csv"], "cannot read own.csv"),
+        (HEADER, ["own.csv"], "rows below it"),
+        (f"Staff,,\n{EDUCATION}", ["own.csv"], "a first line that names each"),
+        (f"{HEADER}\nyears,months,\n{BODY}", ["own.csv"], "row 1 has no 'label'"),
+        (f"{HEADER}\nabout 3,70,1\n{BODY}", ["own.csv"], "about 3"),
+        (EDUCATION.replace(",1\n", ",0.5\n"), ["own.csv"], "use a regressor"),
+    ],
+    ids=["path", "column", "empty", "no rows", "title", "units", "stray text", "fractions"],
+)
+def test_a_mistake_gets_one_line(text, arguments, message, run, tmp_path, capsys):
+    (tmp_path / "own.csv").write_text(text, "utf-8")
+    with pytest.raises(SystemExit, match="2"):
+        run("from_csv.py", *arguments)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
