@@ -18,6 +18,7 @@ from fastforest.tree.route import goes_right
 from fastforest.tree.tree import Tree
 
 _NODE, _ROWS, _POINTS, _N_FIELDS = 0, 1, 3, 7  # A pending node has a start and a stop for its rows and for each axis.
+_LEAST_EXACT_RATIO = 1e-4  # A sum this much smaller than the largest term still has about 11 right digits.
 
 
 class Axis(NamedTuple):
@@ -39,6 +40,8 @@ class SweptTree(NamedTuple):
     start: Pointer
     column: Pointer
     value: Pointer
+    is_classifier: bool
+    largest_value: float  # by magnitude
 
 
 class _Block(NamedTuple):
@@ -60,7 +63,8 @@ def read_tree(tree: Tree) -> SweptTree:
         start, column = np.arange(n_leaves + 1) * width, np.tile(np.arange(width), n_leaves)
     tests = Tests(*map(frozen, compact.tests, TEST_TYPES))
     entries = frozen(start, np.int64), frozen(column, np.int32), frozen(value)
-    return SweptTree(frozen(compact.child), tests, len(tests.level_start) > 0, *entries)
+    has_levels, largest_value = len(tests.level_start) > 0, float(np.abs(value).max())
+    return SweptTree(frozen(compact.child), tests, has_levels, *entries, bool(tree.is_classifier), largest_value)
 
 
 def sum_over_grid(
@@ -70,10 +74,25 @@ def sum_over_grid(
 
     `block` holds dense rows, and `grid` each column's sorted points.
     """
-    axes = []
-    for j, points in [*grid.items(), (-1, np.zeros(1))][:2]:
-        is_rising = j >= 0 and not n_levels[j] and not np.isnan(points[-1])
-        axes.append(Axis(j, frozen(points), len(points), is_rising, np.arange(len(points))))
+    rising = [j for j, points in grid.items() if not n_levels[j] and not np.isnan(points[-1])]
+    _sum_trees(trees, block, grid, rising, sums)
+    if not rising or trees[0].is_classifier:  # Probabilities have one scale, on which the rounding is negligible.
+        return
+    # A running sum rounds on the scale of the largest leaf, so a row with far smaller sums is added point by point.
+    largest = sum(tree.largest_value for tree in trees)
+    is_inexact = np.abs(sums).min(axis=(1, 2, 3)) < _LEAST_EXACT_RATIO * largest
+    if is_inexact.any():
+        exact = np.zeros((np.count_nonzero(is_inexact), *sums.shape[1:]))
+        _sum_trees(trees, block[is_inexact], grid, [], exact)
+        sums[is_inexact] = exact
+
+
+def _sum_trees(
+    trees: list[SweptTree], block: Matrix, grid: dict[int, np.ndarray], rising: list[int], sums: np.ndarray
+) -> None:
+    """The columns in `rising` are filled in by a running sum."""
+    columns = [*grid.items(), (-1, np.zeros(1))][:2]
+    axes = [Axis(j, frozen(points), len(points), j in rising, np.arange(len(points))) for j, points in columns]
     rows = _Block(block, block.shape[1], np.arange(len(block), dtype=np.int32), sums, sums.shape[3])
     stack = np.empty(_N_FIELDS * (max(len(tree.child) for tree in trees) // 2 + 2), np.int64)
     for tree in trees:

@@ -159,3 +159,16 @@ def test_a_plot_is_in_the_users_own_names():
 def test_refusals(forest, features, grid, message):
     with pytest.raises(ValueError, match=message):
         ff.partial_dependence(forest, ROWS, features, grid=grid)
+
+
+@pytest.mark.parametrize("features", [[0], [0, 1]])
+@pytest.mark.parametrize("outlier", [1e15, -1e9])
+def test_a_huge_target_leaves_the_other_points_exact(outlier, features):
+    rows = np.random.RandomState(0).uniform(size=(200, 3))
+    y = np.where(rows[:, 0] == rows[:, 0].min(), outlier, rows.sum(axis=1))
+    forest, grid = ff.RandomForestRegressor(10, random_state=0).fit(rows, y), np.linspace(0, 1, 7)
+    found = ff.partial_dependence(forest, rows, features, grid=dict.fromkeys(features, grid)).individual
+    for point in np.ndindex(found.shape[1:]):
+        changed = rows.copy()
+        changed[:, features] = grid[list(point)]
+        np.testing.assert_allclose(found[:, *point], forest.predict(changed), rtol=1e-11)
