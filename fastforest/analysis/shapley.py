@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import roots_legendre
+from scipy.special import exprel, roots_legendre
 
 from fastforest.analysis.printing import Grid, Printed, count, format_number, name_classes, printable, shorten
 from fastforest.analysis.shapley_kernels import Game, Rule, explain_rows, mark_needed, new_path, survey
 from fastforest.data.schema import Matrix, Schema
 from fastforest.estimators.base import Model, ensemble_of
 from fastforest.estimators.boosted import BoostedForest, blend_of
-from fastforest.exceptions import warn_at_caller
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
 from fastforest.jit.threads import count_threads, map_threads
 from fastforest.predict.blend import ForestBlend
+from fastforest.predict.calibration import OFFSETS, calibrate_shares
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import CALL_STEPS, short_blocks
 from fastforest.tree.compact import leaf_nodes, leaf_shares
@@ -164,8 +164,8 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     ----------
     model : a fitted tree, forest or `BoostedForestRegressor`
         A forest's `n_jobs` threads do the work. A classifier of several outputs is explained for the classes of all,
-        side by side. Oblique splits are refused. With `calibrate=True`, the shares before the map are explained, with
-        a warning.
+        side by side. Oblique splits are refused. With `calibrate=True`, the exact values of the trees' own shares
+        are rescaled, so that they add up to `predict_proba`.
     X : array, frame or sparse matrix
         Any rows with the columns of the fit.
 
@@ -187,13 +187,28 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     if isinstance(model, BoostedForest):
         return _explain_blend(blend_of(model), X, model.n_jobs)
     ensemble = ensemble_of(model)
-    if ensemble.is_calibrated:
-        message = (
-            "With calibrate=True, Shapley values can be exact only for the trees' own shares. They add up to those, "
-            "which set_params(calibrate=False) shows, and not to this model's predict_proba."
-        )
-        warn_at_caller(UserWarning(message))
-    return _explain_ensemble(ensemble, ensemble.encode_finite(X), getattr(model, "n_jobs", 1))
+    result = _explain_ensemble(ensemble, ensemble.encode_finite(X), getattr(model, "n_jobs", 1))
+    return _through_calibration(result, ensemble.share_map()) if ensemble.is_calibrated else result
+
+
+def _through_calibration(result: ShapValues, calibration: dict[str, np.ndarray]) -> ShapValues:
+    """The rescale rule (Shrikumar and others, 2017): each step of the map is taken as a line from base to row.
+
+    The change of log(x) between two points is exactly the change of x over their logarithmic mean.
+    """
+    before, after = result.base_values, (result.base_values + result.values.sum(axis=1)).clip(0, 1)
+    terms = zip(calibration["weights"], OFFSETS, strict=True)
+    slopes = sum(weight / _logarithmic_mean(before + offset, after + offset) for weight, offset in terms)
+    scores = result.values * np.expand_dims(slopes, 1)
+    base_values = calibrate_shares(before, calibration)
+    means = _logarithmic_mean(base_values, calibrate_shares(after, calibration))[:, None]
+    # The softmax takes the same amount from every class's score, so that the probabilities still add up to 1.
+    scores -= (scores * means).sum(axis=2, keepdims=True) / means.sum(axis=2, keepdims=True)
+    return replace(result, values=scores * means, base_values=base_values)
+
+
+def _logarithmic_mean(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return first * exprel(np.log(second / first))
 
 
 def _explain_blend(blend: ForestBlend, X: Any, n_jobs: int | None) -> ShapValues:

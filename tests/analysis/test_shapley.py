@@ -189,3 +189,21 @@ def test_dates_and_durations_get_a_readable_axis_and_keep_their_text():
     assert any("2024-02-01" in label.get_text() for label in pyplot.gcf().axes[0].get_yticklabels())
     shap.plots.bar(explanation[31], show=False)
     pyplot.close("all")
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.filterwarnings("error")
+def test_the_values_of_a_calibrated_forest_add_up_to_its_probabilities(n_classes):
+    rows = np.random.RandomState(0).uniform(size=(400, 4))
+    y, rows[:, 2:] = (rows[:, :3].mean(axis=1) * n_classes).astype(int), 0
+    forest = ff.RandomForestClassifier(30, calibrate=True, random_state=0).fit(rows, y)
+    result = ff.shap_values(forest, rows[:50])
+    totals = result.values.sum(axis=1) + result.base_values
+    np.testing.assert_allclose(totals, forest.predict_proba(rows[:50]), atol=1e-9)
+    np.testing.assert_allclose(result.values.sum(axis=2), 0, atol=1e-9)
+    assert not result.values[:, 2:].any()
+    if n_classes == 2:  # Each row's values are those of the trees, times one positive number.
+        ratios = (
+            result.values[:, :2, 1] / ff.shap_values(forest.set_params(calibrate=False), rows[:50]).values[:, :2, 1]
+        )
+        assert ratios.min() > 0 and np.allclose(*ratios.T)
