@@ -1,6 +1,5 @@
 """How well a model predicts labelled rows."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -40,8 +39,8 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
     ClassificationReport, RegressionReport, MultiClassificationReport or MultiRegressionReport
         A report that prints as tables, and has the methods `plot` and `to_frame`. A classifier's has `accuracy`,
         `confusion_matrix`, and `precision`, `recall`, `f1` and `support` by class. If the model has `predict_proba`,
-        it also has `roc_auc`, `log_loss` and `brier_score`. A regressor's has `r2`, `rmse` and `mae`. With several
-        outputs, `outputs` holds a report for each.
+        it also has `roc_auc`, `average_precision`, `log_loss`, `brier_score` and `plot_reliability`. A regressor's has
+        `r2`, `rmse`, `mae` and `poisson_deviance`. With several outputs, `outputs` holds a report for each.
 
     Examples
     --------
@@ -53,7 +52,7 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
     no       1.000   0.667  0.800        3
     yes      0.500   1.000  0.667        1
     <BLANKLINE>
-    ROC AUC 0.833, log loss 9.011, Brier score 0.25
+    ROC AUC 0.833, log loss 9.011, Brier score 0.25, average precision 0.500
     <BLANKLINE>
     Confusion matrix (rows: true, columns: predicted)
          no  yes
@@ -98,13 +97,23 @@ def unite_classes(classes: np.ndarray, column: Any) -> tuple[list, np.ndarray, n
     found, codes = read_labels(column)
     known = match_classes(found, classes, len(found))
     is_new = known < 0
-    if is_new.all():
-        given, own = as_scalars(found[:3]), as_scalars(classes[:3])
-        warnings.warn(f"y has none of the model's classes: it has {given}, and the model {own}.", stacklevel=3)
+    _check_new_labels(as_scalars(found[is_new]), as_scalars(classes), is_any_known=not is_new.all())
     known[is_new] = len(classes) + np.arange(is_new.sum())
     labels = as_scalars(classes) + as_scalars(found[is_new])
     places = read_labels(np.fromiter(labels, object))[1]
     return [labels[code] for code in np.argsort(places)], places[: len(classes)], places[known][codes]
+
+
+def _check_new_labels(new: list, classes: list, *, is_any_known: bool) -> None:
+    """A class that the fit lacked counts as a mistake of the model. Labels in another coding would too, wrongly."""
+    is_text = {isinstance(label, str | bytes) for label in classes}
+    of_other_type = [label for label in new if isinstance(label, str | bytes) not in is_text]
+    if of_other_type or not is_any_known:
+        problem = "labels of another type than" if of_other_type else "none of"
+        raise ValueError(
+            f"y has {problem} the model's classes: it has {(of_other_type or new)[:3]}, and the model {classes[:3]}. "
+            "Pass the labels as they were at fit."
+        )
 
 
 def _read_shares(model: Any, X: Any, n_rows: int, class_lists: list) -> ShareBlocks | None:

@@ -32,7 +32,10 @@ class ClassificationReport(Printed):
         How often each true class was predicted as each class.
     roc_auc : float or None
         The area under the ROC curve. With more than two classes, it is the mean over y's classes of each against the
-        rest. It is NaN if y has one class. This and the next two are None if the model has no `predict_proba`.
+        rest. It is NaN if y has one class. This and the next three are None if the model has no `predict_proba`.
+    average_precision : float or None
+        The area under the precision-recall curve of the second of two classes, as in scikit-learn; NaN if y lacks that
+        class. With more classes, it is the mean over y's classes of each against the rest.
     log_loss : float or None
         The mean of -ln(the share of the true class). A share of 0 counts as 2.2e-16, as in scikit-learn.
     brier_score : float or None
@@ -49,12 +52,14 @@ class ClassificationReport(Printed):
     """
 
     roc_auc: float | None = None
+    average_precision: float | None = None
     log_loss: float | None = None
     brier_score: float | None = None
+    _reliability: np.ndarray | None = None
 
     def __init__(self, matrix: ConfusionMatrix, n_rows: int, scores: ShareScores | None = None) -> None:
         if scores is not None:
-            self.roc_auc, self.log_loss, self.brier_score = scores
+            self.roc_auc, self.average_precision, self.log_loss, self.brier_score, self._reliability = scores
         cells = matrix._cells
         right, true, predicted = cells.diagonal(), cells.sum(axis=1), cells.sum(axis=0)
         self.confusion_matrix, self.classes, self.n_rows = matrix, matrix.labels, n_rows
@@ -89,6 +94,23 @@ class ClassificationReport(Printed):
         ax.set_title(f"accuracy {_ratio(self.accuracy)}")
         return ax
 
+    @fill_docstring(ax_and_returns=AX_AND_RETURNS)
+    def plot_reliability(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw how often a predicted probability comes true, in ten bins. A calibrated model is on the diagonal.
+
+        The probability is that of the second of a model's two classes, and with more, that of each row's likeliest
+        class. A point is larger where its bin has more rows.
+
+        Parameters
+        ----------
+        {ax_and_returns}
+        """
+        from fastforest.plot.reports import plot_reliability
+
+        if self._reliability is None:
+            raise ValueError("This report has no probabilities to draw: evaluate a model that has predict_proba.")
+        return plot_reliability(self._reliability, ax)
+
     def _grids(self) -> list[Grid]:
         named = list(zip(self.confusion_matrix._names(), self.classes, strict=True))
         title = f"Accuracy {_ratio(self.accuracy)} on {count(self.n_rows, 'row')}"
@@ -102,6 +124,8 @@ class ClassificationReport(Printed):
         grids = [Grid(title, ["", "precision", "recall", "f1", "support"], rows)]
         if self.roc_auc is not None:
             line = f"ROC AUC {_ratio(self.roc_auc)}, log loss {self.log_loss:.4g}, Brier score {self.brier_score:.4g}"
+            if self.average_precision is not None:
+                line += f", average precision {_ratio(self.average_precision)}"
             grids.append(Grid(line, [], []))
         return grids + self.confusion_matrix._grids()
 
@@ -115,6 +139,8 @@ class RegressionReport(Printed):
         The coefficient of determination.
     rmse, mae : float
         The root mean squared error, and the mean absolute error.
+    poisson_deviance : float or None
+        The mean Poisson deviance, for counts and rates. It is None if a target is below 0, or a prediction not above 0.
     n_rows : int
         The number of rows that were evaluated.
 
@@ -128,14 +154,20 @@ class RegressionReport(Printed):
     MAE       1
     """
 
+    poisson_deviance: float | None = None
+
     def __init__(self, true: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> None:
         self._true, self._predicted, self.n_rows = true.copy(), predicted, len(true)
         self.r2 = float(metrics.r2_score(true, predicted, sample_weight=weights))
         self.rmse = float(metrics.root_mean_squared_error(true, predicted, sample_weight=weights))
         self.mae = float(metrics.mean_absolute_error(true, predicted, sample_weight=weights))
+        if weights is not None:  # A row of weight 0 may hold a placeholder, which must not rule the deviance out.
+            true, predicted, weights = true[weights > 0], predicted[weights > 0], weights[weights > 0]
+        if true.min() >= 0 and predicted.min() > 0:
+            self.poisson_deviance = float(metrics.mean_poisson_deviance(true, predicted, sample_weight=weights))
 
     def to_frame(self) -> "pd.DataFrame":
-        """One row, with the columns r2, rmse and mae.
+        """One row, with the columns r2, rmse and mae, and poisson_deviance where there is one.
 
         Returns
         -------
@@ -143,7 +175,8 @@ class RegressionReport(Printed):
         """
         import pandas as pd
 
-        return pd.DataFrame({"r2": [self.r2], "rmse": [self.rmse], "mae": [self.mae]})
+        scores = {name: getattr(self, name) for name in ("r2", "rmse", "mae", "poisson_deviance")}
+        return pd.DataFrame({name: [score] for name, score in scores.items() if score is not None})
 
     @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
@@ -156,11 +189,13 @@ class RegressionReport(Printed):
         from fastforest.plot.reports import plot_predictions
 
         ax = plot_predictions(self._true, self._predicted, ax)
-        ax.set_title(",  ".join(map(" ".join, self._grids()[0].rows)))
+        ax.set_title(",  ".join(map(" ".join, self._grids()[0].rows[:3])))
         return ax
 
     def _grids(self) -> list[Grid]:
         rows = [["R2", _ratio(self.r2)], ["RMSE", format_count(self.rmse)], ["MAE", format_count(self.mae)]]
+        if self.poisson_deviance is not None:
+            rows.append(["Poisson deviance", format_count(self.poisson_deviance)])
         return [Grid(f"Regression on {count(self.n_rows, 'row')}", [], rows)]
 
 
@@ -200,6 +235,10 @@ class MultiOutputReport(Printed):
         ax.set_title(f"{self._names[output]}: {ax.get_title()}", **text_style())
         return ax
 
+    def _mean_of(self, name: str) -> float | None:
+        scores = [getattr(report, name) for report in self.outputs]
+        return None if None in scores else float(np.mean(scores))
+
     def _summary(self) -> list[list[str]]:
         raise NotImplementedError
 
@@ -221,7 +260,7 @@ class MultiClassificationReport(MultiOutputReport):
         The share of rows that are right in every output.
     classes, precision, recall, f1, support, confusion_matrix : list
         That attribute of each output's report.
-    roc_auc, log_loss, brier_score : float or None
+    roc_auc, average_precision, log_loss, brier_score : float or None
         The means over the outputs, or None if the model has no shares.
     n_rows : int
         The number of rows that were evaluated.
@@ -235,6 +274,8 @@ class MultiClassificationReport(MultiOutputReport):
     (0.5, 1.0)
     """
 
+    average_precision: float | None = None
+
     def __init__(self, outputs: list[ClassificationReport], names: list[str], accuracy: float) -> None:
         super().__init__(outputs, names)
         self.accuracy = accuracy
@@ -242,9 +283,9 @@ class MultiClassificationReport(MultiOutputReport):
             [getattr(report, name) for report in outputs]
             for name in ("confusion_matrix", "classes", "precision", "recall", "f1", "support")
         )
-        scores = [(report.roc_auc, report.log_loss, report.brier_score) for report in outputs]
-        means: list = [None] * 3 if outputs[0].roc_auc is None else np.array(scores).mean(axis=0).tolist()
-        self.roc_auc, self.log_loss, self.brier_score = means
+        self.roc_auc, self.average_precision, self.log_loss, self.brier_score = map(
+            self._mean_of, ("roc_auc", "average_precision", "log_loss", "brier_score")
+        )
 
     def _summary(self) -> list[list[str]]:
         return [["right in every output", _ratio(self.accuracy)]]
@@ -259,6 +300,8 @@ class MultiRegressionReport(MultiOutputReport):
         The report of each output.
     r2, rmse, mae : float
         The means over the outputs, as in scikit-learn.
+    poisson_deviance : float or None
+        The mean over the outputs, if each has one.
     n_rows : int
         The number of rows that were evaluated.
 
@@ -271,9 +314,12 @@ class MultiRegressionReport(MultiOutputReport):
     (0.5, 1.0)
     """
 
+    poisson_deviance: float | None = None
+
     def __init__(self, outputs: list[RegressionReport], names: list[str]) -> None:
         super().__init__(outputs, names)
         self.r2, self.rmse, self.mae = np.mean([(each.r2, each.rmse, each.mae) for each in outputs], axis=0).tolist()
+        self.poisson_deviance = self._mean_of("poisson_deviance")
 
     def _summary(self) -> list[list[str]]:
         return [

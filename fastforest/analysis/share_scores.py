@@ -1,4 +1,4 @@
-"""ROC AUC, log loss and the Brier score of a classifier's class shares.
+"""ROC AUC, average precision, log loss, the Brier score and the reliability of a classifier's class shares.
 
 With thousands of classes, a table of all the shares would be far larger than X. So it is read in blocks of rows, twice:
 first for each row's share of its true class, and then to rank the other shares among those.
@@ -13,12 +13,15 @@ from scipy import sparse
 FEW_CLASSES = 16  # The shares of so few classes are read in one block.
 CELLS_IN_A_BLOCK = 500_000
 SMALLEST_SHARE = np.finfo(np.float64).eps  # As in scikit-learn, the log loss counts a share of 0 as this.
+RELIABILITY_BINS = 10
 
 
 class ShareScores(NamedTuple):
     roc_auc: float
+    average_precision: float
     log_loss: float
     brier_score: float
+    reliability: np.ndarray  # (bins, 3): the mean predicted probability, the observed frequency, the share of rows
 
 
 class ShareBlocks:
@@ -48,11 +51,14 @@ def score_shares(
     weights = np.ones(len(true)) if weights is None else weights / weights.max()
     column_of_class = np.full(n_classes, -1)  # A class that the model does not know has the share 0.
     column_of_class[places] = np.arange(len(places))
-    true_shares, squares = np.empty((2, len(true)))
+    true_shares, squares, claims, outcomes = np.empty((4, len(true)))
     for block, shares in blocks.of_output(output):
         columns = column_of_class[true[block]]
         true_shares[block] = np.where(columns < 0, 0, shares[np.arange(len(shares)), columns])
         squares[block] = np.einsum("ij,ij->i", shares, shares)
+        # The reliability is that of the second of two classes, and else of each row's likeliest class.
+        judged = np.ones(len(shares), np.intp) if len(places) == 2 else shares.argmax(axis=1)
+        claims[block], outcomes[block] = shares[np.arange(len(shares)), judged], columns == judged
 
     log_loss = np.average(-np.log(true_shares.clip(SMALLEST_SHARE, 1)), weights=weights)
     squared_error = np.average(squares - true_shares**2 + (1 - true_shares) ** 2, weights=weights)
@@ -62,19 +68,33 @@ def score_shares(
         is_negative = places[columns] != true[block][rows]
         rows, columns = rows[is_negative], columns[is_negative]
         ranker.add_negatives(places[columns], shares[rows, columns], weights[block][rows])
-    areas = ranker.areas()[1:] if n_classes == 2 else ranker.areas()  # Two classes have one curve between them.
-    areas = areas[~np.isnan(areas)]
+    first = int(n_classes == 2)  # Two classes have one curve between them, and the second is the positive one.
     return ShareScores(
-        roc_auc=float(areas.mean()) if len(areas) else np.nan,
+        roc_auc=_mean_where_defined(ranker.areas()[first:]),
+        average_precision=_mean_where_defined(ranker.average_precisions()[first:]),
         log_loss=float(log_loss) + 0.0,
         brier_score=float(squared_error / 2 if n_classes <= 2 else squared_error),
+        reliability=_reliability(claims, outcomes, weights),
     )
 
 
-class _Ranker:
-    """The area under each class's ROC curve: the chance that one of its rows has a higher share of it than another row.
+def _mean_where_defined(by_class: np.ndarray) -> float:
+    defined = by_class[~np.isnan(by_class)]
+    return float(defined.mean()) if len(defined) else np.nan
 
-    The rows of a class are its positives, and all others its negatives. A tie counts as half.
+
+def _reliability(probabilities: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A row for each bin that has any weight. The bins are those of scikit-learn's `calibration_curve`."""
+    bins = np.searchsorted(np.linspace(0, 1, RELIABILITY_BINS + 1)[1:-1], probabilities)
+    predicted, observed, totals = (np.bincount(bins, weights * each) for each in (probabilities, outcomes, 1))
+    used = totals > 0
+    return np.column_stack([predicted[used] / totals[used], observed[used] / totals[used], totals[used] / totals.sum()])
+
+
+class _Ranker:
+    """Ranks each class's negatives among its positives, by their shares of it.
+
+    The rows of a class are its positives, and all others its negatives.
     """
 
     def __init__(self, true: np.ndarray, true_shares: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
@@ -88,13 +108,34 @@ class _Ranker:
         self.rank_of_zero = self._rank(classes + 0j)
         self.beaten_by_zero = self.rank_of_zero - self._rank(classes - 1j)
         self.beaten_weights = np.zeros(n_classes)
+        # For each positive, the weight of the negatives that reach its share and not that of the next positive.
+        self.sorted_weights, self.reaching_weights = weights[order], np.zeros(len(true))
 
     def add_negatives(self, classes: np.ndarray, shares: np.ndarray, weights: np.ndarray) -> None:
         beaten = self._rank(classes + 1j * shares) - self.rank_of_zero[classes]
         self.beaten_weights += np.bincount(classes, weights * beaten, len(self.beaten_weights))
+        reached = np.searchsorted(self.keys, classes + 1j * shares, side="right") - 1
+        reaches_any = (reached >= 0) & (self.keys.real[reached] == classes)
+        np.add.at(self.reaching_weights, reached[reaches_any], weights[reaches_any])
+
+    def average_precisions(self) -> np.ndarray:
+        """The mean, over a class's positives, of the precision with that row's share as the threshold; NaN if none."""
+        averages = np.full(len(self.positive_weights), np.nan)
+        starts = np.searchsorted(self.keys.real, np.arange(len(averages) + 1))
+        for code in np.flatnonzero(self.positive_weights):
+            own = slice(starts[code], starts[code + 1])
+            shares, weights = self.keys.imag[own], self.sorted_weights[own]
+            first_equal = np.searchsorted(shares, shares)
+            right, wrong = (np.cumsum(each[::-1])[::-1][first_equal] for each in (weights, self.reaching_weights[own]))
+            chosen = np.where(shares > 0, right + wrong, self.positive_weights.sum())  # Every row reaches a share of 0.
+            averages[code] = np.average(right / np.where(weights > 0, chosen, 1), weights=weights)
+        return averages
 
     def areas(self) -> np.ndarray:
-        """The area is NaN for a class that lacks positives or negatives."""
+        """The area under each ROC curve: the chance that a positive has a higher share than a negative.
+
+        A tie counts as half. The area is NaN for a class that lacks positives or negatives.
+        """
         negative_weights = self.positive_weights.sum() - self.positive_weights
         divisors = np.where((self.positive_weights > 0) & (negative_weights > 0), negative_weights, np.nan)
         return (1 - self.beaten_by_zero - self.beaten_weights / divisors).clip(0, 1)

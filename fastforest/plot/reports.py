@@ -54,6 +54,16 @@ def plot_predictions(true: np.ndarray, predicted: np.ndarray, ax: "Axes | None")
     return ax
 
 
+def plot_reliability(bins: np.ndarray, ax: "Axes | None") -> "Axes":
+    """Draw each bin's (predicted probability, observed frequency, share of the rows), and the diagonal."""
+    ax, (predicted, observed, sizes) = get_axes(ax, (4.8, 4.8)), bins.T
+    (curve,) = ax.plot(predicted, observed)
+    ax.scatter(predicted, observed, s=10 + 300 * sizes, color=curve.get_color(), clip_on=False, zorder=3)
+    ax.plot([0, 1], [0, 1], color="grey", linewidth=1, linestyle="--")
+    ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal", xlabel="predicted probability", ylabel="observed frequency")
+    return ax
+
+
 def first_features(order: np.ndarray, max_features: Any) -> np.ndarray:
     """The columns that a plot has room for."""
     if max_features is not None and (not isinstance(max_features, Integral) or int(max_features) < 1):

@@ -95,7 +95,7 @@ def test_the_printed_tables_line_up_also_in_chinese():
         "new           -   0.000  0.000        1",
         "好瓜      1.000   0.500  0.667        2",
         "",
-        "ROC AUC 0.639, log loss 18.02, Brier score 1",
+        "ROC AUC 0.639, log loss 18.02, Brier score 1, average precision 0.444",
         "",
         "Confusion matrix (rows: true, columns: predicted)",
         "      bad  new  好瓜",
@@ -173,5 +173,5 @@ def test_wrong_input_is_named():
             ff.evaluate(model, X, y)
     with pytest.raises(TypeError, match="classifier or regressor, not list"):
         ff.evaluate(X, model, [0, 1])
-    with pytest.warns(UserWarning, match=r"it has \['0', '1'\], and the model \[0, 1\]"):
-        assert "'0'" in str(ff.evaluate(model, X, ["0", "1"]))
+    with pytest.raises(ValueError, match=r"it has \['0', '1'\], and the model \[0, 1\]"):
+        ff.evaluate(model, X, ["0", "1"])
