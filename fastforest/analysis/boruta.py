@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.analysis.inputs import check_is_forest, check_rows_to_spare
@@ -73,6 +74,8 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     """
 
     __module__ = "fastforest"  # Pickles then name the public path.
+    # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
+    __metadata_request__fit = {"groups": False}
     _parameter_constraints = {
         "forest": "no_validation",
         "max_iter": [Interval(Integral, 1, None, closed="left")],
@@ -160,7 +163,7 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         Returns
         -------
         frame, records, sparse matrix or ndarray
-            A frame stays one of its own library, with its types and its index.
+            A frame stays one of its own library, with its types and its index, unless `set_output` names another.
 
         Examples
         --------
@@ -180,7 +183,13 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             record_columns(records, keys)  # This names a key that is missing.
             return [{key: record[key] for key in keys} for record in records]
         open_like_fitted(X, names, self.n_features_in_, owner)
-        return _take_columns(X, chosen)
+        selected = _take_columns(X, chosen)
+        # scikit-learn would build the frame of `set_output` from rows, which loses the types or fails.
+        library = _get_output_config("transform", self)["dense"]
+        if library in ("pandas", "polars") and as_frame(selected) is not None:
+            frame = nw.from_native(selected)
+            return frame.to_pandas() if library == "pandas" else frame.to_polars()
+        return selected
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each column, in the order of X, with its `decision`, `median_z`, `hits` and `rounds`.

@@ -16,7 +16,7 @@ from fastforest.data.targets import Targets
 from fastforest.data.training import Training
 from fastforest.data.weights import check_weights
 from fastforest.estimators.calibration import check_calibration, fit_share_map
-from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
+from fastforest.estimators.coverage import check_coverage, weighted_rows
 from fastforest.estimators.metrics import score_rows
 from fastforest.estimators.origins import Origin
 from fastforest.estimators.out_of_bag import LeftOut
@@ -127,8 +127,7 @@ def _score_family(family: Family, table: _Table, weights: Any, groups: Any, metr
                 metric, targets.values, predicted, is_scored, classes=targets.classes, get_shares=get_shares
             )
             scores |= dict.fromkeys(wanted, score)
-    warn_of_poor_coverage(ensemble, targets.values, found.n_votes > 0)
-    return scores
+    return scores if check_coverage(ensemble, targets.values, found.n_votes > 0) else dict.fromkeys(scores, np.nan)
 
 
 def _grow(forest: Any, table: _Table, recipe: Any, n_trees: int, weights: Any, groups: Any) -> Ensemble:

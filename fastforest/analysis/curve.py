@@ -11,8 +11,8 @@ from fastforest.analysis.ballots import Ballot, add_means, cast_votes
 from fastforest.analysis.inputs import forest_ensemble, read_training_data
 from fastforest.analysis.printing import Grid, Printed, count, format_number, printable
 from fastforest.data.schema import Matrix
-from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
-from fastforest.estimators.metrics import check_scoring, default_metric, name_of, score_rows, warn_if_meant_for_shares
+from fastforest.estimators.coverage import check_coverage, weighted_rows
+from fastforest.estimators.metrics import check_scoring, default_metric, name_of, score_rows
 from fastforest.estimators.out_of_bag import LeftOut
 from fastforest.estimators.progress import progress
 from fastforest.jit.decorators import frozen
@@ -142,7 +142,8 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
         The training data, in the same order. Anything else raises a ValueError.
     scoring : str, scorer or function, optional
         A scikit-learn scorer or its name, such as "roc_auc" or "neg_log_loss", or a function of `(y_true, y_pred)`,
-        which gets classes as positions in `classes_`. By default it is the forest's `oob_score`, or accuracy or R².
+        which gets classes as positions in `classes_`, or probabilities if it is a metric of those. By default it is the
+        forest's `oob_score`, or accuracy or R².
 
     Returns
     -------
@@ -169,7 +170,6 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     score, shares, classes = forest.oob_score if scoring is None else scoring, _Shares(walker), ensemble.classes
     is_given = callable(score) or isinstance(score, str)
     score, metric = (score, name_of(score)) if is_given else default_metric(classes is not None)
-    warn_if_meant_for_shares(score, classes, "oob_score" if scoring is None else "scoring")
 
     is_seen, scores, n_rows = np.zeros(len(targets), bool), [], []
     with progress(forest.verbose, len(ensemble.trees), "tree") as advance:
@@ -179,8 +179,10 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
             get_shares = functools.partial(shares.after, len(n_rows))
             scores.append(score_rows(score, targets, predicted, is_seen, classes=classes, get_shares=get_shares))
             advance(1)
-    warn_of_poor_coverage(ensemble, targets, is_seen)
     strength, correlation = tally.strength_and_correlation()
+    if not check_coverage(ensemble, targets, is_seen):
+        scores = [np.nan] * len(scores)
+        strength = correlation = None if strength is None else np.nan
     return OobCurve(
         scores=np.array(scores, float),
         n_trees=np.arange(1, len(scores) + 1),

@@ -13,7 +13,7 @@ from fastforest.analysis.printing import Grid, Printed, count, format_number, pr
 from fastforest.analysis.shuffling import Judge, Splits, add_shuffled_losses, new_tile
 from fastforest.data.schema import Matrix
 from fastforest.estimators.boosted import BoostedForest, blend_of
-from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
+from fastforest.estimators.coverage import check_coverage, weighted_rows
 from fastforest.estimators.out_of_bag import left_out_by
 from fastforest.estimators.progress import map_with_progress
 from fastforest.estimators.sampling import draw_seeds
@@ -160,12 +160,13 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     matrix, targets = read_training_data(ensemble, X, y, forest.n_jobs, "oob_permutation_importance")
     if blend:
         return _summarise(shuffle_blend(forest, blend, matrix, targets, random_state), ensemble, "shuffle")
-    warn_of_poor_coverage(ensemble, targets)
+    codes, is_seen = targets, np.zeros(len(targets), bool)
     targets, has_weight, is_over = frozen(targets, np.float64), weighted_rows(ensemble), threading.Event()
 
     def measure(task: tuple[Any, int]) -> np.ndarray | None:
         origin, seed = task
-        return _rises(origin.tree, np.flatnonzero(left_out_by(origin) & has_weight), seed, matrix, targets, is_over)
+        is_seen[rows := np.flatnonzero(left_out_by(origin) & has_weight)] = True
+        return _rises(origin.tree, rows, seed, matrix, targets, is_over)
 
     tasks = list(zip(ensemble.origins, draw_seeds(random_state, len(ensemble.trees)), strict=True))
     try:
@@ -175,7 +176,10 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     by_tree = [rises for rises in results if rises is not None]
     if not by_tree:
         raise ValueError("No tree of this forest left two rows out of bag, so there is nothing to shuffle.")
-    return _summarise(np.column_stack(by_tree), ensemble, "tree")
+    importances = np.column_stack(by_tree)
+    if not check_coverage(ensemble, codes, is_seen, warn_of_luck=False):
+        importances[:] = np.nan
+    return _summarise(importances, ensemble, "tree")
 
 
 def _summarise(importances: np.ndarray, ensemble: Ensemble, repeat: str) -> Importances:

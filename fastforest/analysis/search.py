@@ -142,6 +142,8 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
     """
 
     __module__ = "fastforest"  # Pickles then name the public path.
+    # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
+    __metadata_request__fit = {"groups": False}
 
     classes_ = _of_best("classes_")
     n_features_in_ = _of_best("n_features_in_")

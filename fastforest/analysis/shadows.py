@@ -12,6 +12,7 @@ from fastforest.analysis.importance import oob_permutation_importance
 from fastforest.analysis.verdicts import CONFIRMED, REJECTED, TENTATIVE, Verdicts
 from fastforest.data.schema import Matrix, Schema
 from fastforest.estimators.feature_weights import read_feature_weights
+from fastforest.estimators.monotonic import read_monotonic_cst
 from fastforest.estimators.progress import progress
 from fastforest.estimators.sampling import draw_seeds
 
@@ -32,8 +33,9 @@ def judge_columns(
 ) -> Verdicts:
     """Play a round for each seed, or until every column is decided."""
     n_features, weights = schema.n_features, read_feature_weights(forest.feature_weights, schema)
-    if forest.monotonic_cst is not None and np.shape(forest.monotonic_cst) != (n_features,):
-        raise ValueError(f"monotonic_cst has shape {np.shape(forest.monotonic_cst)}, but X has {n_features} columns.")
+    signs = read_monotonic_cst(forest.monotonic_cst, schema)
+    if signs is not None and np.shape(signs) != (n_features,):
+        raise ValueError(f"monotonic_cst has shape {np.shape(signs)}, but X has {n_features} columns.")
     decisions, hits = np.full(n_features, TENTATIVE, object), np.zeros(n_features, np.intp)
     z_scores, shadow_z_scores = [], []
     with progress(forest.verbose, len(seeds), "round") as advance:
@@ -92,10 +94,11 @@ def _shuffler(n_rows: int, groups: np.ndarray | None, random: np.random.Generato
 def _forest_for(forest: Any, schema: Schema, weights: np.ndarray | None, columns: np.ndarray) -> Any:
     """An unfitted forest for these encoded columns. A shadow has the settings of the column that it copies."""
     settings = {name: value for name, value in _NOT_NEEDED.items() if hasattr(forest, name)}
+    signs = read_monotonic_cst(forest.monotonic_cst, schema)
     return clone(forest).set_params(
         categorical_features=schema.n_levels[columns] > 0,
         feature_weights=None if weights is None else weights[columns],
-        monotonic_cst=None if forest.monotonic_cst is None else np.asarray(forest.monotonic_cst)[columns],
+        monotonic_cst=None if signs is None else np.asarray(signs)[columns],
         **settings,
     )
 
@@ -103,6 +106,11 @@ def _forest_for(forest: Any, schema: Schema, weights: np.ndarray | None, columns
 def _z_scores(forest: Any, table: Matrix, y: Any, seed: int) -> np.ndarray:
     """Each column's mean importance over its standard error; 0 if it never mattered."""
     found = oob_permutation_importance(forest, table, y, random_state=seed)
+    if np.isnan(found.importances_mean).any():
+        raise ValueError(
+            "BorutaSelector cannot judge the columns, since a class or many rows are in the sample of every tree. "
+            "Lower max_samples, or join or drop the smallest classes."
+        )
     errors = found.importances_std / np.sqrt(found.importances.shape[1])
     return found.importances_mean / np.maximum(errors, np.maximum(1e-9 * np.abs(found.importances_mean), 1e-300))
 

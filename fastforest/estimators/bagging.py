@@ -22,6 +22,7 @@ from fastforest.estimators.constraints import CART_CONSTRAINTS
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.feature_weights import read_feature_weights
 from fastforest.estimators.intervals import fit_intervals
+from fastforest.estimators.monotonic import read_monotonic_cst
 from fastforest.estimators.origins import Origin, origin_in
 from fastforest.estimators.out_of_bag import OutOfBagFigure, drop_stale_figures, note_scored_trees, score_out_of_bag
 from fastforest.estimators.parallel import grow_trees
@@ -42,6 +43,8 @@ class Forest(MetaEstimatorMixin, Model):
     oob_score_ = OutOfBagFigure()
     _tree_class: ClassVar[type[CartTree]]
     _splitter: ClassVar = "best"
+    # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
+    __metadata_request__fit = {"groups": False}
 
     @with_shared_docs
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
@@ -100,7 +103,7 @@ class Forest(MetaEstimatorMixin, Model):
                 n_jobs=self.n_jobs,
             )
             if getattr(self, "keep_targets", False):
-                attributes |= fit_intervals(ensemble, matrix, targets.values, sampling, self.n_jobs)
+                attributes |= fit_intervals(ensemble, matrix, targets.values, weights, sampling.groups, self.n_jobs)
         return self._become_fitted(attributes)
 
     def _assemble(self, attributes: dict[str, Any]) -> Ensemble:
@@ -120,7 +123,9 @@ class Forest(MetaEstimatorMixin, Model):
         return [Origin(tree=tree, sampling=sampling, seed=seed, targets=own) for tree, seed, own in grown]
 
     def _recipe(self, schema: Schema, training: Training) -> Recipe:
-        recipe = make_recipe(self.estimator, training, in_forest=True, balances_classes=self._balances_each_sample())
+        tree = self.estimator
+        tree.monotonic_cst = read_monotonic_cst(self.monotonic_cst, schema)
+        recipe = make_recipe(tree, training, in_forest=True, balances_classes=self._balances_each_sample())
         return recipe._replace(feature_weights=read_feature_weights(self.feature_weights, schema))
 
     def _earlier_members(self) -> list[Any]:

@@ -28,6 +28,8 @@ class BoostedForest(Model):
 
     forests_: list[Any]
     influences_: np.ndarray
+    # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
+    __metadata_request__fit = {"groups": False}
     _parameter_constraints = {name: FOREST_CONSTRAINTS[name] for name in _SHARED} | {
         "max_stages": [Interval(Integral, 1, None, closed="left")]
     }

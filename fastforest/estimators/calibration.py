@@ -8,7 +8,7 @@ from fastforest.data.cells import show
 from fastforest.data.schema import Matrix
 from fastforest.data.targets import Targets
 from fastforest.estimators.blending import blend_classes
-from fastforest.estimators.coverage import least_useful_chance
+from fastforest.estimators.coverage import find_rare_classes, least_useful_chance
 from fastforest.estimators.out_of_bag import check_same_data, out_of_bag_means
 from fastforest.estimators.sampling import Sampling
 from fastforest.exceptions import warn_at_caller
@@ -26,16 +26,12 @@ def check_calibration(sampling: Sampling, targets: Targets, n_trees: int) -> Non
     if sampling.n_draws is None:
         raise ValueError("calibrate=True fits its map on out-of-bag rows, so it needs bootstrap=True.")
     codes = targets.values[:, 0]
-    has_weight = np.ones(len(codes)) if sampling.weights is None else sampling.weights > 0
-    is_rare = np.exp(sampling.log_chances_left_out()) < least_useful_chance(n_trees)
-    rare = np.flatnonzero(np.bincount(codes, has_weight * is_rare) > np.bincount(codes, has_weight) / 2)
-    if len(rare):
-        remedy = 'Balance the classes by stratify="balanced" in place of weights, or lower max_samples'
-        if sampling.strata is not None:
-            remedy = "Lower max_samples, or join or drop the smallest classes"
+    has_weight = np.ones(len(codes), bool) if sampling.weights is None else sampling.weights > 0
+    is_rare = np.broadcast_to(np.exp(sampling.log_chances_left_out()) < least_useful_chance(n_trees), len(codes))
+    if len(rare := find_rare_classes(is_rare[has_weight], codes[has_weight])):
         raise ValueError(
             f"calibrate=True needs out-of-bag rows of every class, but nearly every tree draws the rows of class "
-            f"{show(targets.classes[0][rare[0]])}. {remedy}."
+            f"{show(targets.classes[0][rare[0]])}. Lower max_samples, or join or drop the smallest classes."
         )
 
 

@@ -24,7 +24,7 @@ CART_CONSTRAINTS: dict[str, Any] = {
     "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
     "min_impurity_decrease": [Interval(Real, 0.0, None, closed="left")],
     "ccp_alpha": [Interval(Real, 0.0, None, closed="left")],
-    "monotonic_cst": ["array-like", None],
+    "monotonic_cst": ["array-like", Mapping, None],
     "random_state": ["random_state"],
     "categorical_features": "no_validation",
     "reuse_features": ["boolean"],

@@ -1,4 +1,4 @@
-"""Which training rows an out-of-bag figure stands on, and warnings where those are not typical of all rows."""
+"""Which training rows an out-of-bag figure stands on, and whether those are typical of all rows."""
 
 import math
 from collections import Counter
@@ -28,51 +28,63 @@ def least_useful_chance(n_trees: int) -> float:
     return min(_RARE_SHARE, _RARE_COUNT / n_trees)
 
 
-def warn_of_poor_coverage(ensemble: Ensemble, targets: np.ndarray, is_seen: np.ndarray | None = None) -> None:
-    """Warn of classes and rows that are rarely out of bag, and of rows that never were, as `is_seen` says."""
+def find_rare_classes(is_rare: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The classes of which most rows are rarely out of bag."""
+    return np.flatnonzero(np.bincount(codes, is_rare) > np.bincount(codes) / 2)
+
+
+def hides_rows(log_chances: np.ndarray, class_codes: np.ndarray | None) -> bool:
+    """Whether, with these chances of being out of bag, a class or many rows would rarely be."""
+    is_rare = log_chances < math.log(_RARE_SHARE)
+    outputs = () if class_codes is None else class_codes.T
+    return bool(is_rare.mean() >= _MANY_ROWS) or any(len(find_rare_classes(is_rare, codes)) for codes in outputs)
+
+
+def check_coverage(ensemble: Ensemble, targets: np.ndarray, is_seen: np.ndarray, *, warn_of_luck: bool = True) -> bool:
+    """Whether a figure over the rows that were ever out of bag, as `is_seen` says, stands for all rows.
+
+    It does if the others are missing by luck. If the sampling hides them, the figure has to be NaN. A warning says why.
+    """
     has_weight = weighted_rows(ensemble)
-    if rarity := _describe_rarity(ensemble, targets, has_weight):
-        warn_at_caller(OutOfBagWarning(rarity))
-    if is_seen is not None and (n_unseen := np.count_nonzero(has_weight & ~is_seen)):
-        message = (
-            f"Some inputs do not have OOB scores: {n_unseen} of {len(is_seen)} rows were in every tree's sample. They "
-            f"get NaN and are left out of the score{'' if rarity else '; more trees would cover them'}."
-        )
+    if not (is_unseen := ~is_seen[has_weight]).any():
+        return True
+    if cause := _describe_hidden_rows(ensemble, targets, has_weight, is_unseen):
+        warn_at_caller(OutOfBagWarning(cause))
+        return False
+    message = (
+        f"Some inputs do not have OOB scores: {is_unseen.sum()} of {len(is_seen)} rows were in every tree's sample. "
+        "They get NaN and are left out of the score; more trees would cover them."
+    )
+    if warn_of_luck:
         warn_at_caller(OutOfBagWarning(message))
+    return True
 
 
-def _describe_rarity(ensemble: Ensemble, targets: np.ndarray, has_weight: np.ndarray) -> str | None:
-    """It goes by the chances of the draw, so that a few trees or an unlucky seed cause no warning."""
+def _describe_hidden_rows(
+    ensemble: Ensemble, targets: np.ndarray, has_weight: np.ndarray, is_unseen: np.ndarray
+) -> str | None:
+    """It goes by the chances of the draw, so that a few trees or an unlucky seed spoil no figure."""
     samplings, n_trees = Counter(origin.sampling for origin in ensemble.origins), len(ensemble.origins)
     # A row that a sample draws d times on average is left out with a chance of exp(-d). `draws` is that d, for the
     # mean chance over the trees.
     draws: np.ndarray | float = np.inf
     for sampling, count in samplings.items():
         draws = -np.logaddexp(-draws, math.log(count / n_trees) + sampling.log_chances_left_out())
-    draws = np.broadcast_to(draws, has_weight.shape)[has_weight]
-    is_rare = draws > -math.log(least_useful_chance(n_trees))
-    if not is_rare.any():
+    is_rare = np.broadcast_to(draws, has_weight.shape)[has_weight] > -math.log(least_useful_chance(n_trees))
+    is_hidden = is_rare & is_unseen
+    names = [
+        show(labels[code])
+        for labels, codes in zip(ensemble.classes or (), targets[has_weight].T, strict=False)
+        for code in find_rare_classes(is_rare, codes)
+        if is_hidden[codes == code].mean() >= _MANY_ROWS
+    ]
+    if not names and is_hidden.mean() < _MANY_ROWS:
         return None
-
-    names, most = [], np.quantile(draws, 1 - _MANY_ROWS, method="higher")
-    for labels, codes in zip(ensemble.classes or (), targets[has_weight].T, strict=False):
-        for code in np.flatnonzero(np.bincount(codes, is_rare) > np.bincount(codes) / 2):
-            names.append(show(labels[code]))
-            most = max(most, np.median(draws[codes == code]))
-    if not names and is_rare.mean() < _MANY_ROWS:
-        return None
-    subject = f"{is_rare.mean():.0%} of the rows"
-    remedy = f"Set max_samples={max(int(min(each.n_draws or each.n_rows for each in samplings) / most), 1)}"
-    if any(each.strata is not None for each in samplings):  # A quota of one draw may already be too many.
-        remedy = "Lower max_samples, join or drop the smallest classes" if names else "Lower max_samples"
+    subject, remedy = f"{is_rare.mean():.0%} of the rows", "Fit again with a lower max_samples"
     if names and not is_rare.all():
         subject = f"The rows of class {', '.join(names[:3])}" + (f" and {len(names) - 3} more" if names[3:] else "")
-        if all(each.strata is None for each in samplings):
-            remedy += (
-                ', balance the classes by stratify="balanced" or class_weight="balanced_subsample" in place of other '
-                "weights"
-            )
+        remedy += ", join or drop the smallest classes"
     return (
-        f"{subject} are rarely out of bag, since nearly every tree draws them, so out-of-bag figures say little about "
-        f"them. {remedy}, or score held-out rows."
+        f"{subject} are rarely out of bag, since nearly every tree draws them. A figure without them would mislead, "
+        f"so it is NaN. {remedy}, or score held-out rows."
     )

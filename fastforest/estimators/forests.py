@@ -11,6 +11,7 @@ from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegre
 from fastforest.estimators.constraints import CLASS_CRITERIA, FOREST_CONSTRAINTS, NUMBER_CRITERIA
 from fastforest.estimators.docs import public_estimator, with_shared_docs
 from fastforest.estimators.intervals import predict_intervals
+from fastforest.estimators.monotonic import read_monotonic_cst
 from fastforest.estimators.origins import kept_targets
 from fastforest.estimators.out_of_bag import OutOfBagFigure
 from fastforest.predict.quantiles import predict_quantiles, read_quantiles
@@ -151,7 +152,8 @@ class ForestRegressor(Regressor, Forest):
         return predict_intervals(ensemble, X, coverage, self.n_jobs)
 
     def _refuse_monotonic(self, method: str) -> None:
-        if any(member.monotonic_cst is not None and np.any(member.monotonic_cst) for member in self.estimators_):
+        constrained = (member for member in self.estimators_ if member.monotonic_cst is not None)
+        if any(np.any(read_monotonic_cst(member.monotonic_cst, member.schema_)) for member in constrained):
             raise ValueError(
                 f"{method} cannot keep a monotonic_cst, which binds the leaves' means and not their targets. "
                 "Fit the forest for quantiles without it."

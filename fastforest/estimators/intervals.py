@@ -9,7 +9,6 @@ import numpy as np
 from fastforest.data.schema import Matrix
 from fastforest.estimators.origins import kept_targets
 from fastforest.estimators.out_of_bag import LeftOut
-from fastforest.estimators.sampling import Sampling
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.intervals import LEVELS, fit_stretches, stretch_quantiles
@@ -17,7 +16,12 @@ from fastforest.predict.quantiles import predict_quantiles
 
 
 def fit_intervals(
-    ensemble: Ensemble, matrix: Matrix, targets: np.ndarray, sampling: Sampling, n_jobs: int | None
+    ensemble: Ensemble,
+    matrix: Matrix,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    groups: np.ndarray | None,
+    n_jobs: int | None,
 ) -> dict[str, Any]:
     """The forest's `calibration_` by name, or nothing if a tree has no targets or no row is out of bag."""
     if not all(origin.targets for origin in ensemble.origins):
@@ -25,9 +29,9 @@ def fit_intervals(
     masks = functools.partial(LeftOut(ensemble, n_jobs).table, 0)
     quantiles = predict_quantiles(ensemble, kept_targets(ensemble.origins), matrix, LEVELS, n_jobs, masks)
     quantiles = quantiles.reshape(*targets.shape, len(LEVELS))
-    weights = np.ones(len(targets)) if sampling.weights is None else sampling.weights / sampling.weights.max()
+    weights = np.ones(len(targets)) if weights is None else weights / weights.max()
     rows = np.flatnonzero(~np.isnan(quantiles[:, 0, 0]) & (weights > 0))
-    n_units = len(rows if sampling.groups is None else np.unique(sampling.groups[rows]))
+    n_units = len(rows if groups is None else np.unique(groups[rows]))
     return {"calibration_": fit_stretches(quantiles[rows], targets[rows], weights[rows], n_units)} if n_units else {}
 
 

@@ -6,20 +6,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.metrics import d2_log_loss_score, get_scorer, get_scorer_names, log_loss, make_scorer, roc_auc_score
 
-from fastforest.exceptions import OutOfBagWarning, warn_at_caller
-
-# The functions of sklearn.metrics that are meant for class shares, each with the scorer that passes it those.
-_SCORERS_OF_SHARES = {
-    "average_precision_score": "average_precision",
-    "brier_score_loss": "neg_brier_score",
-    "d2_brier_score": "d2_brier_score",
-    "d2_log_loss_score": "d2_log_loss_score",
-    "log_loss": "neg_log_loss",
-    "roc_auc_score": "roc_auc",
-    "top_k_accuracy_score": "top_k_accuracy",
-}
+# scikit-learn's metrics of probabilities give their second parameter one of these names, but for older log losses.
+_PROBABILITY_PARAMETERS = frozenset({"y_score", "y_proba", "y_prob"})
+_PROBABILITY_METRICS = (log_loss, d2_log_loss_score)
 
 
 def check_scoring(scoring: Any) -> None:
@@ -65,16 +56,21 @@ def default_metric(is_classifier: bool) -> tuple[Callable[..., float], str]:
     return (accuracy, "accuracy") if is_classifier else (r_squared, "R²")
 
 
-def warn_if_meant_for_shares(metric: Any, classes: list[np.ndarray] | None, parameter: str = "oob_score") -> None:
-    """A function gets predicted classes, from which one that is meant for shares makes a wrong score."""
-    name = getattr(getattr(metric, "func", metric), "__name__", "")  # `func` is what a functools.partial calls.
-    if classes is not None and (scorer := _SCORERS_OF_SHARES.get(name)):
-        if scorer == "roc_auc" and len(classes[0]) > 2:
-            scorer = "roc_auc_ovr"
-        message = (
-            f'{name} is meant for class shares, but a function gets predicted classes. Use {parameter}="{scorer}".'
-        )
-        warn_at_caller(OutOfBagWarning(message))
+def _takes_probabilities(metric: Callable[..., float]) -> bool:
+    """Whether a function of `(y_true, y_pred)` wants class probabilities, and not predicted classes."""
+    function = getattr(metric, "func", metric)  # `func` is what a functools.partial calls.
+    try:
+        second = list(inspect.signature(function).parameters)[1:2]
+    except ValueError:  # Some built-in functions have no signature.
+        return False
+    return function in _PROBABILITY_METRICS or not _PROBABILITY_PARAMETERS.isdisjoint(second)
+
+
+def _as_probability_scorer(metric: Callable[..., float]) -> Callable[..., float]:
+    """It gives the function's own value, whose sign is not turned as that of "neg_log_loss" is."""
+    is_auc = getattr(metric, "func", metric) is roc_auc_score and "multi_class" not in getattr(metric, "keywords", ())
+    options = {"multi_class": "ovr"} if is_auc else {}  # Without this, it refuses more than two classes.
+    return make_scorer(metric, response_method="predict_proba", **options)
 
 
 def score_rows(
@@ -95,7 +91,9 @@ def score_rows(
     # These are copies, since a user's function may write to them.
     true, predicted = (each.copy() if is_scored.all() else each.compress(is_scored, 0) for each in (true, predicted))
     if callable(metric) and not is_scorer(metric):
-        return metric(_as_y(true), _as_y(predicted))
+        if classes is None or not _takes_probabilities(metric):
+            return metric(_as_y(true), _as_y(predicted))
+        metric, classes = _as_probability_scorer(metric), [np.arange(len(labels)) for labels in classes]
     if classes is None:
         return get_scorer(metric)(_Numbers(_as_y(predicted)), None, _as_y(true))
     if isinstance(metric, str):  # Every named scorer takes numbers as labels, but "f1" and others refuse text.

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from fastforest.data.schema import Matrix
-from fastforest.estimators.coverage import warn_of_poor_coverage, weighted_rows
-from fastforest.estimators.metrics import score_rows, warn_if_meant_for_shares
+from fastforest.estimators.coverage import check_coverage, weighted_rows
+from fastforest.estimators.metrics import score_rows
 from fastforest.jit.threads import map_threads
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.votes import break_ties, count_votes
@@ -145,12 +145,11 @@ def score_out_of_bag(
             winners[rows] = break_ties(count_votes(ensemble, block, n_jobs, masks), sums, n_outputs)
         elif not is_regression:
             winners[rows] = sums.reshape(len(sums), n_outputs, -1).argmax(axis=2)
-    warn_of_poor_coverage(ensemble, targets, n_trees > 0)
-    warn_if_meant_for_shares(metric, ensemble.classes)
+    is_typical = check_coverage(ensemble, targets, n_trees > 0)
 
     if not callable(metric) and not isinstance(metric, str):
         metric = r2_score if is_regression else accuracy_score
-    predicted, is_scored = means if is_regression else winners, (n_trees > 0) & weighted_rows(ensemble)
+    predicted, is_scored = means if is_regression else winners, (n_trees > 0) & weighted_rows(ensemble) & is_typical
     score = score_rows(metric, targets, predicted, is_scored, classes=ensemble.classes, get_shares=lambda: means)
     if is_regression:
         return {"oob_score_": score, "oob_prediction_": means[:, 0] if n_outputs == 1 else means}

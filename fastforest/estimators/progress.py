@@ -1,5 +1,6 @@
 """The progress bar of a fit or an analysis."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -13,13 +14,20 @@ Result = TypeVar("Result")
 
 
 @contextmanager
-def progress(verbose: int, total: int, unit: str) -> Iterator[Callable[[int], Any]]:
-    """A function that counts finished steps, on a bar if `verbose`."""
-    if not verbose:  # Even a disabled bar would leave a thread running.
-        yield lambda n_steps: None
+def progress(verbose: int, total: int, unit: str) -> Iterator[Callable[..., None]]:
+    """A function that counts finished steps, on a bar if `verbose`. Its `n_unplanned` steps add to the total."""
+    # A program without a console has no stderr. Even a disabled bar would leave a thread running.
+    if not verbose or sys.stderr is None:
+        yield lambda n_steps, n_unplanned=0: None
         return
     with tqdm(total=total, unit=unit) as bar:
-        yield bar.update
+
+        def advance(n_steps: int, n_unplanned: int = 0) -> None:
+            if n_unplanned:
+                bar.total += n_unplanned
+            bar.update(n_steps)
+
+        yield advance
 
 
 def map_with_progress(model: Any, function: Callable[[Item], Result], items: Sequence[Item], unit: str) -> list[Result]:

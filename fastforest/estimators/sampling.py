@@ -1,7 +1,6 @@
 """Which rows each tree of a forest sees."""
 
 import functools
-import warnings
 import weakref
 from collections.abc import Collection
 from numbers import Integral
@@ -9,17 +8,21 @@ from typing import Any
 
 import numpy as np
 from scipy.special import xlog1py
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from fastforest.data.labels import read_labels
 from fastforest.data.limits import check_limit
 from fastforest.data.targets import only_output
+from fastforest.estimators.coverage import hides_rows
 from fastforest.estimators.strata import (
     MAX_DRAWS,
+    MOST_DRAWS_OF_A_UNIT,
     NO_STRATUM,
     balance_weights,
     find_strata,
     set_quotas,
+    stratify_by_draws,
     stratum_sizes,
 )
 from fastforest.exceptions import warn_at_caller
@@ -176,8 +179,10 @@ def plan_sampling(
         raise ValueError("groups says what the bootstrap draws, so it needs bootstrap=True.")
     groups = None if groups is None else encode_groups(groups, n_rows)
     if forest.replace and not forest.stratify:
-        n_draws = count_draws(forest.max_samples, n_rows, weights, groups) if forest.bootstrap else None
-        return Sampling(n_rows, n_draws, weights, groups, fingerprint)
+        n_units = n_rows if groups is None else int(groups.max()) + 1
+        n_draws = count_draws(forest.max_samples, n_units) if forest.bootstrap else None
+        sampling = Sampling(n_rows, n_draws, weights, groups, fingerprint)
+        return _with_heavy_rows_capped(sampling, targets if is_classifier(forest) else None)
     replace, is_balanced = bool(forest.replace), forest.stratify == "balanced"
     strata = find_strata(targets, weights, groups, forest.stratify)
     quotas = set_quotas(stratum_sizes(strata), forest.max_samples, replace=replace, is_balanced=is_balanced)
@@ -185,26 +190,45 @@ def plan_sampling(
     return Sampling(n_rows, int(quotas.sum()), weights, groups, fingerprint, strata, quotas, replace)
 
 
+def _with_heavy_rows_capped(sampling: Sampling, class_codes: np.ndarray | None) -> Sampling:
+    """A bootstrap by weight as it is, unless nearly every tree would draw a class or many rows.
+
+    No out-of-bag figure could then speak for those rows. So they are drawn less often, and weigh more in the tree.
+    """
+    weights, groups = sampling.weights, sampling.groups
+    if weights is None or sampling.n_draws is None:
+        return sampling
+    unit_weights, rows = _unit_weights(weights, groups), weights > 0
+    if sampling.n_draws > MOST_DRAWS_OF_A_UNIT * len(unit_weights):  # It is max_samples that asks for so many.
+        return sampling
+    total = unit_weights.sum()
+    draws = weights / total * sampling.n_draws  # Each row's mean weight in a tree, which the cap does not change.
+    unit_draws = unit_weights / total * sampling.n_draws
+    log_chances = -(unit_draws if groups is None else unit_draws[groups])
+    if not hides_rows(log_chances[rows], None if class_codes is None else class_codes[rows]):
+        return sampling
+    strata, quotas = stratify_by_draws(unit_draws, unit_weights > 0)
+    factors = (stratum_sizes(strata) / quotas)[strata if groups is None else strata[groups]]
+    return Sampling(sampling.n_rows, int(quotas.sum()), draws * factors, groups, sampling.fingerprint, strata, quotas)
+
+
 def _unit_weights(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     return weights if groups is None else np.bincount(groups, weights) / np.maximum(np.bincount(groups), 1)
 
 
-def count_draws(max_samples: Any, n_rows: int, weights: np.ndarray | None, groups: np.ndarray | None = None) -> int:
-    """The size of a bootstrap sample, in rows or in groups."""
-    n_units = n_rows if groups is None else int(groups.max()) + 1
+def count_draws(max_samples: Any, n_units: int) -> int:
+    """The size of a bootstrap sample from so many rows or groups. The scale of the weights plays no part in it."""
     if max_samples is None or isinstance(max_samples, Integral):
         n_draws = int(max_samples or n_units)
     else:
-        total = n_units if weights is None else float(_unit_weights(weights, groups).sum())
-        n_draws = max(int(min(max_samples * total, 2.0**62)), 1)
+        n_draws = max(int(min(max_samples * n_units, 2.0**62)), 1)
         if n_draws < max(10, n_units ** (1 / 3)):
-            whole = "the number of samples" if weights is None else "the total sum of sample weights"
-            warnings.warn(
-                f"Using the fractional value max_samples={max_samples!r} when {whole} is {total} results in a low "
-                f"number ({n_draws}) of bootstrap samples. We recommend passing `max_samples` as an integer instead.",
-                stacklevel=5,
+            message = (
+                f"Using the fractional value max_samples={max_samples!r} when the number of samples is {n_units} "
+                f"results in a low number ({n_draws}) of bootstrap samples. We recommend passing `max_samples` as an "
+                "integer instead."
             )
-        warn_of_heavy_weights(max_samples, total, n_units)
+            warn_at_caller(UserWarning(message))
     check_limit(n_draws, MAX_DRAWS, "A bootstrap sample of this max_samples", "draws")
     return n_draws
 

@@ -11,14 +11,12 @@ it is so large a part that the next stage looks far worse out of bag than it is.
 import copy
 import functools
 import math
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
-from tqdm.auto import tqdm
 
 from fastforest.data.limits import MAX_TARGET, MIN_TARGET_SPAN
 from fastforest.data.schema import Matrix, Schema
@@ -34,6 +32,7 @@ from fastforest.estimators.forests import (
     RandomForestRegressor,
 )
 from fastforest.estimators.out_of_bag import out_of_bag_means
+from fastforest.estimators.progress import progress
 from fastforest.estimators.sampling import Sampling, draw_seeds, plan_sampling
 from fastforest.estimators.strata import SUBSAMPLE_SHARE
 from fastforest.jit.decorators import frozen
@@ -95,7 +94,7 @@ class Stages:
         leaf_rows = max(math.isqrt(np.count_nonzero(self.row_weights)) // 4, 2)
         smooth = forest_class(max_features=self.few_features, min_samples_leaf=leaf_rows)
 
-        with tqdm(total=1 + len(deep), unit="forest") if model.verbose else nullcontext() as self.bar:
+        with progress(model.verbose, 1 + len(deep), "forest") as self.advance:
             self._grow(smooth, self.targets, self.sampling)
             if self.n_scores <= MOST_BOOSTED_CLASSES:
                 self._add_stages()
@@ -169,9 +168,7 @@ class Stages:
         if (is_always_drawn := np.isnan(means[:, 0])).any():  # Such a row cannot judge, but it needs a residual.
             means[is_always_drawn] = ensemble.means(by_rows(self.matrix)[is_always_drawn], model.n_jobs)
         self.members.append(_Member(forest, stage, as_term(ensemble, means, self.n_scores).T, is_always_drawn))
-        if self.bar is not None:
-            self.bar.total += stage > 1  # The number of stages is not known beforehand.
-            self.bar.update()
+        self.advance(1, n_unplanned=int(stage > 1))  # The number of stages is not known beforehand.
 
     @functools.cached_property
     def _unranked_training(self) -> Training:

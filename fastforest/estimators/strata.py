@@ -1,4 +1,4 @@
-"""Samples of a set make-up: without replacement, or with a quota for each class.
+"""Samples of a set make-up: without replacement, or with a quota for each class or for each band of weights.
 
 A unit is a row, or a whole group. Units that have weight are drawn evenly, and the trees apply the weights afterwards,
 since a draw by weight could keep neither the quotas nor any heavy row out of bag.
@@ -14,6 +14,8 @@ from fastforest.data.limits import check_limit
 MAX_DRAWS = 2**31 - 1
 SUBSAMPLE_SHARE = 0.632  # A bootstrap sample holds this share of the rows, 1 - 1/e, on average.
 NO_STRATUM = -1  # A unit without weight has this, and is never drawn.
+MOST_DRAWS_OF_A_UNIT = 2  # on average. Such a unit is still out of bag for about one tree in eight.
+_FEWEST_UNITS = 10  # The quota of a smaller band of weights would draw the same units for nearly every tree.
 
 
 def find_strata(
@@ -32,6 +34,21 @@ def find_strata(
             'With such groups, set stratify=None; class_weight="balanced_subsample" still balances the classes.'
         )
     return strata
+
+
+def stratify_by_draws(draws: np.ndarray, has_weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Strata and quotas that draw each unit about as often as `draws` says, but at most `MOST_DRAWS_OF_A_UNIT` times.
+
+    A stratum is a band of units whose draws lie between two powers of 2.
+    """
+    units = np.flatnonzero(has_weight)[np.argsort(-draws[has_weight], kind="stable")]
+    capped, starts = np.minimum(draws[units], MOST_DRAWS_OF_A_UNIT), [0]
+    for start in np.searchsorted(-capped, -MOST_DRAWS_OF_A_UNIT / 2.0 ** np.arange(12), side="right"):
+        if starts[-1] < start and (start := max(start, starts[-1] + _FEWEST_UNITS)) <= len(units) - _FEWEST_UNITS:
+            starts.append(start)
+    strata = np.full(len(draws), NO_STRATUM, np.int32)
+    strata[units] = np.searchsorted(starts, np.arange(len(units)), side="right") - 1
+    return strata, np.bincount(strata[units], capped).round().clip(1).astype(np.int64)
 
 
 def stratum_sizes(strata: np.ndarray) -> np.ndarray:

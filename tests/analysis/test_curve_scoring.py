@@ -65,5 +65,3 @@ def test_bad_scorings():
     for scoring in ("auc", ["f1"], True):
         with pytest.raises(ValueError, match="scoring must be one scorer"):
             ff.oob_curve(fit(2), X, Y, scoring=scoring)
-    with pytest.warns(ff.OutOfBagWarning, match='Use scoring="roc_auc"'):
-        ff.oob_curve(fit(2), X, Y, scoring=metrics.roc_auc_score)

@@ -121,7 +121,7 @@ def test_rows_are_drawn_by_their_weight():
     drawn = np.bincount(np.concatenate(forest.estimators_samples_) % 4)
     assert drawn[0] == 0
     np.testing.assert_allclose(drawn / drawn.sum(), np.arange(4) / 6, atol=0.01)
-    rare = np.arange(N) < 30
+    rare = np.arange(N) < N // 4
     forest = ff.RandomForestClassifier(100, max_depth=1, class_weight="balanced", random_state=0).fit(X, rare)
     assert rare[np.concatenate(forest.estimators_samples_)].mean() == pytest.approx(0.5, abs=0.01)
 

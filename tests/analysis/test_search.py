@@ -114,8 +114,3 @@ def test_it_is_an_estimator_with_the_attributes_of_a_grid_search(capsys):
 def test_refusals(forest, grid, scoring, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ff.OOBSearch(forest, grid, scoring=scoring).fit(X, TARGETS["label"])
-
-
-def test_it_warns_of_a_class_that_is_rarely_out_of_bag():
-    with pytest.warns(ff.OutOfBagWarning, match="rarely out of bag"):
-        ff.OOBSearch(CLASSIFIER(5), {"class_weight": [None, "balanced"]}).fit(X, np.arange(N) < 6)
