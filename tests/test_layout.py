@@ -8,7 +8,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "fastforest"
 STAGES = [
     *("__init__", "compile", "old_paths", "dask", "io", "plot", "analysis", "estimators"),
-    *("predict", "grow", "tree", "data", "jit", "exceptions"),
+    *("forest", "predict", "grow", "tree", "data", "jit", "exceptions"),
 ]
 # These reach upward from inside a function, because a released method or a user's joblib backend asks for it.
 UPWARD = {
@@ -17,6 +17,8 @@ UPWARD = {
     *((f"analysis/{name}.py", "plot") for name in ("confusion", "curve", "dependence", "importance")),
     *((f"analysis/{name}.py", "plot") for name in ("reports", "verdicts")),
 }
+# These modules of `estimators` know no estimator, and stand with `forest` in the order of the imports.
+WITH_FOREST = {"origins", "parallel", "sampling"}
 
 
 def imports_of(path):
@@ -54,6 +56,7 @@ def test_imports_run_down_the_stages(imports):
         for file, stage, parts, is_late in imports
         if parts[0] == "fastforest" and parts[1:] and parts[1] in STAGES
         if STAGES.index(parts[1]) < STAGES.index(stage)
+        if not (stage == "forest" and parts[1] == "estimators" and parts[2] in WITH_FOREST)
     }
     assert upward == {(file, stage, True) for file, stage in UPWARD}
 

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.estimators.coverage import weighted_rows
-from fastforest.estimators.out_of_bag import LeftOut, out_of_bag_means
 from fastforest.estimators.progress import progress
 from fastforest.estimators.sampling import draw_seeds
+from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.predict.blend import ForestBlend
 
 N_SHUFFLES = 3
@@ -20,12 +19,11 @@ def shuffle_blend(model: Any, blend: ForestBlend, matrix: Any, targets: np.ndarr
     ensembles, matrix, n_jobs = [ensemble for _, ensemble in blend.parts()], matrix.copy(), model.n_jobs
     if not all(origin and origin.sampling for ensemble in ensembles for origin in ensemble.origins):
         raise ValueError(f"A tree of this {blend.owner} was replaced, so its out-of-bag rows are unknown.")
-    samples = [LeftOut(ensemble, n_jobs) for ensemble in ensembles]
-    rows = np.flatnonzero(weighted_rows(blend.ensembles[0]))
+    forests = [OutOfBag(ensemble, matrix, n_jobs) for ensemble in ensembles]  # They all see the shuffles of `matrix`.
+    rows = np.flatnonzero((forests[0] if forests else OutOfBag(blend.ensembles[0], matrix, n_jobs)).has_weight)
 
     def mean_loss() -> float:
-        means = (out_of_bag_means(each, matrix, n_jobs, own) for each, own in zip(ensembles, samples, strict=True))
-        scores = blend.add_up(len(matrix), means)[rows]
+        scores = blend.add_up(len(matrix), (forest.means() for forest in forests))[rows]
         true = targets[rows, 0]
         losses = np.square(scores[:, 0] - true) if blend.classes is None else scores.argmax(axis=1) != true
         if not (is_seen := ~np.isnan(scores[:, 0])).any():

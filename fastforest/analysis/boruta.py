@@ -21,7 +21,7 @@ from fastforest.data.records import as_records, record_columns
 from fastforest.data.series import as_array
 from fastforest.data.tables import as_frame, open_like_fitted
 from fastforest.estimators.docs import with_shared_docs
-from fastforest.estimators.sampling import draw_seeds, encode_groups
+from fastforest.estimators.sampling import draw_seeds
 from fastforest.exceptions import warn_at_caller
 
 if TYPE_CHECKING:
@@ -126,14 +126,11 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         forest._check_parameters()
         if not forest.bootstrap:
             raise ValueError("BorutaSelector needs a forest with bootstrap=True: without it, no row is out of bag.")
-        schema, matrix, _ = forest._read_training(X, y, None)
-        schema.refuse_infinity(matrix)
-        check_rows_to_spare(matrix, "BorutaSelector")
-        groups = None if groups is None else encode_groups(groups, matrix.shape[0])
+        data = forest._read_data(X, y, sample_weight, groups)
+        data.schema.refuse_infinity(data.matrix)
+        check_rows_to_spare(data.matrix, "BorutaSelector")
         seeds = draw_seeds(forest.random_state if self.random_state is None else self.random_state, self.max_iter)
-        report = judge_columns(
-            forest, schema, matrix, y, alpha=self.alpha, seeds=seeds, sample_weight=sample_weight, groups=groups
-        )
+        report, schema = judge_columns(forest, data, alpha=self.alpha, seeds=seeds), data.schema
         self.report_, self.n_iter_, self.n_features_in_ = report, len(report.z_scores), schema.n_features
         self.confirmed_, self.tentative_, self.rejected_ = (
             [report.feature_names[j] for j in np.flatnonzero(report.decisions == name)] for name in DECISIONS

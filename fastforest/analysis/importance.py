@@ -13,10 +13,9 @@ from fastforest.analysis.printing import Grid, Printed, count, format_number, pr
 from fastforest.analysis.shuffling import Judge, Splits, add_shuffled_losses, new_tile
 from fastforest.data.schema import Matrix
 from fastforest.estimators.boosted import BoostedForest, blend_of
-from fastforest.estimators.coverage import check_coverage, weighted_rows
-from fastforest.estimators.out_of_bag import left_out_by
 from fastforest.estimators.progress import map_with_progress
 from fastforest.estimators.sampling import draw_seeds
+from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.jit.decorators import frozen
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.pack import leaf_choices, walked_form
@@ -160,26 +159,30 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     matrix, targets = read_training_data(ensemble, X, y, forest.n_jobs, "oob_permutation_importance")
     if blend:
         return _summarise(shuffle_blend(forest, blend, matrix, targets, random_state), ensemble, "shuffle")
-    codes, is_seen = targets, np.zeros(len(targets), bool)
-    targets, has_weight, is_over = frozen(targets, np.float64), weighted_rows(ensemble), threading.Event()
+    out_of_bag = OutOfBag(ensemble, matrix, forest.n_jobs)
+    importances = importances_by_tree(forest, out_of_bag, targets, random_state)
+    if not out_of_bag.check_coverage(targets, warn_of_luck=False):
+        importances[:] = np.nan
+    return _summarise(importances, ensemble, "tree")
 
-    def measure(task: tuple[Any, int]) -> np.ndarray | None:
-        origin, seed = task
-        is_seen[rows := np.flatnonzero(left_out_by(origin) & has_weight)] = True
-        return _rises(origin.tree, rows, seed, matrix, targets, is_over)
 
-    tasks = list(zip(ensemble.origins, draw_seeds(random_state, len(ensemble.trees)), strict=True))
+def importances_by_tree(forest: Any, out_of_bag: OutOfBag, targets: np.ndarray, random_state: Any) -> np.ndarray:
+    """As (features, trees that left out two rows or more). `forest` gives the threads and the progress bar."""
+    trees, targets, is_over = out_of_bag.ensemble.trees, frozen(targets, np.float64), threading.Event()
+    seeds, matrix = draw_seeds(random_state, len(trees)), out_of_bag.matrix
+    matrix = np.ascontiguousarray(matrix) if isinstance(matrix, np.ndarray) else matrix
+
+    def measure(number: int) -> np.ndarray | None:
+        return _rises(trees[number], out_of_bag.scored_rows(number), seeds[number], matrix, targets, is_over)
+
     try:
-        results = map_with_progress(forest, measure, tasks, "tree")
+        results = map_with_progress(forest, measure, range(len(trees)), "tree")
     finally:
         is_over.set()  # After Ctrl-C, this stops the other threads in the middle of their trees.
     by_tree = [rises for rises in results if rises is not None]
     if not by_tree:
         raise ValueError("No tree of this forest left two rows out of bag, so there is nothing to shuffle.")
-    importances = np.column_stack(by_tree)
-    if not check_coverage(ensemble, codes, is_seen, warn_of_luck=False):
-        importances[:] = np.nan
-    return _summarise(importances, ensemble, "tree")
+    return np.column_stack(by_tree)
 
 
 def _summarise(importances: np.ndarray, ensemble: Ensemble, repeat: str) -> Importances:

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from fastforest.analysis.inputs import forest_ensemble, is_training_table, shared_sampling
 from fastforest.data.schema import Matrix
-from fastforest.estimators.out_of_bag import left_out_by
 from fastforest.estimators.progress import map_with_progress
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
+from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.jit.decorators import frozen, helper, lean_kernel
 from fastforest.jit.lanes import count_lanes as count_bits
 from fastforest.jit.pointers import Pointer, bare
@@ -116,7 +116,7 @@ def _read_sides(ensemble: Ensemble, matrices: list[Matrix], oob: bool, n_jobs: i
             "proximity with oob=True needs the X that the forest was fitted on, in the same order, as X or as other. "
             f"The rows given differ from the {sampling.n_rows:,} of the training data."
         )
-    left_out = np.array(map_threads(left_out_by, ensemble.origins, n_jobs))
+    left_out = OutOfBag(ensemble, matrices[is_training.index(True)], n_jobs).left_out().view(bool)
     if n_unseen := np.count_nonzero(~left_out.any(axis=0)):
         message = f"Some inputs do not have OOB scores: {n_unseen} rows were in every sample, and get no neighbours."
         warn_at_caller(OutOfBagWarning(message))

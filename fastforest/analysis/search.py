@@ -17,7 +17,7 @@ from fastforest.analysis.candidates import score_candidates
 from fastforest.analysis.inputs import check_is_forest
 from fastforest.analysis.printing import Grid, Printed, count, format_number, printable, shorten
 from fastforest.estimators.docs import with_shared_docs
-from fastforest.estimators.metrics import check_scoring, default_metric, is_scorer, name_of
+from fastforest.forest.metrics import check_scoring, default_metric, is_scorer, name_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,6 +1,7 @@
 """Boruta's rounds: a forest on the columns and on shuffled copies of them, and the test that decides each column."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,32 +9,27 @@ from scipy import sparse
 from scipy.stats import binom, false_discovery_control
 from sklearn.base import clone
 
-from fastforest.analysis.importance import oob_permutation_importance
+from fastforest.analysis.importance import importances_by_tree
 from fastforest.analysis.verdicts import CONFIRMED, REJECTED, TENTATIVE, Verdicts
-from fastforest.data.schema import Matrix, Schema
+from fastforest.data.schema import Matrix, learn_schema
 from fastforest.estimators.feature_weights import read_feature_weights
 from fastforest.estimators.monotonic import read_monotonic_cst
 from fastforest.estimators.progress import progress
 from fastforest.estimators.sampling import draw_seeds
+from fastforest.forest.fit import ForestData, plan_forest
+from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.grow.recipe import count_features
 
 _FEWEST_SHADOWS = 5
-_NOT_NEEDED = {"oob_score": False, "warm_start": False, "verbose": 0, "keep_targets": False, "calibrate": False}
 
 
-def judge_columns(
-    forest: Any,
-    schema: Schema,
-    matrix: Matrix,
-    y: Any,
-    *,
-    alpha: float,
-    seeds: list[int],
-    sample_weight: Any,
-    groups: np.ndarray | None,
-) -> Verdicts:
+def judge_columns(forest: Any, data: ForestData, *, alpha: float, seeds: list[int]) -> Verdicts:
     """Play a round for each seed, or until every column is decided."""
-    n_features, weights = schema.n_features, read_feature_weights(forest.feature_weights, schema)
-    signs = read_monotonic_cst(forest.monotonic_cst, schema)
+    schema, n_features = data.schema, data.schema.n_features
+    weights, signs = (
+        read_feature_weights(forest.feature_weights, schema),
+        read_monotonic_cst(forest.monotonic_cst, schema),
+    )
     if signs is not None and np.shape(signs) != (n_features,):
         raise ValueError(f"monotonic_cst has shape {np.shape(signs)}, but X has {n_features} columns.")
     decisions, hits = np.full(n_features, TENTATIVE, object), np.zeros(n_features, np.intp)
@@ -42,9 +38,14 @@ def judge_columns(
         for n_rounds, seed in enumerate(seeds, start=1):
             kept, (forest_seed, shuffle_seed) = np.flatnonzero(decisions != REJECTED), draw_seeds(seed, 2)
             copied = np.resize(kept, max(len(kept), _FEWEST_SHADOWS))
-            table = _with_shadows(matrix, kept, copied, groups, np.random.default_rng(seed))
-            model = _forest_for(forest, schema, weights, np.append(kept, copied)).set_params(random_state=forest_seed)
-            scores = _z_scores(model.fit(table, y, sample_weight, groups=groups), table, y, shuffle_seed)
+            columns = np.append(kept, copied)  # A shadow has the settings of the column that it copies.
+            model = clone(forest).set_params(
+                feature_weights=None if weights is None else weights[columns],
+                monotonic_cst=None if signs is None else np.asarray(signs)[columns],
+                verbose=0,
+            )
+            table = _with_shadows(data.matrix, kept, copied, data.groups, np.random.default_rng(seed))
+            scores = _z_scores(model, _with_table(data, table, columns, model), forest_seed, shuffle_seed)
             z_scores.append(np.full(n_features, np.nan))
             z_scores[-1][kept], best_shadow = scores[: len(kept)], scores[len(kept) :].max()
             shadow_z_scores.append(best_shadow)
@@ -91,28 +92,23 @@ def _shuffler(n_rows: int, groups: np.ndarray | None, random: np.random.Generato
     return shuffle
 
 
-def _forest_for(forest: Any, schema: Schema, weights: np.ndarray | None, columns: np.ndarray) -> Any:
-    """An unfitted forest for these encoded columns. A shadow has the settings of the column that it copies."""
-    settings = {name: value for name, value in _NOT_NEEDED.items() if hasattr(forest, name)}
-    signs = read_monotonic_cst(forest.monotonic_cst, schema)
-    return clone(forest).set_params(
-        categorical_features=schema.n_levels[columns] > 0,
-        feature_weights=None if weights is None else weights[columns],
-        monotonic_cst=None if signs is None else np.asarray(signs)[columns],
-        **settings,
-    )
+def _with_table(data: ForestData, table: Matrix, columns: np.ndarray, forest: Any) -> ForestData:
+    """The same targets, weights and groups, for a table whose columns are copies of these encoded ones."""
+    is_categorical = data.schema.n_levels[columns] > 0
+    schema, matrix = learn_schema(table, categorical_features=is_categorical, keep_order=True, owner="BorutaSelector")
+    return replace(data, schema=schema, matrix=matrix, max_features=count_features(forest.max_features, len(columns)))
 
 
-def _z_scores(forest: Any, table: Matrix, y: Any, seed: int) -> np.ndarray:
+def _z_scores(forest: Any, data: ForestData, forest_seed: int, shuffle_seed: int) -> np.ndarray:
     """Each column's mean importance over its standard error; 0 if it never mattered."""
-    found = oob_permutation_importance(forest, table, y, random_state=seed)
-    if np.isnan(found.importances_mean).any():
-        raise ValueError(
-            "BorutaSelector cannot judge the columns, since a class or many rows are in the sample of every tree. "
-            "Lower max_samples, or join or drop the smallest classes."
-        )
-    errors = found.importances_std / np.sqrt(found.importances.shape[1])
-    return found.importances_mean / np.maximum(errors, np.maximum(1e-9 * np.abs(found.importances_mean), 1e-300))
+    plan = plan_forest(data, forest._forest_parameters(data.schema))
+    ensemble = plan.ensemble(plan.grow(draw_seeds(forest_seed, forest.n_estimators)))
+    out_of_bag = OutOfBag(ensemble, data.matrix, data.n_jobs)
+    if cause := out_of_bag.hidden_rows(data.targets.values):
+        raise ValueError(f"BorutaSelector cannot judge the columns. {cause}")
+    importances = importances_by_tree(forest, out_of_bag, data.targets.values, shuffle_seed)
+    means, errors = importances.mean(axis=1), importances.std(axis=1) / np.sqrt(importances.shape[1])
+    return means / np.maximum(errors, np.maximum(1e-9 * np.abs(means), 1e-300))
 
 
 def _decide(decisions: np.ndarray, hits: np.ndarray, n_rounds: int, alpha: float) -> None:

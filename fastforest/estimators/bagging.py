@@ -7,42 +7,51 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.schema import Matrix, Schema, learn_schema
 from fastforest.data.targets import Targets, match_classes
 from fastforest.data.training import Training
-from fastforest.data.weights import check_weights, class_weights
+from fastforest.data.weights import check_weights
 from fastforest.estimators.base import Model, assemble, describe_fit, ensemble_of, note_missing
-from fastforest.estimators.calibration import check_calibration, fit_calibration
 from fastforest.estimators.cart import CartTree
 from fastforest.estimators.constraints import CART_CONSTRAINTS
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.feature_weights import read_feature_weights
-from fastforest.estimators.intervals import fit_intervals
 from fastforest.estimators.monotonic import read_monotonic_cst
 from fastforest.estimators.origins import Origin, origin_in
-from fastforest.estimators.out_of_bag import OutOfBagFigure, drop_stale_figures, note_scored_trees, score_out_of_bag
-from fastforest.estimators.parallel import grow_trees
-from fastforest.estimators.sampling import Sampling, draw_seeds, plan_sampling
+from fastforest.estimators.out_of_bag import OutOfBagFigure, drop_stale_figures, note_scored_trees
+from fastforest.estimators.sampling import Bagging, Sampling, draw_seeds, encode_groups
 from fastforest.exceptions import warn_at_caller
-from fastforest.grow.recipe import Recipe, count_features, make_recipe
+from fastforest.forest.fit import ForestData, ForestParameters, ForestPlan, plan_forest
+from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction, check_same_data
+from fastforest.grow.recipe import Recipe, count_features
 from fastforest.jit.threads import map_threads
 from fastforest.predict.each import predict_each
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.quantiles import collect_leaf_targets
 from fastforest.tree.tree import Tree
 
 
 class Forest(MetaEstimatorMixin, Model):
-    """A forest of CART trees. Each member of `estimators_` is a tree estimator that also has an `_origin`."""
+    """A forest of CART trees. Each member of `estimators_` is a tree estimator that also has an `_origin`.
+
+    The trees grow in `forest.fit`. A subclass brings its own parameters to the fit by overriding the methods that
+    follow `fit`, and must define `_out_of_bag_attributes`.
+    """
 
     estimators_: list[Any]
     oob_score_ = OutOfBagFigure()
     _tree_class: ClassVar[type[CartTree]]
     _splitter: ClassVar = "best"
+    _documented_attributes: tuple[str, ...] = (
+        "estimators_",
+        "estimator_",
+        "estimators_samples_",
+        "oob_score_",
+        "calibration_",
+    )
     # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
     __metadata_request__fit = {"groups": False}
 
@@ -70,63 +79,92 @@ class Forest(MetaEstimatorMixin, Model):
         10
         """
         self._check_parameters()
-        earlier, calibrate = self._earlier_members(), getattr(self, "calibrate", False)
+        earlier = self._earlier_members()
         if len(earlier) == self.n_estimators:
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=2)
-            if (not self.oob_score or hasattr(self, "oob_score_")) and (not calibrate or hasattr(self, "calibration_")):
+            if not self._lacks_out_of_bag_attributes():
                 return self
-        schema, matrix, targets = self._read_training(X, y, ensemble_of(self) if earlier else None)
-        sample_weight = check_weights(sample_weight, len(targets.values))
-        weights = self._weigh_rows(targets, sample_weight)
-        n_drawn, is_random = count_features(self.max_features, matrix.shape[1]), self._splitter == "random"
-        training = Training(schema, matrix, targets, self.n_jobs, n_drawn, for_random_cuts=is_random)
-        sampling = plan_sampling(self, targets.values, weights, groups, training.fingerprint)
-        if calibrate:
-            check_calibration(sampling, targets, self.n_estimators)
-        seeds = self._new_seeds(earlier)
-        origins = self._grow(schema, training, matrix, targets, sampling, seeds) if seeds else []
-        schema = note_missing(schema, training.find_missing(), is_new=not earlier)
-        description = describe_fit(schema, targets.classes, targets.values.shape[1])
+        data = self._read_data(X, y, sample_weight, groups, ensemble_of(self) if earlier else None)
+        plan = self._plan(data, self.n_estimators)
+        origins = plan.grow(self._new_seeds(earlier), keep_targets=self._keeps_targets(), verbose=self.verbose)
+        schema = note_missing(data.schema, plan.training.find_missing(), is_new=not earlier)
+        description = describe_fit(schema, data.targets.classes, data.targets.values.shape[1])
         attributes = self._fitted_attributes(description, earlier, origins)
-        if calibrate:
-            attributes["calibration_"] = fit_calibration(
-                self._assemble(attributes), matrix, targets, sample_weight, training.fingerprint, self.n_jobs
-            )
-        if self.oob_score:
-            attributes |= score_out_of_bag(
-                ensemble := self._assemble(attributes | {"calibrate": calibrate}),
-                matrix,
-                targets.values,
-                training.fingerprint,
-                metric=self.oob_score,
-                is_hard=getattr(self, "voting", None) == "hard",
-                n_jobs=self.n_jobs,
-            )
-            if getattr(self, "keep_targets", False):
-                attributes |= fit_intervals(ensemble, matrix, targets.values, weights, sampling.groups, self.n_jobs)
+        if parameter := self._out_of_bag_parameter():
+            ensemble = assemble(self, attributes, list(map(vars, attributes["estimators_"])))
+            check_same_data(ensemble, plan.training.fingerprint, parameter)
+            attributes |= self._out_of_bag_attributes(OutOfBag(ensemble, data.matrix, self.n_jobs), data)
         return self._become_fitted(attributes)
 
-    def _assemble(self, attributes: dict[str, Any]) -> Ensemble:
-        return assemble(self, attributes, list(map(vars, attributes["estimators_"])))
+    def _read_data(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Ensemble | None = None
+    ) -> ForestData:
+        if earlier:  # The new trees must read rows as the earlier ones do.
+            schema, matrix = earlier.schema, earlier.encode(X)
+        else:
+            schema, matrix = learn_schema(
+                X, categorical_features=self.categorical_features, keep_order=True, owner=type(self).__name__
+            )
+        targets = self._encode_targets(y, n_rows := matrix.shape[0])
+        if targets.values.shape[1] == 1:
+            warn_of_column_vector(y)
+        return ForestData(
+            schema,
+            matrix,
+            _with_known_classes(targets, earlier) if earlier else targets,
+            check_weights(sample_weight, n_rows),
+            encode_groups(groups, n_rows),
+            self.n_jobs,
+            count_features(self.max_features, schema.n_features),
+        )
+
+    def _forest_parameters(self, schema: Schema) -> ForestParameters:
+        tree = self.estimator
+        tree.monotonic_cst = read_monotonic_cst(self.monotonic_cst, schema)
+        return ForestParameters(
+            tree=tree,
+            bagging=Bagging(self.bootstrap, self.replace, self.stratify, self.max_samples),
+            feature_weights=read_feature_weights(self.feature_weights, schema),
+        )
+
+    def _plan(self, data: ForestData, n_trees: int) -> ForestPlan:
+        """A subclass refuses here what it could not do with so many trees of this plan."""
+        return plan_forest(data, self._forest_parameters(data.schema))
+
+    def _keeps_targets(self) -> bool:
+        return False
+
+    def _votes_hard(self) -> bool:
+        return False
+
+    def _out_of_bag_parameter(self) -> str | None:
+        """The name of a parameter that asks the fit for out-of-bag predictions, if any does."""
+        return "oob_score" if self.oob_score else None
+
+    def _lacks_out_of_bag_attributes(self) -> bool:
+        return bool(self.oob_score) and not hasattr(self, "oob_score_")
+
+    def _out_of_bag_attributes(self, out_of_bag: OutOfBag, data: ForestData) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _own_prediction(self, prediction: OutOfBagPrediction, data: ForestData) -> OutOfBagPrediction:
+        """What the forest makes of its trees' out-of-bag prediction."""
+        return prediction
+
+    def _oob_score(self, out_of_bag: OutOfBag, data: ForestData, prediction: OutOfBagPrediction, default: Any) -> float:
+        metric = self.oob_score if callable(self.oob_score) or isinstance(self.oob_score, str) else default
+        targets = data.targets.values
+        return out_of_bag.score(metric, targets, prediction) if out_of_bag.check_coverage(targets) else np.nan
 
     def _grow(
         self, schema: Schema, training: Training, matrix: Matrix, targets: Targets, sampling: Sampling, seeds: list[int]
     ) -> list[Origin]:
-        """One tree for each seed, with what it remembers of its rows."""
-        trees = grow_trees(training, self._recipe(schema, training), sampling, seeds, self.n_jobs, self.verbose)
-        kept: list[Any] = [None] * len(trees)
-        if getattr(self, "keep_targets", False):
-            kept = collect_leaf_targets(
-                trees, matrix, targets.values, lambda number: sampling.row_weights(seeds[number]), self.n_jobs
-            )
-        grown = zip(trees, seeds, kept, strict=True)
-        return [Origin(tree=tree, sampling=sampling, seed=seed, targets=own) for tree, seed, own in grown]
+        """The trees of a sample that `fastforest.dask` has drawn."""
+        plan = ForestPlan(ForestData(schema, matrix, targets), training, self._recipe(schema, training), sampling)
+        return plan.grow(seeds, keep_targets=self._keeps_targets())
 
     def _recipe(self, schema: Schema, training: Training) -> Recipe:
-        tree = self.estimator
-        tree.monotonic_cst = read_monotonic_cst(self.monotonic_cst, schema)
-        recipe = make_recipe(tree, training, in_forest=True, balances_classes=self._balances_each_sample())
-        return recipe._replace(feature_weights=read_feature_weights(self.feature_weights, schema))
+        return self._forest_parameters(schema).recipe(training)
 
     def _earlier_members(self) -> list[Any]:
         """The members that a warm start keeps."""
@@ -179,46 +217,14 @@ class Forest(MetaEstimatorMixin, Model):
         if not self.bootstrap and (self.stratify or not self.replace):
             setting = f"stratify={self.stratify!r}" if self.stratify else "replace=False"
             raise ValueError(f"{setting} says how each tree draws its rows, so it needs bootstrap=True.")
-        if self.stratify and not isinstance(self, ClassifierMixin):
-            raise ValueError(f"stratify={self.stratify!r} draws rows by their class, so a regressor needs None.")
-        if self.stratify == "balanced" and self.class_weight is not None:
-            raise ValueError('stratify="balanced" makes the classes weigh the same, so it needs class_weight=None.')
-
-    def _read_training(self, X: Any, y: Any, earlier: Ensemble | None) -> tuple[Schema, Matrix, Targets]:
-        if earlier:  # The new trees must read rows as the earlier ones do.
-            schema, matrix = earlier.schema, earlier.encode(X)
-        else:
-            schema, matrix = learn_schema(
-                X, categorical_features=self.categorical_features, keep_order=True, owner=type(self).__name__
-            )
-        targets = self._encode_targets(y, matrix.shape[0])
-        if targets.values.shape[1] == 1:
-            warn_of_column_vector(y)
-        return schema, matrix, _with_known_classes(targets, earlier) if earlier else targets
-
-    def _weigh_rows(self, targets: Targets, sample_weight: np.ndarray | None) -> np.ndarray | None:
-        """The weights that the sampling uses, in an array of its own."""
-        class_weight = getattr(self, "class_weight", None)
-        if isinstance(class_weight, str):
-            if self.warm_start:
-                warnings.warn(
-                    'class_weight presets "balanced" or "balanced_subsample" are not recommended for warm_start if the '
-                    "fitted data differs from the full dataset: pass the weights of the classes as a dict.",
-                    stacklevel=3,
-                )
-            class_weight = None if self._balances_each_sample() else "balanced"
-        by_class = class_weights(class_weight, targets, sample_weight)
-        if sample_weight is None:
-            return by_class
-        return sample_weight * (1.0 if by_class is None else by_class)
-
-    def _balances_each_sample(self) -> bool:
-        return bool(self.bootstrap) and getattr(self, "class_weight", None) == "balanced_subsample"
 
     @property
     def estimator_params(self) -> tuple[str, ...]:
         """The parameters that the forest hands to its trees."""
-        return tuple(name for name in ("criterion", *CART_CONSTRAINTS) if hasattr(self, name))
+        names = ("criterion", *CART_CONSTRAINTS)
+        return tuple(
+            name for name in names if name != "oblique" or self._splitter == "best"
+        )  # No random cut is oblique.
 
     @property
     def estimator(self) -> Any:

@@ -14,7 +14,9 @@ from fastforest.estimators.bagging import warn_of_column_vector
 from fastforest.estimators.base import Classifier, Model, Regressor, ensemble_of, snapshot
 from fastforest.estimators.constraints import FOREST_CONSTRAINTS
 from fastforest.estimators.docs import public_estimator, with_shared_docs
+from fastforest.estimators.sampling import encode_groups
 from fastforest.estimators.stages import Stages
+from fastforest.forest.fit import ForestData
 from fastforest.predict.blend import ForestBlend
 from fastforest.predict.calibration import to_probabilities
 from fastforest.tree.batches import by_rows, table_chunks
@@ -95,8 +97,10 @@ class BoostedForest(Model):
         if (n_outputs := targets.values.shape[1]) > 1:
             raise ValueError(f"{owner} takes one output, but y has {n_outputs}. Fit a model for each.")
         warn_of_column_vector(y)
-        weights = check_weights(sample_weight, matrix.shape[0])
-        return self._become_fitted(Stages(self, schema, matrix, targets, weights, groups).run())
+        weights, groups = check_weights(sample_weight, matrix.shape[0]), encode_groups(groups, matrix.shape[0])
+        return self._become_fitted(
+            Stages(self, ForestData(schema, matrix, targets, weights, groups, self.n_jobs)).run()
+        )
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 
 from fastforest.data.cells import show
-from fastforest.data.schema import Matrix
 from fastforest.data.targets import Targets
 from fastforest.estimators.blending import blend_classes
-from fastforest.estimators.coverage import find_rare_classes, least_useful_chance
-from fastforest.estimators.out_of_bag import check_same_data, out_of_bag_means
 from fastforest.estimators.sampling import Sampling
 from fastforest.exceptions import warn_at_caller
-from fastforest.predict.calibration import OFFSETS
-from fastforest.predict.ensemble import Ensemble
+from fastforest.forest.coverage import find_rare_classes, least_useful_chance
+from fastforest.forest.fit import ForestData
+from fastforest.forest.out_of_bag import OutOfBagPrediction
+from fastforest.predict.calibration import OFFSETS, calibrate_shares
 
 _NEARLY_UNCHANGED = np.array([0.4, 0.7])  # the weights of `OFFSETS` that leave the shares about as they are
 
@@ -35,14 +34,16 @@ def check_calibration(sampling: Sampling, targets: Targets, n_trees: int) -> Non
         )
 
 
-def fit_calibration(
-    ensemble: Ensemble, matrix: Matrix, targets: Targets, sample_weight: Any, fingerprint: int, n_jobs: int | None
-) -> dict[str, np.ndarray]:
-    check_same_data(ensemble, fingerprint, "calibrate")
-    return fit_share_map(out_of_bag_means(ensemble, matrix, n_jobs), targets.values[:, 0], sample_weight)
+def calibrate(prediction: OutOfBagPrediction, data: ForestData) -> tuple[dict[str, np.ndarray], OutOfBagPrediction]:
+    """The map that is fitted on a forest's out-of-bag prediction, and that prediction after the map."""
+    means = prediction.get_means()
+    calibration = _fit_map(means, data.targets.values[:, 0], data.sample_weight)
+    probabilities = calibrate_shares(means, calibration)
+    winners = probabilities.argmax(axis=1)[:, None]
+    return calibration, OutOfBagPrediction(winners, prediction.n_trees, lambda: probabilities)
 
 
-def fit_share_map(shares: np.ndarray, codes: np.ndarray, sample_weight: np.ndarray | None) -> dict[str, np.ndarray]:
+def _fit_map(shares: np.ndarray, codes: np.ndarray, sample_weight: np.ndarray | None) -> dict[str, np.ndarray]:
     """The map to the real frequencies, which follow `sample_weight` and not the weights that balance the classes."""
     weights = np.ones(len(codes)) if sample_weight is None else sample_weight / sample_weight.max()
     is_used = ~np.isnan(shares[:, 0]) & (weights > 0)

@@ -1,33 +1,26 @@
 """`predict_interval`: what a fit keeps of the out-of-bag rows for it, and the call itself."""
 
-import functools
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from fastforest.data.schema import Matrix
 from fastforest.estimators.origins import kept_targets
-from fastforest.estimators.out_of_bag import LeftOut
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
+from fastforest.forest.fit import ForestData
+from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.intervals import LEVELS, fit_stretches, stretch_quantiles
 from fastforest.predict.quantiles import predict_quantiles
 
 
-def fit_intervals(
-    ensemble: Ensemble,
-    matrix: Matrix,
-    targets: np.ndarray,
-    weights: np.ndarray | None,
-    groups: np.ndarray | None,
-    n_jobs: int | None,
-) -> dict[str, Any]:
+def fit_intervals(out_of_bag: OutOfBag, data: ForestData) -> dict[str, Any]:
     """The forest's `calibration_` by name, or nothing if a tree has no targets or no row is out of bag."""
+    ensemble, targets, weights, groups = out_of_bag.ensemble, data.targets.values, data.sample_weight, data.groups
     if not all(origin.targets for origin in ensemble.origins):
         return {}
-    masks = functools.partial(LeftOut(ensemble, n_jobs).table, 0)
-    quantiles = predict_quantiles(ensemble, kept_targets(ensemble.origins), matrix, LEVELS, n_jobs, masks)
+    kept = kept_targets(ensemble.origins)
+    quantiles = predict_quantiles(ensemble, kept, out_of_bag.matrix, LEVELS, data.n_jobs, out_of_bag.masks())
     quantiles = quantiles.reshape(*targets.shape, len(LEVELS))
     weights = np.ones(len(targets)) if weights is None else weights / weights.max()
     rows = np.flatnonzero(~np.isnan(quantiles[:, 0, 0]) & (weights > 0))

@@ -4,17 +4,15 @@ import functools
 import weakref
 from collections.abc import Collection
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import xlog1py
-from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from fastforest.data.labels import read_labels
 from fastforest.data.limits import check_limit
-from fastforest.data.targets import only_output
-from fastforest.estimators.coverage import hides_rows
+from fastforest.data.targets import Targets, only_output
 from fastforest.estimators.strata import (
     MAX_DRAWS,
     MOST_DRAWS_OF_A_UNIT,
@@ -26,6 +24,7 @@ from fastforest.estimators.strata import (
     stratum_sizes,
 )
 from fastforest.exceptions import warn_at_caller
+from fastforest.forest.coverage import hides_rows
 from fastforest.grow.samplers import Bootstrap, Quotas, Sampler, UnitSampler, draw_sample
 from fastforest.jit.decorators import frozen
 from fastforest.jit.records import aligned_zeros
@@ -170,22 +169,30 @@ class Sampling:
         return frozen(units, np.int32), frozen(sizes, np.int64), frozen(self.quotas, np.int64)
 
 
+class Bagging(NamedTuple):
+    """The parameters of a forest that say how a tree draws its rows."""
+
+    bootstrap: bool = True
+    replace: bool = True
+    stratify: str | None = None
+    max_samples: int | float | None = None
+
+
 def plan_sampling(
-    forest: Any, targets: np.ndarray, weights: np.ndarray | None, groups: Any, fingerprint: int | None
+    bagging: Bagging, targets: Targets, weights: np.ndarray | None, groups: np.ndarray | None, fingerprint: int | None
 ) -> Sampling:
-    """The sampling that a forest's parameters ask for. `targets` are encoded, and `groups` are the user's labels."""
-    n_rows = len(targets)
-    if groups is not None and not forest.bootstrap:
+    """The sampling that a forest's parameters ask for. `groups` are codes from 0."""
+    n_rows = len(targets.values)
+    if groups is not None and not bagging.bootstrap:
         raise ValueError("groups says what the bootstrap draws, so it needs bootstrap=True.")
-    groups = None if groups is None else encode_groups(groups, n_rows)
-    if forest.replace and not forest.stratify:
+    if bagging.replace and not bagging.stratify:
         n_units = n_rows if groups is None else int(groups.max()) + 1
-        n_draws = count_draws(forest.max_samples, n_units) if forest.bootstrap else None
+        n_draws = count_draws(bagging.max_samples, n_units) if bagging.bootstrap else None
         sampling = Sampling(n_rows, n_draws, weights, groups, fingerprint)
-        return _with_heavy_rows_capped(sampling, targets if is_classifier(forest) else None)
-    replace, is_balanced = bool(forest.replace), forest.stratify == "balanced"
-    strata = find_strata(targets, weights, groups, forest.stratify)
-    quotas = set_quotas(stratum_sizes(strata), forest.max_samples, replace=replace, is_balanced=is_balanced)
+        return _with_heavy_rows_capped(sampling, None if targets.classes is None else targets.values)
+    replace, is_balanced = bool(bagging.replace), bagging.stratify == "balanced"
+    strata = find_strata(targets.values, weights, groups, bagging.stratify)
+    quotas = set_quotas(stratum_sizes(strata), bagging.max_samples, replace=replace, is_balanced=is_balanced)
     weights = balance_weights(strata, weights, groups) if is_balanced else weights
     return Sampling(n_rows, int(quotas.sum()), weights, groups, fingerprint, strata, quotas, replace)
 
@@ -244,7 +251,9 @@ def warn_of_heavy_weights(fraction: float, total_weight: float, n_units: int) ->
         warn_at_caller(UserWarning(message))
 
 
-def encode_groups(groups: Any, n_rows: int) -> np.ndarray:
+def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    if groups is None:
+        return None
     try:
         labels = only_output(groups, n_rows)
         is_float = isinstance(labels.dtype, np.dtype) and labels.dtype.kind == "f" and np.isfinite(labels).all()

@@ -8,8 +8,6 @@ The deep forests come last because a row's target is part of its neighbours' out
 it is so large a part that the next stage looks far worse out of bag than it is.
 """
 
-import copy
-import functools
 import math
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,9 +17,6 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 
 from fastforest.data.limits import MAX_TARGET, MIN_TARGET_SPAN
-from fastforest.data.schema import Matrix, Schema
-from fastforest.data.targets import Targets
-from fastforest.data.training import Training
 from fastforest.estimators.bagging import Forest
 from fastforest.estimators.base import describe_fit, ensemble_of, note_missing
 from fastforest.estimators.blending import Blend, blend_classes, blend_numbers
@@ -31,10 +26,11 @@ from fastforest.estimators.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest.estimators.out_of_bag import out_of_bag_means
 from fastforest.estimators.progress import progress
-from fastforest.estimators.sampling import Sampling, draw_seeds, plan_sampling
+from fastforest.estimators.sampling import Bagging, Sampling, draw_seeds, plan_sampling
 from fastforest.estimators.strata import SUBSAMPLE_SHARE
+from fastforest.forest.fit import ForestData, plan_forest
+from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.jit.decorators import frozen
 from fastforest.predict.blend import as_term
 from fastforest.predict.calibration import to_probabilities
@@ -57,22 +53,19 @@ class _Member(NamedTuple):
 class Stages:
     """One fit of a boosted forest. All its forests read one ranked table."""
 
-    def __init__(
-        self, model: Any, schema: Schema, matrix: Matrix, targets: Targets, weights: np.ndarray | None, groups: Any
-    ) -> None:
-        self.model, self.matrix, self.targets = model, matrix, targets
+    def __init__(self, model: Any, data: ForestData) -> None:
+        targets, weights = data.targets, data.sample_weight
+        self.model, self.targets = model, targets
         self.n_scores = 1 if targets.classes is None else len(targets.classes[0])
-        self.few_features, self.many_features = _feature_counts(schema.n_features, targets.classes is not None)
-        self.training = Training(schema, matrix, targets, model.n_jobs, self.many_features)
-        self.schema = note_missing(schema, self.training.find_missing())
-        self.row_weights = np.ones(matrix.shape[0]) if weights is None else weights / weights.max()
+        self.few_features, self.many_features = _feature_counts(data.schema.n_features, targets.classes is not None)
+        self.row_weights = np.ones(len(targets.values)) if weights is None else weights / weights.max()
+        self.data = replace(
+            data, sample_weight=None if weights is None else self.row_weights, max_features=self.many_features
+        )
+        self.schema = note_missing(data.schema, self.data.training().find_missing())
         # Without replacement, rows are drawn evenly whatever their weight, so all are out of bag equally often.
         self.sampling = plan_sampling(
-            RandomForestRegressor(replace=False),
-            targets.values,
-            None if weights is None else self.row_weights,
-            groups,
-            self.training.fingerprint,
+            Bagging(replace=False), targets, self.data.sample_weight, data.groups, self.data.training().fingerprint
         )
         if np.count_nonzero(self.sampling.strata == 0) < 2:
             raise ValueError(
@@ -95,11 +88,11 @@ class Stages:
         smooth = forest_class(max_features=self.few_features, min_samples_leaf=leaf_rows)
 
         with progress(model.verbose, 1 + len(deep), "forest") as self.advance:
-            self._grow(smooth, self.targets, self.sampling)
+            self._grow(smooth, self.data, self.sampling)
             if self.n_scores <= MOST_BOOSTED_CLASSES:
                 self._add_stages()
             for forest in deep:
-                self._grow(forest, self.targets, self.sampling)
+                self._grow(forest, self.data, self.sampling)
         return self._attributes(self._blend())
 
     def _add_stages(self) -> None:
@@ -111,7 +104,7 @@ class Stages:
             n_earlier = len(self.members)
             sampling = self.sampling if self.targets.classes is None else _changed(self.sampling, weights=weights)
             for forest in self._stage_forests(stage, residuals, weights):
-                self._grow(forest, Targets(residuals, None), sampling, stage)
+                self._grow(forest, self.data.with_residuals(residuals), sampling, stage)
             before, blend = blend, self._blend()
             if blend.loss >= before.loss or not blend.weights[n_earlier:].any():
                 del self.members[n_earlier:]
@@ -147,35 +140,25 @@ class Stages:
             RandomForestRegressor(max_features=many, min_samples_leaf=2, min_impurity_decrease=CLEAR * gain_by_chance),
         ]
 
-    def _grow(self, forest: Any, targets: Targets, sampling: Sampling, stage: int = 1) -> None:
+    def _grow(self, forest: Any, data: ForestData, sampling: Sampling, stage: int = 1) -> None:
         """Fit a forest, and add it to `members`."""
         model = self.model
         shared = {name: getattr(model, name) for name in ("n_estimators", "categorical_features", "n_jobs")}
         is_repeated = self.members and model.n_estimators < FEW_TREES
         seed = self.members[0].forest.random_state if is_repeated else draw_seeds(self.random, 1)[0]
         forest.set_params(bootstrap=True, replace=False, random_state=seed, **shared)
-        training = self._unranked_training if forest._splitter == "random" else self.training
-        if stage > 1:
-            training = copy.copy(training)
-            training.targets, training.n_classes = targets.values, None
-        origins = forest._grow(self.schema, training, self.matrix, targets, sampling, forest._new_seeds([]))
+        plan = plan_forest(data, forest._forest_parameters(self.schema), sampling)
+        origins, targets = plan.grow(forest._new_seeds([])), data.targets
         if stage > 1:  # No X and y of the user's are this forest's data, so out-of-bag tools must refuse it.
             origins = [replace(origin, sampling=self.unnamed_sampling) for origin in origins]
         description = describe_fit(self.schema, targets.classes, targets.values.shape[1])
         ensemble = ensemble_of(forest._become_fitted(forest._fitted_attributes(description, [], origins)))
 
-        means = out_of_bag_means(ensemble, self.matrix, model.n_jobs)
+        means = OutOfBag(ensemble, data.matrix, model.n_jobs).means()
         if (is_always_drawn := np.isnan(means[:, 0])).any():  # Such a row cannot judge, but it needs a residual.
-            means[is_always_drawn] = ensemble.means(by_rows(self.matrix)[is_always_drawn], model.n_jobs)
+            means[is_always_drawn] = ensemble.means(by_rows(data.matrix)[is_always_drawn], model.n_jobs)
         self.members.append(_Member(forest, stage, as_term(ensemble, means, self.n_scores).T, is_always_drawn))
         self.advance(1, n_unplanned=int(stage > 1))  # The number of stages is not known beforehand.
-
-    @functools.cached_property
-    def _unranked_training(self) -> Training:
-        """The table for random cuts, which read values and need no ranks."""
-        if self.training.is_sparse:
-            return self.training
-        return Training(self.schema, self.matrix, self.targets, self.model.n_jobs, for_random_cuts=True)
 
     def _judging_rows(self) -> np.ndarray:
         """Which rows have weight and were out of bag in every forest; failing any, which have weight."""

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import ParameterGrid, cross_val_score
 
 import fastforest as ff
-from fastforest.analysis import cut_short
+from fastforest.analysis import truncated_trees
 from tests.mixed_tables import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
@@ -56,7 +56,7 @@ def test_a_forest_that_is_cut_short_scores_as_one_that_was_grown_so(kind, option
 
 
 def test_sparse_tables_and_several_passes(monkeypatch):
-    monkeypatch.setattr(cut_short, "_MOST_CELLS", 4 * N)
+    monkeypatch.setattr(truncated_trees, "_MOST_CELLS", 4 * N)
     table = sparse.random_array((N, 200), density=0.05, format="csc", random_state=0)
     assert_scores_are_those_of_fits(REGRESSOR(max_features=9, random_state=0), CUTS, table, TARGETS["number"])
 

@@ -102,7 +102,7 @@ def test_a_figure_that_would_miss_a_class_or_many_rows_is_nan(figure, parameters
 
 
 def test_boruta_refuses_a_class_that_is_never_out_of_bag():
-    with pytest.raises(ValueError, match="cannot judge the columns"), pytest.warns(ff.OutOfBagWarning):
+    with pytest.raises(ValueError, match="cannot judge the columns. The rows of class 2"):
         ff.BorutaSelector(classifier(stratify="proportional")).fit(SMALL, [2, *LABEL[1:]])
 
 

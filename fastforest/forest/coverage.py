@@ -6,21 +6,11 @@ from collections import Counter
 import numpy as np
 
 from fastforest.data.cells import show
-from fastforest.exceptions import OutOfBagWarning, warn_at_caller
 from fastforest.predict.ensemble import Ensemble
 
 # A row is rarely out of bag if both a smaller share and a smaller number of the trees are expected to leave it out.
 _RARE_SHARE, _RARE_COUNT = 0.1, 5
 _MANY_ROWS = 0.05  # as a share of all rows
-
-
-def weighted_rows(ensemble: Ensemble) -> np.ndarray:
-    """Which training rows had a weight above 0 for some tree. Only these are scored."""
-    samplings = {origin.sampling for origin in ensemble.origins}
-    has_weight = np.zeros(ensemble.origins[0].sampling.n_rows, bool)
-    for sampling in samplings:
-        has_weight |= True if sampling.weights is None else sampling.weights > 0
-    return has_weight
 
 
 def least_useful_chance(n_trees: int) -> float:
@@ -40,30 +30,15 @@ def hides_rows(log_chances: np.ndarray, class_codes: np.ndarray | None) -> bool:
     return bool(is_rare.mean() >= _MANY_ROWS) or any(len(find_rare_classes(is_rare, codes)) for codes in outputs)
 
 
-def check_coverage(ensemble: Ensemble, targets: np.ndarray, is_seen: np.ndarray, *, warn_of_luck: bool = True) -> bool:
-    """Whether a figure over the rows that were ever out of bag, as `is_seen` says, stands for all rows.
-
-    It does if the others are missing by luck. If the sampling hides them, the figure has to be NaN. A warning says why.
-    """
-    has_weight = weighted_rows(ensemble)
-    if not (is_unseen := ~is_seen[has_weight]).any():
-        return True
-    if cause := _describe_hidden_rows(ensemble, targets, has_weight, is_unseen):
-        warn_at_caller(OutOfBagWarning(cause))
-        return False
-    message = (
-        f"Some inputs do not have OOB scores: {is_unseen.sum()} of {len(is_seen)} rows were in every tree's sample. "
-        "They get NaN and are left out of the score; more trees would cover them."
-    )
-    if warn_of_luck:
-        warn_at_caller(OutOfBagWarning(message))
-    return True
-
-
-def _describe_hidden_rows(
+def describe_hidden_rows(
     ensemble: Ensemble, targets: np.ndarray, has_weight: np.ndarray, is_unseen: np.ndarray
 ) -> str | None:
-    """It goes by the chances of the draw, so that a few trees or an unlucky seed spoil no figure."""
+    """Which rows were never out of bag because of the sampling, and the remedy; None if they are too few to matter.
+
+    It goes by the chances of the draw, so that a few trees or an unlucky seed spoil no figure.
+    """
+    if not (is_unseen := is_unseen[has_weight]).any():
+        return None
     samplings, n_trees = Counter(origin.sampling for origin in ensemble.origins), len(ensemble.origins)
     # A row that a sample draws d times on average is left out with a chance of exp(-d). `draws` is that d, for the
     # mean chance over the trees.
@@ -84,7 +59,4 @@ def _describe_hidden_rows(
     if names and not is_rare.all():
         subject = f"The rows of class {', '.join(names[:3])}" + (f" and {len(names) - 3} more" if names[3:] else "")
         remedy += ", join or drop the smallest classes"
-    return (
-        f"{subject} are rarely out of bag, since nearly every tree draws them. A figure without them would mislead, "
-        f"so it is NaN. {remedy}, or score held-out rows."
-    )
+    return f"{subject} are rarely out of bag, since nearly every tree draws them. {remedy}, or score held-out rows."
