@@ -28,9 +28,11 @@ def read_table(path, encoding):
     except (OSError, ValueError, LookupError, csv.Error) as error:
         raise ValueError(f"cannot read {path} as a CSV table in {encoding}: {error}") from None
     has_surplus_cells = not isinstance(table.index, pd.RangeIndex)  # pandas makes an index of them.
+    unnamed = {name for name in table if name.startswith("Unnamed: ")}
     # A first column without a name is the index that `to_csv` writes.
-    table = table.drop(columns="Unnamed: 0", errors="ignore").dropna(how="all").dropna(how="all", axis="columns")
-    if has_surplus_cells or table.shape[1] < 2 or table.columns.str.startswith("Unnamed: ").any():
+    unused = {name for name in unnamed if name == "Unnamed: 0" or table[name].isna().all()}
+    table = table.drop(columns=list(unused)).dropna(how="all")
+    if has_surplus_cells or unnamed != unused or table.shape[1] < 2 or table.empty:
         raise ValueError(f"{path} needs a first line that names each of two or more columns, and rows below it")
     return table.rename(columns=str.strip).replace(r"^\s+|\s+$", "", regex=True).convert_dtypes()
 

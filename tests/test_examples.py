@@ -83,10 +83,11 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_report(text, run, tmp_
         (HEADER, ["own.csv"], "rows below it"),
         (f"Staff,,\n{EDUCATION}", ["own.csv"], "a first line that names each"),
         (f"{HEADER}\nyears,months,\n{BODY}", ["own.csv"], "row 1 has no 'label'"),
+        (f"{HEADER},verdict\n{BODY}", ["own.csv"], "row 1 has no 'verdict'"),
         (f"{HEADER}\nabout 3,70,1\n{BODY}", ["own.csv"], "about 3"),
         (EDUCATION.replace(",1\n", ",0.5\n"), ["own.csv"], "use a regressor"),
     ],
-    ids=["path", "column", "empty", "no rows", "title", "units", "stray text", "fractions"],
+    ids=["path", "column", "empty", "no rows", "title", "units", "no labels", "stray text", "fractions"],
 )
 def test_a_mistake_gets_one_line(text, arguments, message, run, tmp_path, capsys):
     (tmp_path / "own.csv").write_text(text, "utf-8")
