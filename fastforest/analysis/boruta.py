@@ -19,7 +19,7 @@ from fastforest.analysis.shadows import judge_columns
 from fastforest.analysis.verdicts import CONFIRMED, DECISIONS, TENTATIVE
 from fastforest.data.records import as_records, record_columns
 from fastforest.data.series import as_array
-from fastforest.data.tables import as_frame, open_like_fitted
+from fastforest.data.tables import as_frame, open_like_fitted, without_index
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.sampling import draw_seeds
 from fastforest.exceptions import warn_at_caller
@@ -76,6 +76,7 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     __module__ = "fastforest"  # Pickles then name the public path.
     # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
     __metadata_request__fit = {"groups": False}
+    _labels: tuple[str, ...] | None = None  # the fit's column labels, if they were no strings
     _parameter_constraints = {
         "forest": "no_validation",
         "max_iter": [Interval(Integral, 1, None, closed="left")],
@@ -135,6 +136,7 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         self.confirmed_, self.tentative_, self.rejected_ = (
             [report.feature_names[j] for j in np.flatnonzero(report.decisions == name)] for name in DECISIONS
         )
+        self._labels = schema.labels
         self.__dict__.pop("feature_names_in_", None)
         if schema.names is not None:
             self.feature_names_in_ = schema.names.copy()
@@ -179,8 +181,8 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             keys = tuple(names[j] for j in chosen)
             record_columns(records, keys)  # This names a key that is missing.
             return [{key: record[key] for key in keys} for record in records]
-        open_like_fitted(X, names, self.n_features_in_, owner)
-        selected = _take_columns(X, chosen)
+        open_like_fitted(X, names, self.n_features_in_, owner, self._labels)
+        selected = _take_columns(X, chosen, names)
         # scikit-learn would build the frame of `set_output` from rows, which loses the types or fails.
         library = _get_output_config("transform", self)["dense"]
         if library in ("pandas", "polars") and as_frame(selected) is not None:
@@ -236,11 +238,11 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
 
-def _take_columns(X: Any, chosen: np.ndarray) -> Any:
+def _take_columns(X: Any, chosen: np.ndarray, names: tuple[str, ...] | None) -> Any:
     if is_pandas_dataframe(X):
         return X.iloc[:, chosen]
     if (frame := as_frame(X)) is not None:
-        columns = nw.from_native(frame)
+        columns = nw.from_native(without_index(frame, names))
         return columns.select([columns.columns[j] for j in chosen]).to_native()
     if sparse.issparse(X):
         return (X if X.format in ("csr", "csc") else X.tocsr())[:, chosen]

@@ -11,7 +11,7 @@ from fastforest.analysis.grids import decode, make_grid, name_point
 from fastforest.analysis.printing import Grid, Printed, count, format_number, name_classes, printable, shorten, spread
 from fastforest.analysis.sweeping import read_tree, sum_over_grid
 from fastforest.data.schema import Matrix, Schema
-from fastforest.data.weights import check_weights
+from fastforest.data.weights import scoring_weights
 from fastforest.estimators.base import ensemble_of
 from fastforest.estimators.boosted import BoostedForest, blend_of
 from fastforest.estimators.feature_weights import find_columns
@@ -202,7 +202,7 @@ def partial_dependence(
     if len(columns) not in (1, 2):
         raise ValueError(f"features must be one column or two, not {len(columns)}.")
     points = dict(zip(columns, make_grid(schema, matrix, columns, grid), strict=True))
-    weights = check_weights(sample_weight, matrix.shape[0])
+    weights = scoring_weights(sample_weight, matrix.shape[0])
     if blend:
         individual = _blend_over_grid(model, blend, matrix, points)
     else:

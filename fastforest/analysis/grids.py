@@ -1,5 +1,6 @@
 """The values that partial dependence gives a column: chosen from X or read from the user, encoded and decoded."""
 
+import datetime as dt
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
@@ -77,7 +78,7 @@ def _encode(schema: Schema, j: int, values: Any) -> np.ndarray:
     cells, name = list(values if isinstance(values, list | tuple) else as_array(values, "grid")), schema.name(j)
     if not cells:
         return np.empty(0)
-    column = Schema(schema.kinds[j], [name], {0: schema.categories[j]} if j in schema.categories else {})
+    column = schema.select([j])._replace(names=[name], labels=None)
     try:
         points = column.encode([{name: cell} for cell in cells], warn=None)
         column.refuse_infinity(points)
@@ -90,14 +91,19 @@ def _encode(schema: Schema, j: int, values: Any) -> np.ndarray:
 
 
 def decode(schema: Schema, j: int, points: np.ndarray) -> np.ndarray:
-    """Encoded points as the user's own levels, dates or numbers. Dates are in UTC."""
+    """Encoded points as the user's own levels, dates or numbers. Dates are in UTC, and say so if the fit's were not."""
     is_absent, kind = np.isnan(points), schema.kinds[j]
     if j in schema.categories or kind == BOOLEAN and np.isin(points[~is_absent], (0, 1)).all():
         levels = np.array([*schema.categories.get(j, (False, True)), np.nan if kind in TIMES else None], object)
         points = levels[np.where(is_absent, -1, points).astype(np.intp)]
     if kind in TIMES:
-        return points.astype(np.float64).round().astype("datetime64[us]" if kind == DATETIME else "timedelta64[us]")
-    return points
+        points = points.astype(np.float64).round().astype("datetime64[us]" if kind == DATETIME else "timedelta64[us]")
+    return marked_as_utc(points) if schema.zones.get(j) else points
+
+
+def marked_as_utc(times: np.ndarray) -> np.ndarray:
+    """Times in UTC as objects that have that zone. Without one, a model would read them in the zone of its fit."""
+    return np.array([time and time.replace(tzinfo=dt.UTC) for time in times.tolist()], object)
 
 
 def name_point(schema: Schema, j: int, point: float) -> str:

@@ -139,7 +139,7 @@ def _in_fitted_order(schema: Schema, matrix: np.ndarray, fitted: Schema) -> tupl
         categories[column] = tuple(categories[column][code] for code in order)
         is_present = ~np.isnan(matrix[:, column])
         matrix[is_present, column] = np.argsort(order)[matrix[is_present, column].astype(np.intp)]
-    return Schema(schema.kinds, schema.names, categories), matrix
+    return Schema(schema.kinds, schema.names, categories, zones=schema.zones), matrix
 
 
 def _table_like(X: Any, schema: Schema, *columns: np.ndarray) -> Any:

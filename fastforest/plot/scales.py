@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastforest.analysis.grids import marked_as_utc
 from fastforest.analysis.printing import printable, shorten, text_width
 from fastforest.data.cells import DATETIME, DURATION, NUMBER
 from fastforest.data.names import describe_column
 from fastforest.data.schema import Schema
+from fastforest.data.zones import NO_ZONE
 from fastforest.plot.axes import text_style
 
 if TYPE_CHECKING:
@@ -54,6 +56,8 @@ class Scale:
             self.edges = np.append(self.start - band, self.edges)
             self.positions = np.where(is_missing, self.start + band * (jitter - 0.5), self.positions)
         self.values = self._to_column([None] * self.has_missing + cells)
+        if self.letter == DATETIME and schema.zones.get(column) != NO_ZONE:
+            self.values = marked_as_utc(self.values)
 
     def _to_axis(self, encoded: np.ndarray) -> np.ndarray:
         if self.kind != "datetime":

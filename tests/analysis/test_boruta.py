@@ -116,3 +116,14 @@ def test_the_selector_and_the_search_pass_the_checks_of_scikit_learn():
     weights = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
     check_estimator(ff.BorutaSelector(forest, max_iter=1, keep_tentative=True), on_skip=None)
     check_estimator(ff.OOBSearch(forest, {"max_depth": [2, None]}), expected_failed_checks=weights, on_skip=None)
+
+
+def test_columns_are_taken_by_their_labels_and_not_from_an_index():
+    signal, noise = np.random.RandomState(0).normal(size=(2, 200))
+    years = pd.DataFrame({2019: noise, 2020: signal})
+    selector = ff.BorutaSelector(ff.RandomForestRegressor(20, random_state=0), max_iter=10)
+    assert list(selector.fit_transform(years, signal)) == [2020]
+    with pytest.raises(ValueError, match="2020 stands where 2019 was"):
+        selector.transform(years[[2020, 2019]])
+    table = pa.table({"__index_level_0__": np.arange(200), "noise": noise, "signal": signal})
+    assert selector.fit_transform(table, signal).column_names == ["signal"]

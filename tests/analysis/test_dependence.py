@@ -172,3 +172,12 @@ def test_a_huge_target_leaves_the_other_points_exact(outlier, features):
         changed = rows.copy()
         changed[:, features] = grid[list(point)]
         np.testing.assert_allclose(found[:, *point], forest.predict(changed), rtol=1e-11)
+
+
+def test_a_grid_of_times_is_read_in_the_zone_of_the_fit():
+    rows = pd.DataFrame({"when": pd.date_range("2024-06-01", periods=24, freq="h", tz="Asia/Tokyo")})
+    tree = ff.DecisionTreeRegressor().fit(rows, np.arange(24))
+    assert ff.partial_dependence(tree, rows, "when", grid=["2024-06-01 05:00"]).average.tolist() == [5]
+    whole = ff.partial_dependence(tree, rows, "when")
+    assert list(whole.to_frame().index) == list(rows["when"])
+    assert ff.partial_dependence(tree, rows, "when", grid=whole.grid).average.tolist() == list(range(24))

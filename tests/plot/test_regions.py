@@ -134,3 +134,13 @@ def test_wrong_input_is_named_and_leaves_no_figure(change, message):
 def test_the_model_must_have_two_features():
     with pytest.raises(ValueError, match="two features, but this one has 4"):
         ff.plot_decision_regions(ff.DecisionTreeClassifier().fit(np.c_[X, X], y), X, y)
+
+
+def test_times_with_a_zone_are_coloured_at_their_own_instants():
+    times = pd.Series(pd.date_range("2024-06-01", periods=24, freq="h", tz="Asia/Tokyo"))
+    colours = []
+    for column in (times, times.dt.tz_convert("UTC"), times.dt.tz_convert(None)):
+        rows, y = pd.DataFrame({"when": column, "size": 1.0}), np.arange(24) >= 12
+        ax = ff.plot_decision_regions(ff.DecisionTreeClassifier().fit(rows, y), rows, y, resolution=20)
+        colours.append(ax.collections[0].get_array().tolist())
+    assert colours[0] == colours[1] == colours[2] and np.mean(colours[0]) == 0.5
