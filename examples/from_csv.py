@@ -38,12 +38,19 @@ def read_table(path, encoding):
 
 
 def refuse_stray_text(table, names):
-    """A unit or a typing error among numbers would turn them all into levels."""
+    """A unit or a typing error among numbers would turn them all into levels, and one in a word adds a level."""
     for name in names:
         cells = table[name].dropna()
         stray = cells[pd.to_numeric(cells, errors="coerce").isna()]
         if 0 < len(stray) <= len(cells) / 10:
             raise ValueError(f"{name!r} holds numbers, but {stray.iloc[0]!r} in row {stray.index[0] + 1}: correct it")
+        words = cells.astype(str)
+        plain = words.str.normalize("NFKC").str.casefold().str.rstrip(".")
+        stray = words[words.map(words.value_counts()) <= plain.map(plain.value_counts()) / 10]
+        if len(stray):
+            raise ValueError(
+                f"{name!r} has {stray.iloc[0]!r} in row {stray.index[0] + 1}, but mostly spells it otherwise"
+            )
 
 
 try:

@@ -85,9 +85,10 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_report(text, run, tmp_
         (f"{HEADER}\nyears,months,\n{BODY}", ["own.csv"], "row 1 has no 'label'"),
         (f"{HEADER},verdict\n{BODY}", ["own.csv"], "row 1 has no 'verdict'"),
         (f"{HEADER}\nabout 3,70,1\n{BODY}", ["own.csv"], "about 3"),
+        ("city,label\nlima.,1\n" + "Lima,1\nOslo,0\n" * 10, ["own.csv"], "'lima.' in row 1"),
         (EDUCATION.replace(",1\n", ",0.5\n"), ["own.csv"], "use a regressor"),
     ],
-    ids=["path", "column", "empty", "no rows", "title", "units", "no labels", "stray text", "fractions"],
+    ids=["path", "column", "empty", "no rows", "title", "units", "no labels", "stray text", "spelling", "fractions"],
 )
 def test_a_mistake_gets_one_line(text, arguments, message, run, tmp_path, capsys):
     (tmp_path / "own.csv").write_text(text, "utf-8")

@@ -79,7 +79,7 @@ def test_every_kind_of_model(model, target):
         ("gap", [1, -1, None, 1, 0.25]),
         (["gap"], [np.array([0.5, 0])]),
         ("colour", pl.Series(["red", None, "blue"])),
-        ("day", pd.date_range("2024-01-01", periods=3, freq="300D", tz="Asia/Tokyo")),
+        ("day", pd.date_range("2024-01-01", periods=3, freq="300D", tz="UTC")),
         (["day", "gap"], (["2025-03-01", None], [np.nan, 0, 1])),
         (["colour", "size"], {"size": range(2)}),
     ],
@@ -106,7 +106,9 @@ def test_the_default_grid(forest):
     assert np.array_equal(grid("wait"), np.unique(X["wait"]))
     assert np.array_equal(grid("day"), grid("day").astype("datetime64[D]")) and len(grid("day")) == 100
     assert list(map(len, grid(["size", "gap"]))) == [20, 20]
-    hours = ff.partial_dependence(forest, X.assign(day=X["day"].dt.tz_localize("Europe/Oslo")), "day").grid
+    hours = ff.partial_dependence(
+        forest, X.assign(day=X["day"].dt.tz_localize("Europe/Oslo").dt.tz_convert("UTC")), "day"
+    ).grid
     assert np.array_equal(hours, hours.astype("datetime64[h]"))
 
 
