@@ -6,6 +6,7 @@ python examples/from_csv.py table.csv LABEL     # your own, with the name of the
 
 import argparse
 import csv
+import unicodedata
 from pathlib import Path
 
 import pandas as pd
@@ -21,6 +22,10 @@ parser.add_argument("--encoding", default="utf-8", help="of the table, such as g
 arguments = parser.parse_args()
 
 
+def tidy(cell):
+    return unicodedata.normalize("NFC", cell.strip()) if isinstance(cell, str) else cell
+
+
 def read_table(path, encoding):
     """The table, without the blank rows, blank columns and outer spaces that spreadsheets leave."""
     try:
@@ -34,7 +39,7 @@ def read_table(path, encoding):
     table = table.drop(columns=list(unused)).dropna(how="all")
     if has_surplus_cells or unnamed != unused or table.shape[1] < 2 or table.empty:
         raise ValueError(f"{path} needs a first line that names each of two or more columns, and rows below it")
-    return table.rename(columns=str.strip).replace(r"^\s+|\s+$", "", regex=True).convert_dtypes()
+    return table.rename(columns=tidy).map(tidy).convert_dtypes()
 
 
 def refuse_stray_text(table, names):
