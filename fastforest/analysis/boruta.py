@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.analysis.inputs import check_is_forest, check_rows_to_spare
@@ -18,9 +19,9 @@ from fastforest.analysis.shadows import judge_columns
 from fastforest.analysis.verdicts import CONFIRMED, DECISIONS, TENTATIVE
 from fastforest.data.records import as_records, record_columns
 from fastforest.data.series import as_array
-from fastforest.data.tables import as_frame, open_like_fitted
+from fastforest.data.tables import as_frame, open_like_fitted, without_index
 from fastforest.estimators.docs import with_shared_docs
-from fastforest.estimators.sampling import draw_seeds, encode_groups
+from fastforest.estimators.sampling import draw_seeds
 from fastforest.exceptions import warn_at_caller
 
 if TYPE_CHECKING:
@@ -73,6 +74,9 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     """
 
     __module__ = "fastforest"  # Pickles then name the public path.
+    # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
+    __metadata_request__fit = {"groups": False}
+    _labels: tuple[str, ...] | None = None  # the fit's column labels, if they were no strings
     _parameter_constraints = {
         "forest": "no_validation",
         "max_iter": [Interval(Integral, 1, None, closed="left")],
@@ -123,18 +127,16 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         forest._check_parameters()
         if not forest.bootstrap:
             raise ValueError("BorutaSelector needs a forest with bootstrap=True: without it, no row is out of bag.")
-        schema, matrix, _ = forest._read_training(X, y, None)
-        schema.refuse_infinity(matrix)
-        check_rows_to_spare(matrix, "BorutaSelector")
-        groups = None if groups is None else encode_groups(groups, matrix.shape[0])
+        data = forest._read_data(X, y, sample_weight, groups)
+        data.schema.refuse_infinity(data.matrix)
+        check_rows_to_spare(data.matrix, "BorutaSelector")
         seeds = draw_seeds(forest.random_state if self.random_state is None else self.random_state, self.max_iter)
-        report = judge_columns(
-            forest, schema, matrix, y, alpha=self.alpha, seeds=seeds, sample_weight=sample_weight, groups=groups
-        )
+        report, schema = judge_columns(forest, data, alpha=self.alpha, seeds=seeds), data.schema
         self.report_, self.n_iter_, self.n_features_in_ = report, len(report.z_scores), schema.n_features
         self.confirmed_, self.tentative_, self.rejected_ = (
             [report.feature_names[j] for j in np.flatnonzero(report.decisions == name)] for name in DECISIONS
         )
+        self._labels = schema.labels
         self.__dict__.pop("feature_names_in_", None)
         if schema.names is not None:
             self.feature_names_in_ = schema.names.copy()
@@ -160,7 +162,7 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         Returns
         -------
         frame, records, sparse matrix or ndarray
-            A frame stays one of its own library, with its types and its index.
+            A frame stays one of its own library, with its types and its index, unless `set_output` names another.
 
         Examples
         --------
@@ -179,8 +181,14 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             keys = tuple(names[j] for j in chosen)
             record_columns(records, keys)  # This names a key that is missing.
             return [{key: record[key] for key in keys} for record in records]
-        open_like_fitted(X, names, self.n_features_in_, owner)
-        return _take_columns(X, chosen)
+        open_like_fitted(X, names, self.n_features_in_, owner, self._labels)
+        selected = _take_columns(X, chosen, names)
+        # scikit-learn would build the frame of `set_output` from rows, which loses the types or fails.
+        library = _get_output_config("transform", self)["dense"]
+        if library in ("pandas", "polars") and as_frame(selected) is not None:
+            frame = nw.from_native(selected)
+            return frame.to_pandas() if library == "pandas" else frame.to_polars()
+        return selected
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each column, in the order of X, with its `decision`, `median_z`, `hits` and `rounds`.
@@ -230,11 +238,11 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
 
-def _take_columns(X: Any, chosen: np.ndarray) -> Any:
+def _take_columns(X: Any, chosen: np.ndarray, names: tuple[str, ...] | None) -> Any:
     if is_pandas_dataframe(X):
         return X.iloc[:, chosen]
     if (frame := as_frame(X)) is not None:
-        columns = nw.from_native(frame)
+        columns = nw.from_native(without_index(frame, names))
         return columns.select([columns.columns[j] for j in chosen]).to_native()
     if sparse.issparse(X):
         return (X if X.format in ("csr", "csc") else X.tocsr())[:, chosen]

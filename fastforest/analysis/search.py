@@ -17,7 +17,7 @@ from fastforest.analysis.candidates import score_candidates
 from fastforest.analysis.inputs import check_is_forest
 from fastforest.analysis.printing import Grid, Printed, count, format_number, printable, shorten
 from fastforest.estimators.docs import with_shared_docs
-from fastforest.estimators.metrics import check_scoring, default_metric, is_scorer, name_of
+from fastforest.forest.metrics import check_scoring, default_metric, is_scorer, name_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -142,6 +142,8 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
     """
 
     __module__ = "fastforest"  # Pickles then name the public path.
+    # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
+    __metadata_request__fit = {"groups": False}
 
     classes_ = _of_best("classes_")
     n_features_in_ = _of_best("n_features_in_")

@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 
 from fastforest.data.cells import show
-from fastforest.data.schema import Matrix
 from fastforest.data.targets import Targets
 from fastforest.estimators.blending import blend_classes
-from fastforest.estimators.coverage import least_useful_chance
-from fastforest.estimators.out_of_bag import check_same_data, out_of_bag_means
 from fastforest.estimators.sampling import Sampling
 from fastforest.exceptions import warn_at_caller
-from fastforest.predict.calibration import OFFSETS
-from fastforest.predict.ensemble import Ensemble
+from fastforest.forest.coverage import find_rare_classes, least_useful_chance
+from fastforest.forest.fit import ForestData
+from fastforest.forest.out_of_bag import OutOfBagPrediction
+from fastforest.predict.calibration import OFFSETS, calibrate_shares
 
 _NEARLY_UNCHANGED = np.array([0.4, 0.7])  # the weights of `OFFSETS` that leave the shares about as they are
 
@@ -26,27 +25,25 @@ def check_calibration(sampling: Sampling, targets: Targets, n_trees: int) -> Non
     if sampling.n_draws is None:
         raise ValueError("calibrate=True fits its map on out-of-bag rows, so it needs bootstrap=True.")
     codes = targets.values[:, 0]
-    has_weight = np.ones(len(codes)) if sampling.weights is None else sampling.weights > 0
-    is_rare = np.exp(sampling.log_chances_left_out()) < least_useful_chance(n_trees)
-    rare = np.flatnonzero(np.bincount(codes, has_weight * is_rare) > np.bincount(codes, has_weight) / 2)
-    if len(rare):
-        remedy = 'Balance the classes by stratify="balanced" in place of weights, or lower max_samples'
-        if sampling.strata is not None:
-            remedy = "Lower max_samples, or join or drop the smallest classes"
+    has_weight = np.ones(len(codes), bool) if sampling.weights is None else sampling.weights > 0
+    is_rare = np.broadcast_to(np.exp(sampling.log_chances_left_out()) < least_useful_chance(n_trees), len(codes))
+    if len(rare := find_rare_classes(is_rare[has_weight], codes[has_weight])):
         raise ValueError(
             f"calibrate=True needs out-of-bag rows of every class, but nearly every tree draws the rows of class "
-            f"{show(targets.classes[0][rare[0]])}. {remedy}."
+            f"{show(targets.classes[0][rare[0]])}. Lower max_samples, or join or drop the smallest classes."
         )
 
 
-def fit_calibration(
-    ensemble: Ensemble, matrix: Matrix, targets: Targets, sample_weight: Any, fingerprint: int, n_jobs: int | None
-) -> dict[str, np.ndarray]:
-    check_same_data(ensemble, fingerprint, "calibrate")
-    return fit_share_map(out_of_bag_means(ensemble, matrix, n_jobs), targets.values[:, 0], sample_weight)
+def calibrate(prediction: OutOfBagPrediction, data: ForestData) -> tuple[dict[str, np.ndarray], OutOfBagPrediction]:
+    """The map that is fitted on a forest's out-of-bag prediction, and that prediction after the map."""
+    means = prediction.get_means()
+    calibration = _fit_map(means, data.targets.values[:, 0], data.sample_weight)
+    probabilities = calibrate_shares(means, calibration)
+    winners = probabilities.argmax(axis=1)[:, None]
+    return calibration, OutOfBagPrediction(winners, prediction.n_trees, lambda: probabilities)
 
 
-def fit_share_map(shares: np.ndarray, codes: np.ndarray, sample_weight: np.ndarray | None) -> dict[str, np.ndarray]:
+def _fit_map(shares: np.ndarray, codes: np.ndarray, sample_weight: np.ndarray | None) -> dict[str, np.ndarray]:
     """The map to the real frequencies, which follow `sample_weight` and not the weights that balance the classes."""
     weights = np.ones(len(codes)) if sample_weight is None else sample_weight / sample_weight.max()
     is_used = ~np.isnan(shares[:, 0]) & (weights > 0)

@@ -79,7 +79,7 @@ def test_every_kind_of_model(model, target):
         ("gap", [1, -1, None, 1, 0.25]),
         (["gap"], [np.array([0.5, 0])]),
         ("colour", pl.Series(["red", None, "blue"])),
-        ("day", pd.date_range("2024-01-01", periods=3, freq="300D", tz="Asia/Tokyo")),
+        ("day", pd.date_range("2024-01-01", periods=3, freq="300D", tz="UTC")),
         (["day", "gap"], (["2025-03-01", None], [np.nan, 0, 1])),
         (["colour", "size"], {"size": range(2)}),
     ],
@@ -106,7 +106,9 @@ def test_the_default_grid(forest):
     assert np.array_equal(grid("wait"), np.unique(X["wait"]))
     assert np.array_equal(grid("day"), grid("day").astype("datetime64[D]")) and len(grid("day")) == 100
     assert list(map(len, grid(["size", "gap"]))) == [20, 20]
-    hours = ff.partial_dependence(forest, X.assign(day=X["day"].dt.tz_localize("Europe/Oslo")), "day").grid
+    hours = ff.partial_dependence(
+        forest, X.assign(day=X["day"].dt.tz_localize("Europe/Oslo").dt.tz_convert("UTC")), "day"
+    ).grid
     assert np.array_equal(hours, hours.astype("datetime64[h]"))
 
 
@@ -159,3 +161,25 @@ def test_a_plot_is_in_the_users_own_names():
 def test_refusals(forest, features, grid, message):
     with pytest.raises(ValueError, match=message):
         ff.partial_dependence(forest, ROWS, features, grid=grid)
+
+
+@pytest.mark.parametrize("features", [[0], [0, 1]])
+@pytest.mark.parametrize("outlier", [1e15, -1e9])
+def test_a_huge_target_leaves_the_other_points_exact(outlier, features):
+    rows = np.random.RandomState(0).uniform(size=(200, 3))
+    y = np.where(rows[:, 0] == rows[:, 0].min(), outlier, rows.sum(axis=1))
+    forest, grid = ff.RandomForestRegressor(10, random_state=0).fit(rows, y), np.linspace(0, 1, 7)
+    found = ff.partial_dependence(forest, rows, features, grid=dict.fromkeys(features, grid)).individual
+    for point in np.ndindex(found.shape[1:]):
+        changed = rows.copy()
+        changed[:, features] = grid[list(point)]
+        np.testing.assert_allclose(found[:, *point], forest.predict(changed), rtol=1e-11)
+
+
+def test_a_grid_of_times_is_read_in_the_zone_of_the_fit():
+    rows = pd.DataFrame({"when": pd.date_range("2024-06-01", periods=24, freq="h", tz="Asia/Tokyo")})
+    tree = ff.DecisionTreeRegressor().fit(rows, np.arange(24))
+    assert ff.partial_dependence(tree, rows, "when", grid=["2024-06-01 05:00"]).average.tolist() == [5]
+    whole = ff.partial_dependence(tree, rows, "when")
+    assert list(whole.to_frame().index) == list(rows["when"])
+    assert ff.partial_dependence(tree, rows, "when", grid=whole.grid).average.tolist() == list(range(24))
