@@ -105,3 +105,22 @@ def test_the_command_serves_until_it_is_interrupted(forest, tmp_path):
             assert process.wait(60) == 0
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("cell", [7, 7.0, "7.0", 0, True, "SECRET", " secret0", "other", ["x"], {"x": 1}, 1e999])
+@pytest.mark.parametrize("n_rows", [1, 40])
+def test_no_answer_or_warning_quotes_a_level(tmp_path, recwarn, capfd, cell, n_rows):
+    levels = [{"code": code, "word": f"secret{i}"} for i, code in enumerate(["007", "0007", "secret", "Secret"])]
+    with serving(ff.DecisionTreeRegressor().fit(levels * 3, range(12)), tmp_path) as port:
+        bodies = [[{"code": None, "word": None} | {name: cell}] * n_rows for name in ("code", "word")]
+        answers = [ask(port, "/predict", json.dumps(body)) for body in bodies]
+    said = f"{answers} {[str(warning.message) for warning in recwarn]} {capfd.readouterr()}"
+    assert "007" not in said and "ecret" not in said
+    if cell == 7:
+        assert answers[0] == (400, {"error": f"Row 0 has {cell} for 'code', which is no valid category there."})
+
+
+@pytest.mark.parametrize("row", [0, 17, len(RECORDS) - 1])
+def test_the_error_names_the_bad_row(port, row):
+    records = [*RECORDS[:row], RECORDS[row] | {"day": "soon"}, *RECORDS[row + 1 :]]
+    assert ask(port, "/predict", json.dumps(records))[1]["error"].startswith(f"Row {row} has 'soon' for 'day'")

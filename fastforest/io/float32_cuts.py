@@ -5,10 +5,16 @@ threshold, whose numbers lie on both sides of it. The cut between 1.9 and 3.3, f
 2.6 goes right. But in float32 it is 2.5999999046, which goes left.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+
+from fastforest.tree.tree import Tree
 
 MOST_DIGITS = 8  # A midpoint has one digit more than its ends, and float32 tells apart at most 7.
 ROUNDING = 1e-13  # the relative error of a midpoint of two decimals, with room for ends of opposite sign
+WHOLE_NUMBERS = 2**24  # float32 holds every whole number up to this one.
+MOST_MISROUTED = 0.01  # Up to this fraction of a tree's rows, other leaves are put down to rounding at a threshold.
 
 
 def thresholds_for_float32(thresholds: np.ndarray) -> np.ndarray:
@@ -28,14 +34,59 @@ def thresholds_for_float32(thresholds: np.ndarray) -> np.ndarray:
     return moved
 
 
-def find_lost_cut(thresholds: np.ndarray) -> tuple[float, float] | None:
-    """From one column's cuts: two of its possible values that a cut parts and float32 does not, if there are any.
+def find_too_fine_column(trees: Sequence[Tree]) -> tuple[int, float] | None:
+    """A column whose rows float32 would send to other leaves too often, and one of its thresholds; or None.
+
+    A model does not keep its rows, so their number is estimated. A split's rows are taken to lie evenly between the
+    cuts above it, and those in a quarter of one step of float32 then change sides, on average.
+    """
+    columns, thresholds, lows, highs, fractions = map(np.concatenate, zip(*map(_bounded_cuts, trees), strict=True))
+    order = np.argsort(columns, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(columns[order])) + 1) if len(order) else ():
+        cuts, low, high = thresholds[own], lows[own], highs[own]
+        with np.errstate(all="ignore"):
+            steps = np.nan_to_num(np.spacing(abs(cuts).astype(np.float32)).astype(np.float64), nan=np.inf)
+            if (cuts % (steps / 2) == 0).all():
+                continue  # These are cuts between float32 numbers.
+            keeps_grid = _keeps_decimals_apart(cuts)
+            is_extreme = (abs(cuts) > WHOLE_NUMBERS) | (cuts != 0) & (abs(cuts) < np.finfo(np.float32).tiny)
+            if keeps_grid and not is_extreme.any():
+                continue
+            if keeps_grid is False or is_extreme.any():
+                # Such a column may lie within a few steps, so it is not taken to reach beyond its outermost cuts.
+                low, high = np.maximum(low, cuts.min()), np.minimum(high, cuts.max())
+            misrouted = fractions[own] * np.fmin(steps / 4 / (high - low), 0.5)
+        if misrouted.sum() > MOST_MISROUTED * len(trees):
+            return int(columns[own[0]]), float(cuts[misrouted.argmax()])
+    return None
+
+
+def _bounded_cuts(tree: Tree) -> tuple[np.ndarray, ...]:
+    """For each cut: its column, its threshold, the nearest cuts of that column above it, and its fraction of rows."""
+    arrays, parents = tree._structure(), tree.ancestry()[0]
+    feature, threshold, left = arrays["feature"], arrays["threshold"], arrays["left"]
+    splits = np.flatnonzero((left >= 0) & np.isfinite(threshold))
+    low, high = np.full(len(splits), -np.inf), np.full(len(splits), np.inf)
+    pending, child = np.arange(len(splits)), splits
+    while (has_parent := child > 0).any():  # All splits climb to the root together.
+        pending, child = pending[has_parent], child[has_parent]
+        parent = parents[child]
+        is_same, is_left = (
+            (feature[parent] == feature[splits[pending]]) & np.isfinite(threshold[parent]),
+            left[parent] == child,
+        )
+        high[pending] = np.minimum(high[pending], np.where(is_same & is_left, threshold[parent], np.inf))
+        low[pending] = np.maximum(low[pending], np.where(is_same & ~is_left, threshold[parent], -np.inf))
+        child = parent
+    weight = tree.weight
+    return feature[splits], threshold[splits], low, high, weight[splits] / weight[0]
+
+
+def _keeps_decimals_apart(cuts: np.ndarray) -> bool | None:
+    """Whether float32 tells apart the values on both sides of each cut. None if the column has no fixed decimals.
 
     The column's number of decimals is read from its cuts, which lie on or midway between its values.
     """
-    cuts = thresholds[abs(thresholds) < 2**53]
-    if (cuts % (np.spacing(abs(cuts).astype(np.float32)).astype(np.float64) / 2) == 0).all():
-        return None  # These are cuts between float32 numbers.
     for decimals in range(12):
         scale = 10.0**decimals
         scaled = cuts * scale
@@ -44,8 +95,7 @@ def find_lost_cut(thresholds: np.ndarray) -> tuple[float, float] | None:
             steps, cuts = np.round(scaled[is_on_grid]), cuts[is_on_grid]
             steps -= steps / scale > cuts
             below, above = steps / scale, (steps + 1) / scale
-            lost = np.flatnonzero(below.astype(np.float32) == above.astype(np.float32))
-            return (below[lost[0]].item(), above[lost[0]].item()) if len(lost) else None
+            return bool((below.astype(np.float32) != above.astype(np.float32)).all())
     return None
 
 

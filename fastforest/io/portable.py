@@ -34,6 +34,11 @@ def end_values(tree: Tree, output: int) -> sparse.csr_array:
     return sparse.csr_array(arrays["value"][:, output, : tree.n_classes[output]] * can_end[:, None])
 
 
+def has_pure_leaves(tree: Tree) -> bool:
+    """Whether each leaf holds one class of each output, so that the tree's probabilities are its votes."""
+    return all((end_values(tree, output).data == 1).all() for output in range(tree.n_outputs))
+
+
 def heaviest_classes(shares: sparse.csr_array) -> np.ndarray:
     """The column of each row's highest share; of equals the first, and 0 for an empty row."""
     entries = shares.tocoo()
@@ -73,6 +78,15 @@ def level_texts(schema: Schema, column: int, target: str) -> list[str]:
                 "Give the column one type, and fit again."
             )
     return list(levels)
+
+
+def number_aliases(schema: Schema, column: int) -> dict[float, float]:
+    """The numbers that `predict` takes for a level of numbers because one is the other in float32, with that level."""
+    levels = schema.categories[column]
+    fractions = np.array([level for level in levels if type(level) is float and abs(level) < 2**24], np.float32)
+    others = sorted({*fractions.tolist(), *fractions.astype(str).astype(float).tolist()}.difference(levels))
+    codes = schema._find_codes(column, others).tolist()
+    return {other: float(levels[code]) for other, code in zip(others, codes, strict=True) if code >= 0}
 
 
 def column_name(schema: Schema, column: int, target: str) -> str:

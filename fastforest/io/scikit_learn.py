@@ -12,7 +12,8 @@ from fastforest.estimators.base import ensemble_of, snapshot
 from fastforest.estimators.boosted import refuse_boosted
 from fastforest.estimators.forests import ExtraTreesClassifier, ExtraTreesRegressor
 from fastforest.grow.criteria import CRITERIA
-from fastforest.io.float32_cuts import find_lost_cut, thresholds_for_float32
+from fastforest.io.float32_cuts import find_too_fine_column, thresholds_for_float32
+from fastforest.io.portable import has_pure_leaves, votes_by_majority
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.tree import Tree
 
@@ -23,13 +24,22 @@ _FITTED_ATTRIBUTES = (
 )
 # What a scikit-learn forest keeps in order to draw its bootstrap samples again. Ours were drawn in another way.
 _SAMPLING_ATTRIBUTES = ("_n_samples", "_n_samples_bootstrap", "_sample_weight")
+# The parameters that stop a tree before its leaves are pure, each with the value at which it stops nothing.
+_STOP_RULES = {
+    "min_samples_split": 2,
+    "min_samples_leaf": 1,
+    "min_weight_fraction_leaf": 0,
+    "max_leaf_nodes": None,
+    "min_impurity_decrease": 0,
+    "ccp_alpha": 0,
+}
 
 
 def to_sklearn(model: Any) -> Any:
     """Copy a fitted CART tree or forest into the scikit-learn estimator of the same name.
 
     scikit-learn rounds X to float32. Cuts are adjusted for that, so that decimals of up to six digits go as they do
-    in the model. Its forests vote softly, so their `predict` is that of `voting="soft"`.
+    in the model. A longer number within that rounding of a threshold can change sides.
 
     Parameters
     ----------
@@ -45,13 +55,16 @@ def to_sklearn(model: Any) -> Any:
     ------
     ValueError
         For what scikit-learn cannot hold: categorical, date and duration columns, oblique splits, ID3 and C4.5.
+        Also where its answers would differ: for a column that is too fine for float32, as timestamps often are, and
+        for a forest with `voting="hard"` whose leaves a stop rule such as `max_depth` has left impure.
     RuntimeError
         If the installed scikit-learn's nodes have a field that this version of fastforest does not know.
 
     Warns
     -----
     UserWarning
-        If a column is cut between numbers that are equal in float32, as timestamps often are.
+        If a fully grown forest with `voting="hard"` has impure leaves, because equal rows had different labels. The
+        copy's `predict` is that of `voting="soft"`, which can differ near such rows.
 
     Examples
     --------
@@ -78,7 +91,8 @@ def to_sklearn(model: Any) -> Any:
             if ensemble.classes is not None:
                 codes = [np.arange(len(labels), dtype=np.float64) for labels in ensemble.classes]
                 copy.classes_ = codes[0] if len(codes) == 1 else codes
-    _warn_of_lost_cuts(ensemble)
+    _check_precision(ensemble)
+    _check_voting(model, ensemble)
     return converted
 
 
@@ -170,17 +184,33 @@ def _fill_nodes(arrays: dict[str, np.ndarray], dtype: np.dtype) -> np.ndarray:
     return nodes
 
 
-def _warn_of_lost_cuts(ensemble: Ensemble) -> None:
-    structures = (tree._structure() for tree in ensemble.trees)
-    cuts = [(arrays["feature"][arrays["left"] >= 0], arrays["threshold"][arrays["left"] >= 0]) for arrays in structures]
-    features, thresholds = map(np.concatenate, zip(*cuts, strict=True))
-    order = np.argsort(features)
-    columns, starts = np.unique(features[order], return_index=True)
-    for column, own in zip(columns.tolist(), np.split(thresholds[order], starts[1:]), strict=False):
-        if lost := find_lost_cut(own):
-            warnings.warn(
-                f"{describe_column(ensemble.schema.names, column)} is cut between {lost[0]!r} and {lost[1]!r}, which "
-                "are equal in float32. scikit-learn rounds X to float32, so such rows can reach other leaves there. "
-                "Subtract an offset from the column or round it, and fit again; or use to_onnx, which is exact.",
-                stacklevel=3,
-            )
+def _check_precision(ensemble: Ensemble) -> None:
+    if found := find_too_fine_column(ensemble.trees):
+        column, threshold = found
+        raise ValueError(
+            f"{describe_column(ensemble.schema.names, column)} is cut more finely than float32 can follow, as at "
+            f"{threshold!r}. scikit-learn rounds X to float32, so rows would reach other leaves there. Subtract an "
+            "offset from the column, or scale or round it, and fit again; or use to_onnx, which is exact."
+        )
+
+
+def _check_voting(model: Any, ensemble: Ensemble) -> None:
+    """scikit-learn's forests average probabilities, which is the majority vote only where the leaves are pure."""
+    if ensemble.classes is None or len(ensemble.trees) == 1 or not votes_by_majority(model):
+        return
+    members = zip(model.estimators_, ensemble.trees, strict=True)
+    if not (impure := [(member, tree) for member, tree in members if not has_pure_leaves(tree)]):
+        return
+    problem = (
+        'This forest has voting="hard" and leaves of several classes, but scikit-learn averages probabilities, so its '
+        'labels can differ. Call set_params(voting="soft") first, which needs no new fit; or use to_onnx.'
+    )
+    if any(_has_stop_rule(member, tree) for member, tree in impure):
+        raise ValueError(problem)
+    warnings.warn(problem, stacklevel=3)
+
+
+def _has_stop_rule(member: Any, tree: Tree) -> bool:
+    is_at_depth_limit = member.max_depth is not None and tree.max_depth >= member.max_depth
+    is_constrained = member.monotonic_cst is not None
+    return is_at_depth_limit or is_constrained or any(getattr(member, name) != off for name, off in _STOP_RULES.items())

@@ -1,5 +1,6 @@
 """The exported graph passes the checker, and ONNX Runtime gives the model's answers."""
 
+import json
 import sys
 import tracemalloc
 
@@ -174,3 +175,55 @@ def test_the_size_limit_and_the_extra_are_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"fastforest-numba\[onnx\]"):
         to_onnx(chain(1))
+
+
+def test_a_root_with_a_leaf_and_a_split_as_children():
+    """ONNX Runtime 1.21 to 1.23 took such a root for a leaf, if both children had the same number."""
+    X = np.array([[0.0], [1], [2]])
+    for y in ([0, 1, 10], [10, 1, 0]):
+        for n_trees in (1, 2, 3, 6):
+            assert run(ff.RandomForestRegressor(n_trees, bootstrap=False).fit(X, y), X)["prediction"].tolist() == y
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_forests_of_tiny_trees_of_every_shape(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.normal(size=5), "level": rng.choice(list("abcd"), 5)})
+    for columns in (["x"], ["level"], ["x", "level"]):
+        for forest in (ff.RandomForestRegressor, ff.ExtraTreesClassifier):
+            model = forest(12, bootstrap=True, random_state=seed).fit(X[columns], [0, 0, 0, 1, 2])
+            assert_agrees(model, X[columns])
+
+
+@pytest.mark.parametrize(
+    "y", [["b", 'a "纹"', "c"], [3, 1, 2**60], [True, False, True], [["x", "p"], ["y", "q"], ["z", "p"]]]
+)
+def test_the_metadata_names_the_columns_of_the_probabilities(y):
+    model = ff.DecisionTreeClassifier().fit([[0], [1], [2]], y)
+    metadata = onnxruntime.InferenceSession(to_onnx(model).SerializeToString()).get_modelmeta().custom_metadata_map
+    expected = (
+        {"classes": model.classes_} if model.n_outputs_ == 1 else {f"classes_{i}": model.classes_[i] for i in (0, 1)}
+    )
+    assert {key: json.loads(text) for key, text in metadata.items()} == {k: v.tolist() for k, v in expected.items()}
+
+
+@pytest.mark.parametrize("categorical", [None, [0]])
+@pytest.mark.parametrize("table", [np.array, lambda rows: pd.DataFrame(rows, columns=["x"])])
+def test_infinity_fails_the_run(categorical, table):
+    model = ff.DecisionTreeRegressor(categorical_features=categorical).fit(table([[0.0], [1.0]]), [0, 1])
+    with pytest.raises(Exception, match="An input holds infinity"):
+        run(model, table([[0.0], [-np.inf]]))
+
+
+@pytest.mark.parametrize("text", ["1,234", "12 kg", "2020-01-01", "0x10"])
+def test_text_that_only_starts_as_a_number_fails_the_run(text):
+    model = ff.DecisionTreeRegressor().fit(np.array([[0, "a"], [5, "a"]], object), [0, 1])
+    with pytest.raises(Exception, match="holds other text"):
+        run(model, np.array([[text, "a"]], object))
+
+
+@pytest.mark.parametrize(("fitted", "given"), [(np.float32, float), (float, np.float32)])
+def test_a_level_is_found_across_float32(fitted, given):
+    X = pd.DataFrame({"dose": [0.1, 0.2, 0.3]})
+    model = ff.DecisionTreeRegressor(categorical_features=["dose"]).fit(X.astype(fitted), [1, 2, 3])
+    assert run(model, X.astype(given).astype(float))["prediction"].tolist() == [1, 2, 3]

@@ -31,6 +31,7 @@ GAPS, NEW_GAPS = (np.where(random.random(X.shape) < 0.15, np.nan, each) for each
 def model_of(kind, has_gaps=True):
     model = getattr(ff, kind)(random_state=0, max_depth=6)
     model.set_params(**{} if "Decision" in kind else {"n_estimators": 4})
+    model.set_params(**{"voting": "soft"} if hasattr(model, "voting") else {})
     return model.fit(GAPS if has_gaps else X, np.digitize(AMOUNT, [-1, 1]) * 10 if is_classifier(model) else AMOUNT)
 
 
@@ -97,9 +98,70 @@ def test_cuts_of_continuous_numbers_stay(kind):
 @pytest.mark.parametrize("values", [(1_700_000_009.0, 1_700_000_010.0), (37.774928, 37.774929)])
 def test_a_cut_that_float32_cannot_make_is_named(values):
     rows = pd.DataFrame({"other": 0, "fine": values})
-    message = re.escape(f"'fine' of X is cut between {values[0]} and {values[1]}")
-    with pytest.warns(UserWarning, match=message):
-        assert len(set(ff.to_sklearn(ff.DecisionTreeClassifier().fit(rows, [0, 1])).predict(rows))) == 1
+    with pytest.raises(ValueError, match="'fine' of X is cut more finely than float32"):
+        ff.to_sklearn(ff.DecisionTreeClassifier().fit(rows, [0, 1]))
+
+
+UNIFORM = np.random.default_rng(0).random(600)
+TOO_FINE = {
+    "seconds of a minute": 1.7e9 + 60 * UNIFORM,
+    "seconds of an hour": 1.7e9 + 3600 * UNIFORM,
+    "nanoseconds": 1_700_000_000 * 10**9 + (UNIFORM * 6e10).astype(np.int64),
+    "beyond float32": 1e60 * UNIFORM,
+    "below float32": 1e-60 * UNIFORM,
+}
+
+
+@pytest.mark.filterwarnings("ignore::fastforest.PrecisionWarning")
+@pytest.mark.parametrize("kind", ["DecisionTreeRegressor", "RandomForestRegressor", "ExtraTreesRegressor"])
+@pytest.mark.parametrize("name", TOO_FINE)
+@pytest.mark.parametrize("y", [UNIFORM > 0.5, np.arange(600) % 7], ids=["a step", "noise"])
+def test_a_column_that_float32_blurs_is_refused(kind, name, y):
+    model = getattr(ff, kind)(random_state=0, **{} if "Decision" in kind else {"n_estimators": 3})
+    with pytest.raises(ValueError, match="'time' of X is cut more finely than float32"):
+        ff.to_sklearn(model.fit(pd.DataFrame({"other": 0, "time": TOO_FINE[name]}), y))
+
+
+@pytest.mark.parametrize("values", [1 + 1e-6 * UNIFORM, 1.7e9 + 3e7 * (np.arange(600) // 60) + 100 * UNIFORM])
+def test_fine_cuts_are_found_at_any_size_and_in_bursts(values):
+    with pytest.raises(ValueError, match="more finely than float32"):
+        ff.to_sklearn(ff.DecisionTreeRegressor().fit(values[:, None], np.arange(600) % 7))
+
+
+@pytest.mark.parametrize("values", [1.7e9 + 3e8 * UNIFORM, (1e9 * UNIFORM).round(), (37 + UNIFORM).round(6)])
+def test_long_numbers_that_lie_far_apart_convert(values):
+    model = ff.DecisionTreeRegressor().fit(values[:300, None], np.arange(300) % 7)
+    assert (ff.to_sklearn(model).predict(values[:, None]) == model.predict(values[:, None])).mean() > 0.99
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "rule", [{"max_depth": 3}, {"min_samples_leaf": 5}, {"max_leaf_nodes": 6}, {"ccp_alpha": 0.02}]
+)
+def test_a_majority_vote_of_impure_leaves_is_refused(rule):
+    y = np.digitize(AMOUNT, [-1, 1])
+    model, full = (ff.RandomForestClassifier(8, random_state=0, **each).fit(X, y) for each in (rule, {"max_depth": 99}))
+    for forest in (model, ff.merge([full.set_params(random_state=1).fit(X, y), model])):
+        with pytest.raises(ValueError, match='voting="soft"'):
+            ff.to_sklearn(forest)
+    for forest in (model.set_params(voting="soft"), full):
+        assert np.array_equal(ff.to_sklearn(forest).predict(NEW), forest.predict(NEW))
+
+
+def test_the_vote_on_vehicle(shared_data):
+    table = pd.read_parquet(shared_data / "vehicle.parquet")
+    y = table.pop("target")
+    with pytest.raises(ValueError, match='voting="soft"'):
+        ff.to_sklearn(ff.RandomForestClassifier(20, max_depth=3, random_state=0).fit(table, y))
+    forest = ff.RandomForestClassifier(20, random_state=0).fit(table[::2], y[::2])
+    assert np.array_equal(ff.to_sklearn(forest).predict(table), forest.predict(table))
+
+
+def test_a_full_forest_on_equal_rows_with_different_labels_converts():
+    forest = ff.RandomForestClassifier(4, random_state=0).fit(X > 0, AMOUNT > 0)
+    with pytest.warns(UserWarning, match='voting="soft"'):
+        converted = ff.to_sklearn(forest)
+    np.testing.assert_allclose(converted.predict_proba(NEW > 0), forest.predict_proba(NEW > 0))
 
 
 def test_the_node_fields_of_other_versions_are_filled_or_refused():

@@ -38,6 +38,8 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
         A regressor's output is "prediction". A classifier's are "label" and "probabilities", which with several
         outputs become "label" and "probabilities_0", "probabilities_1" and so on. They have the shapes that
         `predict` and `predict_proba` give. A name that a column already has gets an underscore at its end.
+        The metadata's "classes", or "classes_0", "classes_1" and so on, is a JSON list that names the columns of the
+        probabilities. A run fails on infinity, as `predict` does.
 
     Raises
     ------

@@ -1,5 +1,6 @@
 """Builds an ONNX graph from NumPy arrays and operator names. No other module imports the onnx package."""
 
+import json
 from collections.abc import Callable, Iterable
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -59,6 +60,15 @@ class Graph:
 
     def cast(self, tensor: str, dtype: Any) -> str:
         return self.add("Cast", tensor, to=self._element_type(dtype))
+
+    def refuse_where(self, is_bad: str, numbers: str, problem: str) -> str:
+        """The numbers, or a failed run if any is bad. ONNX has no assertion, but an index out of range is an error."""
+        zeros = self.add("Gather", [0.0], self.cast(is_bad, np.int32))
+        self._nodes[-1].name = f"{problem} ({zeros})"  # The runtime's message quotes this name.
+        return self.add("Add", numbers, zeros)
+
+    def add_metadata(self, key: str, value: Any) -> None:
+        self._model.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False))
 
     def repeat_for_rows(self, row: Any, matrix: str) -> str:
         """A tensor that has a copy of the 1-D constant for each row of the matrix."""

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from fastforest.data.cells import BOOLEAN, DATETIME, DURATION
+from fastforest.data.cells import BOOLEAN, DATETIME, DURATION, NUMBER
 from fastforest.data.schema import Schema
 from fastforest.io.onnx.graph import ML_DOMAIN, Graph
-from fastforest.io.portable import column_name, is_text, level_texts
+from fastforest.io.portable import column_name, is_text, level_texts, number_aliases
 
 TEXT_DESCRIPTION = "Text. Any text that is not one of the model's levels counts as missing."
 NUMBER_WORDS = {BOOLEAN: "0 or 1", DATETIME: "Microseconds since 1970-01-01 UTC", DURATION: "Microseconds"}
+NUMBER_OR_NAN = r"(?i) *[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan) *"
 
 
 def add_inputs(graph: Graph, schema: Schema, columns: np.ndarray) -> str:
@@ -18,14 +19,27 @@ def add_inputs(graph: Graph, schema: Schema, columns: np.ndarray) -> str:
         description = "Text, with numbers written out and 'nan' for missing." if text_columns else "NaN is missing."
         X = graph.add_input("X", object if text_columns else np.float64, schema.n_features, description=description)
         if not schema.categories:
-            return X if len(columns) == schema.n_features else graph.add("Gather", X, columns, axis=1)
+            return _finite(graph, X if len(columns) == schema.n_features else graph.add("Gather", X, columns, axis=1))
         inputs = {column: graph.add("Gather", X, column, axis=1) for column in columns.tolist()}
         for column in sorted(inputs.keys() - text_columns) if text_columns else ():
-            inputs[column] = graph.cast(inputs[column], np.float64)
+            inputs[column] = _read_numbers(graph, inputs[column])
     else:
         inputs = {j: _add_column(graph, schema, j, j in text_columns) for j in range(schema.n_features)}
     encoded = [_encode(graph, schema, column, inputs[column], column in text_columns) for column in columns.tolist()]
-    return graph.add("Transpose", graph.add("Reshape", graph.add("Concat", *encoded, axis=0), [len(encoded), -1]))
+    joined = _finite(graph, graph.add("Concat", *encoded, axis=0))
+    return graph.add("Transpose", graph.add("Reshape", joined, [len(encoded), -1]))
+
+
+def _finite(graph: Graph, numbers: str) -> str:
+    return graph.refuse_where(
+        graph.add("IsInf", numbers), numbers, "An input holds infinity. Use NaN for a missing value"
+    )
+
+
+def _read_numbers(graph: Graph, texts: str) -> str:
+    """A cast alone would stop at the first letter that it does not know, and so read "1,234" as 1."""
+    is_bad = graph.add("Not", graph.add("RegexFullMatch", texts, pattern=NUMBER_OR_NAN))
+    return graph.refuse_where(is_bad, graph.cast(texts, np.float64), "A column of numbers in X holds other text")
 
 
 def _comes_as_text(schema: Schema, column: int) -> bool:
@@ -42,13 +56,17 @@ def _add_column(graph: Graph, schema: Schema, column: int, comes_as_text: bool) 
 
 
 def _encode(graph: Graph, schema: Schema, column: int, values: str, comes_as_text: bool) -> str:
-    if not schema.categories.get(column):
-        return values
-    if comes_as_text:
-        levels = np.array(level_texts(schema, column, "ONNX"), object)
-    else:
-        levels = np.array(schema.categories[column], np.float64)
+    if not (levels := schema.categories.get(column)):
+        # No split tests a column of text without levels, but a tree of one leaf still needs a column.
+        return graph.cast(graph.add("Equal", values, values), np.float64) if comes_as_text else values
     codes, missing = np.arange(len(levels), dtype=np.float64), np.array([np.nan])
+    if comes_as_text:
+        keys = np.array(level_texts(schema, column, "ONNX"), object)
+    else:
+        aliases = number_aliases(schema, column) if schema.kinds[column] == NUMBER else {}
+        code_of = dict(zip(levels, codes, strict=True))
+        keys = np.array([*levels, *aliases, np.inf, -np.inf], np.float64)  # Infinity is kept, to be refused later.
+        codes = np.array([*codes, *map(code_of.get, aliases.values()), np.inf, np.inf])
     return graph.add(
-        "LabelEncoder", values, domain=ML_DOMAIN, keys_tensor=levels, values_tensor=codes, default_tensor=missing
+        "LabelEncoder", values, domain=ML_DOMAIN, keys_tensor=keys, values_tensor=codes, default_tensor=missing
     )

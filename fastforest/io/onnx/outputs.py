@@ -88,6 +88,7 @@ def add_labels(graph: Graph, labels: list[list], sums: list[str], votes: list[st
             graph.add_output(f"label{suffix}", each, dtype)
     for suffix, each, own in zip(suffixes, means, labels, strict=True):
         graph.add_output(f"probabilities{suffix}", each, np.float64, len(own))
+        graph.add_metadata(f"classes{suffix}", own)
 
 
 def _add_calibration(graph: Graph, shares: str, calibration: dict[str, np.ndarray]) -> str:

@@ -10,6 +10,7 @@ BRANCH_LEQ, BRANCH_MEMBER = 0, 6
 # split's order. An added column costs time for every row, so an order gets one only if its splits together would
 # otherwise have to sort this many levels into their sides.
 LEVELS_WORTH_A_COLUMN = 1_000
+UNUSED_LEAVES = 2
 
 
 class TreeEnsemble:
@@ -29,7 +30,10 @@ class TreeEnsemble:
         # The operator numbers splits and leaves apart. A tree of one leaf needs a split with that leaf on both sides.
         is_listed = ~is_leaf
         is_listed[roots] = True
-        split_number, leaf_number = np.cumsum(is_listed) - 1, np.cumsum(is_leaf) - 1
+        # ONNX Runtime 1.21 to 1.23 takes a root for a leaf if its children have one number, even where one of them is a
+        # leaf and the other a split. Each tree's splits are listed together, so unused leaves in front keep a leaf's
+        # number above that of any split that could be its sibling.
+        split_number, leaf_number = np.cumsum(is_listed) - 1, np.cumsum(is_leaf) - 1 + UNUSED_LEAVES
         splits = np.flatnonzero(is_listed)
         attributes: dict[str, np.ndarray] = {}
         for side, children in (("true", self.true_child), ("false", self.false_child)):
@@ -48,8 +52,8 @@ class TreeEnsemble:
             nodes_featureids=self.feature[splits],
             nodes_splits=self.nodes.threshold[splits],
             nodes_missing_value_tracks_true=self.nodes.missing_left[splits].astype(np.int64),
-            leaf_targetids=targets[is_leaf],
-            leaf_weights=weights[is_leaf],
+            leaf_targetids=np.pad(targets[is_leaf], (UNUSED_LEAVES, 0)),
+            leaf_weights=np.pad(weights[is_leaf], (UNUSED_LEAVES, 0)),
             **attributes,
         )
 

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,6 +25,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb") as file:
             if target.exists():
+                _copy_owner(target, file)
                 shutil.copymode(target, draft)
             yield file
             file.flush()
@@ -32,3 +33,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_owner(target: Path, file: BinaryIO) -> None:
+    """Give the new file the old one's group and owner, as far as the system lets this user do so."""
+    if hasattr(os, "fchown"):  # Windows has none.
+        old = target.stat()
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):
+                os.fchown(file.fileno(), owner, group)
