@@ -1,11 +1,12 @@
 """What the exports to ONNX and SQL both need to know of a model: how it votes, its labels, and its leaves' values."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fastforest.data.cells import MIXED, TEXT
+from fastforest.data.cells import MIXED, NUMBER, TEXT
 from fastforest.data.labels import as_scalars
 from fastforest.data.schema import Schema
 from fastforest.tree.compact import leaf_shares
@@ -80,11 +81,23 @@ def level_texts(schema: Schema, column: int, target: str) -> list[str]:
     return list(levels)
 
 
+def is_compared_as_text(schema: Schema, column: int) -> bool:
+    """Integer levels that float64 cannot hold, such as long codes, are compared as text too."""
+    if schema.kinds[column] == NUMBER:
+        return any(float(level) != level for level in schema.categories.get(column, ()))
+    return is_text(schema, column)
+
+
+def float32_forms(numbers: Sequence) -> list[float]:
+    """What the fractions among the numbers become in float32, and the short decimals that those stand for."""
+    fractions = np.array([x for x in numbers if x % 1 and abs(x) < 2**24], np.float32)
+    return sorted({*fractions.tolist(), *fractions.astype(str).astype(float).tolist()}.difference(numbers))
+
+
 def number_aliases(schema: Schema, column: int) -> dict[float, float]:
     """The numbers that `predict` takes for a level of numbers because one is the other in float32, with that level."""
     levels = schema.categories[column]
-    fractions = np.array([level for level in levels if type(level) is float and abs(level) < 2**24], np.float32)
-    others = sorted({*fractions.tolist(), *fractions.astype(str).astype(float).tolist()}.difference(levels))
+    others = float32_forms(levels) if schema.kinds[column] == NUMBER else []
     codes = schema._find_codes(column, others).tolist()
     return {other: float(levels[code]) for other, code in zip(others, codes, strict=True) if code >= 0}
 

@@ -41,9 +41,19 @@ def run_duckdb(expression, rows):
 POSTGRESQL_TYPES = {"f": "float8", "i": "bigint", "b": "boolean", "M": "timestamp", "m": "interval", "O": "text"}
 
 
+class PostgreSQLError(Exception):
+    pass
+
+
+DATABASE_ERRORS = (sqlite3.Error, duckdb.Error, PostgreSQLError)
+
+
 @contextmanager
 def postgresql_server():
-    """Start a server that listens only on a socket in a temporary folder. Yields a function like the two above."""
+    """Start a server that listens only on a socket in a temporary folder. Yields a function like the two above.
+
+    That function also takes the columns' SQL types by name, and statements to run first.
+    """
     found = [*map(Path, filter(None, [shutil.which("initdb")])), *Path("/usr/lib/postgresql").glob("*/bin/initdb")]
     if not found:
         pytest.skip("no PostgreSQL server is installed (Debian's postgresql)")
@@ -55,16 +65,18 @@ def postgresql_server():
             environment = {"PGHOST": folder, "PGUSER": "test", "PGDATA": f"{folder}/data", "PGCLIENTENCODING": "UTF8"}
             options = {"user": user, "cwd": folder, "env": environment, "capture_output": True, "encoding": "utf-8"}
             result = subprocess.run([programs / program, *arguments], input=script, **options)
-            assert result.returncode == 0, result.stderr[:2000]
+            if result.returncode:
+                raise PostgreSQLError(result.stderr[:2000])
             return result.stdout
 
-        def run(expression, rows):
+        def run(expression, rows, types=None, setup=""):
             kinds = {name: rows[name].dtype.kind for name in rows}
-            columns = ", ".join(f"{quoted(name)} {POSTGRESQL_TYPES[kind]}" for name, kind in kinds.items())
+            types = types or {name: POSTGRESQL_TYPES[kind] for name, kind in kinds.items()}
+            columns = ", ".join(f"{quoted(name)} {types[name]}" for name in rows)
             rows = rows.astype({name: float for name, kind in kinds.items() if kind == "f"})
             # PostgreSQL fills gaps in earlier pages, so the rows need numbers to come back in their order.
             script = (
-                f"CREATE TEMPORARY TABLE t (place bigint, {columns}); COPY t FROM STDIN (FORMAT csv, NULL 'NULL');\n"
+                f"{setup}CREATE TEMPORARY TABLE t (place bigint, {columns}); COPY t FROM STDIN (FORMAT csv, NULL 'NULL');\n"
                 f"{rows.reset_index(drop=True).to_csv(header=False, na_rep='NULL')}\\.\n"
                 f"SELECT to_json({expression}) FROM t ORDER BY place;"
             )

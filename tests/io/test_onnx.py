@@ -18,6 +18,7 @@ from tests.drawn_models import chain, with_tree
 from tests.io.exported_models import CASES, RAW_TABLES, TIED, assert_same, case, mixed_rows, on_thresholds, raw_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:fastforest", "ignore::UserWarning:tests")
+RUNTIME_VERSION = tuple(map(int, onnxruntime.__version__.split(".")[:2]))
 
 
 def as_input(column, is_text):
@@ -33,6 +34,10 @@ def as_input(column, is_text):
 def run(model, rows):
     """The graph's outputs by name."""
     exported = to_onnx(model)
+    if exported.ir_version > graph.IR_VERSION and RUNTIME_VERSION < (1, 23):
+        with pytest.raises(Exception, match="Unsupported model IR version"):
+            onnxruntime.InferenceSession(exported.SerializeToString())
+        pytest.skip("this ONNX Runtime refuses the graph, as it should")
     onnx.checker.check_model(exported, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -227,3 +232,12 @@ def test_a_level_is_found_across_float32(fitted, given):
     X = pd.DataFrame({"dose": [0.1, 0.2, 0.3]})
     model = ff.DecisionTreeRegressor(categorical_features=["dose"]).fit(X.astype(fitted), [1, 2, 3])
     assert run(model, X.astype(given).astype(float))["prediction"].tolist() == [1, 2, 3]
+
+
+def test_a_graph_that_would_exhaust_an_old_runtime_is_marked_as_too_new_for_it():
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame({name: rng.choice(list("abcdefghijklmnop"), 3000) for name in "uvwxyz"}), rng.normal(size=3000)
+    shallow, deep = (ff.RandomForestRegressor(3, max_depth=depth, random_state=0).fit(X, y) for depth in (3, None))
+    assert (to_onnx(shallow).ir_version, to_onnx(deep).ir_version) == (10, 11)
+    assert_agrees(shallow, X)
+    assert_agrees(deep, X)

@@ -13,7 +13,7 @@ from fastforest.io.sql.dialects import DIALECTS
 from fastforest.io.sql.export import SPARE_DEPTH
 from tests.drawn_models import chain, with_tree
 from tests.io.databases import postgresql_server, run_duckdb, run_sqlite
-from tests.io.exported_models import CASES, RAW_TABLES, assert_same, case, raw_case
+from tests.io.exported_models import CASES, RAW_TABLES, assert_same, case, mixed_rows, on_thresholds, raw_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:fastforest", "ignore::UserWarning:tests")
 
@@ -25,6 +25,12 @@ class Database:
     def assert_agrees(self, model, rows):
         expected = model.predict(rows if hasattr(model, "feature_names_in_") else rows.to_numpy())
         assert_same(self.run(export_sql(model, dialect=self.dialect), rows), expected)
+
+    def assert_same_probabilities(self, model, rows, codes=None):
+        expected = model.predict_proba(rows if hasattr(model, "feature_names_in_") else rows.to_numpy())
+        for code in codes or range(len(model.classes_)):
+            expression = export_sql(model, dialect=self.dialect, probability_of=model.classes_[code])
+            np.testing.assert_allclose(self.run(expression, rows), expected[:, code], rtol=1e-12, atol=1e-15)
 
 
 @pytest.fixture(scope="module", params=["sqlite", "duckdb", "postgresql"])
@@ -68,7 +74,7 @@ def test_a_float32_column_is_compared_in_float64(database):
 
 
 def test_sqlite_reads_dates_in_any_iso_form():
-    X = pd.DataFrame({"day": pd.to_datetime(["2020-01-01T23:59:59.9996", "2020-01-01T23:59:59.9998"])})
+    X = pd.DataFrame({"day": pd.to_datetime(["2020-01-01T23:59:59.9996", "2020-01-01T23:59:59.9998"], utc=True)})
     texts = ["2020-01-01", "2020-01-02", "2020-01-01 23:59:59.9997", "2020-01-01T23:59:59.999701Z"]
     texts += ["2020-01-02T01:59:59.9997+02:00", "2020-01-01T22:00-02:00", "2020-01-02 00:00"]
     expression = export_sql(ff.DecisionTreeClassifier().fit(X, [0, 1]))
@@ -103,6 +109,8 @@ def test_a_bushy_forest_of_dates_fits_the_parser(database):
         member.tree_ = ff.Tree(n_levels=[0], n_classes=[3], **arrays)
     assert len(set(model.predict(X))) == 512
     database.assert_agrees(forest, X[::7])
+    forest.calibration_ = {"weights": np.array([0.5, 0.2]), "biases": np.array([0.1, 0, -0.1])}
+    database.assert_agrees(forest.set_params(calibrate=True), X[::7])
 
 
 def test_as_many_trees_as_the_depth_limit_allows(database):
@@ -112,6 +120,9 @@ def test_as_many_trees_as_the_depth_limit_allows(database):
     forest = ff.RandomForestClassifier(1, max_depth=1, bootstrap=False).fit(X, [0, 1, 1, 2])
     forest.estimators_ = list(forest) * most
     database.assert_agrees(forest.set_params(voting="soft"), X)
+    binary = ff.RandomForestClassifier(1, bootstrap=False).fit(X, [0, 0, 1, 1])
+    binary.estimators_ = list(binary) * most
+    database.assert_agrees(binary, X)
     if limit:
         forest.estimators_ = [*forest, forest[0]]
         with pytest.raises(ValueError, match=f"over {most:,} trees, but this model needs {most + 1:,}. Use fewer"):
@@ -169,7 +180,7 @@ def test_what_sql_cannot_hold_is_named(X, y, dialect, message):
 @pytest.mark.parametrize("value", ["DATE '2020-01-02'", "TIMESTAMPTZ '2020-01-01 23:00:00-01:00'"])
 def test_dates_of_the_other_types(database, value):
     value = value.split(" ", 1)[1] if database.dialect == "sqlite" else value
-    X = pd.DataFrame({"day": pd.Timestamp("2020-01-02") + pd.to_timedelta([-1, 0, 1], "s")})
+    X = pd.DataFrame({"day": pd.Timestamp("2020-01-02", tz="UTC") + pd.to_timedelta([-1, 0, 1], "s")})
     expression = export_sql(ff.DecisionTreeClassifier().fit(X, [0, 1, 2]), dialect=database.dialect)
     assert database.run(f"(SELECT {expression} FROM (SELECT {value} AS day) AS one)", pd.DataFrame({"a": [0]})) == [1]
 
@@ -177,7 +188,36 @@ def test_dates_of_the_other_types(database, value):
 @pytest.mark.parametrize("extra", ["z", "", "|"])
 def test_an_unseen_level_matches_no_part_of_a_long_list(database, extra):
     X = pd.DataFrame({"level": [extra, *(letter * 2 for letter in "abcdefghijklm")] * 9})
-    unseen = pd.DataFrame({"level": ["a", "aa|bb", "aa}bb", "ll|mm", "ll}mm", "aa|", "|", "||", "}", "~", "AA", None]})
+    unseen = pd.DataFrame({"level": ["a", "aa|bb", "aa}bb", "ll|mm", "ll}mm", "aa|", "|", "||", "}", "~", "ab", None]})
     for n_first in (6, 8):  # The shorter list is written, which is now the first levels and now the last.
         model = ff.DecisionTreeClassifier().fit(X, X.index % 14 < n_first)
         database.assert_agrees(model, pd.concat([X[:14], unseen], ignore_index=True))
+
+
+@pytest.mark.parametrize("name", ["tree", "hard votes", "binary full forest", "stumps", "id3", "c45", "odd names"])
+def test_the_probability_of_a_class(database, name):
+    database.assert_same_probabilities(*case(name), codes=[0, -1])
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_a_calibrated_forest(database, is_binary):
+    X, labels, _ = mixed_rows(0, 400)
+    model = ff.RandomForestClassifier(25, max_depth=2, calibrate=True, class_weight="balanced", random_state=0)
+    model.fit(X, labels == "mid" if is_binary else labels)
+    rows = on_thresholds(model, mixed_rows(1)[0])
+    database.assert_agrees(model, rows)
+    database.assert_same_probabilities(model, rows)
+    model.calibration_ = model.calibration_ | {"weights": np.array([900.0, 900.0])}  # exp would overflow.
+    database.assert_same_probabilities(model, rows, codes=[0])
+
+
+@pytest.mark.parametrize(("name", "label"), [("tree", "none"), ("tree", ["mid"]), ("tree", 0), ("regression tree", 0)])
+def test_a_class_that_the_model_lacks_is_named(name, label):
+    with pytest.raises(ValueError, match="probability_of (must be one of the classes .*'mid'|needs a classifier)"):
+        export_sql(case(name)[0], probability_of=label)
+
+
+def test_columns_may_have_the_names_that_the_expression_uses(database):
+    names = ["x1", "x0", "cell", "inputs", "kind", "chars", "number", "means", "p0"]
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, len(names))), columns=names)
+    database.assert_agrees(ff.RandomForestClassifier(3, random_state=0).fit(X, np.arange(60) % 3), X)

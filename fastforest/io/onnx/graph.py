@@ -67,6 +67,10 @@ class Graph:
         self._nodes[-1].name = f"{problem} ({zeros})"  # The runtime's message quotes this name.
         return self.add("Add", numbers, zeros)
 
+    def require_newer_runtime(self) -> None:
+        """Declare the next version of the file format, which ONNX Runtime reads from 1.23 on."""
+        self._model.ir_version = IR_VERSION + 1
+
     def add_metadata(self, key: str, value: Any) -> None:
         self._model.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False))
 

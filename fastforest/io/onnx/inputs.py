@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastforest.data.cells import BOOLEAN, DATETIME, DURATION, NUMBER
+from fastforest.data.cells import BOOLEAN, DATETIME, DURATION
 from fastforest.data.schema import Schema
 from fastforest.io.onnx.graph import ML_DOMAIN, Graph
-from fastforest.io.portable import column_name, is_text, level_texts, number_aliases
+from fastforest.io.portable import column_name, is_compared_as_text, level_texts, number_aliases
 
 TEXT_DESCRIPTION = "Text. Any text that is not one of the model's levels counts as missing."
 NUMBER_WORDS = {BOOLEAN: "0 or 1", DATETIME: "Microseconds since 1970-01-01 UTC", DURATION: "Microseconds"}
@@ -14,7 +14,7 @@ NUMBER_OR_NAN = r"(?i) *[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan) *"
 
 def add_inputs(graph: Graph, schema: Schema, columns: np.ndarray) -> str:
     """Declare an input for every column of the model, and return the encoded matrix of the given ones."""
-    text_columns = {column for column in schema.categories if _comes_as_text(schema, column)}
+    text_columns = {column for column in schema.categories if is_compared_as_text(schema, column)}
     if schema.names is None:
         description = "Text, with numbers written out and 'nan' for missing." if text_columns else "NaN is missing."
         X = graph.add_input("X", object if text_columns else np.float64, schema.n_features, description=description)
@@ -42,11 +42,6 @@ def _read_numbers(graph: Graph, texts: str) -> str:
     return graph.refuse_where(is_bad, graph.cast(texts, np.float64), "A column of numbers in X holds other text")
 
 
-def _comes_as_text(schema: Schema, column: int) -> bool:
-    """Integer levels that float64 cannot hold, such as long ids, come as text too."""
-    return is_text(schema, column) or any(float(level) != level for level in schema.categories[column])
-
-
 def _add_column(graph: Graph, schema: Schema, column: int, comes_as_text: bool) -> str:
     name = column_name(schema, column, "ONNX")
     if comes_as_text:
@@ -63,7 +58,7 @@ def _encode(graph: Graph, schema: Schema, column: int, values: str, comes_as_tex
     if comes_as_text:
         keys = np.array(level_texts(schema, column, "ONNX"), object)
     else:
-        aliases = number_aliases(schema, column) if schema.kinds[column] == NUMBER else {}
+        aliases = number_aliases(schema, column)
         code_of = dict(zip(levels, codes, strict=True))
         keys = np.array([*levels, *aliases, np.inf, -np.inf], np.float64)  # Infinity is kept, to be refused later.
         codes = np.array([*codes, *map(code_of.get, aliases.values()), np.inf, np.inf])

@@ -11,6 +11,9 @@ BRANCH_LEQ, BRANCH_MEMBER = 0, 6
 # otherwise have to sort this many levels into their sides.
 LEVELS_WORTH_A_COLUMN = 1_000
 UNUSED_LEAVES = 2
+# ONNX Runtime 1.21 and 1.22 copy the subtree under a list of members once for each member, and then take minutes to
+# load a small forest. A graph that would cost them more copies than this is marked so that they refuse it at once.
+MOST_COPIED_NODES = 20_000
 
 
 class TreeEnsemble:
@@ -27,19 +30,20 @@ class TreeEnsemble:
     def add_up(self, targets: np.ndarray, weights: np.ndarray, n_targets: int) -> str:
         """The (rows, targets) sums of the leaves' weights. The arrays have an entry for each node."""
         is_leaf, roots = self.nodes.left < 0, self.nodes.roots
-        # The operator numbers splits and leaves apart. A tree of one leaf needs a split with that leaf on both sides.
+        # The operator numbers splits and leaves apart. A tree of one leaf needs a split, with that leaf on both sides.
         is_listed = ~is_leaf
         is_listed[roots] = True
-        # ONNX Runtime 1.21 to 1.23 takes a root for a leaf if its children have one number, even where one of them is a
-        # leaf and the other a split. Each tree's splits are listed together, so unused leaves in front keep a leaf's
-        # number above that of any split that could be its sibling.
+        splits, lone_leaves = np.flatnonzero(is_listed), roots[is_leaf[roots]]
+        # ONNX Runtime 1.21 to 1.23 takes a root for a leaf if its children have the same number, even if only one is a
+        # leaf. So a lone leaf is listed twice, and unused leaves in front number a root's leaf above its sibling split.
+        leaves = np.concatenate([np.zeros(UNUSED_LEAVES, np.intp), np.flatnonzero(is_leaf), lone_leaves])
         split_number, leaf_number = np.cumsum(is_listed) - 1, np.cumsum(is_leaf) - 1 + UNUSED_LEAVES
-        splits = np.flatnonzero(is_listed)
         attributes: dict[str, np.ndarray] = {}
         for side, children in (("true", self.true_child), ("false", self.false_child)):
             child = np.where(is_leaf[splits], splits, children[splits])
             attributes[f"nodes_{side}leafs"] = is_leaf[child].astype(np.int64)
             attributes[f"nodes_{side}nodeids"] = np.where(is_leaf[child], leaf_number[child], split_number[child])
+        attributes["nodes_falsenodeids"][is_leaf[splits]] = np.arange(len(leaves) - len(lone_leaves), len(leaves))
         if len(self.members):
             attributes["membership_values"] = self.members
         return self.graph.add(
@@ -52,8 +56,8 @@ class TreeEnsemble:
             nodes_featureids=self.feature[splits],
             nodes_splits=self.nodes.threshold[splits],
             nodes_missing_value_tracks_true=self.nodes.missing_left[splits].astype(np.int64),
-            leaf_targetids=np.pad(targets[is_leaf], (UNUSED_LEAVES, 0)),
-            leaf_weights=np.pad(weights[is_leaf], (UNUSED_LEAVES, 0)),
+            leaf_targetids=targets[leaves],
+            leaf_weights=weights[leaves],
             **attributes,
         )
 
@@ -92,6 +96,19 @@ class TreeEnsemble:
             self.matrix = graph.add("Concat", self.matrix, positions, axis=1)
         owners, members = map(np.concatenate, zip(*listed, strict=True))
         self.members = members[np.argsort(owners, kind="stable")]
+        if self._count_copied_nodes(np.bincount(owners, minlength=len(nodes.left)) - 1) > MOST_COPIED_NODES:
+            graph.require_newer_runtime()
+
+    def _count_copied_nodes(self, n_members: np.ndarray) -> float:
+        """How many nodes the old runtimes would add. The count stops once it has passed the limit."""
+        layer, n_copies, n_added = self.nodes.roots, np.ones(len(self.nodes.roots)), 0.0
+        while len(layer) and n_added <= MOST_COPIED_NODES:
+            n_added += (n_copies - 1).sum()
+            is_split = self.nodes.left[layer] >= 0
+            splits, n_copies = layer[is_split], n_copies[is_split]
+            layer = np.concatenate([self.true_child[splits], self.false_child[splits]])
+            n_copies = np.concatenate([n_copies * n_members[splits].clip(1), n_copies])
+        return n_added
 
     def _positions(self, starts: np.ndarray, n_levels: int) -> np.ndarray:
         """A row for each order: the position of each level and last of a missing value, with NaN for none."""

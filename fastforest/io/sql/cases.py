@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastforest.io.sql.conditions import Choice, Columns, write_choices
+from fastforest.io.sql.columns import Columns
+from fastforest.io.sql.conditions import Choice, write_choices
 from fastforest.tree.tree import Tree
 
 # SQLite's parser before 3.46 has a stack of 100, of which each CASE inside another takes up to 6.

@@ -1,14 +1,11 @@
 """The splits of a tree as SQL conditions."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.data.cells import BOOLEAN, DATETIME, DURATION
-from fastforest.data.schema import Schema
-from fastforest.io.portable import column_name, is_text, level_texts
-from fastforest.io.sql.dialects import Dialect, is_among
+from fastforest.io.sql.columns import Columns
+from fastforest.io.sql.dialects import Dialect
 from fastforest.plot.conditions import Reachable, level_sides, oblique_terms, shortest_cut
 from fastforest.tree.tree import Tree
 
@@ -19,52 +16,6 @@ class Choice(NamedTuple):
     conditions: dict[int, str]  # The keys are the children's node numbers.
     if_missing: int | None  # the child for a row that meets no condition; None in ID3 and C4.5
     is_known: str  # In C4.5, a condition that is true if any of the others is.
-
-
-class Columns:
-    """Writes the model's columns and their levels. Only those that a split tests must be fit for the database."""
-
-    def __init__(self, schema: Schema, dialect: Dialect) -> None:
-        self.schema, self.dialect = schema, dialect
-        self.value, self._levels = cache(self._write_value), cache(self._write_levels)
-        self._name_of_key: dict[bytes, str] = {}
-
-    def number(self, column: int) -> str:
-        """The column as the trees read it: of a categorical one, the code of its level."""
-        if column not in self.schema.categories:
-            return self.value(column)
-        levels = self._levels(column)
-        literals = map(self.dialect.text, levels) if is_text(self.schema, column) else levels
-        codes = " ".join(f"WHEN {literal} THEN {code}" for code, literal in enumerate(literals))
-        return f"CASE {self.value(column)} {codes} END"
-
-    def is_among(self, column: int, codes: list[int]) -> str:
-        if not codes:
-            return self.dialect.false
-        levels, write = self._levels(column), self.dialect.is_among_texts if is_text(self.schema, column) else is_among
-        return write(self.value(column), [levels[code] for code in codes])
-
-    def _write_value(self, column: int) -> str:
-        dialect, kind = self.dialect, self.schema.kinds[column]
-        name = column_name(self.schema, column, dialect.name)
-        if (other := self._name_of_key.setdefault(dialect.name_key(name), name)) != name:
-            raise ValueError(
-                f"The columns {other!r} and {name!r} have the same name to {dialect.name}. Rename one, and fit again."
-            )
-        quoted = dialect.quote_name(name)
-        if is_text(self.schema, column):
-            return f"CAST({quoted} AS TEXT)"
-        if kind in (DATETIME, DURATION):
-            return dialect.microseconds(quoted, kind)
-        number = quoted if column in self.schema.categories else dialect.as_number(quoted)
-        return f"CAST({number} AS INTEGER)" if kind == BOOLEAN else number
-
-    def _write_levels(self, column: int) -> list[str]:
-        """Text levels as they are, and the others as literals."""
-        if is_text(self.schema, column):
-            return level_texts(self.schema, column, self.dialect.name)
-        levels = self.schema.categories[column]
-        return [self.dialect.literal(int(level) if isinstance(level, bool) else level) for level in levels]
 
 
 def write_choices(tree: Tree, columns: Columns) -> dict[int, Choice]:
@@ -121,6 +72,4 @@ def _write_sum(terms: list[tuple[int, float]], columns: Columns) -> str:
 
 def _write_cut(value: str, threshold: float, is_left: bool, dialect: Dialect) -> str:
     (below, above), bound = shortest_cut(threshold)
-    if is_left:
-        return f"{value} {below} {dialect.number(bound)}"
-    return dialect.is_above(value, above, dialect.number(bound))
+    return f"{value} {below if is_left else above} {dialect.number(bound)}"

@@ -1,29 +1,35 @@
 """`export_sql`, which joins the trees' expressions as the model joins their predictions."""
 
-from collections.abc import Iterator
+import reprlib
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fastforest.data.labels import as_scalars
 from fastforest.estimators.base import ensemble_of
 from fastforest.estimators.boosted import refuse_boosted
-from fastforest.io.portable import end_values, heaviest_classes, plain_labels, votes_by_majority
+from fastforest.io.portable import end_values, has_pure_leaves, heaviest_classes, plain_labels, votes_by_majority
 from fastforest.io.sql.cases import TreeWriter
-from fastforest.io.sql.conditions import Columns
+from fastforest.io.sql.columns import Columns
 from fastforest.io.sql.dialects import DIALECTS, Dialect
+from fastforest.predict.calibration import OFFSETS, PROBABILITY_RANGE
 from fastforest.predict.ensemble import Ensemble
 
 SPARE_DEPTH = 100  # This much of the limit is left for a tree's own expression, and for the query around the whole.
-TREES_IN_A_GROUP = 100
+TERMS_IN_A_GROUP = 100
+MOST_CALIBRATED_CLASSES = 1_600  # Each is a column of a subquery, and PostgreSQL allows few more.
+LARGEST_EXPONENT = 600.0  # PostgreSQL raises an error where exp overflows or underflows.
 
 
-def export_sql(model: Any, *, dialect: str = "sqlite") -> str:
+def export_sql(model: Any, *, dialect: str = "sqlite", probability_of: Any = None) -> str:
     """Write a fitted tree or forest as one SQL expression that gives what `predict` gives.
 
-    NULL, NaN and unseen levels go where `predict` sends them. In SQLite, dates must be ISO text and durations must be
-    microseconds. The other databases take their own types for both.
+    The table's columns may have any type that holds their values, text included. A cell that `predict` would refuse,
+    or whose meaning is unclear, stops the query with an error that names its column. NULL, NaN and unseen levels go
+    where `predict` sends them. A level's text must match exactly, in case and spaces too.
 
     Parameters
     ----------
@@ -31,6 +37,8 @@ def export_sql(model: Any, *, dialect: str = "sqlite") -> str:
         A fitted fastforest tree or forest of one output.
     dialect : {"sqlite", "duckdb", "postgresql"}, default="sqlite"
         The database that will run the expression.
+    probability_of : class label, default=None
+        If given, the expression gives this class's column of `predict_proba`.
 
     Returns
     -------
@@ -40,25 +48,22 @@ def export_sql(model: Any, *, dialect: str = "sqlite") -> str:
     Raises
     ------
     ValueError
-        If the model has several outputs, if the database cannot hold a name, a level or a label, or if the
-        expression would pass its limits on depth or size.
+        If the model has several outputs or lacks that class, if the database cannot hold a name, a level or a label,
+        or if the expression would pass its limits on depth or size.
 
     Examples
     --------
     >>> import pandas as pd, sqlite3
     >>> from fastforest import DecisionTreeClassifier
     >>> tree = DecisionTreeClassifier().fit(pd.DataFrame({"size": [1, 3, 4]}), ["cherry", "apple", "apple"])
-    >>> expression = export_sql(tree)
-    >>> print(expression)
-    CASE WHEN CAST(NULLIF(`size`, '') AS REAL) <= 2.0 THEN 'cherry' ELSE 'apple' END
+    >>> label, probability = export_sql(tree), export_sql(tree, probability_of="apple")
     >>> database = sqlite3.connect(":memory:")
-    >>> database.execute(f"SELECT {expression} FROM (SELECT 1.5 AS size)").fetchone()
-    ('cherry',)
+    >>> database.execute(f"SELECT {label}, {probability} FROM (SELECT 1.5 AS size)").fetchone()
+    ('cherry', 0.0)
     >>> database.close()
     """
     refuse_boosted(model, "export_sql")
     ensemble = ensemble_of(model)
-    ensemble.refuse_calibration("export_sql")
     if not isinstance(dialect, str) or dialect not in DIALECTS:
         raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, not {dialect!r}.")
     if ensemble.n_outputs > 1:
@@ -67,14 +72,23 @@ def export_sql(model: Any, *, dialect: str = "sqlite") -> str:
             "or use to_onnx."
         )
     writer = ModelWriter(ensemble, DIALECTS[dialect])
+    if probability_of is not None:
+        body = writer.write_probability(_find_class(ensemble, probability_of))
+    elif ensemble.classes is None:
+        body = writer.write_regressor()
+    else:
+        labels = list(map(writer.dialect.literal, plain_labels(ensemble.classes[0], writer.dialect.name)))
+        body = writer.write_classifier(labels, votes_by_majority(model))
+    return writer.columns.bind(body)
+
+
+def _find_class(ensemble: Ensemble, label: Any) -> int:
     if ensemble.classes is None:
-        return writer.write_regressor()
-    labels = list(map(writer.dialect.literal, plain_labels(ensemble.classes[0], writer.dialect.name)))
-    if ensemble.trees[0].missing == "share":
-        return writer.write_fractions(labels)
-    return (
-        writer.write_tree(labels) if len(ensemble.trees) == 1 else writer.write_forest(labels, votes_by_majority(model))
-    )
+        raise ValueError(f"probability_of needs a classifier, but this is a {ensemble.owner}.")
+    classes = as_scalars(ensemble.classes[0])
+    if np.ndim(label) or label not in classes:
+        raise ValueError(f"probability_of must be one of the classes {reprlib.repr(classes)}, not {label!r}.")
+    return classes.index(label)
 
 
 class ModelWriter:
@@ -82,6 +96,7 @@ class ModelWriter:
 
     def __init__(self, ensemble: Ensemble, dialect: Dialect) -> None:
         self.trees, self.dialect, self.columns = ensemble.trees, dialect, Columns(ensemble.schema, dialect)
+        self.ensemble = ensemble
         self.number, self.add, self._n_bytes = cache(dialect.number), dialect.add, 0
 
     def write_regressor(self) -> str:
@@ -90,11 +105,25 @@ class ModelWriter:
             numbers = dict(enumerate(values.toarray()[:, 0].tolist()))
             results = {node: self.dialect.nearly(x) for node, x in numbers.items() if node not in writer.choices}
             terms.append(self._measured(writer.case(results, self.number(0.0))))
-        # Groups keep the expression shallow. They change the sum by no more than rounding.
-        while len(terms) > TREES_IN_A_GROUP:
-            starts = range(0, len(terms), TREES_IN_A_GROUP)
-            terms = [self.add(terms[start : start + TREES_IN_A_GROUP]) for start in starts]
-        return terms[0] if len(self.trees) == 1 else f"({self.add(terms)} / {len(self.trees)})"
+        return terms[0] if len(self.trees) == 1 else f"({self._add_in_groups(terms)} / {len(self.trees)})"
+
+    def write_classifier(self, labels: list[str], by_majority: bool) -> str:
+        if self.ensemble.is_calibrated:
+            return self._calibrate(lambda scores: self.dialect.best_label(labels, [[score] for score in scores]))
+        if self.trees[0].missing == "share":
+            return self.write_fractions(labels)
+        return self.write_tree(labels) if len(self.trees) == 1 else self.write_forest(labels, by_majority)
+
+    def write_probability(self, code: int) -> str:
+        if not self.ensemble.is_calibrated:
+            return self._mean_probabilities([code])[0]
+
+        def softmax(scores: list[str]) -> str:
+            leads = (f"{score} - {scores[code]}" for score in scores)
+            odds = [f"exp({self.dialect.clip(lead, -LARGEST_EXPONENT, LARGEST_EXPONENT)})" for lead in leads]
+            return self.dialect.clip(f"1 / {self._add_in_groups(odds)}", *PROBABILITY_RANGE)
+
+        return self._calibrate(softmax)
 
     def write_tree(self, labels: list[str]) -> str:
         [(writer, shares)] = self._writers()
@@ -114,7 +143,7 @@ class ModelWriter:
         """Each class's votes and shares are sums over the trees, in their order, since rounding may settle a tie."""
         n_trees, is_binary = len(self.trees), len(labels) == 2
         self._check_depth(n_trees, "trees", "Use fewer trees")
-        is_pure = all((end_values(tree, 0).data == 1).all() for tree in self.trees)
+        is_pure = all(map(has_pure_leaves, self.trees))
         counts_votes = by_majority or is_pure
         # The shares are not needed if they equal the votes, or if the votes cannot tie.
         adds_shares = not is_pure and not (by_majority and is_binary and n_trees % 2)
@@ -125,9 +154,9 @@ class ModelWriter:
                 leaves = np.flatnonzero(np.diff(shares.indptr))
                 winners = heaviest_classes(shares)[leaves]
                 ballots = sparse.coo_array((np.ones(len(leaves), int), (leaves, winners)), shape=shares.shape)
-                self._add_terms(votes, writer, ballots, first_class=int(is_binary))
+                self._add_terms(votes, writer, ballots, range(is_binary, len(labels)))
             if adds_shares:
-                self._add_terms(sums, writer, shares, first_class=0)
+                self._add_terms(sums, writer, shares, range(len(labels)))
         strengths = [self.add(own) if by_majority else f"{self.add(own)} / {n_trees}" for own in sums]
         if not is_binary:
             scores = [
@@ -145,13 +174,47 @@ class ModelWriter:
         lead = f"sign(2 * {self.add(votes[1])} - {n_trees})"
         return f"CASE {lead} WHEN 1 THEN {second} WHEN 0 THEN {if_tied} ELSE {first} END"
 
+    def _mean_probabilities(self, codes: Sequence[int]) -> list[str]:
+        """The trees' mean probability of each of these classes."""
+        terms: list[list[str]] = [[] for _ in range(self.ensemble.width)]
+        for writer, shares in self._writers():
+            if writer.tree.missing == "share":
+                for code, term in writer.fraction_terms(shares):
+                    terms[code] += [self._measured(term)] if code in codes else []
+            else:
+                self._add_terms(terms, writer, shares, codes)
+        return [f"({self.dialect.as_float(self._add_in_groups(terms[code]))} / {len(self.trees)})" for code in codes]
+
+    def _calibrate(self, use_scores: Callable[[list[str]], str]) -> str:
+        """An expression over the classes' scores, as `predict.calibration.calibrate_shares` computes them."""
+        calibration, n_classes = self.ensemble.share_map(), self.ensemble.width
+        if n_classes > MOST_CALIBRATED_CLASSES:
+            raise ValueError(
+                f"SQL holds a calibrated forest of up to {MOST_CALIBRATED_CLASSES:,} classes, but this has "
+                f"{n_classes:,}. Use to_onnx."
+            )
+        means = {f"p{code}": mean for code, mean in enumerate(self._mean_probabilities(range(n_classes)))}
+        number, scores = self.dialect.nearly, []
+        for name, bias in zip(means, calibration["biases"].tolist(), strict=True):
+            mean, pairs = self.dialect.field("means", name), zip(calibration["weights"].tolist(), OFFSETS, strict=True)
+            terms = (f"{number(weight)} * ln({mean} + {number(offset)})" for weight, offset in pairs)
+            scores.append(f"({' + '.join([number(bias), *terms])})")
+        return self.dialect.bind_deep("means", means, use_scores(scores))
+
+    def _add_in_groups(self, terms: list[str]) -> str:
+        """Groups keep the expression shallow. They change the sum by no more than rounding."""
+        while len(terms) > TERMS_IN_A_GROUP:
+            starts = range(0, len(terms), TERMS_IN_A_GROUP)
+            terms = [self.add(terms[start : start + TERMS_IN_A_GROUP]) for start in starts]
+        return self.add(terms)
+
     def _writers(self) -> Iterator[tuple[TreeWriter, sparse.csr_array]]:
         return ((TreeWriter(tree, self.columns), end_values(tree, 0)) for tree in self.trees)
 
-    def _add_terms(self, terms: list[list[str]], writer: TreeWriter, amounts: Any, first_class: int) -> None:
-        """Append one tree's term to the list of each class. `amounts` is a sparse (nodes, classes) table."""
+    def _add_terms(self, terms: list[list[str]], writer: TreeWriter, amounts: Any, codes: Sequence[int]) -> None:
+        """Append one tree's term to each of these classes' lists. `amounts` is a sparse (nodes, classes) table."""
         by_class = amounts.tocsc()
-        for label in range(first_class, len(terms)):
+        for label in codes:
             entries = np.s_[by_class.indptr[label] : by_class.indptr[label + 1]]
             texts = map(str if amounts.dtype.kind == "i" else self.number, by_class.data[entries].tolist())
             if results := dict(zip(by_class.indices[entries].tolist(), texts, strict=True)):
