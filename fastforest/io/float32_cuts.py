@@ -13,7 +13,8 @@ from fastforest.tree.tree import Tree
 
 MOST_DIGITS = 8  # A midpoint has one digit more than its ends, and float32 tells apart at most 7.
 ROUNDING = 1e-13  # the relative error of a midpoint of two decimals, with room for ends of opposite sign
-WHOLE_NUMBERS = 2**24  # float32 holds every whole number up to this one.
+COARSE = 2**19  # Past this size, one step of float32 is 1/16 or more, so that little is left of a fraction.
+NODES_TO_EXAMINE = 500_000  # Of a larger forest, a sample of the trees is enough for an estimate.
 MOST_MISROUTED = 0.01  # Up to this fraction of a tree's rows, other leaves are put down to rounding at a threshold.
 
 
@@ -40,6 +41,7 @@ def find_too_fine_column(trees: Sequence[Tree]) -> tuple[int, float] | None:
     A model does not keep its rows, so their number is estimated. A split's rows are taken to lie evenly between the
     cuts above it, and those in a quarter of one step of float32 then change sides, on average.
     """
+    trees = trees[:: sum(tree.node_count for tree in trees) // NODES_TO_EXAMINE + 1]
     columns, thresholds, lows, highs, fractions = map(np.concatenate, zip(*map(_bounded_cuts, trees), strict=True))
     order = np.argsort(columns, kind="stable")
     for own in np.split(order, np.flatnonzero(np.diff(columns[order])) + 1) if len(order) else ():
@@ -48,11 +50,11 @@ def find_too_fine_column(trees: Sequence[Tree]) -> tuple[int, float] | None:
             steps = np.nan_to_num(np.spacing(abs(cuts).astype(np.float32)).astype(np.float64), nan=np.inf)
             if (cuts % (steps / 2) == 0).all():
                 continue  # These are cuts between float32 numbers.
-            keeps_grid = _keeps_decimals_apart(cuts)
-            is_extreme = (abs(cuts) > WHOLE_NUMBERS) | (cuts != 0) & (abs(cuts) < np.finfo(np.float32).tiny)
-            if keeps_grid and not is_extreme.any():
+            keeps_grid, sizes = _keeps_decimals_apart(cuts), abs(cuts)
+            is_tiny = ((sizes > 0) & (sizes < np.finfo(np.float32).tiny)).any()
+            if keeps_grid and not is_tiny:
                 continue
-            if keeps_grid is False or is_extreme.any():
+            if keeps_grid is False or is_tiny or sizes.max() > COARSE:
                 # Such a column may lie within a few steps, so it is not taken to reach beyond its outermost cuts.
                 low, high = np.maximum(low, cuts.min()), np.minimum(high, cuts.max())
             misrouted = fractions[own] * np.fmin(steps / 4 / (high - low), 0.5)

@@ -76,7 +76,8 @@ def postgresql_server():
             rows = rows.astype({name: float for name, kind in kinds.items() if kind == "f"})
             # PostgreSQL fills gaps in earlier pages, so the rows need numbers to come back in their order.
             script = (
-                f"{setup}CREATE TEMPORARY TABLE t (place bigint, {columns}); COPY t FROM STDIN (FORMAT csv, NULL 'NULL');\n"
+                f"{setup}CREATE TEMPORARY TABLE t (place bigint, {columns});"
+                "COPY t FROM STDIN (FORMAT csv, NULL 'NULL');\n"
                 f"{rows.reset_index(drop=True).to_csv(header=False, na_rep='NULL')}\\.\n"
                 f"SELECT to_json({expression}) FROM t ORDER BY place;"
             )

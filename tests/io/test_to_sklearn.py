@@ -107,6 +107,7 @@ TOO_FINE = {
     "seconds of a minute": 1.7e9 + 60 * UNIFORM,
     "seconds of an hour": 1.7e9 + 3600 * UNIFORM,
     "nanoseconds": 1_700_000_000 * 10**9 + (UNIFORM * 6e10).astype(np.int64),
+    "Julian days": 2_460_000 + UNIFORM,
     "beyond float32": 1e60 * UNIFORM,
     "below float32": 1e-60 * UNIFORM,
 }

@@ -49,15 +49,14 @@ class TextLevels:
             return f"CASE WHEN {cell.is_missing()} THEN NULL ELSE {self._from_number(self.error)} END"
         number = self._from_number(self.error) if NUMBER in self.spellings else self.error
         number = f"CASE WHEN lower({cell.text}) IN ('nan', '-nan') THEN NULL ELSE {number} END"
-        arms = {"text": self._from_text(), "number": number} | self._from_other_kinds()
+        arms = {"text": self._from_text(cell.text), "number": number} | self._from_other_kinds()
         if "real" in self.dialect.cell_kinds:
             arms["real"] = number
         arms = {f"'{kind}'": result for kind, result in arms.items() if kind in self.dialect.cell_kinds}
         return f"CASE WHEN {cell.text} IS NULL THEN NULL ELSE {_switch(cell.kind, arms, self.error)} END"
 
-    def _from_text(self) -> str:
+    def _from_text(self, text: str) -> str:
         """A column of text may hold the level "4" as "4.0", because pandas wrote it from floats."""
-        text = self.cell.text
         if NUMBER not in self.spellings:
             return text
         is_plain = f"ltrim({text}, '+-.0123456789') = '' AND length({text}) < 16"
@@ -71,7 +70,7 @@ class TextLevels:
         number, text = dialect.field("parsed", "amount"), self.cell.trimmed
         small = [float(value) for value in irregular if abs(value) < EXACT_INTEGERS]
         found = self._find(small + float32_forms(small))
-        arms = {dialect.number(x): level or self.error for x, level in found.items() if level or x in irregular}
+        arms = {dialect.number(x): level or self.error for x, level in found.items()}
         integer = f"CASE WHEN {number} = round({number}) THEN CAST(CAST({number} AS BIGINT) AS TEXT) END"
         body = f"CASE WHEN {number} IS NULL THEN {otherwise} "
         body += f"WHEN abs({number}) < {EXACT_INTEGERS} THEN {_switch(number, arms, integer)} "
@@ -106,7 +105,7 @@ class TextLevels:
         """char(n) adds spaces, and a model that was fitted on rows from such a column has them in its levels."""
         cell, quote = self.cell, self.dialect.text
         if not (padded := [text for text in self.texts if text != text.strip()]):
-            return cell.trimmed
+            return self._from_text(cell.trimmed)
         stripped = sorted({text.strip() for text in padded})
         # No level has so many spaces, so this finds what a cell of any other width would find.
         widest = " " * (1 + max(map(len, padded)))
