@@ -9,9 +9,7 @@ POST a record or a list of records to /predict, or for a classifier to /predict_
 
 import argparse
 import json
-import reprlib
 import threading
-import warnings
 from contextlib import closing, suppress
 from http import HTTPStatus
 from http.client import HTTPConnection
@@ -20,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastforest import RandomForestClassifier, TableWarning, load, save
+from fastforest import RandomForestClassifier, load, save
 
 MAX_BODY_BYTES = 10_000_000
 
@@ -53,14 +51,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def predict(self, method, body):
         try:
-            rows = json.loads(body)
-        except (ValueError, RecursionError) as error:
-            return self.answer(HTTPStatus.BAD_REQUEST, error=f"The body is not JSON: {error}")
-        try:
-            predictions = method(rows)
-        except (ValueError, TypeError, RecursionError):
-            # The model's own message is written for its owner, who may see the training data. A client may not.
-            self.answer(HTTPStatus.BAD_REQUEST, error=self.server.describe_fault(rows))
+            predictions = method(json.loads(body))
+        except (ValueError, TypeError, RecursionError) as error:
+            # The message is safe to send: it quotes the key or the cell at fault, and never a level of the model.
+            self.answer(HTTPStatus.BAD_REQUEST, error=str(error))
         else:
             self.answer(HTTPStatus.OK, predictions=predictions)
 
@@ -90,40 +84,7 @@ class ModelServer(ThreadingHTTPServer):
         self.methods = {f"/{name}": getattr(self.model, name) for name in names}
         for method in self.methods.values():  # The kernels are loaded now, so that the first request need not wait.
             method(dict.fromkeys(self.columns))
-        warnings.simplefilter("ignore", TableWarning)  # Warnings quote cells, which do not belong in a server's log.
         super().__init__(("127.0.0.1", port), Handler)
-
-    def describe_fault(self, rows):
-        """Why the model refuses a request, in words that quote nothing but the request and the columns' names."""
-        rows = [rows] if isinstance(rows, dict) else rows
-        if not isinstance(rows, list) or not rows:
-            return "Send a record, or a list of records."
-        records = []
-        for number, row in enumerate(rows):
-            if isinstance(row, list) and len(row) == len(self.columns):
-                row = dict(zip(self.columns, row, strict=True))
-            if not isinstance(row, dict):
-                return f"Row {number} is neither a record nor a list of {len(self.columns)} values."
-            if absent := [name for name in self.columns if name not in row]:
-                return f"Row {number} lacks the keys {', '.join(map(repr, absent))}. Give null for a missing value."
-            records.append(row)
-        numbers = range(len(records))
-        while len(numbers) > 1:  # Halving finds the row in about the time of one more prediction.
-            first, second = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
-            numbers = first if self.refuses(records[first.start : first.stop]) else second
-        for j, name in enumerate(self.columns):
-            cell = records[numbers[0]][name]
-            if self.refuses([dict.fromkeys(self.columns) | {name: cell}]):
-                kind = self.model.schema_.kind(j)
-                return f"Row {numbers[0]} has {reprlib.repr(cell)} for {name!r}, which is no valid {kind} there."
-        return "The model cannot read these rows together. Send records, with one type of value under each key."
-
-    def refuses(self, records):
-        try:
-            self.model.predict(records)
-        except (ValueError, TypeError, RecursionError):
-            return True
-        return False
 
 
 def demonstrate():
