@@ -52,7 +52,8 @@ class Handler(BaseHTTPRequestHandler):
     def predict(self, method, body):
         try:
             predictions = method(json.loads(body))
-        except (ValueError, TypeError, RecursionError) as error:  # The message names the key or the cell at fault.
+        except (ValueError, TypeError, RecursionError) as error:
+            # The message is safe to send: it quotes the key or the cell at fault, and never a level of the model.
             self.answer(HTTPStatus.BAD_REQUEST, error=str(error))
         else:
             self.answer(HTTPStatus.OK, predictions=predictions)

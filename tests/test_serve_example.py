@@ -105,3 +105,17 @@ def test_the_command_serves_until_it_is_interrupted(forest, tmp_path):
             assert process.wait(60) == 0
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("cell", [7, 7.0, "7.0", 0, True, "SECRET", " secret0", "other", ["x"], {"x": 1}, 1e999])
+@pytest.mark.parametrize("n_rows", [1, 40])
+def test_no_answer_or_warning_quotes_a_level(tmp_path, recwarn, capfd, cell, n_rows):
+    levels = [{"code": code, "word": f"secret{i}"} for i, code in enumerate(["007", "0007", "secret", "Secret"])]
+    with serving(ff.DecisionTreeRegressor().fit(levels * 3, range(12)), tmp_path) as port:
+        bodies = [[{"code": None, "word": None} | {name: cell}] * n_rows for name in ("code", "word")]
+        answers = [ask(port, "/predict", json.dumps(body)) for body in bodies]
+    said = f"{answers} {[str(warning.message) for warning in recwarn]} {capfd.readouterr()}"
+    said = said.replace(repr(cell), "") if isinstance(cell, str) else said  # The request may be quoted.
+    assert "007" not in said and "ecret" not in said
+    if cell == 7:
+        assert answers[0][0] == 400 and "'code'" in answers[0][1]["error"]

@@ -1,11 +1,12 @@
 """What the exports to ONNX and SQL both need to know of a model: how it votes, its labels, and its leaves' values."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fastforest.data.cells import MIXED, TEXT
+from fastforest.data.cells import MIXED, NUMBER, TEXT
 from fastforest.data.labels import as_scalars
 from fastforest.data.schema import Schema
 from fastforest.tree.compact import leaf_shares
@@ -32,6 +33,11 @@ def end_values(tree: Tree, output: int) -> sparse.csr_array:
     arrays = tree.arrays()
     can_end = (arrays["left"] < 0) | (tree.missing == "stop")
     return sparse.csr_array(arrays["value"][:, output, : tree.n_classes[output]] * can_end[:, None])
+
+
+def has_pure_leaves(tree: Tree) -> bool:
+    """Whether each leaf holds one class of each output, so that the tree's probabilities are its votes."""
+    return all((end_values(tree, output).data == 1).all() for output in range(tree.n_outputs))
 
 
 def heaviest_classes(shares: sparse.csr_array) -> np.ndarray:
@@ -73,6 +79,27 @@ def level_texts(schema: Schema, column: int, target: str) -> list[str]:
                 "Give the column one type, and fit again."
             )
     return list(levels)
+
+
+def is_compared_as_text(schema: Schema, column: int) -> bool:
+    """Integer levels that float64 cannot hold, such as long codes, are compared as text too."""
+    if schema.kinds[column] == NUMBER:
+        return any(float(level) != level for level in schema.categories.get(column, ()))
+    return is_text(schema, column)
+
+
+def float32_forms(numbers: Sequence) -> list[float]:
+    """What the fractions among the numbers become in float32, and the short decimals that those stand for."""
+    fractions = np.array([x for x in numbers if x % 1 and abs(x) < 2**24], np.float32)
+    return sorted({*fractions.tolist(), *fractions.astype(str).astype(float).tolist()}.difference(numbers))
+
+
+def number_aliases(schema: Schema, column: int) -> dict[float, float]:
+    """The numbers that `predict` takes for a level of numbers because one is the other in float32, with that level."""
+    levels = schema.categories[column]
+    others = float32_forms(levels) if schema.kinds[column] == NUMBER else []
+    codes = schema._find_codes(column, others).tolist()
+    return {other: float(levels[code]) for other, code in zip(others, codes, strict=True) if code >= 0}
 
 
 def column_name(schema: Schema, column: int, target: str) -> str:
