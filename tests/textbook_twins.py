@@ -54,9 +54,9 @@ def random_table(seed, n_rows, *, numeric=True, missing=0.0, weighted=False):
     y = signal.argsort().argsort() * n_classes // n_rows
     X[rng.random(X.shape) < missing] = np.nan
     w = rng.uniform(0.5, 3, n_rows) if weighted else np.ones(n_rows)
-    frame = pd.DataFrame(
-        {f"c{j}": pd.Categorical(x, range(k)) if k else x for j, (x, k) in enumerate(zip(X.T, n_levels, strict=True))}
-    )
+    # An ordered column keeps the levels that no row has, as the twins do.
+    columns = [pd.Categorical(x, range(k), ordered=True) if k else x for x, k in zip(X.T, n_levels, strict=True)]
+    frame = pd.DataFrame({f"c{j}": column for j, column in enumerate(columns)})
     return Rows(X, y, w, n_levels, n_classes), frame
 
 

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from fastforest.analysis.inputs import forest_ensemble
 from fastforest.data.schema import Schema, unite_schemas
 from fastforest.estimators.base import Model, describe_fit, ensemble_of, snapshot
-from fastforest.estimators.calibration import drop_calibration
+from fastforest.estimators.calibration import refuse_calibrated
 from fastforest.estimators.sampling import Sampling
 from fastforest.exceptions import warn_at_caller
 from fastforest.predict.ensemble import Ensemble
@@ -49,7 +49,7 @@ def merge(forests: Iterable[Any]) -> Any:
     if not forests:
         raise ValueError("merge needs at least one forest.")
     for forest in forests:
-        forest_ensemble(forest, "merge")
+        refuse_calibrated(forest_ensemble(forest, "merge"), "merge")
     forests = list(map(snapshot, forests))
     first, *_ = ensembles = list(map(ensemble_of, forests))
     for number, other in enumerate(ensembles):
@@ -61,8 +61,6 @@ def merge(forests: Iterable[Any]) -> Any:
     description = describe_fit(schema, copy.deepcopy(first.classes), first.n_outputs)
     members = [member for forest in forests for member in _adopt(forest, description)]
     merged = clone(forests[0]).set_params(n_estimators=len(members), oob_score=False)
-    if any(each.is_calibrated for each in ensembles):
-        drop_calibration(merged)
     if hasattr(merged, "keep_targets"):
         merged.keep_targets = all(origin and origin.targets for each in ensembles for origin in each.origins)
     return merged._become_fitted(description | {"estimators_": members, "estimator_": merged.estimator})

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from fastforest.analysis.inputs import forest_ensemble
 from fastforest.estimators.base import describe_fit, ensemble_of, snapshot
-from fastforest.estimators.calibration import drop_calibration
+from fastforest.estimators.calibration import refuse_calibrated
 
 
 def subforest(forest: Any, index: Any) -> Any:
@@ -32,7 +32,7 @@ def subforest(forest: Any, index: Any) -> Any:
     >>> len(subforest(forest, slice(4))), len(subforest(forest, [0, -1]))
     (4, 2)
     """
-    forest_ensemble(forest, "subforest")
+    refuse_calibrated(forest_ensemble(forest, "subforest"), "subforest")
     whole = snapshot(forest)
     ensemble = ensemble_of(whole)
     members = [copy.copy(whole.estimators_[number]) for number in _positions(index, len(ensemble.trees))]
@@ -40,8 +40,6 @@ def subforest(forest: Any, index: Any) -> Any:
     for member in members:
         vars(member).update(description)
     part = clone(whole).set_params(n_estimators=len(members))
-    if ensemble.is_calibrated:
-        drop_calibration(part)
     return part._become_fitted(description | {"estimators_": members, "estimator_": part.estimator})
 
 

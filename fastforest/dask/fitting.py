@@ -19,14 +19,14 @@ from fastforest.dask.samples import Sample, draw, join, share_out
 from fastforest.dask.survey import Encoding, Survey, survey
 from fastforest.data.limits import MAX_ROWS, check_limit
 from fastforest.data.targets import Targets
-from fastforest.data.training import Training
 from fastforest.estimators.bagging import Forest
 from fastforest.estimators.base import describe_fit, ensemble_of
 from fastforest.estimators.boosted import refuse_boosted
 from fastforest.estimators.origins import Origin
 from fastforest.estimators.progress import progress
-from fastforest.estimators.sampling import Sampling, warn_of_heavy_weights
+from fastforest.estimators.sampling import Sampling
 from fastforest.estimators.strata import set_quotas
+from fastforest.forest.fit import ForestData, plan_forest
 
 AnyForest = TypeVar("AnyForest", bound=Forest)
 
@@ -123,7 +123,7 @@ def _make_template(forest: Any, found: Survey) -> Any:
     """Also refuses the parameters that do not suit the table, by trying them on its extreme targets."""
     schema, classes, _ = found.encoding
     blank = np.full((2, schema.n_features), np.nan, np.float32)
-    forest._recipe(schema, Training(schema, blank, Targets(found.extremes, classes), 1))
+    forest._forest_parameters(schema).recipe(ForestData(schema, blank, Targets(found.extremes, classes)).training())
     # As in a local fit, these fractions are of the table and not of the sample.
     amounts = {name: getattr(forest, name) for name in ("min_samples_split", "min_samples_leaf")}
     rows = {name: math.ceil(part * found.n_rows) for name, part in amounts.items() if not isinstance(part, Integral)}
@@ -145,10 +145,8 @@ def _count_draws(forest: Any, found: Survey, cluster: Cluster, costs: Costs) -> 
                 stacklevel=3,
             )
         return n_draws
-    total = sum(size.weight for size in found.sizes) if forest.replace else n_weighted
+    total = found.n_rows if forest.replace else n_weighted
     n_draws = int(wanted) if isinstance(wanted, Integral) else max(int(min(wanted * total, 2.0**62)), 1)
-    if not isinstance(wanted, Integral):
-        warn_of_heavy_weights(wanted, total, found.n_rows)
     check_limit(n_draws, MAX_ROWS, "A bootstrap sample of this max_samples", "draws")
     n_distinct = -found.n_rows * math.expm1(-n_draws / found.n_rows) if forest.replace else n_draws  # on average
     if n_distinct > costs.most_rows(cluster):
@@ -195,6 +193,6 @@ def _grow_tree(template: Any, encoding: Encoding, seed: int, sample: Sample) -> 
     if template.criterion == "poisson" and not sample.targets.any():
         # Squared error grows the same single leaf, and does not refuse targets that are all 0.
         template = clone(template).set_params(criterion="squared_error")
-    training = Training(encoding.schema, sample.matrix, targets, 1, for_random_cuts=template._splitter == "random")
-    (origin,) = template._grow(encoding.schema, training, sample.matrix, targets, sampling, [seed])
+    data, parameters = ForestData(encoding.schema, sample.matrix, targets), template._forest_parameters(encoding.schema)
+    (origin,) = plan_forest(data, parameters, sampling).grow([seed], keep_targets=template._keeps_targets())
     return replace(origin, sampling=None)  # Its counts are of no use without the rows.

@@ -11,9 +11,8 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from fastforest.data.schema import Matrix, Schema, learn_schema
+from fastforest.data.schema import Schema, learn_schema
 from fastforest.data.targets import Targets, match_classes
-from fastforest.data.training import Training
 from fastforest.data.weights import check_weights
 from fastforest.estimators.base import Model, assemble, describe_fit, ensemble_of, note_missing
 from fastforest.estimators.cart import CartTree
@@ -23,11 +22,11 @@ from fastforest.estimators.feature_weights import read_feature_weights
 from fastforest.estimators.monotonic import read_monotonic_cst
 from fastforest.estimators.origins import Origin, origin_in
 from fastforest.estimators.out_of_bag import OutOfBagFigure, drop_stale_figures, note_scored_trees
-from fastforest.estimators.sampling import Bagging, Sampling, draw_seeds, encode_groups
+from fastforest.estimators.sampling import Bagging, draw_seeds, encode_groups
 from fastforest.exceptions import warn_at_caller
 from fastforest.forest.fit import ForestData, ForestParameters, ForestPlan, plan_forest
 from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction, check_same_data
-from fastforest.grow.recipe import Recipe, count_features
+from fastforest.grow.recipe import count_features
 from fastforest.jit.threads import map_threads
 from fastforest.predict.each import predict_each
 from fastforest.predict.ensemble import Ensemble
@@ -112,7 +111,7 @@ class Forest(MetaEstimatorMixin, Model):
             schema,
             matrix,
             _with_known_classes(targets, earlier) if earlier else targets,
-            check_weights(sample_weight, n_rows),
+            check_weights(sample_weight, n_rows, targets),
             encode_groups(groups, n_rows),
             self.n_jobs,
             count_features(self.max_features, schema.n_features),
@@ -155,16 +154,6 @@ class Forest(MetaEstimatorMixin, Model):
         metric = self.oob_score if callable(self.oob_score) or isinstance(self.oob_score, str) else default
         targets = data.targets.values
         return out_of_bag.score(metric, targets, prediction) if out_of_bag.check_coverage(targets) else np.nan
-
-    def _grow(
-        self, schema: Schema, training: Training, matrix: Matrix, targets: Targets, sampling: Sampling, seeds: list[int]
-    ) -> list[Origin]:
-        """The trees of a sample that `fastforest.dask` has drawn."""
-        plan = ForestPlan(ForestData(schema, matrix, targets), training, self._recipe(schema, training), sampling)
-        return plan.grow(seeds, keep_targets=self._keeps_targets())
-
-    def _recipe(self, schema: Schema, training: Training) -> Recipe:
-        return self._forest_parameters(schema).recipe(training)
 
     def _earlier_members(self) -> list[Any]:
         """The members that a warm start keeps."""

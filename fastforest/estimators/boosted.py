@@ -97,7 +97,7 @@ class BoostedForest(Model):
         if (n_outputs := targets.values.shape[1]) > 1:
             raise ValueError(f"{owner} takes one output, but y has {n_outputs}. Fit a model for each.")
         warn_of_column_vector(y)
-        weights, groups = check_weights(sample_weight, matrix.shape[0]), encode_groups(groups, matrix.shape[0])
+        weights, groups = check_weights(sample_weight, matrix.shape[0], targets), encode_groups(groups, matrix.shape[0])
         return self._become_fitted(
             Stages(self, ForestData(schema, matrix, targets, weights, groups, self.n_jobs)).run()
         )

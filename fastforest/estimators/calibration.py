@@ -1,18 +1,16 @@
 """Fits the map of `calibrate=True` on a forest's out-of-bag shares."""
 
-from typing import Any
-
 import numpy as np
 
 from fastforest.data.cells import show
 from fastforest.data.targets import Targets
 from fastforest.estimators.blending import blend_classes
 from fastforest.estimators.sampling import Sampling
-from fastforest.exceptions import warn_at_caller
 from fastforest.forest.coverage import find_rare_classes, least_useful_chance
 from fastforest.forest.fit import ForestData
 from fastforest.forest.out_of_bag import OutOfBagPrediction
 from fastforest.predict.calibration import OFFSETS, calibrate_shares
+from fastforest.predict.ensemble import Ensemble
 
 _NEARLY_UNCHANGED = np.array([0.4, 0.7])  # the weights of `OFFSETS` that leave the shares about as they are
 
@@ -58,7 +56,11 @@ def _fit_map(shares: np.ndarray, codes: np.ndarray, sample_weight: np.ndarray | 
     return {"weights": blend.weights, "biases": blend.biases}
 
 
-def drop_calibration(forest: Any) -> None:
-    """For a new forest that is made of the trees of calibrated ones."""
-    forest.calibrate = False
-    warn_at_caller(UserWarning("The new forest is not calibrated: a map holds only for the trees of its fit."))
+def refuse_calibrated(ensemble: Ensemble, caller: str) -> None:
+    """For the functions that make a new forest from the trees of others."""
+    if ensemble.is_calibrated:
+        raise ValueError(
+            f"{caller} cannot keep the map of calibrate=True, which holds only for the trees of its fit. Call "
+            "set_params(calibrate=False) first, for the trees' own probabilities. To calibrate the new forest, fit "
+            "it on the same data with warm_start=True and calibrate=True."
+        )

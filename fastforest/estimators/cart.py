@@ -12,6 +12,7 @@ from fastforest.data.targets import Targets, encode_numbers
 from fastforest.data.training import Training
 from fastforest.estimators.constraints import CART_CONSTRAINTS, CLASS_CRITERIA, NUMBER_CRITERIA
 from fastforest.estimators.docs import public_estimator, with_shared_docs
+from fastforest.estimators.monotonic import read_monotonic_cst
 from fastforest.estimators.parallel import grow_trees
 from fastforest.estimators.sampling import Sampling, draw_seeds
 from fastforest.estimators.single import FIT_DOC, SingleTree, SingleTreeClassifier, SingleTreeRegressor
@@ -25,6 +26,7 @@ _CONSTRAINTS = CART_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})],
 class CartTree(SingleTree):
     """The fit of a CART tree, for classes or for numbers."""
 
+    monotonic_cst: Any
     __metadata_request__fit = {"check_input": metadata_routing.UNUSED}
 
     def fit(
@@ -46,7 +48,10 @@ class CartTree(SingleTree):
         training = Training(schema, matrix, rows.targets, self.n_jobs, for_random_cuts=self.splitter == "random")
         # A node's best split depends on its own rows alone, so validation rows can judge the splits after the tree has
         # grown. The limits that weigh one part of the tree against another must wait until then.
-        settings = self if rows.held_out is None else copy.copy(self).set_params(ccp_alpha=0.0, max_leaf_nodes=None)
+        settings = copy.copy(self)
+        settings.monotonic_cst = read_monotonic_cst(self.monotonic_cst, schema)
+        if rows.held_out is not None:
+            settings.set_params(ccp_alpha=0.0, max_leaf_nodes=None)
         recipe = make_recipe(settings, training)
         sampling = Sampling(training.n_rows, n_draws=None, weights=rows.weights, groups=None, fingerprint=None)
         seeds = (

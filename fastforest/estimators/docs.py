@@ -57,7 +57,8 @@ _ENTRIES = {
         "bool, str or callable",
         "Whether to score each row by the trees that did not draw it: by accuracy or R², by the scikit-learn scorer "
         'of this name, such as "roc_auc", or by a function of `(y_true, y_pred)`, which gets classes as positions in '
-        "`classes_`. Rows of weight 0 are not scored. It needs `bootstrap=True`.",
+        "`classes_`, or probabilities if it is a metric of those. Rows of weight 0 are not scored. "
+        "It needs `bootstrap=True`.",
     ),
     "n_jobs": ("int or None", "The threads for fitting and predicting; -1 for all cores. No result depends on it."),
     "random_state": ("int, RandomState or None", "The seed of every random choice, ties between columns included."),
@@ -65,7 +66,7 @@ _ENTRIES = {
     "warm_start": ("bool", "Whether `fit` keeps the trees that the forest has, and adds more up to `n_estimators`."),
     "max_samples": (
         "int, float or None",
-        "The draws in a sample: a count, a multiple of the total weight, or None for the number of rows. With "
+        "The draws in a sample: a count, a multiple of the number of rows, or None for the number of rows. With "
         "`replace` or `stratify` changed, a float is a multiple of the rows that can be drawn.",
     ),
     "class_weight": (
@@ -75,9 +76,9 @@ _ENTRIES = {
     ),
     "ccp_alpha": ("float", "The price of a leaf in cost-complexity pruning; 0 for no pruning."),
     "monotonic_cst": (
-        "array-like of shape (features,) or None",
+        "array-like of shape (features,), dict or None",
         "1 or -1 for a column with which the prediction, or the share of the second of two classes, may only rise or "
-        "fall. 0 leaves a column free.",
+        "fall. 0 leaves a column free, as does a dict by name or position that lacks it.",
     ),
     "categorical_features": (
         "list of names, indices or booleans, or None",

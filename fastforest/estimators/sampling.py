@@ -29,7 +29,6 @@ from fastforest.grow.samplers import Bootstrap, Quotas, Sampler, UnitSampler, dr
 from fastforest.jit.decorators import frozen
 from fastforest.jit.records import aligned_zeros
 
-_MANY_DRAWS = 3  # With this many draws for each row, a sample holds 95% of the rows.
 NO_WEIGHTS, _NO_GUIDE = frozen([], np.float64), frozen([], np.intp)
 _FIELDS = ("n_rows", "n_draws", "weights", "groups", "fingerprint", "strata", "quotas", "replace")
 _BY_FIELDS: "weakref.WeakValueDictionary[int, Sampling]" = weakref.WeakValueDictionary()
@@ -238,17 +237,6 @@ def count_draws(max_samples: Any, n_units: int) -> int:
             warn_at_caller(UserWarning(message))
     check_limit(n_draws, MAX_DRAWS, "A bootstrap sample of this max_samples", "draws")
     return n_draws
-
-
-def warn_of_heavy_weights(fraction: float, total_weight: float, n_units: int) -> None:
-    """A fraction is one of the total weight, so large weights make a sample that takes long and holds every row."""
-    if fraction * total_weight > _MANY_DRAWS * max(fraction, 1) * n_units:
-        message = (
-            f"max_samples={fraction!r} is a fraction of the total weight, so each tree draws "
-            f"{fraction * total_weight:,.0f} times from {n_units:,} rows or groups. For that fraction of them, set "
-            f"max_samples={max(int(fraction * n_units), 1)}, or divide sample_weight by its mean."
-        )
-        warn_at_caller(UserWarning(message))
 
 
 def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:

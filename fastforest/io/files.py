@@ -2,8 +2,6 @@
 
 import io
 import os
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -76,13 +74,11 @@ def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
         with Path(path).open("rb") as file, naming_faults(_name_of(path)):
             return read(file)
     _check_open_file(path, "read")
-    with tempfile.TemporaryFile() as copy:  # The reader checks the size first, which a stream does not know.
-        shutil.copyfileobj(path, copy)
-        copy.seek(0)
-        with naming_faults(_name_of(path)):
-            if not copy.peek(1):
-                raise Unreadable("is empty from its position on. After a save to the same file, call seek(0)")
-            return read(copy)
+    content = path.read()  # The reader checks the size first, which a stream does not know.
+    with naming_faults(_name_of(path)):
+        if not content:
+            raise Unreadable("is empty from its position on. After a save to the same file, call seek(0)")
+        return read(io.BytesIO(content))
 
 
 def _name_of(path: Any) -> str:

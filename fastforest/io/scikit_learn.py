@@ -11,6 +11,7 @@ from fastforest.data.names import describe_column
 from fastforest.estimators.base import ensemble_of, snapshot
 from fastforest.estimators.boosted import refuse_boosted
 from fastforest.estimators.forests import ExtraTreesClassifier, ExtraTreesRegressor
+from fastforest.estimators.monotonic import read_monotonic_cst
 from fastforest.grow.criteria import CRITERIA
 from fastforest.io.float32_cuts import find_too_fine_column, thresholds_for_float32
 from fastforest.io.portable import has_pure_leaves, votes_by_majority
@@ -134,6 +135,7 @@ def _copy_estimator(model: Any, template: Any) -> Any:
     state = {name: value for name, value in vars(template).items() if name not in _SAMPLING_ATTRIBUTES}
     state |= {name: getattr(model, name) for name in (*copy.get_params(), *_FITTED_ATTRIBUTES) if hasattr(model, name)}
     state["criterion"] = CRITERIA[model.criterion].in_scikit_learn or model.criterion
+    state["monotonic_cst"] = read_monotonic_cst(model.monotonic_cst, model.schema_)  # scikit-learn takes no dict.
     if isinstance(state.get("oob_score"), str):  # scikit-learn takes no scorer's name.
         state["oob_score"] = True
     if isinstance(state.get("n_classes_"), int):

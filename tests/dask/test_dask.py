@@ -223,7 +223,7 @@ def test_weights_are_of_the_whole_table_though_each_partition_has_one_class(clas
 
 def test_fractions_are_of_the_whole_table():
     forest = fit(classifier(max_samples=0.25, min_samples_leaf=0.05), LAZY_X, y, np.full(1200, 2.0))
-    assert {member.tree_.weight[0] for member in forest} == {600}
+    assert {member.tree_.weight[0] for member in forest} == {300}
     assert 60 <= min(member.tree_.n_samples.min() for member in forest) < 90
     assert forest[0].min_samples_leaf == 0.05
 

@@ -17,7 +17,7 @@ def test_weights_too_far_apart_are_refused(kind):
         small(kind).fit(X > 0, X[:, 0] > 0, sample_weight=[0, 1e16, *[1] * 58])
 
 
-@pytest.mark.parametrize("kind", [ff.DecisionTreeRegressor])
+@pytest.mark.parametrize("kind", [ff.DecisionTreeRegressor, ff.ExtraTreesRegressor, ff.RandomForestRegressor])
 @pytest.mark.parametrize(("weight", "target"), [(1e300, 1e6), (1e-300, 1e-20)])
 def test_a_weighted_variance_past_float64_is_refused(kind, weight, target):
     with pytest.raises(ValueError, match="sample_weight sums to.*Rescale the weights"):

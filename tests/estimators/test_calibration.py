@@ -131,23 +131,14 @@ def test_every_path_gives_the_same_bits(fitted, tmp_path):
     assert_array_equal(ff.dask.predict_proba(model, da.from_array(X, (100, 5))), expected)
 
 
-def test_onnx_holds_the_map_and_the_other_exports_refuse_it(fitted):
+def test_onnx_holds_the_map_and_to_sklearn_refuses_it(fitted):
     model, X, _ = fitted
     labels, shares = onnxruntime.InferenceSession(ff.to_onnx(model).SerializeToString()).run(None, {"X": X})
     assert_array_equal(labels, model.predict(X))
     assert_allclose(shares, model.predict_proba(X), rtol=1e-12)
-    for export in (ff.export_sql, ff.to_sklearn):
-        with pytest.raises(ValueError, match=f"{export.__name__} cannot hold the map of calibrate=True"):
-            export(model)
-        assert export(copy.copy(model).set_params(calibrate=False))
-
-
-def test_shapley_values_say_what_they_add_up_to(fitted):
-    model, X, _ = fitted
-    with pytest.warns(UserWarning, match="only for the trees' own shares"):
-        result = ff.shap_values(model, X[:5])
-    own = model.set_params(calibrate=False).predict_proba(X[:5])
-    assert_allclose(result.values.sum(axis=1) + result.base_values, own, atol=1e-12)
+    with pytest.raises(ValueError, match="to_sklearn cannot hold the map of calibrate=True"):
+        ff.to_sklearn(model)
+    assert ff.to_sklearn(copy.copy(model).set_params(calibrate=False))
 
 
 def test_partial_dependence_and_the_search_apply_the_map(fitted):
@@ -176,10 +167,14 @@ def test_the_tools_that_look_at_the_trees_ignore_the_map(fitted):
 
 def test_a_map_never_serves_other_trees(fitted):
     model, X, y = fitted
-    with pytest.warns(UserWarning, match="not calibrated"):
-        merged = ff.merge([model, forest(5, calibrate=False, random_state=1).fit(X, y)])
-    with pytest.warns(UserWarning, match="not calibrated"):
-        part = ff.subforest(model, slice(3))
+    plain, other = copy.copy(model).set_params(calibrate=False), forest(5, calibrate=False, random_state=1).fit(X, y)
+    for call in (lambda: ff.merge([other, model]), lambda: ff.subforest(model, slice(3))):
+        with pytest.raises(ValueError, match="cannot keep the map"):
+            call()
+    merged, part = ff.merge([plain, other]), ff.subforest(plain, slice(3))
+    with pytest.warns(UserWarning, match="does not fit new trees"):
+        again = copy.copy(merged).set_params(warm_start=True, calibrate=True).fit(X, y)
+    assert again.predict_proba(X).min() > 0
     assert merged.predict_proba(X).min() == part.predict_proba(X).min() == 0
     model.predict(X)
     model.estimators_ = model.estimators_[:5]
@@ -200,8 +195,8 @@ def test_a_map_of_the_wrong_shape_is_refused(fitted):
 
 def test_what_cannot_be_calibrated_is_refused_by_name():
     X, y, _ = draw(1000, [0, -5])
-    with pytest.raises(ValueError, match='rows of class 1. Balance the classes by stratify="balanced"'):
-        forest(class_weight="balanced").fit(X, y)
+    with pytest.raises(ValueError, match="rows of class 2. Lower max_samples, or join or drop"):
+        forest(stratify="proportional").fit(X, [2, *y[1:]])
     with pytest.raises(ValueError, match="needs bootstrap=True"):
         ff.ExtraTreesClassifier(calibrate=True).fit(X, y)
     with pytest.raises(ValueError, match="needs one output"):

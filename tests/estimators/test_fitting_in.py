@@ -3,6 +3,7 @@
 import pickle
 import sys
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -122,3 +123,20 @@ def test_monotonic_cst_by_name_works_with_the_other_features(tmp_path):
 def test_a_bad_monotonic_cst_names_the_column(signs, message):
     with pytest.raises(ValueError, match=message):
         forest(monotonic_cst=signs).fit(X, AMOUNT)
+
+
+@pytest.mark.parametrize("signs", [{"debt": -1}, pd.Series({"debt": -1, "age": 0})], ids=["dict", "series"])
+@pytest.mark.parametrize("kind", [ff.DecisionTreeRegressor, ff.RandomForestRegressor])
+def test_monotonic_cst_by_name_is_saved_and_converted(kind, signs, tmp_path):
+    numbers = X[["age", "debt"]]
+    expected = kind(monotonic_cst=[0, -1], random_state=0).fit(numbers, AMOUNT).predict(numbers)
+    ff.save(kind(monotonic_cst=signs, random_state=0).fit(numbers, AMOUNT), tmp_path / "model.ff")
+    loaded = ff.load(tmp_path / "model.ff")
+    assert_array_equal(clone(loaded).fit(numbers, AMOUNT).predict(numbers), expected)
+    assert ff.to_sklearn(loaded).fit(numbers, AMOUNT).monotonic_cst == [0, -1]
+
+
+def test_monotonic_cst_by_name_on_dask():
+    lazy = dd.from_pandas(X, npartitions=2)
+    named, listed = (ff.dask.fit(forest(monotonic_cst=signs), lazy, AMOUNT) for signs in ({"debt": -1}, [0, -1, 0]))
+    assert_array_equal(named.predict(X), listed.predict(X))

@@ -133,7 +133,7 @@ def test_each_output_has_its_own_vote():
 
 @pytest.mark.parametrize(
     ("max_samples", "weight", "n_draws"),
-    [(None, None, 200), (None, 3, 200), (37, 3, 37), (0.3, None, 60), (0.5, 3, 300), (1.5, None, 300)],
+    [(None, None, 200), (None, 3, 200), (37, 3, 37), (0.3, None, 60), (0.5, 3, 100), (1.5, None, 300)],
 )
 def test_the_size_of_a_sample(max_samples, weight, n_draws):
     X, y = make_data(RandomForestRegressor)

@@ -93,7 +93,7 @@ BAD_PARAMETERS = {
     "min_impurity_decrease": [-1, np.nan, np.inf],
     "ccp_alpha": [-1, np.nan],
     "random_state": [-1, 2**32, "seed"],
-    "monotonic_cst": [[1], [2, 0, 0, 0], [[1, 0, 0, 0]], ["up"] * 4, [0.5] * 4, [[1], 0, 0, 0], {0: 1}, [None] * 4],
+    "monotonic_cst": [[1], [2, 0, 0, 0], [[1, 0, 0, 0]], ["up"] * 4, [0.5] * 4, [[1], 0, 0, 0], {0: 2}, [None] * 4],
     "categorical_features": [[4], ["p"], [True], [0.5]],
     "class_weight": ["even", {0: -1}, {0: np.nan}, {0: 0, 1: 0}, {7: 1}, [{}, {}], [1, 2]],
     "reuse_features": ["no"],

@@ -1,6 +1,5 @@
 """Out-of-bag figures stand on the right rows, by the right metric, or say that they do not."""
 
-import re
 import warnings
 from functools import partial
 
@@ -20,13 +19,6 @@ RANDOM = np.random.RandomState(0)
 X = RANDOM.normal(size=(1000, 3))
 AMOUNT = X[:, 0] + RANDOM.normal(size=1000) / 3
 LABEL = AMOUNT > 0
-RARE = np.where(np.argsort(np.argsort(-AMOUNT)) < 15, "fraud", "fine")
-
-TOOLS = {
-    "fit": lambda forest, y, **options: forest.set_params(oob_score=True).fit(X, y, **options),
-    "curve": lambda forest, y, **options: ff.oob_curve(forest.fit(X, y, **options), X, y),
-    "importance": lambda forest, y, **options: ff.oob_permutation_importance(forest.fit(X, y, **options), X, y),
-}
 
 
 def classifier(**parameters):
@@ -57,26 +49,6 @@ def test_rows_of_weight_zero_have_no_margin():
     assert curve.scores[-1] == forest.oob_score_ > 0.8 and curve.strength > 0.5
 
 
-@pytest.mark.parametrize("tool", TOOLS.values(), ids=TOOLS)
-def test_a_class_that_is_rarely_out_of_bag_is_named_with_remedies_that_work(tool):
-    with pytest.warns(OutOfBagWarning) as caught:
-        tool(classifier(class_weight="balanced"), RARE)
-    message = str(caught[0].message)
-    assert "class 'fraud' are rarely out of bag" in message and 'class_weight="balanced_subsample"' in message
-    assert not any("more trees" in str(each.message) for each in caught) and caught[0].filename == __file__
-    tool(classifier(class_weight="balanced_subsample"), RARE)
-    tool(classifier(class_weight="balanced", max_samples=int(re.search(r"max_samples=(\d+)", message)[1])), RARE)
-
-
-@pytest.mark.parametrize("tool", TOOLS.values(), ids=TOOLS)
-def test_many_rows_that_are_rarely_out_of_bag_get_a_remedy_that_works(tool):
-    forest, weights = ff.RandomForestRegressor(50, max_depth=3, random_state=0), np.where(X[:, 1] > 1, 100.0, 1.0)
-    with pytest.warns(OutOfBagWarning) as caught:
-        tool(forest, AMOUNT, sample_weight=weights)
-    found = re.match(r"1\d% of the rows are rarely out of bag.*max_samples=(\d+)", str(caught[0].message))
-    tool(forest.set_params(max_samples=int(found[1])), AMOUNT, sample_weight=weights)
-
-
 @pytest.mark.parametrize(
     ("name", "y", "expected"),
     [
@@ -105,25 +77,13 @@ def test_a_regressor_takes_a_scorer_and_an_unknown_name_is_refused():
         forest.set_params(oob_score="auc").fit(X, AMOUNT)
 
 
-@pytest.mark.parametrize(
-    ("metric", "name"),
-    [(metrics.roc_auc_score, "roc_auc"), (partial(metrics.log_loss, normalize=True), "neg_log_loss")],
-)
-def test_a_function_that_is_meant_for_shares_gets_a_warning(metric, name):
-    with pytest.warns(OutOfBagWarning, match=f'oob_score="{name}"'):
-        forest = classifier(oob_score=metric).fit(X, LABEL)
-    with pytest.warns(OutOfBagWarning, match=f'oob_score="{name}"'):
-        ff.oob_curve(forest, X, LABEL)
-
-
 @pytest.mark.parametrize("on_dask", [False, True])
-def test_large_weights_with_a_fraction_warn_before_the_draw(on_dask):
-    forest, weights = ff.RandomForestRegressor(1, max_samples=0.1), np.full(1000, 200_000.0)
+@pytest.mark.parametrize("weight", [0.001, 200_000.0])
+def test_a_fraction_is_of_the_rows_whatever_they_weigh(on_dask, weight):
+    forest = ff.RandomForestRegressor(1, max_samples=0.1)
     fit = partial(ff.dask.fit, forest, da.from_array(X)) if on_dask else partial(forest.fit, X)
     with warnings.catch_warnings(action="error", category=UserWarning):
-        with pytest.raises(UserWarning, match="20,000,000 times from 1,000 rows.*max_samples=100,"):
-            fit(AMOUNT, weights)
-        assert fit(AMOUNT, weights / weights.mean())[0].tree_.weight[0] == 100
+        assert fit(AMOUNT, np.full(1000, weight))[0].tree_.weight[0] == 100
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,8 @@ def _read_prefix(file: BinaryIO) -> tuple[int, int, int]:
     require(prefix[_FIELDS.size :] == _checksum(prefix[: _FIELDS.size]), "the checksum of its first bytes is wrong")
     _, version, size, start, checksum = _FIELDS.unpack_from(prefix)
     check_version(version)
-    found = os.fstat(file.fileno()).st_size
+    found = file.seek(0, os.SEEK_END)
+    file.seek(_PREFIX_SIZE)
     if found < size:
         raise Unreadable(f"is cut short: it has {found:,} of its {size:,} bytes")
     require(found == size, f"it has {found:,} bytes, and was saved with {size:,}")

@@ -91,7 +91,8 @@ def write_estimator(model: Any, sink: Sink) -> dict[str, Any]:
     parameters, attributes = {}, {}
     for name, value in model.get_params(deep=False).items():
         try:
-            parameters[name] = encode(with_names_kept(value) if name == "feature_weights" else value, sink)
+            is_by_column = name in ("feature_weights", "monotonic_cst")
+            parameters[name] = encode(with_names_kept(value) if is_by_column else value, sink)
         except Unsavable as error:
             parameters[name] = True if name == "oob_score" else getattr(type(model)(), name)
             _warn_of_loss(name, error, f"it will load as {parameters[name]!r}")

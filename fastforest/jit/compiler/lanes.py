@@ -118,15 +118,6 @@ def _where(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
     return kind(mask, if_true, if_false), generate
 
 
-@implements(declared.multiply_add)
-def _multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = [_as_lanes(context, builder, *pair, FLOATS) for pair in zip(args, signature.args, strict=True)]
-        return call_llvm(builder, f"llvm.fmuladd.v{LANES}f64", operands[0].type, *operands)
-
-    return FLOATS(first, second, addend), generate
-
-
 @implements(declared.lane_bits)
 def _lane_bits(_: Any, mask: Any) -> Any:
     return primitive(
