@@ -7,6 +7,7 @@ from importlib.util import module_from_spec
 
 # Each released path of a class, and where that class is now. Paths start below `fastforest`.
 MOVED = {
+    "estimators.sampling.Sampling": "forest.sampling.Sampling",
     "tree.Tree": "tree.tree.Tree",
     "compact.Compact": "tree.compact.Compact",
     "kernels.records.Leaves": "tree.fields.Leaves",

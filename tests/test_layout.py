@@ -13,12 +13,10 @@ STAGES = [
 # These reach upward from inside a function, because a released method or a user's joblib backend asks for it.
 UPWARD = {
     ("tree/tree.py", "predict"),
-    ("estimators/parallel.py", "dask"),
+    ("forest/parallel.py", "dask"),
     *((f"analysis/{name}.py", "plot") for name in ("confusion", "curve", "dependence", "importance")),
     *((f"analysis/{name}.py", "plot") for name in ("reports", "verdicts")),
 }
-# These modules of `estimators` know no estimator, and stand with `forest` in the order of the imports.
-WITH_FOREST = {"origins", "parallel", "sampling"}
 
 
 def imports_of(path):
@@ -56,7 +54,6 @@ def test_imports_run_down_the_stages(imports):
         for file, stage, parts, is_late in imports
         if parts[0] == "fastforest" and parts[1:] and parts[1] in STAGES
         if STAGES.index(parts[1]) < STAGES.index(stage)
-        if not (stage == "forest" and parts[1] == "estimators" and parts[2] in WITH_FOREST)
     }
     assert upward == {(file, stage, True) for file, stage in UPWARD}
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.estimators.progress import progress
-from fastforest.estimators.sampling import draw_seeds
 from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.progress import progress
+from fastforest.forest.sampling import draw_seeds
 from fastforest.predict.blend import ForestBlend
 
 N_SHUFFLES = 3

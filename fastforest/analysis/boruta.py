@@ -21,8 +21,8 @@ from fastforest.data.records import as_records, record_columns
 from fastforest.data.series import as_array
 from fastforest.data.tables import as_frame, open_like_fitted, without_index
 from fastforest.estimators.docs import with_shared_docs
-from fastforest.estimators.sampling import draw_seeds
 from fastforest.exceptions import warn_at_caller
+from fastforest.forest.sampling import draw_seeds
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,10 +12,10 @@ from sklearn.base import clone
 
 from fastforest.analysis.inputs import check_rows_to_spare
 from fastforest.analysis.truncated_trees import StopRule, predict_truncated
-from fastforest.estimators.progress import progress
-from fastforest.estimators.sampling import draw_seeds
 from fastforest.forest.fit import ForestData
 from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.progress import progress
+from fastforest.forest.sampling import draw_seeds
 from fastforest.grow.recipe import count_features
 
 _TRUNCATING_PARAMETERS = frozenset({"n_estimators", "max_depth", "min_samples_split"})

@@ -9,9 +9,9 @@ import numpy as np
 
 from fastforest.analysis.inputs import forest_ensemble, read_training_data
 from fastforest.analysis.printing import Grid, Printed, count, format_number, printable
-from fastforest.estimators.progress import progress
 from fastforest.forest.metrics import check_scoring, default_metric, name_of
 from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction
+from fastforest.forest.progress import progress
 from fastforest.forest.running_votes import RunningVotes
 
 if TYPE_CHECKING:

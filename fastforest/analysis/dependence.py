@@ -15,7 +15,7 @@ from fastforest.data.weights import scoring_weights
 from fastforest.estimators.base import ensemble_of
 from fastforest.estimators.boosted import BoostedForest, blend_of
 from fastforest.estimators.feature_weights import find_columns
-from fastforest.estimators.progress import map_with_progress
+from fastforest.forest.progress import map_with_progress
 from fastforest.jit.threads import map_threads, row_blocks
 from fastforest.predict.blend import ForestBlend
 from fastforest.predict.calibration import to_probabilities

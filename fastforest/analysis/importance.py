@@ -13,9 +13,9 @@ from fastforest.analysis.printing import Grid, Printed, count, format_number, pr
 from fastforest.analysis.shuffling import Judge, Splits, add_shuffled_losses, new_tile
 from fastforest.data.schema import Matrix
 from fastforest.estimators.boosted import BoostedForest, blend_of
-from fastforest.estimators.progress import map_with_progress
-from fastforest.estimators.sampling import draw_seeds
 from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.progress import map_with_progress
+from fastforest.forest.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.pack import leaf_choices, walked_form

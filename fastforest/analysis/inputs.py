@@ -10,7 +10,7 @@ from fastforest.data.training import fingerprint
 from fastforest.estimators.bagging import Forest
 from fastforest.estimators.base import ensemble_of
 from fastforest.estimators.boosted import refuse_boosted
-from fastforest.estimators.sampling import Sampling
+from fastforest.forest.sampling import Sampling
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import by_rows
 

@@ -15,8 +15,8 @@ from fastforest.analysis.inputs import forest_ensemble
 from fastforest.data.schema import Schema, unite_schemas
 from fastforest.estimators.base import Model, describe_fit, ensemble_of, snapshot
 from fastforest.estimators.calibration import refuse_calibrated
-from fastforest.estimators.sampling import Sampling
 from fastforest.exceptions import warn_at_caller
+from fastforest.forest.sampling import Sampling
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.tree import Tree
 

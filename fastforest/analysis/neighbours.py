@@ -8,9 +8,9 @@ from scipy import sparse
 
 from fastforest.analysis.inputs import forest_ensemble, is_training_table, shared_sampling
 from fastforest.data.schema import Matrix
-from fastforest.estimators.progress import map_with_progress
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
 from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.progress import map_with_progress
 from fastforest.jit.decorators import frozen, helper, lean_kernel
 from fastforest.jit.lanes import count_lanes as count_bits
 from fastforest.jit.pointers import Pointer, bare

@@ -14,10 +14,10 @@ from fastforest.analysis.verdicts import CONFIRMED, REJECTED, TENTATIVE, Verdict
 from fastforest.data.schema import Matrix, learn_schema
 from fastforest.estimators.feature_weights import read_feature_weights
 from fastforest.estimators.monotonic import read_monotonic_cst
-from fastforest.estimators.progress import progress
-from fastforest.estimators.sampling import draw_seeds
 from fastforest.forest.fit import ForestData, plan_forest
 from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.progress import progress
+from fastforest.forest.sampling import draw_seeds
 from fastforest.grow.recipe import count_features
 
 _FEWEST_SHADOWS = 5

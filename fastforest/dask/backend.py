@@ -9,7 +9,7 @@ from typing import Any
 from distributed import as_completed
 from distributed.comm.core import CommClosedError
 
-from fastforest.estimators.parallel import TASKS_PER_PROCESS, Grown, Job, deal, grow_share
+from fastforest.forest.parallel import TASKS_PER_PROCESS, Grown, Job, deal, grow_share
 
 _SCATTER_ATTEMPTS = 4
 

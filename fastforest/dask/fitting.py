@@ -22,11 +22,11 @@ from fastforest.data.targets import Targets
 from fastforest.estimators.bagging import Forest
 from fastforest.estimators.base import describe_fit, ensemble_of
 from fastforest.estimators.boosted import refuse_boosted
-from fastforest.estimators.origins import Origin
-from fastforest.estimators.progress import progress
-from fastforest.estimators.sampling import Sampling
-from fastforest.estimators.strata import set_quotas
 from fastforest.forest.fit import ForestData, plan_forest
+from fastforest.forest.origins import Origin
+from fastforest.forest.progress import progress
+from fastforest.forest.sampling import Sampling
+from fastforest.forest.strata import set_quotas
 
 AnyForest = TypeVar("AnyForest", bound=Forest)
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from fastforest.dask.partitions import Rows
 from fastforest.dask.survey import Encoding, Size, changed_error
 from fastforest.data.schema import Matrix
-from fastforest.estimators.sampling import Sampling
+from fastforest.forest.sampling import Sampling
 from fastforest.grow.samplers import Sampler
 from fastforest.tree.batches import by_rows
 

@@ -20,12 +20,12 @@ from fastforest.estimators.constraints import CART_CONSTRAINTS
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.feature_weights import read_feature_weights
 from fastforest.estimators.monotonic import read_monotonic_cst
-from fastforest.estimators.origins import Origin, origin_in
 from fastforest.estimators.out_of_bag import OutOfBagFigure, drop_stale_figures, note_scored_trees
-from fastforest.estimators.sampling import Bagging, draw_seeds, encode_groups
 from fastforest.exceptions import warn_at_caller
 from fastforest.forest.fit import ForestData, ForestParameters, ForestPlan, plan_forest
+from fastforest.forest.origins import Origin, origin_in
 from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction, check_same_data
+from fastforest.forest.sampling import Bagging, draw_seeds, encode_groups
 from fastforest.grow.recipe import count_features
 from fastforest.jit.threads import map_threads
 from fastforest.predict.each import predict_each

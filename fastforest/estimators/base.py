@@ -16,8 +16,8 @@ from fastforest.data.schema import Schema
 from fastforest.data.targets import Targets, accuracy, encode_classes, encode_numbers
 from fastforest.data.weights import scoring_weights
 from fastforest.estimators.docs import with_shared_docs
-from fastforest.estimators.origins import Origin, gather_first_release, origin_in
 from fastforest.estimators.out_of_bag import is_stale
+from fastforest.forest.origins import Origin, gather_first_release, origin_in
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.votes import predict_labels
 from fastforest.tree.tree import STATE_VERSION, check_state_version

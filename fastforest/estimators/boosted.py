@@ -14,9 +14,9 @@ from fastforest.estimators.bagging import warn_of_column_vector
 from fastforest.estimators.base import Classifier, Model, Regressor, ensemble_of, snapshot
 from fastforest.estimators.constraints import FOREST_CONSTRAINTS
 from fastforest.estimators.docs import public_estimator, with_shared_docs
-from fastforest.estimators.sampling import encode_groups
 from fastforest.estimators.stages import Stages
 from fastforest.forest.fit import ForestData
+from fastforest.forest.sampling import encode_groups
 from fastforest.predict.blend import ForestBlend
 from fastforest.predict.calibration import to_probabilities
 from fastforest.tree.batches import by_rows, table_chunks

@@ -5,10 +5,10 @@ import numpy as np
 from fastforest.data.cells import show
 from fastforest.data.targets import Targets
 from fastforest.estimators.blending import blend_classes
-from fastforest.estimators.sampling import Sampling
 from fastforest.forest.coverage import find_rare_classes, least_useful_chance
 from fastforest.forest.fit import ForestData
 from fastforest.forest.out_of_bag import OutOfBagPrediction
+from fastforest.forest.sampling import Sampling
 from fastforest.predict.calibration import OFFSETS, calibrate_shares
 from fastforest.predict.ensemble import Ensemble
 

@@ -13,9 +13,9 @@ from fastforest.data.training import Training
 from fastforest.estimators.constraints import CART_CONSTRAINTS, CLASS_CRITERIA, NUMBER_CRITERIA
 from fastforest.estimators.docs import public_estimator, with_shared_docs
 from fastforest.estimators.monotonic import read_monotonic_cst
-from fastforest.estimators.parallel import grow_trees
-from fastforest.estimators.sampling import Sampling, draw_seeds
 from fastforest.estimators.single import FIT_DOC, SingleTree, SingleTreeClassifier, SingleTreeRegressor
+from fastforest.forest.parallel import grow_trees
+from fastforest.forest.sampling import Sampling, draw_seeds
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.recipe import make_recipe
 from fastforest.tree.pruning import cost_complexity_prune, keep_best_leaves, stop_early

@@ -12,9 +12,9 @@ from fastforest.estimators.constraints import FOREST_CONSTRAINTS, NUMBER_CRITERI
 from fastforest.estimators.docs import with_shared_docs
 from fastforest.estimators.intervals import fit_intervals, predict_intervals
 from fastforest.estimators.monotonic import read_monotonic_cst
-from fastforest.estimators.origins import kept_targets
 from fastforest.estimators.out_of_bag import OutOfBagFigure
 from fastforest.forest.fit import ForestData
+from fastforest.forest.origins import kept_targets
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.predict.quantiles import predict_quantiles, read_quantiles
 

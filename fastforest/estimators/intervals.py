@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.estimators.origins import kept_targets
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
 from fastforest.forest.fit import ForestData
+from fastforest.forest.origins import kept_targets
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.intervals import LEVELS, fit_stretches, stretch_quantiles

@@ -15,7 +15,7 @@ from fastforest.data.training import find_missing
 from fastforest.data.weights import check_weights, class_weights
 from fastforest.estimators.base import Classifier, Model, Regressor, describe_fit, ensemble_of, note_missing
 from fastforest.estimators.docs import with_shared_docs
-from fastforest.estimators.origins import origin_in
+from fastforest.forest.origins import origin_in
 from fastforest.tree.pruning import cost_complexity_path, reduced_error_prune
 from fastforest.tree.tree import Tree
 

@@ -26,11 +26,11 @@ from fastforest.estimators.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest.estimators.progress import progress
-from fastforest.estimators.sampling import Bagging, Sampling, draw_seeds, plan_sampling
-from fastforest.estimators.strata import SUBSAMPLE_SHARE
 from fastforest.forest.fit import ForestData, plan_forest
 from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.progress import progress
+from fastforest.forest.sampling import Bagging, Sampling, draw_seeds, plan_sampling
+from fastforest.forest.strata import SUBSAMPLE_SHARE
 from fastforest.jit.decorators import frozen
 from fastforest.predict.blend import as_term
 from fastforest.predict.calibration import to_probabilities

@@ -16,9 +16,9 @@ from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets
 from fastforest.data.training import Training
 from fastforest.data.weights import class_weights
-from fastforest.estimators.origins import Origin
-from fastforest.estimators.parallel import grow_trees
-from fastforest.estimators.sampling import Bagging, Sampling, plan_sampling
+from fastforest.forest.origins import Origin
+from fastforest.forest.parallel import grow_trees
+from fastforest.forest.sampling import Bagging, Sampling, plan_sampling
 from fastforest.grow.recipe import Recipe, make_recipe
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.quantiles import collect_leaf_targets

@@ -35,7 +35,7 @@ class Grower:
     """Grows tree after tree in the same workspace, so it serves one thread.
 
     The workspace is sized for the largest possible tree, but the system backs only the pages that are written.
-    `samples` is an `estimators.sampling.Sampling`.
+    `samples` is an `forest.sampling.Sampling`.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Draws how often each row is in a tree's sample. `estimators.sampling.Sampling` chooses and builds a sampler.
+"""Draws how often each row is in a tree's sample. `forest.sampling.Sampling` chooses and builds a sampler.
 
 Saved models draw their samples again from the seeds, so a seed must always give the same counts.
 """

@@ -31,7 +31,7 @@ class Ensemble:
     classes: list[np.ndarray] | None  # the labels of each output; None for regression
     n_outputs: int
     trees: tuple[Tree, ...]
-    origins: tuple[Any, ...] = ()  # in a forest: each tree's `estimators.origins.Origin`, or None if it is unknown
+    origins: tuple[Any, ...] = ()  # in a forest: each tree's `forest.origins.Origin`, or None if it is unknown
     is_cart: bool = True  # If False, there is one tree, and it may stop or share rows with missing values.
     calibration: Any = None  # a forest's `calibration_`, if that was fitted for these very trees
     is_calibrated: bool = False  # whether the class shares are to go through it

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, mean_absolute_error, r2_score
 
 import fastforest as ff
-from fastforest.estimators.sampling import draw_seeds
+from fastforest.forest.sampling import draw_seeds
 from tests.mixed_tables import is_left_out, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
-from fastforest.estimators import parallel
+from fastforest.forest import parallel
 from fastforest.grow import grower, shelf
 from fastforest.grow.search.histogram import MAX_ROWS_SORTED_AT_ONCE
 from tests.grow.test_crew import LEVELS, make_table, trees_as_bytes

@@ -14,7 +14,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 import fastforest as ff
-from fastforest.estimators.origins import Origin
+from fastforest.forest.origins import Origin
 from fastforest.io.model_file import ragged
 from fastforest.io.model_file.container import VERSION, Reader, Writer
 from tests.saved_models import FIXTURES, RECIPES, answers, fitted, kept, rows, training

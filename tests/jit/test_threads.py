@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from fastforest import RandomForestClassifier
-from fastforest.estimators import parallel
+from fastforest.forest import parallel
 from fastforest.grow.grower import Grower
 from fastforest.jit.records import aligned_zeros
 from fastforest.jit.threads import count_threads, map_threads, row_blocks

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastforest.data.limits import MAX_ROWS
 from fastforest.estimators.base import describe_fit
-from fastforest.estimators.sampling import Sampling
-from fastforest.estimators.strata import MAX_DRAWS, NO_STRATUM, stratum_sizes
+from fastforest.forest.sampling import Sampling
+from fastforest.forest.strata import MAX_DRAWS, NO_STRATUM, stratum_sizes
 from fastforest.io.model_file.ragged import blocks, read_ragged, write_ragged
 from fastforest.io.storage.description import own_attributes, read_estimator, write_estimator
 from fastforest.io.storage.faults import is_count, require

@@ -6,7 +6,7 @@ import fastforest
 from fastforest.estimators.bagging import Forest
 from fastforest.estimators.base import ensemble_of
 from fastforest.estimators.boosted import BoostedForest, blend_of
-from fastforest.estimators.origins import Origin
+from fastforest.forest.origins import Origin
 from fastforest.io.model_file.container import Reader, Writer
 from fastforest.io.model_file.members import (
     read_members,

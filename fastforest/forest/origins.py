@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.estimators.sampling import Sampling
+from fastforest.forest.sampling import Sampling
 from fastforest.predict.quantiles import LeafTargets
 from fastforest.tree.fields import STRUCTURE
 from fastforest.tree.tree import Tree

@@ -9,8 +9,8 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from fastforest.data.training import Training
-from fastforest.estimators.progress import progress
-from fastforest.estimators.sampling import Sampling
+from fastforest.forest.progress import progress
+from fastforest.forest.sampling import Sampling
 from fastforest.grow.crew import Crew, can_share
 from fastforest.grow.grower import Cancelled, Grower
 from fastforest.grow.recipe import Recipe

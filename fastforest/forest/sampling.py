@@ -13,7 +13,9 @@ from sklearn.utils import check_random_state
 from fastforest.data.labels import read_labels
 from fastforest.data.limits import check_limit
 from fastforest.data.targets import Targets, only_output
-from fastforest.estimators.strata import (
+from fastforest.exceptions import warn_at_caller
+from fastforest.forest.coverage import hides_rows
+from fastforest.forest.strata import (
     MAX_DRAWS,
     MOST_DRAWS_OF_A_UNIT,
     NO_STRATUM,
@@ -23,8 +25,6 @@ from fastforest.estimators.strata import (
     stratify_by_draws,
     stratum_sizes,
 )
-from fastforest.exceptions import warn_at_caller
-from fastforest.forest.coverage import hides_rows
 from fastforest.grow.samplers import Bootstrap, Quotas, Sampler, UnitSampler, draw_sample
 from fastforest.jit.decorators import frozen
 from fastforest.jit.records import aligned_zeros
@@ -54,7 +54,7 @@ class Sampling:
     `fingerprint` is that of the training data, or None if the tree saw only a part of it that cannot be named.
 
     With `strata`, each stratum gives its number in `quotas` instead, and only then can `replace` be False. Such draws
-    are even, and leave the weights to the trees: see `estimators.strata`.
+    are even, and leave the weights to the trees: see `forest.strata`.
     """
 
     def __init__(
