@@ -9,11 +9,12 @@ from importlib.util import module_from_spec
 MOVED = {
     "estimators.sampling.Sampling": "forest.sampling.Sampling",
     "tree.Tree": "tree.tree.Tree",
-    "compact.Compact": "tree.compact.Compact",
-    "kernels.records.Leaves": "tree.fields.Leaves",
-    "kernels.records.Tests": "tree.fields.Tests",
+    "compact.Compact": "tree.compact.CompactTree",
+    "kernels.records.Leaves": "tree.fields.LeafArrays",
+    "kernels.records.Tests": "tree.fields.SplitArrays",
     "estimators.base.PredictorCache": "estimators.base.EnsembleCache",
-    "estimators.quantiles.LeafTargets": "predict.quantiles.LeafTargets",
+    "estimators.quantiles.LeafTargets": "tree.leaves.rows.LeafTargets",
+    "predict.quantiles.LeafTargets": "tree.leaves.rows.LeafTargets",
 }
 
 

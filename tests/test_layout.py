@@ -12,7 +12,6 @@ STAGES = [
 ]
 # These reach upward from inside a function, because a released method or a user's joblib backend asks for it.
 UPWARD = {
-    ("tree/tree.py", "predict"),
     ("forest/parallel.py", "dask"),
     *((f"analysis/{name}.py", "plot") for name in ("confusion", "curve", "dependence", "importance")),
     *((f"analysis/{name}.py", "plot") for name in ("reports", "verdicts")),

@@ -16,7 +16,7 @@ from fastforest.forest.fit import ForestData
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import draw_seeds
-from fastforest.grow.recipe import count_features
+from fastforest.grow.parameters import count_features
 
 _TRUNCATING_PARAMETERS = frozenset({"n_estimators", "max_depth", "min_samples_split"})
 
@@ -90,11 +90,14 @@ def _score_family(family: Family, data: ForestData, metric: Any) -> dict[int, fl
     recipes, places = {}, defaultdict(list)
     for place, forest in family.items():
         if (key := (forest.max_depth, _identity(forest.min_samples_split))) not in recipes:
-            recipes[key] = forest._forest_parameters(data.schema).recipe(plan.training)
+            recipes[key] = forest._forest_parameters(data.schema).growth_parameters(plan.training)
         places[forest.n_estimators, StopRule(recipes[key].max_depth, recipes[key].min_split_rows)].append(place)
     tree_counts, rules = (sorted(set(each)) for each in zip(*places, strict=True))
     fewest_rows = min(rule.min_split_rows for rule in rules)
-    plan = replace(plan, recipe=plan.recipe._replace(max_depth=rules[-1].max_depth, min_split_rows=fewest_rows))
+    plan = replace(
+        plan,
+        growth_parameters=plan.growth_parameters._replace(max_depth=rules[-1].max_depth, min_split_rows=fewest_rows),
+    )
     origins = plan.grow(draw_seeds(copy.deepcopy(first.random_state), tree_counts[-1]))
 
     out_of_bag, scores = OutOfBag(plan.ensemble(origins), data.matrix, data.n_jobs), dict[int, float]()

@@ -242,7 +242,9 @@ def _predict_over_grid(model: Any, ensemble: Ensemble, matrix: Matrix, points: d
     n_jobs, sizes = getattr(model, "n_jobs", 1), [len(each) for each in points.values()]
     rising = {j: np.sort(each) for j, each in points.items()}
     means = np.zeros((matrix.shape[0], sizes[0], math.prod(sizes[1:]), ensemble.width))
-    can_sweep = ensemble.is_cart and not any(len(tree._two_way().tests.oblique_start) for tree in ensemble.trees)
+    can_sweep = ensemble.is_cart and not any(
+        len(tree.to_compact().split_arrays.oblique_start) for tree in ensemble.trees
+    )
     trees = map_threads(read_tree, ensemble.trees, n_jobs) if can_sweep else []
 
     def fill(part: slice) -> None:

@@ -18,9 +18,9 @@ from fastforest.forest.progress import map_with_progress
 from fastforest.forest.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.pack import leaf_choices, walked_form
+from fastforest.predict.pack import leaf_predictions, walked_form
 from fastforest.tree.batches import dense_blocks
-from fastforest.tree.fields import TEST_TYPES, Tests
+from fastforest.tree.fields import SPLIT_TYPES, SplitArrays
 from fastforest.tree.tree import Tree
 
 if TYPE_CHECKING:
@@ -206,12 +206,14 @@ def _rises(
     if tree.node_count == 1:
         return rises
     compact = walked_form(tree)
-    tests = Tests(*map(frozen, compact.tests, TEST_TYPES))
-    splits = Splits(frozen(compact.child), tests, len(tests.level_start) > 0, len(tests.oblique_start) > 0)
+    split_arrays = SplitArrays(*map(frozen, compact.split_arrays, SPLIT_TYPES))
+    splits = Splits(
+        frozen(compact.child), split_arrays, len(split_arrays.level_start) > 0, len(split_arrays.oblique_start) > 0
+    )
 
     # The rows stand in a random circle, and each takes its values from the next, so that none keeps its own.
     np.random.default_rng(seed).shuffle(order)
-    judge = Judge(leaf_choices(tree).ravel(), targets[order].ravel(), tree.n_outputs, tree.is_classifier)
+    judge = Judge(leaf_predictions(tree).ravel(), targets[order].ravel(), tree.n_outputs, tree.is_classifier)
     tile = new_tile(len(rises), matrix.dtype)
     for first, block, rows in _overlapping_blocks(matrix, np.append(order, order[0])):
         if is_over.is_set():

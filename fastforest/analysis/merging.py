@@ -98,7 +98,7 @@ def _warn_of_repeated_trees(ensembles: list[Ensemble]) -> None:
     for number, ensemble in enumerate(ensembles):
         for origin in ensemble.origins:
             if origin and origin.sampling:
-                cuts = zlib.crc32(origin.tree._two_way().tests.threshold.tobytes())
+                cuts = zlib.crc32(origin.tree.to_compact().split_arrays.threshold.tobytes())
                 n_repeated += first_part.setdefault((origin.seed, origin.sampling.fingerprint, cuts), number) != number
     if n_repeated:
         message = f"{n_repeated} trees repeat those of an earlier forest. Give each part its own random_state."
@@ -131,22 +131,28 @@ def _adopt(forest: Any, description: dict[str, Any]) -> list[Any]:
 
 def _recode(tree: Tree, old_codes: dict[int, np.ndarray], schema: Schema) -> Tree:
     """The same tree for new level codes. A level that it never met still counts as missing."""
-    compact = tree._two_way()
-    tests = compact.tests
-    starts = tests.level_start.copy() if len(tests.level_start) else np.full(len(tests.feature), -1, np.int64)
-    is_plain = np.diff(tests.oblique_start) == 0 if len(tests.oblique_start) else True
-    runs, size = [tests.level_position[:0]], 0
+    compact = tree.to_compact()
+    split_arrays = compact.split_arrays
+    starts = (
+        split_arrays.level_start.copy()
+        if len(split_arrays.level_start)
+        else np.full(len(split_arrays.feature), -1, np.int64)
+    )
+    is_plain = np.diff(split_arrays.oblique_start) == 0 if len(split_arrays.oblique_start) else True
+    runs, size = [split_arrays.level_position[:0]], 0
     for j, codes in old_codes.items():
-        if j in tests.oblique_feature:
+        if j in split_arrays.oblique_feature:
             raise ValueError(
                 f"The forests cannot be merged: oblique splits read {schema.name(j)!r} in different orders."
             )
-        splits = np.flatnonzero((tests.feature == j) & is_plain)
+        splits = np.flatnonzero((split_arrays.feature == j) & is_plain)
         old_starts, run_of = np.unique(starts[splits], return_inverse=True)  # Several splits may share a run.
         for start in old_starts.tolist():  # Without a run, as in a declared order, the old code itself was cut.
-            runs.append(codes if start < 0 else np.where(codes < 0, -1, tests.level_position[start + codes.clip(0)]))
+            runs.append(
+                codes if start < 0 else np.where(codes < 0, -1, split_arrays.level_position[start + codes.clip(0)])
+            )
         starts[splits] = size + run_of * len(codes)
         size += len(old_starts) * len(codes)
     if size:
-        tests = tests._replace(level_start=starts, level_position=np.concatenate(runs))
-    return Tree._from_compact(compact._replace(tests=tests), schema.n_levels, tree._n_classes)
+        split_arrays = split_arrays._replace(level_start=starts, level_position=np.concatenate(runs))
+    return Tree.from_compact(compact._replace(split_arrays=split_arrays), schema.n_levels, tree.classes_per_output)

@@ -16,7 +16,7 @@ from fastforest.jit.lanes import count_lanes as count_bits
 from fastforest.jit.pointers import Pointer, bare
 from fastforest.jit.threads import map_threads
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.leaf_mates import group_by_node
+from fastforest.predict.leaf_groups import group_by_node
 from fastforest.predict.sparse_sums import ADD_STEPS, SparseSums, add, drain, new_sums
 from fastforest.tree.batches import short_blocks
 

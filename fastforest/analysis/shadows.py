@@ -18,7 +18,7 @@ from fastforest.forest.fit import ForestData, plan_forest
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import draw_seeds
-from fastforest.grow.recipe import count_features
+from fastforest.grow.parameters import count_features
 
 _FEWEST_SHADOWS = 5
 

@@ -21,7 +21,7 @@ from fastforest.predict.blend import ForestBlend
 from fastforest.predict.calibration import OFFSETS, calibrate_shares
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import CALL_STEPS, short_blocks
-from fastforest.tree.compact import leaf_nodes, leaf_shares
+from fastforest.tree.compact import leaf_nodes, leaf_probabilities
 from fastforest.tree.tree import Tree
 
 if TYPE_CHECKING:
@@ -237,7 +237,7 @@ def _explain_ensemble(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) ->
     widths = [1] * ensemble.n_outputs if classes is None else list(map(len, classes))
     columns = [(output, k) for output, width in enumerate(widths) for k in range(width)]
     # Shares add up to 1, so one class of each output follows from the others. The heaviest would take the longest.
-    implied = [] if classes is None else list(enumerate(trees[0]._node_choices()[0].tolist()))
+    implied = [] if classes is None else list(enumerate(trees[0].node_predictions()[0].tolist()))
     credits, base = np.zeros((len(columns), len(tiles), n_features, LANES)), np.zeros(len(columns))
     wanted = {column: credits[place] for place, column in enumerate(columns) if column not in implied}
 
@@ -294,26 +294,26 @@ class _Explainer:
     """One tree, expanded for the kernel."""
 
     def __init__(self, tree: Tree) -> None:
-        self.nodes, self.stops = tree._nodes(), tree.missing == "stop"
-        if len(self.nodes.tests.oblique_feature):
+        self.nodes, self.stops = tree.node_arrays(), tree.missing == "stop"
+        if len(self.nodes.split_arrays.oblique_feature):
             raise ValueError(
                 "shap_values cannot explain oblique splits, since one test reads several columns: fit with "
                 "oblique=False, or use oob_permutation_importance."
             )
         (parent, depth), (self.share, reach) = tree.ancestry(), np.empty((2, tree.node_count))
-        n_distinct = survey(self.nodes, tree._read("weight"), parent, self.share, reach)
+        n_distinct = survey(self.nodes, tree.statistic("weight"), parent, self.share, reach)
         self.max_depth, self.rules = int(depth.max()), _rules((n_distinct + 1) // 2) if n_distinct else []
         self.tile_steps = tree.node_count * (20 + 3 * n_distinct)  # an upper bound for one tile and one column
-        self.leaf_shares: Any = None
-        if tree._pools_classes():  # Only the leaves' values count, and a leaf has few of the classes.
-            child, _, leaves = tree._two_way()[:3]
+        self.leaf_probabilities: Any = None
+        if tree.leaf_model.is_sparse:  # Only the leaves' values count, and a leaf has few of the classes.
+            child, _, leaves = tree.to_compact()[:3]
             leaf = np.repeat(np.arange(tree.n_leaves), np.diff(leaves.start))
-            entries = leaf_shares(leaves), (leaves.column, leaf_nodes(child)[leaf])
-            self.leaf_shares = sparse.csr_array(entries, shape=(tree.max_n_classes, tree.node_count))
-            self.base = (self.leaf_shares @ reach)[None]
+            entries = leaf_probabilities(leaves), (leaves.column, leaf_nodes(child)[leaf])
+            self.leaf_probabilities = sparse.csr_array(entries, shape=(tree.max_n_classes, tree.node_count))
+            self.base = (self.leaf_probabilities @ reach)[None]
             return
         # A shift changes no Shapley value. Numbers keep their digits when centred, and class shares keep their zeros.
-        value = tree._read("value")
+        value = tree.statistic("value")
         centre = 0.0 if tree.is_classifier else value[0]
         self.value = frozen((value - centre).transpose(1, 2, 0))
         self.base = centre + np.einsum("okn,n->ok", self.value, reach * (self.nodes.left < 0))
@@ -330,7 +330,7 @@ class _Explainer:
                 explain_rows(self.nodes, game, rule, path, tiles[block], out[block])
 
     def _node_values(self, column: Column) -> np.ndarray:
-        if (shares := self.leaf_shares) is None:
+        if (shares := self.leaf_probabilities) is None:
             return self.value[column]
         values, run = np.zeros(len(self.share)), slice(*shares.indptr[column[1] : column[1] + 2])
         values[shares.indices[run]] = shares.data[run]

@@ -21,7 +21,7 @@ from fastforest.jit.decorators import helper, lean_kernel
 from fastforest.jit.lane_memory import load, store
 from fastforest.jit.lanes import LANES, floats, maximum, where
 from fastforest.jit.pointers import Pointer, ahead, bare
-from fastforest.tree.route import Nodes, next_node
+from fastforest.tree.route import NodeArrays, next_node
 
 _TINY = 1e-300  # This stands in for an f of 0, under which G is 0 too.
 
@@ -69,12 +69,12 @@ def new_path(n_features: int, max_depth: int, n_points: int) -> Path:
 
 
 @lean_kernel
-def survey(nodes: Nodes, weight: np.ndarray, parent: np.ndarray, share: np.ndarray, reach: np.ndarray) -> int:
+def survey(nodes: NodeArrays, weight: np.ndarray, parent: np.ndarray, share: np.ndarray, reach: np.ndarray) -> int:
     """Note each node's share of its parent's and of the root's weight. Returns the most distinct features on a path.
 
     `parent` is used up.
     """
-    feature = nodes.tests.feature
+    feature = nodes.split_arrays.feature
     share[0] = reach[0] = 1.0
     for node in range(len(weight)):
         first, stop, total = nodes.left[node], nodes.right[node] + (nodes.left[node] >= 0), 0.0
@@ -98,7 +98,7 @@ def survey(nodes: Nodes, weight: np.ndarray, parent: np.ndarray, share: np.ndarr
 
 
 @lean_kernel
-def mark_needed(nodes: Nodes, value: np.ndarray, stops: bool, is_needed: np.ndarray) -> None:
+def mark_needed(nodes: NodeArrays, value: np.ndarray, stops: bool, is_needed: np.ndarray) -> None:
     for node in range(len(value) - 1, -1, -1):
         is_needed[node] = (value[node] != 0) & (stops | (nodes.left[node] < 0))
         for child in range(nodes.left[node], nodes.right[node] + (nodes.left[node] >= 0)):
@@ -106,10 +106,10 @@ def mark_needed(nodes: Nodes, value: np.ndarray, stops: bool, is_needed: np.ndar
 
 
 @helper
-def _open_split(nodes: Nodes, path: Path, depth: int, node: int, rows: Pointer, n_features: int) -> None:
+def _open_split(nodes: NodeArrays, path: Path, depth: int, node: int, rows: Pointer, n_features: int) -> None:
     path.node[depth], path.next_child[depth] = node, nodes.left[node]
-    path.previous[depth + 1] = path.latest[nodes.tests.feature[node]]
-    path.latest[nodes.tests.feature[node]] = depth + 1
+    path.previous[depth + 1] = path.latest[nodes.split_arrays.feature[node]]
+    path.latest[nodes.split_arrays.feature[node]] = depth + 1
     for lane in range(LANES):
         path.taken[depth * LANES + lane] = next_node(nodes, node, ahead(rows, lane * n_features))
 
@@ -142,7 +142,7 @@ def _ascend(rule: Rule, path: Path, depth: int, credits: Pointer) -> None:
 
 
 @helper
-def _explain_tile(nodes: Nodes, game: Game, rule: Rule, path: Path, rows: np.ndarray, credits: Pointer) -> None:
+def _explain_tile(nodes: NodeArrays, game: Game, rule: Rule, path: Path, rows: np.ndarray, credits: Pointer) -> None:
     depth, entered = 0, 0
     while True:
         if entered >= 0:
@@ -151,7 +151,7 @@ def _explain_tile(nodes: Nodes, game: Game, rule: Rule, path: Path, rows: np.nda
         path.next_child[depth] += 1
         is_stop, previous = child > nodes.right[node], path.previous[depth + 1]
         if child > nodes.right[node] + game.stops:
-            path.latest[nodes.tests.feature[node]] = previous
+            path.latest[nodes.split_arrays.feature[node]] = previous
             if depth == 0:
                 return
         elif is_stop or game.is_needed[child]:
@@ -169,12 +169,12 @@ def _explain_tile(nodes: Nodes, game: Game, rule: Rule, path: Path, rows: np.nda
                 continue
         else:
             continue
-        _ascend(rule, path, depth, ahead(credits, nodes.tests.feature[path.node[depth - 1]] * LANES))
+        _ascend(rule, path, depth, ahead(credits, nodes.split_arrays.feature[path.node[depth - 1]] * LANES))
         depth -= 1
 
 
 @lean_kernel
-def explain_rows(nodes: Nodes, game: Game, rule: Rule, path: Path, tiles: np.ndarray, credits: np.ndarray) -> None:
+def explain_rows(nodes: NodeArrays, game: Game, rule: Rule, path: Path, tiles: np.ndarray, credits: np.ndarray) -> None:
     """Add to `credits` (tiles, features, LANES) the values of `tiles` (tiles, LANES, features). The root is a split."""
     for point in range(rule.n_points):
         store(path.product, point * LANES, floats(rule.weights[point]))

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastforest.jit.decorators import helper, lean_kernel
 from fastforest.jit.pointers import Pointer, ahead, bare
-from fastforest.tree.fields import Tests
+from fastforest.tree.fields import SplitArrays
 from fastforest.tree.route import goes_right, tested_value
 
 
@@ -18,7 +18,7 @@ class Splits(NamedTuple):
     """A two-way tree in compact form."""
 
     child: Pointer
-    tests: Tests
+    split_arrays: SplitArrays
     has_levels: bool
     has_oblique: bool
 
@@ -65,20 +65,20 @@ def new_tile(n_features: int, dtype: np.dtype) -> Tile:
 @helper
 def _plain_turn(tree: Splits, split: int, rows: Rows, row: int) -> int:
     cells = ahead(rows.X, rows.starts[row])
-    return goes_right(tree.tests, split, tested_value(tree.tests, split, cells, tree.has_levels, False))
+    return goes_right(tree.split_arrays, split, tested_value(tree.split_arrays, split, cells, tree.has_levels, False))
 
 
 @helper
 def _is_oblique(tree: Splits, split: int) -> bool:
-    return tree.has_oblique and tree.tests.oblique_start[split] < tree.tests.oblique_start[split + 1]
+    return tree.has_oblique and tree.split_arrays.oblique_start[split] < tree.split_arrays.oblique_start[split + 1]
 
 
 @helper
 def _oblique_turn(tree: Splits, tile: Tile, split: int, rows: Rows, row: int, column: int) -> int:
-    for term in range(tree.tests.oblique_start[split], tree.tests.oblique_start[split + 1]):
-        feature = tree.tests.oblique_feature[term]
+    for term in range(tree.split_arrays.oblique_start[split], tree.split_arrays.oblique_start[split + 1]):
+        feature = tree.split_arrays.oblique_feature[term]
         tile.mixed[feature] = rows.X[rows.starts[row + (feature == column)] + feature]
-    return goes_right(tree.tests, split, tested_value(tree.tests, split, tile.mixed, False, True))
+    return goes_right(tree.split_arrays, split, tested_value(tree.split_arrays, split, tile.mixed, False, True))
 
 
 @helper
@@ -105,13 +105,13 @@ def _walk_rows(tree: Splits, tile: Tile, rows: Rows, n: int) -> int:
             split = child >> 1
             if _is_oblique(tree, split):
                 turn = _oblique_turn(tree, tile, split, rows, row, -1)
-                for term in range(tree.tests.oblique_start[split], tree.tests.oblique_start[split + 1]):
-                    column = tree.tests.oblique_feature[term]
+                for term in range(tree.split_arrays.oblique_start[split], tree.split_arrays.oblique_start[split + 1]):
+                    column = tree.split_arrays.oblique_feature[term]
                     other = _oblique_turn(tree, tile, split, rows, row, column)
                     n_detours = _note_detour(tile, n_detours, tree.child[child + other], row, column, other != turn)
             else:
                 turn, other = _plain_turn(tree, split, rows, row), _plain_turn(tree, split, rows, row + 1)
-                column = tree.tests.feature[split]
+                column = tree.split_arrays.feature[split]
                 n_detours = _note_detour(tile, n_detours, tree.child[child + other], row, column, other != turn)
             child = tree.child[child + turn]
             tile.ends[row], tile.under_way[n_left] = child, row
@@ -135,7 +135,7 @@ def _walk_detours(tree: Splits, tile: Tile, rows: Rows, n_detours: int) -> None:
             if _is_oblique(tree, split):
                 turn = _oblique_turn(tree, tile, split, rows, row, column)
             else:
-                turn = _plain_turn(tree, split, rows, row + (tree.tests.feature[split] == column))
+                turn = _plain_turn(tree, split, rows, row + (tree.split_arrays.feature[split] == column))
             child = tree.child[child + turn]
             detours.child[detour], tile.under_way[n_left] = child, detour
             n_left += child >= 0

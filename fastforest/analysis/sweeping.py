@@ -12,8 +12,8 @@ import numpy as np
 from fastforest.data.schema import Matrix
 from fastforest.jit.decorators import frozen, helper, lean_kernel
 from fastforest.jit.pointers import Pointer, ahead, bare
-from fastforest.tree.compact import CLASS_MEASURES, leaf_nodes, leaf_shares
-from fastforest.tree.fields import TEST_TYPES, Tests
+from fastforest.tree.compact import CLASS_MEASURES, leaf_nodes, leaf_probabilities
+from fastforest.tree.fields import SPLIT_TYPES, SplitArrays
 from fastforest.tree.route import goes_right
 from fastforest.tree.tree import Tree
 
@@ -35,7 +35,7 @@ class SweptTree(NamedTuple):
     """A two-way tree without oblique splits. Leaf i predicts the entries from `start[i]` to `start[i + 1]`."""
 
     child: Pointer
-    tests: Tests
+    split_arrays: SplitArrays
     has_levels: bool
     start: Pointer
     column: Pointer
@@ -53,18 +53,18 @@ class _Block(NamedTuple):
 
 
 def read_tree(tree: Tree) -> SweptTree:
-    compact = tree._two_way()
+    compact = tree.to_compact()
     leaves, n_leaves = compact.leaves, len(compact.leaves.weight)
     if compact.measure in CLASS_MEASURES:
-        start, column, value = leaves.start, leaves.column, leaf_shares(leaves)
+        start, column, value = leaves.start, leaves.column, leaf_probabilities(leaves)
     else:
         value = (compact.value[leaf_nodes(compact.child)] if compact.measure == "stored" else leaves.value).ravel()
         width = len(value) // n_leaves
         start, column = np.arange(n_leaves + 1) * width, np.tile(np.arange(width), n_leaves)
-    tests = Tests(*map(frozen, compact.tests, TEST_TYPES))
+    split_arrays = SplitArrays(*map(frozen, compact.split_arrays, SPLIT_TYPES))
     entries = frozen(start, np.int64), frozen(column, np.int32), frozen(value)
-    has_levels, largest_value = len(tests.level_start) > 0, float(np.abs(value).max())
-    return SweptTree(frozen(compact.child), tests, has_levels, *entries, bool(tree.is_classifier), largest_value)
+    has_levels, largest_value = len(split_arrays.level_start) > 0, float(np.abs(value).max())
+    return SweptTree(frozen(compact.child), split_arrays, has_levels, *entries, bool(tree.is_classifier), largest_value)
 
 
 def sum_over_grid(
@@ -104,23 +104,23 @@ def _sum_trees(
 
 @helper
 def _turns_right(tree: SweptTree, split: int, value: float) -> bool:
-    if tree.has_levels and tree.tests.level_start[split] >= 0 and value == value:
-        position = tree.tests.level_position[tree.tests.level_start[split] + int(value)]
+    if tree.has_levels and tree.split_arrays.level_start[split] >= 0 and value == value:
+        position = tree.split_arrays.level_position[tree.split_arrays.level_start[split] + int(value)]
         value = position if position >= 0 else np.nan
-    return goes_right(tree.tests, split, value)
+    return goes_right(tree.split_arrays, split, value)
 
 
 @helper
 def _divide_rows(tree: SweptTree, split: int, block: _Block, start: int, stop: int) -> int:
     """Move the rows that go left to the front, without a branch on their way. Returns where the others start."""
-    rows, column, middle = block.rows, ahead(block.X, tree.tests.feature[split]), start
-    if tree.has_levels and tree.tests.level_start[split] >= 0:
+    rows, column, middle = block.rows, ahead(block.X, tree.split_arrays.feature[split]), start
+    if tree.has_levels and tree.split_arrays.level_start[split] >= 0:
         for i in range(start, stop):
             row = rows[i]
             rows[i], rows[middle] = rows[middle], row
             middle += 1 - _turns_right(tree, split, np.float64(column[row * block.n_features]))
         return middle
-    threshold, missing_left = tree.tests.threshold[split], tree.tests.missing_left[split]
+    threshold, missing_left = tree.split_arrays.threshold[split], tree.split_arrays.missing_left[split]
     for i in range(start, stop):
         row = rows[i]
         rows[i], rows[middle] = rows[middle], row
@@ -134,7 +134,7 @@ def _divide_points(tree: SweptTree, split: int, axis: Axis, start: int, stop: in
     order, middle = axis.order, start
     if axis.is_rising:
         for i in range(start, stop):
-            middle += axis.points[i] <= tree.tests.threshold[split]
+            middle += axis.points[i] <= tree.split_arrays.threshold[split]
         return middle
     for i in range(start, stop):
         point = order[i]
@@ -185,7 +185,7 @@ def _sweep(swept: SweptTree, across: Axis, down: Axis, rows: _Block, n_rows: int
             top -= _N_FIELDS
             continue
         split = child >> 1
-        feature = tree.tests.feature[split]
+        feature = tree.split_arrays.feature[split]
         run = _POINTS if feature == first.feature else _POINTS + 2 if feature == second.feature else _ROWS
         start, stop = pending[run], pending[run + 1]
         if run == _ROWS:

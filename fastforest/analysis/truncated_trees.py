@@ -91,7 +91,7 @@ def _add_trees(out_of_bag: OutOfBag, batch: slice, rules: Sequence[StopRule], to
 
 
 def _truncate(tree: Tree, rules: np.ndarray) -> _TruncatedTree:
-    compact, n_nodes, n_classes = tree._two_way(), tree.node_count, tree.max_n_classes
+    compact, n_nodes, n_classes = tree.to_compact(), tree.node_count, tree.max_n_classes
     n_samples, weight = node_sizes(compact)
     values = frozen(node_values(compact, weight, n_classes).reshape(n_nodes, -1))
     choices = np.empty((n_nodes, tree.n_outputs * tree.is_classifier), np.int32)

@@ -123,7 +123,9 @@ def _make_template(forest: Any, found: Survey) -> Any:
     """Also refuses the parameters that do not suit the table, by trying them on its extreme targets."""
     schema, classes, _ = found.encoding
     blank = np.full((2, schema.n_features), np.nan, np.float32)
-    forest._forest_parameters(schema).recipe(ForestData(schema, blank, Targets(found.extremes, classes)).training())
+    forest._forest_parameters(schema).growth_parameters(
+        ForestData(schema, blank, Targets(found.extremes, classes)).training()
+    )
     # As in a local fit, these fractions are of the table and not of the sample.
     amounts = {name: getattr(forest, name) for name in ("min_samples_split", "min_samples_leaf")}
     rows = {name: math.ceil(part * found.n_rows) for name, part in amounts.items() if not isinstance(part, Integral)}

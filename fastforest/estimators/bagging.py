@@ -26,10 +26,10 @@ from fastforest.forest.fit import ForestData, ForestParameters, ForestPlan, plan
 from fastforest.forest.origins import Origin, origin_in
 from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction, check_same_data
 from fastforest.forest.sampling import Bagging, draw_seeds, encode_groups
-from fastforest.grow.recipe import count_features
+from fastforest.grow.parameters import count_features
 from fastforest.jit.threads import map_threads
-from fastforest.predict.each import predict_each
 from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.per_tree import predict_each
 from fastforest.tree.tree import Tree
 
 
@@ -288,7 +288,7 @@ class Forest(MetaEstimatorMixin, Model):
         """
         ensemble = ensemble_of(self)
         ends, trees = ensemble.ends(ensemble.encode(X), self.n_jobs), ensemble.trees
-        paths = map_threads(lambda number: trees[number]._paths(ends[:, number]), range(len(trees)), self.n_jobs)
+        paths = map_threads(lambda number: trees[number].paths_to(ends[:, number]), range(len(trees)), self.n_jobs)
         return sparse.hstack(paths, format="csr"), np.cumsum([0] + [tree.node_count for tree in trees])
 
     @property

@@ -17,7 +17,7 @@ from fastforest.estimators.single import FIT_DOC, SingleTree, SingleTreeClassifi
 from fastforest.forest.parallel import grow_trees
 from fastforest.forest.sampling import Sampling, draw_seeds
 from fastforest.grow.criteria import CRITERIA
-from fastforest.grow.recipe import make_recipe
+from fastforest.grow.parameters import resolve_parameters
 from fastforest.tree.pruning import cost_complexity_prune, keep_best_leaves, stop_early
 
 _CONSTRAINTS = CART_CONSTRAINTS | {"splitter": [StrOptions({"best", "random"})], "n_jobs": [Integral, None]}
@@ -52,18 +52,18 @@ class CartTree(SingleTree):
         settings.monotonic_cst = read_monotonic_cst(self.monotonic_cst, schema)
         if rows.held_out is not None:
             settings.set_params(ccp_alpha=0.0, max_leaf_nodes=None)
-        recipe = make_recipe(settings, training)
+        growth_parameters = resolve_parameters(settings, training)
         sampling = Sampling(training.n_rows, n_draws=None, weights=rows.weights, groups=None, fingerprint=None)
         seeds = (
             [int(self.random_state)] if isinstance(self.random_state, Integral) else draw_seeds(self.random_state, 1)
         )
-        (tree,) = grow_trees(training, recipe, sampling, seeds, self.n_jobs)
+        (tree,) = grow_trees(training, growth_parameters, sampling, seeds, self.n_jobs)
         if rows.held_out is not None:
             tree = stop_early(tree, rows.held_out)
             if self.max_leaf_nodes is not None:
                 tree = keep_best_leaves(tree, int(self.max_leaf_nodes))
             tree = cost_complexity_prune(tree, self.ccp_alpha)
-        fitted = {"tree_": tree, "max_features_": recipe.max_features}
+        fitted = {"tree_": tree, "max_features_": growth_parameters.max_features}
         return self._become_fitted(rows.describe(schema, matrix) | fitted)
 
     fit.__doc__ = FIT_DOC

@@ -178,7 +178,7 @@ class SingleTree(Model):
         array([[1, 0, 1]])
         """
         ensemble = ensemble_of(self)
-        return ensemble.trees[0]._paths(ensemble.ends(ensemble.encode(X), 1)[:, 0])
+        return ensemble.trees[0].paths_to(ensemble.ends(ensemble.encode(X), 1)[:, 0])
 
     def get_depth(self) -> int:
         """The most splits on a path.

@@ -19,7 +19,7 @@ from fastforest.data.weights import class_weights
 from fastforest.forest.origins import Origin
 from fastforest.forest.parallel import grow_trees
 from fastforest.forest.sampling import Bagging, Sampling, plan_sampling
-from fastforest.grow.recipe import Recipe, make_recipe
+from fastforest.grow.parameters import GrowthParameters, resolve_parameters
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.quantiles import collect_leaf_targets
 
@@ -67,9 +67,11 @@ class ForestParameters:
     class_weight: Any = None  # a dict, a list of dicts, or "balanced"
     balances_each_sample: bool = False
 
-    def recipe(self, training: Training) -> Recipe:
-        recipe = make_recipe(self.tree, training, in_forest=True, balances_classes=self.balances_each_sample)
-        return recipe._replace(feature_weights=self.feature_weights)
+    def growth_parameters(self, training: Training) -> GrowthParameters:
+        growth_parameters = resolve_parameters(
+            self.tree, training, in_forest=True, balances_classes=self.balances_each_sample
+        )
+        return growth_parameters._replace(feature_weights=self.feature_weights)
 
     def row_weights(self, data: ForestData) -> np.ndarray | None:
         """The product of sample and class weights, in a new array, since a fitted forest keeps it."""
@@ -85,7 +87,7 @@ class ForestPlan:
 
     data: ForestData
     training: Training
-    recipe: Recipe
+    growth_parameters: GrowthParameters
     sampling: Sampling
 
     def grow(self, seeds: Sequence[int], *, keep_targets: bool = False, verbose: int = 0) -> list[Origin]:
@@ -93,7 +95,7 @@ class ForestPlan:
         if not seeds:
             return []
         data, sampling = self.data, self.sampling
-        trees = grow_trees(self.training, self.recipe, sampling, seeds, data.n_jobs, verbose)
+        trees = grow_trees(self.training, self.growth_parameters, sampling, seeds, data.n_jobs, verbose)
         kept: list[Any] = [None] * len(trees)
         if keep_targets:
             kept = collect_leaf_targets(
@@ -119,4 +121,4 @@ def plan_forest(data: ForestData, parameters: ForestParameters, sampling: Sampli
     if sampling is None:
         weights = parameters.row_weights(data)
         sampling = plan_sampling(parameters.bagging, data.targets, weights, data.groups, training.fingerprint)
-    return ForestPlan(data, training, parameters.recipe(training), sampling)
+    return ForestPlan(data, training, parameters.growth_parameters(training), sampling)

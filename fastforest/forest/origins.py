@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastforest.forest.sampling import Sampling
-from fastforest.predict.quantiles import LeafTargets
 from fastforest.tree.fields import STRUCTURE
+from fastforest.tree.leaves.rows import LeafTargets
 from fastforest.tree.tree import Tree
 
 

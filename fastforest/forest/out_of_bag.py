@@ -18,7 +18,7 @@ from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import ForestTable, Masks
 from fastforest.predict.pack import walked_form
 from fastforest.predict.votes import break_ties, count_votes
-from fastforest.predict.walk import MEANS, SHARES
+from fastforest.predict.walk import MEANS, PROBABILITIES
 from fastforest.tree.batches import by_rows, table_chunks
 
 ALL = slice(None)
@@ -51,7 +51,7 @@ class OutOfBag:
 
     def __init__(self, ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> None:
         self.ensemble, self.matrix, self.n_jobs, self.n_rows = ensemble, by_rows(matrix), n_jobs, matrix.shape[0]
-        self._mode = MEANS if ensemble.classes is None else SHARES
+        self._mode = MEANS if ensemble.classes is None else PROBABILITIES
 
         def pack_left_out(origin: Any) -> np.ndarray:
             return np.packbits(origin.sampling.counts(origin.seed) == 0)

@@ -11,10 +11,10 @@ from joblib.parallel import get_active_backend
 from fastforest.data.training import Training
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import Sampling
-from fastforest.grow.crew import Crew, can_share
+from fastforest.grow.collector import MAX_BUNDLE_TREES
 from fastforest.grow.grower import Cancelled, Grower
-from fastforest.grow.recipe import Recipe
-from fastforest.grow.shelf import MOST_TREES
+from fastforest.grow.parameters import GrowthParameters
+from fastforest.grow.scheduler import NodeScheduler, can_grow_on_threads
 from fastforest.grow.workspace import SeedQueue
 from fastforest.jit.lanes import LANES
 from fastforest.jit.records import aligned_zeros
@@ -38,7 +38,7 @@ class Job:
     """All that the trees have in common, in one object with a true size, so that Dask moves it as one."""
 
     training: Training
-    recipe: Recipe
+    growth_parameters: GrowthParameters
     sampling: Sampling
 
     def __sizeof__(self) -> int:
@@ -46,12 +46,17 @@ class Job:
 
 
 def grow_trees(
-    training: Training, recipe: Recipe, sampling: Sampling, seeds: Sequence[int], n_jobs: int | None, verbose: int = 0
+    training: Training,
+    growth_parameters: GrowthParameters,
+    sampling: Sampling,
+    seeds: Sequence[int],
+    n_jobs: int | None,
+    verbose: int = 0,
 ) -> list[Tree]:
     """One tree a seed. Each depends on its seed alone, so where and in what order they grow makes no difference."""
-    job, n_threads = Job(training, recipe, sampling), count_threads(n_jobs)
+    job, n_threads = Job(training, growth_parameters, sampling), count_threads(n_jobs)
     backend = get_active_backend(prefer="threads")[0]
-    is_local = n_jobs == 1 or not recipe.in_forest or getattr(backend, "supports_sharedmem", False)
+    is_local = n_jobs == 1 or not growth_parameters.in_forest or getattr(backend, "supports_sharedmem", False)
     trees: Grown = {}
     with progress(verbose, len(seeds), "tree") as advance:
 
@@ -72,7 +77,7 @@ def grow_trees(
             ):
                 keep(grown)
         else:
-            _grow_on_threads(job, seeds, n_threads, keep, 1 if verbose else MOST_TREES)
+            _grow_on_threads(job, seeds, n_threads, keep, 1 if verbose else MAX_BUNDLE_TREES)
     return [trees[seed] for seed in seeds]
 
 
@@ -81,7 +86,7 @@ def deal(seeds: Sequence[int], n_tasks: int) -> list[Sequence[int]]:
 
 
 def grow_share(job: Job, seeds: Sequence[int]) -> Grown:
-    grower = Grower(job.training, job.recipe, job.sampling, np.zeros(1, np.uint8))
+    grower = Grower(job.training, job.growth_parameters, job.sampling, np.zeros(1, np.uint8))
     return {seed: tree for grown in grower.grow(SeedQueue(seeds)) for seed, tree in grown.items()}
 
 
@@ -96,15 +101,20 @@ def _grow_on_threads(
         pack_trees(list(grown.values()))  # Packing them here spares the first prediction the wait.
         keep(grown)
 
-    has_crew = n_threads > 1 and len(seeds) < _FEW_TREES * n_threads and can_share(training, job.recipe)
-    crew, n_threads = Crew(seeds, cancelled, pack_and_keep), n_threads if has_crew else min(n_threads, len(seeds))
+    has_scheduler = (
+        n_threads > 1 and len(seeds) < _FEW_TREES * n_threads and can_grow_on_threads(training, job.growth_parameters)
+    )
+    scheduler, n_threads = (
+        NodeScheduler(seeds, cancelled, pack_and_keep),
+        n_threads if has_scheduler else min(n_threads, len(seeds)),
+    )
 
     def drain(_: int) -> None:
         try:
             with setting_up:  # Threads that took turns at the GIL would all be ready last.
-                grower = Grower(training, job.recipe, job.sampling, cancelled, most_trees)
-            if has_crew:
-                crew.work(grower)
+                grower = Grower(training, job.growth_parameters, job.sampling, cancelled, most_trees)
+            if has_scheduler:
+                scheduler.work(grower)
             else:
                 for grown in grower.grow(queue):
                     pack_and_keep(grown)
@@ -114,11 +124,15 @@ def _grow_on_threads(
             cancelled[0] = 1
             raise
 
-    work = training.n_rows * max(min(job.recipe.max_features, training.n_features), LANES) * training.targets.shape[1]
+    work = (
+        training.n_rows
+        * max(min(job.growth_parameters.max_features, training.n_features), LANES)
+        * training.targets.shape[1]
+    )
     work *= len(seeds)
-    n_threads = 1 if work < _TINY_JOB and not has_crew else n_threads
+    n_threads = 1 if work < _TINY_JOB and not has_scheduler else n_threads
     try:
-        if n_threads == 1 or has_crew or work < _SHORT_JOB:
+        if n_threads == 1 or has_scheduler or work < _SHORT_JOB:
             map_threads(drain, range(n_threads), n_threads, caller_waits=work * training.n_rows > _BRIEF_AT_WORST)
         else:
             Parallel(n_threads, prefer="threads", require="sharedmem")(map(delayed(drain), range(n_threads)))

@@ -7,10 +7,10 @@ import numpy as np
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.jit.decorators import frozen, lean_kernel
 from fastforest.jit.pointers import bare
-from fastforest.predict.pack import leaf_choices, walked_form
+from fastforest.predict.pack import leaf_predictions, walked_form
 from fastforest.predict.votes import leading_class
 from fastforest.tree.batches import table_chunks
-from fastforest.tree.fields import Leaves
+from fastforest.tree.fields import LeafArrays
 
 
 class _VoteTotals(NamedTuple):
@@ -31,8 +31,8 @@ class RunningVotes:
         self.winners: list[list[np.ndarray]] = [[] for _ in trees]  # by tree and chunk: its rows' leaders after it
         self.margins = np.full(len(targets), np.nan)  # They are found for one output only.
         self.counts = np.zeros((len(trees), 3))  # by tree: its votes, and those for the true class and the best rival
-        leaves = [Leaves(*map(frozen, walked_form(tree).leaves)) for tree in trees]
-        choices, narrow = list(map(leaf_choices, trees)), np.min_scalar_type(self.n_classes)
+        leaves = [LeafArrays(*map(frozen, walked_form(tree).leaves)) for tree in trees]
+        choices, narrow = list(map(leaf_predictions, trees)), np.min_scalar_type(self.n_classes)
         for chunk in table_chunks(len(targets), out_of_bag.ensemble.width):
             shape, cast = (*targets[chunk].shape, self.n_classes), []
             totals = _VoteTotals(np.zeros(shape, np.int32), np.zeros(shape), np.zeros(shape[:2], np.intp), hard_voting)
@@ -70,7 +70,9 @@ class RunningVotes:
 
 
 @lean_kernel
-def _add_votes(leaves: Leaves, choices: np.ndarray, rows: np.ndarray, reached: np.ndarray, totals: _VoteTotals) -> None:
+def _add_votes(
+    leaves: LeafArrays, choices: np.ndarray, rows: np.ndarray, reached: np.ndarray, totals: _VoteTotals
+) -> None:
     """Add the leaves that these rows reached, and bring their winners up to date."""
     _, n_outputs, n_classes = totals.votes.shape
     for i in range(len(rows)):

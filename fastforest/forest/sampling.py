@@ -25,7 +25,7 @@ from fastforest.forest.strata import (
     stratify_by_draws,
     stratum_sizes,
 )
-from fastforest.grow.samplers import Bootstrap, Quotas, Sampler, UnitSampler, draw_sample
+from fastforest.grow.samplers import BootstrapSampler, Sampler, StratifiedSampler, UnitSampler, draw_sample
 from fastforest.jit.decorators import frozen
 from fastforest.jit.records import aligned_zeros
 
@@ -105,10 +105,12 @@ class Sampling:
         sampler: UnitSampler
         if self.strata is None:
             n_units, edges, guide = self._chances
-            sampler = Bootstrap(n_draws=self.n_draws, edges=edges, n_steps=len(guide), guide=guide)
+            sampler = BootstrapSampler(n_draws=self.n_draws, edges=edges, n_steps=len(guide), guide=guide)
         else:
             n_units, (units, sizes, quotas) = len(self.strata), self._by_stratum
-            sampler = Quotas(n_strata=len(sizes), units=units, sizes=sizes, quotas=quotas, replace=self.replace)
+            sampler = StratifiedSampler(
+                n_strata=len(sizes), units=units, sizes=sizes, quotas=quotas, replace=self.replace
+            )
         sampler.fill(
             n_rows=self.n_rows, counts=counts, random=aligned_zeros(1, np.uint64), n_units=n_units, unit_counts=counts
         )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastforest.data.training import Training
+from fastforest.grow.collector import MAX_BUNDLE_TREES, TreeCollector
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.base import CriterionSetup
 from fastforest.grow.frontier import Frontier
@@ -14,15 +15,14 @@ from fastforest.grow.growing_tree import GrowingTree
 from fastforest.grow.loop import BUNDLE_FULL, CANCELLED, GROWN, NEEDS_FACTORS, PAUSED, grow_seeds
 from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import GrowthLimits, Node
-from fastforest.grow.recipe import Recipe
-from fastforest.grow.shelf import MOST_TREES, TreeCollector
+from fastforest.grow.parameters import GrowthParameters
 from fastforest.grow.splitter_factory import new_splitter
 from fastforest.grow.workspace import SeedQueue, Workspace
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
 from fastforest.jit.records import aligned_zeros
 from fastforest.tree.bundle import BundledTree
-from fastforest.tree.compact import Compact
+from fastforest.tree.compact import CompactTree
 from fastforest.tree.pruning import cost_complexity_prune
 from fastforest.tree.tree import Tree
 
@@ -39,7 +39,12 @@ class Grower:
     """
 
     def __init__(
-        self, training: Training, parameters: Recipe, samples: Any, cancelled: np.ndarray, max_trees: int = MOST_TREES
+        self,
+        training: Training,
+        parameters: GrowthParameters,
+        samples: Any,
+        cancelled: np.ndarray,
+        max_trees: int = MAX_BUNDLE_TREES,
     ) -> None:
         self.training, self.parameters = training, parameters
         # Scores multiply weights together, so extreme ones are scaled by a power of two, which is exact.
@@ -91,14 +96,14 @@ class Grower:
             if collected := collector.take():
                 yield collected
 
-    def finish(self, grown: Compact | BundledTree) -> Tree:
+    def finish(self, grown: CompactTree | BundledTree) -> Tree:
         """Make a `Tree` of a grown one, and prune it. Under `max_leaves` it must be the tree that grew last."""
-        tree = Tree._from_compact(grown, self.training.n_levels, self.training.n_classes)
+        tree = Tree.from_compact(grown, self.training.n_levels, self.training.n_classes)
         if self.exponent:
-            for weights in tree.leaf_model.weight_arrays(tree._two_way().leaves):
+            for weights in tree.leaf_model.weight_arrays(tree.to_compact().leaves):
                 np.ldexp(weights, self.exponent, out=weights)
         if self.parameters.max_leaves and tree.node_count > 1:
-            tree = tree.collapse(self.work.frontier.gains[np.maximum(tree._two_way().child, 0) >> 1] >= 0)
+            tree = tree.collapse(self.work.frontier.gains[np.maximum(tree.to_compact().child, 0) >> 1] >= 0)
         return cost_complexity_prune(tree, self.parameters.ccp_alpha)
 
     def _enlarge(self) -> None:
@@ -120,7 +125,7 @@ class Grower:
         return np.asarray(factors)
 
 
-def _new_workspace(training: Training, parameters: Recipe, n_rows: int, cancelled: np.ndarray) -> Workspace:
+def _new_workspace(training: Training, parameters: GrowthParameters, n_rows: int, cancelled: np.ndarray) -> Workspace:
     """Allocate all that one thread needs. `n_rows` is the largest number of distinct rows that a sample can have."""
     n_leaves = min(n_rows, 2 * (parameters.max_leaves or n_rows), 1 << min(parameters.max_depth, 31))
     is_constrained = parameters.signs is not None
@@ -173,7 +178,7 @@ def _new_workspace(training: Training, parameters: Recipe, n_rows: int, cancelle
     )
 
 
-def _are_all_cuts_equal(training: Training, parameters: Recipe) -> bool:
+def _are_all_cuts_equal(training: Training, parameters: GrowthParameters) -> bool:
     """Whether every way to separate two rows is allowed and equally good, so that a pair needs no scoring."""
     is_plain = not (training.is_sparse or training.n_levels.any() or parameters.oblique or parameters.is_random)
     is_limited = parameters.min_leaf_weight_fraction or parameters.min_impurity_decrease or parameters.max_leaves

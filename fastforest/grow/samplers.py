@@ -41,7 +41,7 @@ class UnitSampler(Sampler):
             self.counts[row] = unit_counts[self.groups[row]]
 
 
-class Bootstrap(UnitSampler):
+class BootstrapSampler(UnitSampler):
     """Draws with replacement: uniformly, or by the cumulative probabilities in `edges`."""
 
     n_draws: int
@@ -62,7 +62,7 @@ class Bootstrap(UnitSampler):
             counts[unit] += 1
 
 
-class Quotas(UnitSampler):
+class StratifiedSampler(UnitSampler):
     """Draws a set number of units from each stratum, uniformly."""
 
     n_strata: int

@@ -1,11 +1,11 @@
-"""Concatenates the parts that several threads grew into the arrays of one tree: see `Crew`."""
+"""Concatenates the parts that several threads grew into the arrays of one tree: see `NodeScheduler`."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fastforest.tree.compact import Compact
+from fastforest.tree.compact import CompactTree
 from fastforest.tree.fields import COMPACT_FIELDS, Arrays, Per
 
 
@@ -19,7 +19,7 @@ class TreePart:
 
     roots: dict[int, tuple["TreePart", int]] = field(default_factory=dict)
     n_unused: int = 0  # the placeholder splits at its start, whose children's numbers the roots take
-    grown: Any = None  # a `Compact`, once the part is finished
+    grown: Any = None  # a `CompactTree`, once the part is finished
     tree_orders: np.ndarray | None = None  # by feature: where the part has recorded the tree's order of its levels
 
     def hand_over(self, nodes: list[int]) -> "TreePart":
@@ -27,12 +27,12 @@ class TreePart:
         return TreePart(dict(enumerate(self.roots.pop(node, (self, node)) for node in nodes)), n_unused=len(nodes))
 
 
-def join_parts(parts: list[TreePart], n_levels: np.ndarray) -> Compact:
+def join_parts(parts: list[TreePart], n_levels: np.ndarray) -> CompactTree:
     """The tree that one thread would have grown. `n_levels` has the number of levels of each column."""
-    first: Compact = parts[0].grown
+    first: CompactTree = parts[0].grown
     if len(parts) == 1:
         return first
-    split_starts = _starts([len(part.grown.tests.feature) - part.n_unused for part in parts])
+    split_starts = _starts([len(part.grown.split_arrays.feature) - part.n_unused for part in parts])
     leaf_starts = _starts([len(part.grown.leaves.weight) for part in parts])
     shifts = {part: 2 * (start - part.n_unused) for part, start in zip(parts, split_starts, strict=True)}
 
@@ -51,7 +51,7 @@ def join_parts(parts: list[TreePart], n_levels: np.ndarray) -> Compact:
     arrays = {name: _join_array(parts, name) for name in COMPACT_FIELDS if name != "child"}
     if len(arrays["level_position"]):
         arrays |= _join_level_orders(parts, arrays["level_position"], n_levels)
-    joined = Compact.from_arrays(arrays | {"child": by_node(children)}, first.measure)
+    joined = CompactTree.from_arrays(arrays | {"child": by_node(children)}, first.measure)
     if first.measure != "stored":
         return joined
     values, impurities = [part.grown.value for part in parts], [part.grown.impurity for part in parts]
@@ -79,7 +79,7 @@ def _own_array(part: TreePart, name: str) -> np.ndarray:
     if layout.per is not Per.SPLIT:
         return array
     if not len(array):
-        length = len(part.grown.tests.feature) + layout.is_offsets
+        length = len(part.grown.split_arrays.feature) + layout.is_offsets
         array = np.full(length, 0 if layout.is_offsets else -1, layout.dtype)
     return array[part.n_unused :]
 
@@ -87,13 +87,13 @@ def _own_array(part: TreePart, name: str) -> np.ndarray:
 def _join_level_orders(parts: list[TreePart], positions: np.ndarray, n_levels: np.ndarray) -> Arrays:
     """Several parts may have recorded the tree's order of a column. As with one thread, only the first record stays."""
     first_records, is_kept = np.full(len(n_levels), -1), np.ones(len(positions), bool)
-    offsets, all_starts = _starts([len(part.grown.tests.level_position) for part in parts]), []
+    offsets, all_starts = _starts([len(part.grown.split_arrays.level_position) for part in parts]), []
     for part, offset in zip(parts, offsets, strict=True):
         orders: Any = np.where(n_levels > 0, part.tree_orders, -1)  # type: ignore[arg-type]
         for feature in np.flatnonzero((orders >= 0) & (first_records >= 0)):
             is_kept[offset + orders[feature] :][: n_levels[feature]] = False
         first_records = np.where((orders >= 0) & (first_records < 0), offset + orders, first_records)
-        starts, features = _own_array(part, "level_start"), part.grown.tests.feature[part.n_unused :]
+        starts, features = _own_array(part, "level_start"), part.grown.split_arrays.feature[part.n_unused :]
         moved = np.where(starts == orders[features], first_records[features], offset + starts)
         all_starts.append(np.where(starts < 0, -1, moved))
     new_places = np.append(np.cumsum(is_kept) - 1, -1)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastforest.grow.collector import TreeCollector
 from fastforest.grow.criteria.base import Criterion
 from fastforest.grow.frontier import Frontier
 from fastforest.grow.growing_tree import GrowingTree
@@ -11,7 +12,6 @@ from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import GrowthLimits, Node
 from fastforest.grow.samplers import Sampler
 from fastforest.grow.search.splitter import Splitter
-from fastforest.grow.shelf import TreeCollector
 from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record
 
 IDLE, DRAWN, GROWING = range(3)  # The stages: no tree is begun, its sample is drawn, and it is growing.
@@ -42,7 +42,7 @@ class Workspace(Record):
     tree: GrowingTree
     collector: TreeCollector
     matrix: MatrixView
-    has_idle_thread: Bytes  # Another thread raises this flag while it has nothing to do: see `Crew`.
+    has_idle_thread: Bytes  # Another thread raises this flag while it has nothing to do: see `NodeScheduler`.
 
     queue: SeedQueue
     seed: int  # the seed of the growing tree

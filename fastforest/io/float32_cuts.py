@@ -65,7 +65,7 @@ def find_too_fine_column(trees: Sequence[Tree]) -> tuple[int, float] | None:
 
 def _bounded_cuts(tree: Tree) -> tuple[np.ndarray, ...]:
     """For each cut: its column, its threshold, the nearest cuts of that column above it, and its fraction of rows."""
-    arrays, parents = tree._structure(), tree.ancestry()[0]
+    arrays, parents = tree.structure_arrays(), tree.ancestry()[0]
     feature, threshold, left = arrays["feature"], arrays["threshold"], arrays["left"]
     splits = np.flatnonzero((left >= 0) & np.isfinite(threshold))
     low, high = np.full(len(splits), -np.inf), np.full(len(splits), np.inf)

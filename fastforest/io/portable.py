@@ -9,7 +9,7 @@ from scipy import sparse
 from fastforest.data.cells import MIXED, NUMBER, TEXT
 from fastforest.data.labels import as_scalars
 from fastforest.data.schema import Schema
-from fastforest.tree.compact import leaf_shares
+from fastforest.tree.compact import leaf_probabilities
 from fastforest.tree.tree import Tree
 
 
@@ -23,10 +23,10 @@ def votes_by_majority(model: Any) -> bool:
 
 def end_values(tree: Tree, output: int) -> sparse.csr_array:
     """One output's values, with a row for each node. The rows of nodes where no path can end are empty."""
-    if tree._pools_classes():  # A dense table of nodes by classes could be far larger than this tree.
-        compact = tree._two_way()
+    if tree.leaf_model.is_sparse:  # A dense table of nodes by classes could be far larger than this tree.
+        compact = tree.to_compact()
         leaves, is_leaf = compact.leaves, compact.child < 0
-        shares = leaf_shares(leaves)
+        shares = leaf_probabilities(leaves)
         shape = tree.n_leaves + 1, tree.max_n_classes  # The last row is an empty one, for the splits.
         table = sparse.csr_array((shares, leaves.column, np.append(leaves.start, len(shares))), shape)
         return table[np.where(is_leaf, ~compact.child, tree.n_leaves)].sorted_indices()

@@ -84,7 +84,7 @@ class SplitReader:
     def __init__(
         self, tree: Tree, schema: Schema, *, name: Callable[[int], str], digits: int | None, show_missing: bool | None
     ) -> None:
-        self.arrays, self.routes_missing = tree._structure(), tree.missing == "learned"
+        self.arrays, self.routes_missing = tree.structure_arrays(), tree.missing == "learned"
         self.schema, self.name, self.digits, self.show_missing = schema, name, digits, show_missing
 
     def read(self, node: int, reachable: Reachable) -> Question:

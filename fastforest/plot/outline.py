@@ -70,7 +70,7 @@ class Outline:
 
     def value(self, node: int) -> np.ndarray:
         """The node's (outputs, classes or 1) values. The table of all nodes' values can be very large."""
-        return self.tree._node_value(node)
+        return self.tree.node_value(node)
 
     def predictions(self, node: int, digits: int | None) -> list[str]:
         """What the node predicts, for each output."""

@@ -10,7 +10,7 @@ from fastforest.data.schema import Matrix, Schema
 from fastforest.predict.calibration import calibrate_shares, is_share_map
 from fastforest.predict.forest_table import ForestTable, InfiniteInput, Masks
 from fastforest.predict.intervals import are_stretches
-from fastforest.predict.walk import LEAVES, MEANS, SHARES
+from fastforest.predict.walk import LEAVES, MEANS, PROBABILITIES
 from fastforest.tree.fractions import predict_by_fractions
 from fastforest.tree.route import ends_by_node
 from fastforest.tree.tree import Tree
@@ -92,7 +92,7 @@ class Ensemble:
     def means(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
         """The mean over the trees of the class shares or the predictions, as (rows, `width`), and `calibrated`."""
         if self.packed is not None:
-            sums = self.sums(matrix, MEANS if self.classes is None else SHARES, n_jobs)
+            sums = self.sums(matrix, MEANS if self.classes is None else PROBABILITIES, n_jobs)
             sums /= float(len(self.trees))
             return self.calibrated(sums)
         (tree,) = self.trees
@@ -125,7 +125,7 @@ class Ensemble:
             return self.sums(matrix, LEAVES, n_jobs).astype(np.intp)
         self.schema.refuse_infinity(matrix)
         (tree,) = self.trees
-        return ends_by_node(tree._nodes(), matrix, tree.max_depth)[:, None]
+        return ends_by_node(tree.node_arrays(), matrix, tree.max_depth)[:, None]
 
     def by_output(self, table: np.ndarray) -> Any:
         """A (rows, `width`) table of classes as users get it: with several outputs, a list of tables."""

@@ -27,8 +27,8 @@ from fastforest.jit.decorators import address_of, frozen, helper, lean_kernel
 from fastforest.jit.pointers import Pointer, ahead, bare, choose, pointer_at
 from fastforest.predict.keys import LOWEST_KEY, TOP_KEY, ZERO_KEY, key_above
 from fastforest.tree.bundle import Bundle
-from fastforest.tree.compact import Compact, leaf_nodes
-from fastforest.tree.fields import COMPACT_FIELDS, LEAF_TYPES, TEST_TYPES, Leaves, Tests
+from fastforest.tree.compact import CompactTree, leaf_nodes
+from fastforest.tree.fields import COMPACT_FIELDS, LEAF_TYPES, SPLIT_TYPES, LeafArrays, SplitArrays
 from fastforest.tree.tree import Tree
 
 # A forest is a table with one row for each tree, so that no tree is ever copied. A row holds the addresses of its
@@ -41,9 +41,9 @@ ROW_LENGTH = len(_COLUMNS)
 WORDS, TABLES, CHILD = range(3)
 N_NODES, N_POSITIONS, POSITION_BITS, LAST_ENTRY, IS_PURE, FIRST_STEPS, DEPTH = map(_COLUMNS.index, _NUMBERS)
 LEVEL_START, OBLIQUE_START, LEAF_START = map(_COLUMNS.index, ("level_start", "oblique_start", "start"))
-_SPLIT_COLUMN = Tests(*map(_COLUMNS.index, Tests._fields))
-_LEAF_COLUMN = Leaves(*map(_COLUMNS.index, Leaves._fields))
-_SPLIT_TYPE = TEST_TYPES._replace(missing_left=np.uint8)  # Numba has no pointer to booleans.
+_SPLIT_COLUMN = SplitArrays(*map(_COLUMNS.index, SplitArrays._fields))
+_LEAF_COLUMN = LeafArrays(*map(_COLUMNS.index, LeafArrays._fields))
+_SPLIT_TYPE = SPLIT_TYPES._replace(missing_left=np.uint8)  # Numba has no pointer to booleans.
 _NO_WORDS = frozen([], np.int64)
 _NO_TABLES = frozen([0], np.uint32)  # only the last entry
 TABLE_STEP = 8  # Tables start at multiples of this, which leaves an offset more bits for positions.
@@ -55,7 +55,7 @@ class PackedTree(NamedTuple):
     row: list[int]
     words: np.ndarray  # the packed nodes; empty if the tree has oblique splits, or does not fit their bits
     tables: np.ndarray  # of the orders of levels, end to end
-    source: Compact | Bundle  # the other arrays
+    source: CompactTree | Bundle  # the other arrays
     row_steps: int  # an upper bound on the work of walking one row
 
 
@@ -66,10 +66,10 @@ def prepare(tree: Tree) -> PackedTree:
     return tree.packed
 
 
-def walked_form(tree: Tree) -> Compact:
+def walked_form(tree: Tree) -> CompactTree:
     """The compact form of a CART tree, with its leaves as the walk reads them."""
     source = prepare(tree).source
-    return source if isinstance(source, Compact) else tree._two_way()
+    return source if isinstance(source, CompactTree) else tree.to_compact()
 
 
 def pack_trees(trees: Sequence[Tree]) -> None:
@@ -87,11 +87,11 @@ def pack_trees(trees: Sequence[Tree]) -> None:
         if row[WORDS]:
             tree.packed = PackedTree(row, words, tables, source, row[DEPTH])
         else:
-            n_terms = int(np.diff(tree._two_way().tests.oblique_start).max(initial=0))
+            n_terms = int(np.diff(tree.to_compact().split_arrays.oblique_start).max(initial=0))
             tree.packed = PackedTree(row, _NO_WORDS, tables, source, row[DEPTH] * (3 + n_terms))
 
 
-def _allocate(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.ndarray, Compact | Bundle]:
+def _allocate(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.ndarray, CompactTree | Bundle]:
     """The start of a `PackedTree`, with its words and tables allocated but still to be filled."""
     source, addresses, lengths = _locate(tree)
     n_nodes, n_positions, is_pure = lengths.child, lengths.level_position, lengths.column == lengths.weight
@@ -99,7 +99,7 @@ def _allocate(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.n
     if n_nodes << column_bits < 1 << 31 and not lengths.oblique_start:
         words = np.empty(n_nodes, np.int64)
         if n_positions and lengths.level_start:
-            positions = (source if isinstance(source, Compact) else tree._two_way()).tests.level_position
+            positions = (source if isinstance(source, CompactTree) else tree.to_compact()).split_arrays.level_position
             position_bits = (2 * int(positions.max(initial=0)) + 2).bit_length()
             two_tables_each = 2 * (n_positions + TABLE_STEP * min(n_positions, n_nodes // 2))
             capacity = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits)
@@ -108,28 +108,28 @@ def _allocate(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.n
     return [*row, n_nodes, n_positions, position_bits, len(tables) - 1, is_pure, 0, 0], words, tables, source
 
 
-def _locate(tree: Tree) -> tuple[Compact | Bundle, list[int], Any]:
+def _locate(tree: Tree) -> tuple[CompactTree | Bundle, list[int], Any]:
     """What holds the arrays that the walk reads, their addresses, and their lengths by name."""
     if tree.bundled and tree.bundled.bundle.measure != "stored":
         bundle, number = tree.bundled
         addresses, lengths = bundle.addresses[number].tolist(), bundle.lengths[number].tolist()
         return bundle, addresses[: len(_ARRAYS)], _Lengths._make(lengths[: len(_ARRAYS)])
-    compact = tree._two_way()
+    compact = tree.to_compact()
     compact = compact._replace(leaves=tree.leaf_model.leaves_for_walk(compact))
-    arrays = compact.child, *compact.tests, *compact.leaves
+    arrays = compact.child, *compact.split_arrays, *compact.leaves
     return compact, [address_of(array) if len(array) else 0 for array in arrays], _Lengths._make(map(len, arrays))
 
 
-def leaf_choices(tree: Tree) -> np.ndarray:
+def leaf_predictions(tree: Tree) -> np.ndarray:
     """What each leaf predicts, as floats of shape (leaves, outputs): a number, or the class that it votes for."""
-    compact = tree._two_way()
+    compact = tree.to_compact()
     return frozen(tree.leaf_model.predictions_at_leaves(compact, leaf_nodes(compact.child)), np.float64)
 
 
 @helper
-def split_arrays_at(tree: Pointer) -> Tests:
+def split_arrays_at(tree: Pointer) -> SplitArrays:
     """The split arrays that a row of the forest's table points to."""
-    return Tests(
+    return SplitArrays(
         pointer_at(tree[_SPLIT_COLUMN.feature], _SPLIT_TYPE.feature),
         pointer_at(tree[_SPLIT_COLUMN.threshold], _SPLIT_TYPE.threshold),
         pointer_at(tree[_SPLIT_COLUMN.missing_left], _SPLIT_TYPE.missing_left),
@@ -142,9 +142,9 @@ def split_arrays_at(tree: Pointer) -> Tests:
 
 
 @helper
-def leaves_at(tree: Pointer) -> Leaves:
+def leaves_at(tree: Pointer) -> LeafArrays:
     """The leaf arrays that a row of the forest's table points to."""
-    return Leaves(
+    return LeafArrays(
         pointer_at(tree[_LEAF_COLUMN.n_samples], LEAF_TYPES.n_samples),
         pointer_at(tree[_LEAF_COLUMN.weight], LEAF_TYPES.weight),
         pointer_at(tree[_LEAF_COLUMN.impurity], LEAF_TYPES.impurity),
@@ -194,15 +194,21 @@ def _measure_depths(row: Pointer, depth_of: Pointer) -> None:
 def _pack_nodes(tree: Pointer, n_levels: Pointer, column_bits: int, table_owners: Pointer) -> bool:
     """Fill the packed nodes and the tables. Returns whether the tree can be packed."""
     has_tables, cuts_codes = tree[LAST_ENTRY] > 0, False
-    words, child, tests = pointer_at(tree[WORDS], np.int64), pointer_at(tree[CHILD], np.int32), split_arrays_at(tree)
+    words, child, split_arrays = (
+        pointer_at(tree[WORDS], np.int64),
+        pointer_at(tree[CHILD], np.int32),
+        split_arrays_at(tree),
+    )
     words[0] = ZERO_KEY + leaf_code_of(tree, 0)
     for node in range(tree[N_NODES] if tree[N_NODES] > 1 else 0):
         # Whether a node is a leaf is a coin toss, so both forms are made for every node.
         split, leaf = max(child[node], 0) >> 1, max(~child[node], 0)
-        key_place = 2 * (tests.feature[split] + 1) + (not tests.missing_left[split])
-        cut = key_place << 63 - column_bits | child[node] << 32 | 2**32 - key_above(tests.threshold[split])
+        key_place = 2 * (split_arrays.feature[split] + 1) + (not split_arrays.missing_left[split])
+        cut = key_place << 63 - column_bits | child[node] << 32 | 2**32 - key_above(split_arrays.threshold[split])
         words[node] = choose(child[node] < 0, node << 32 | ZERO_KEY + leaf_code_of(tree, leaf), cut)
-        cuts_codes |= (n_levels[tests.feature[split]] > 0) & (not has_tables or tests.level_start[split] < 0)
+        cuts_codes |= (n_levels[split_arrays.feature[split]] > 0) & (
+            not has_tables or split_arrays.level_start[split] < 0
+        )
     # A tree from elsewhere may cut a column's codes as if they were numbers, but their keys are not those of numbers.
     return not cuts_codes and (not has_tables or _pack_categories(tree, n_levels, table_owners))
 
@@ -213,17 +219,25 @@ def _pack_categories(tree: Pointer, n_levels: Pointer, table_owners: Pointer) ->
 
     For each order and side, `table_owners` notes 1 plus the node for which a table was made.
     """
-    words, child, tests = pointer_at(tree[WORDS], np.int64), pointer_at(tree[CHILD], np.int32), split_arrays_at(tree)
+    words, child, split_arrays = (
+        pointer_at(tree[WORDS], np.int64),
+        pointer_at(tree[CHILD], np.int32),
+        split_arrays_at(tree),
+    )
     tables, bits, n_entries = pointer_at(tree[TABLES], np.uint32), tree[POSITION_BITS], 0
     for place in range(2 * tree[N_POSITIONS]):
         table_owners[place] = 0
     for node in range(tree[N_NODES]):
         split = max(child[node], 0) >> 1
-        if child[node] < 0 or tests.level_start[split] < 0:
+        if child[node] < 0 or split_arrays.level_start[split] < 0:
             continue
-        start, feature, missing_left = tests.level_start[split], tests.feature[split], tests.missing_left[split]
+        start, feature, missing_left = (
+            split_arrays.level_start[split],
+            split_arrays.feature[split],
+            split_arrays.missing_left[split],
+        )
         owner = table_owners[2 * start + missing_left] - 1
-        is_new = owner < 0 or tests.feature[child[owner] >> 1] != feature
+        is_new = owner < 0 or split_arrays.feature[child[owner] >> 1] != feature
         number = -(-n_entries // TABLE_STEP) if is_new else (words[owner] & TOP_KEY) >> bits
         full_offset = (number + 1 << bits) - 1  # With this offset, every level in the table goes right.
         if is_new:
@@ -233,10 +247,10 @@ def _pack_categories(tree: Pointer, n_levels: Pointer, table_owners: Pointer) ->
             table, missing_key = ahead(tables, number * TABLE_STEP), choose(missing_left != 0, 0, TOP_KEY)
             table[0] = missing_key
             for code in range(n_levels[feature]):
-                position = tests.level_position[start + code]
+                position = split_arrays.level_position[start + code]
                 key = 2**32 - full_offset + 2 * position + 1  # Odd steps keep it from ever equalling a threshold's key.
                 table[code + 1] = choose(position < 0, missing_key, key) - (code + 1)
-        n_left = min(max(np.floor(tests.threshold[split]) + 1, 0), (1 << bits - 1) - 1)
+        n_left = min(max(np.floor(split_arrays.threshold[split]) + 1, 0), (1 << bits - 1) - 1)
         words[node] = words[node] & ~TOP_KEY | full_offset - 2 * int(n_left)
     tables[n_entries], tree[LAST_ENTRY] = 0, n_entries
     return True

@@ -1,7 +1,7 @@
 """Quantile regression forests (Meinshausen 2006): what the trees keep of their targets, and the quantiles from it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,24 +11,16 @@ from fastforest.jit.pointers import bare, pointer_at
 from fastforest.jit.threads import map_threads
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import ForestTable, Masks
-from fastforest.predict.leaf_mates import group_by_node
+from fastforest.predict.leaf_groups import group_by_node
 from fastforest.predict.sparse_sums import ADD_STEPS, SparseSums, add, drain, new_sums
 from fastforest.tree.batches import CALL_STEPS, by_rows, short_blocks
+from fastforest.tree.leaves.rows import LeafTargets
 from fastforest.tree.tree import Tree
 
 _BATCH = 16  # the trees whose leaves are held at a time, for all training rows
 _BLOCK_CELLS = 1 << 21  # the rows times trees whose leaves a thread holds at a time, when predicting
 _NO_LEAF = -1  # for a tree that a row does not take
 _SLACK = 1 - 1e-12  # Fractions that add up to a quantile exactly may round to just below it.
-
-
-class LeafTargets(NamedTuple):
-    """The rows that one tree grew on, as entries grouped by leaf."""
-
-    starts: np.ndarray  # int32 (nodes + 1,): a node's entries run from here to the next node's; a split has none
-    ranks: np.ndarray  # int32 (outputs, entries): where the entry's target stands in `values`
-    shares: np.ndarray  # float64 (entries,): the entry's fraction of its leaf's weight
-    values: np.ndarray  # float64 (outputs, rows): the sorted targets; one array for all the trees of a fit
 
 
 def collect_leaf_targets(
@@ -46,30 +38,14 @@ def collect_leaf_targets(
         group_by_node(frozen(leaves[rows]), starts, order)
         rows = rows[order]
         nodes, weights = leaves[rows], weights[rows]
-        shares = weights / np.bincount(nodes, weights)[nodes]
-        return LeafTargets(frozen(starts), frozen(ranks.take(rows, axis=1)), frozen(shares), values)
+        weight_fractions = weights / np.bincount(nodes, weights)[nodes]
+        return LeafTargets(frozen(starts), frozen(ranks.take(rows, axis=1)), frozen(weight_fractions), values)
 
     kept: list[LeafTargets] = []
     for start in range(0, len(trees), _BATCH):
         leaves = ForestTable(trees[start : start + _BATCH]).leaves(matrix, n_jobs)
         kept += map_threads(collect, enumerate(leaves.T, start), n_jobs)
     return kept
-
-
-def check_leaf_targets(kept: LeafTargets, tree: Tree) -> None:
-    """Refuse arrays from outside that would lead the kernel astray. It does not pass over the shared `values`."""
-    starts, ranks, shares, values = kept
-    if not (
-        [(array.dtype, array.ndim) for array in kept] == [("i4", 1), ("i4", 2), ("f8", 1), ("f8", 2)]
-        and len(starts) == tree.node_count + 1
-        and ranks.shape == (tree.n_outputs, len(shares))
-        and len(values) == tree.n_outputs
-        and starts[0] == 0 < starts[-1] == len(shares)
-        and (starts[:-1] <= starts[1:]).all()
-        and 0 <= ranks.min() <= ranks.max() < values.shape[1]
-        and ((shares >= 0) & (shares <= 1)).all()
-    ):
-        raise ValueError("The targets that were kept for predict_quantiles do not fit their tree.")
 
 
 def read_quantiles(quantiles: Any) -> np.ndarray:
@@ -100,7 +76,9 @@ def predict_quantiles(
     kept, matrix, order = _on_one_scale(kept), by_rows(matrix), np.argsort(levels, axis=None)
     rising, values, n_rows = frozen(levels.ravel()[order]), kept[0].values, matrix.shape[0]
     tables = [
-        frozen([list(map(address_of, (each.starts, each.ranks[output], each.shares))) for each in kept], np.intp)
+        frozen(
+            [list(map(address_of, (each.starts, each.ranks[output], each.weight_fractions))) for each in kept], np.intp
+        )
         for output in range(len(values))
     ]
     found = np.empty((len(values), n_rows, levels.size))
@@ -113,7 +91,7 @@ def predict_quantiles(
             _find_quantiles(table, frozen(leaves), values[output], rising, scratch, found[output, rows])
 
     # A row meets at most all the entries of each tree. Only a large batch is worth the pass that finds a closer bound.
-    entry_steps, row_entries = ADD_STEPS * len(values), sum(len(each.shares) for each in kept)
+    entry_steps, row_entries = ADD_STEPS * len(values), sum(len(each.weight_fractions) for each in kept)
     if n_rows * row_entries * entry_steps > CALL_STEPS:
         row_entries = sum(int(np.diff(each.starts).max()) for each in kept)
     most = max(_BLOCK_CELLS // len(kept), 64)

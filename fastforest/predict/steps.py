@@ -12,7 +12,7 @@ from fastforest.jit.decorators import helper
 from fastforest.jit.pointers import Pointer, choose, pointer_at
 from fastforest.predict.keys import TOP_KEY, ZERO_KEY
 from fastforest.predict.pack import LAST_ENTRY, LEVEL_START, OBLIQUE_START, POSITION_BITS, TABLE_STEP, TABLES, WORDS
-from fastforest.tree.fields import Tests
+from fastforest.tree.fields import SplitArrays
 from fastforest.tree.route import goes_right, tested_value
 
 
@@ -64,8 +64,8 @@ def packed_step(tree: PackedNodes, keys: Pointer, node: int, has_levels: bool, i
 
 
 @helper
-def exact_step(tree: Pointer, tests: Tests, values: Pointer, first_child: int) -> int:
+def exact_step(tree: Pointer, split_arrays: SplitArrays, values: Pointer, first_child: int) -> int:
     """Where a row goes from the split that has this first child."""
     split = first_child >> 1
-    value = tested_value(tests, split, values, tree[LEVEL_START] != 0, tree[OBLIQUE_START] != 0)
-    return first_child + goes_right(tests, split, value)
+    value = tested_value(split_arrays, split, values, tree[LEVEL_START] != 0, tree[OBLIQUE_START] != 0)
+    return first_child + goes_right(split_arrays, split, value)

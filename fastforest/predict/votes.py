@@ -7,7 +7,7 @@ from fastforest.jit.decorators import helper, lean_kernel
 from fastforest.jit.pointers import Pointer, choose
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import Masks
-from fastforest.predict.walk import LEAVES, MAJORITY, SHARES, VOTES
+from fastforest.predict.walk import LEAVES, MAJORITY, PROBABILITIES, VOTES
 from fastforest.tree.batches import TABLE_CELLS, by_rows, table_chunks
 
 
@@ -37,7 +37,7 @@ def count_votes(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None, masks: M
     votes = np.zeros((len(ends), ensemble.n_outputs, ensemble.trees[0].max_n_classes))
     rows, outputs = np.ogrid[: len(ends), : ensemble.n_outputs]
     for number, tree in enumerate(ensemble.trees):
-        votes[rows, outputs, tree._node_choices()[ends[:, number]]] += counted[number][:, None]
+        votes[rows, outputs, tree.node_predictions()[ends[:, number]]] += counted[number][:, None]
     return votes.reshape(len(ends), -1)
 
 
@@ -70,7 +70,7 @@ def _most_probable(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np
 def _majority(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
     if ensemble.n_outputs > 1:
         votes = count_votes(ensemble, matrix, n_jobs)
-        return break_ties(votes, ensemble.sums(matrix, SHARES, n_jobs), ensemble.n_outputs)
+        return break_ties(votes, ensemble.sums(matrix, PROBABILITIES, n_jobs), ensemble.n_outputs)
     votes = ensemble.sums(matrix, MAJORITY, n_jobs)
     winners = np.empty(len(votes), np.intp)
     if _find_winners(votes, winners):
@@ -78,7 +78,9 @@ def _majority(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndar
         if ensemble.packed and ensemble.packed.has_pure_leaves:  # The probabilities are then tied too.
             winners[tied] = votes[tied].argmax(axis=1)
         else:
-            winners[tied] = break_ties(votes[tied], ensemble.sums(by_rows(matrix)[tied], SHARES, n_jobs), 1)[:, 0]
+            winners[tied] = break_ties(votes[tied], ensemble.sums(by_rows(matrix)[tied], PROBABILITIES, n_jobs), 1)[
+                :, 0
+            ]
     return winners
 
 

@@ -20,7 +20,7 @@ from fastforest.predict.walkers import TILE, RowTile, Walkers
 
 # What a walk adds up. MAJORITY counts votes only until the remaining trees cannot change the winner. LEAVES notes the
 # node that a row reaches, in one column for each tree.
-MEANS, SHARES, VOTES, MAJORITY, LEAVES = range(5)
+MEANS, PROBABILITIES, VOTES, MAJORITY, LEAVES = range(5)
 ITEMS_IN_LINE = 8  # the nodes or values in a line of the processor's cache
 
 
@@ -84,7 +84,7 @@ def _add_leaf(tree: Pointer, leaf_code: int, mode: int, sums: Pointer, width: in
     elif mode == MEANS:
         for output in range(width):
             sums[output] += value[leaf_code * width + output]
-    elif mode == SHARES:
+    elif mode == PROBABILITIES:
         for entry in range(start[leaf_code], start[leaf_code + 1]):
             sums[column[entry]] += value[entry] / weight[leaf_code]
     else:

@@ -145,7 +145,7 @@ class ExactWalker(Walker):
 
     def walk(self, tile: RowTile, number: int, first: int, n: int) -> int:
         tree, places, first_children = ahead(tile.forest, number * ROW_LENGTH), tile.places, tile.nodes
-        child, tests, given, n_given = pointer_at(tree[CHILD], np.int32), split_arrays_at(tree), tile.starts, n
+        child, split_arrays, given, n_given = pointer_at(tree[CHILD], np.int32), split_arrays_at(tree), tile.starts, n
         for i in range(n):
             given[i], first_children[i] = places[i], child[tile.ends[places[i]]]
         while n and child[0] >= 0:
@@ -154,9 +154,13 @@ class ExactWalker(Walker):
                 place, first_child = places[i], first_children[i]
                 start = tile.active_rows[first + place] * tile.n_features
                 if tile.is_float64:
-                    node = exact_step(tree, tests, ahead(pointer_at(tile.values, np.float64), start), first_child)
+                    node = exact_step(
+                        tree, split_arrays, ahead(pointer_at(tile.values, np.float64), start), first_child
+                    )
                 else:
-                    node = exact_step(tree, tests, ahead(pointer_at(tile.values, np.float32), start), first_child)
+                    node = exact_step(
+                        tree, split_arrays, ahead(pointer_at(tile.values, np.float32), start), first_child
+                    )
                 tile.ends[place], first_children[under_way], places[under_way] = node, child[node], place
                 under_way += child[node] >= 0
             n = under_way

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.jit.decorators import address_of, frozen
-from fastforest.tree.compact import NO_LEAVES, Compact
-from fastforest.tree.fields import COMPACT_FIELDS, Leaves, Tests
+from fastforest.tree.compact import NO_LEAVES, CompactTree
+from fastforest.tree.fields import COMPACT_FIELDS, LeafArrays, SplitArrays
 
 # A bundle holds a tree's arrays in this order: those of `COMPACT_FIELDS`, and then the stored values and impurities.
 EMPTY_ARRAYS = (*(frozen([], field.dtype) for field in COMPACT_FIELDS.values()), NO_LEAVES.value, NO_LEAVES.impurity)
-_N_SPLIT_ARRAYS = len(Tests._fields)
+_N_SPLIT_ARRAYS = len(SplitArrays._fields)
 
 
 class Bundle:
@@ -29,7 +29,7 @@ class Bundle:
         self.buffer, self.lengths, self.measure, self.n_outputs = buffer, lengths, measure, n_outputs
         self.addresses = np.where(lengths, starts + address_of(buffer), 0)
 
-    def compact(self, number: int) -> Compact:
+    def compact(self, number: int) -> CompactTree:
         """One of the trees, as views of the buffer."""
         buffer, base = self.buffer, address_of(self.buffer)
         each = zip(EMPTY_ARRAYS, self.addresses[number].tolist(), self.lengths[number].tolist(), strict=True)
@@ -39,8 +39,13 @@ class Bundle:
         ]
         if len(value):
             value = value.reshape(len(child), self.n_outputs, -1)
-        return Compact(
-            child, Tests(*arrays[:_N_SPLIT_ARRAYS]), Leaves(*arrays[_N_SPLIT_ARRAYS:]), self.measure, value, impurity
+        return CompactTree(
+            child,
+            SplitArrays(*arrays[:_N_SPLIT_ARRAYS]),
+            LeafArrays(*arrays[_N_SPLIT_ARRAYS:]),
+            self.measure,
+            value,
+            impurity,
         )
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastforest.jit.decorators import frozen, lean_kernel
 from fastforest.jit.pointers import choose
-from fastforest.tree.compact import Compact
-from fastforest.tree.fields import FIELDS, LEAF, Arrays, Tests, tests_in
+from fastforest.tree.compact import CompactTree
+from fastforest.tree.fields import FIELDS, LEAF, Arrays, SplitArrays, split_arrays_in
 from fastforest.tree.leaves import LEAF_MODELS
 
 
@@ -48,28 +48,28 @@ def check_arrays(arrays: Arrays, n_levels: np.ndarray, n_classes: np.ndarray | N
     _require((splits < first) & (first <= last), "children must follow their parent")
     order = np.argsort(first)
     _require(np.append(first[order], len(left)) == np.append(1, last[order] + 1), "a node has no parent, or two")
-    tests, many_way = tests_in(arrays), arrays["many_way"][splits]
-    _require(lies_in(tests.feature[splits], 0, len(n_levels)), "a split tests a column that does not exist")
-    n_children = np.where(many_way, n_levels[tests.feature[splits]], 2)
+    split_arrays, many_way = split_arrays_in(arrays), arrays["many_way"][splits]
+    _require(lies_in(split_arrays.feature[splits], 0, len(n_levels)), "a split tests a column that does not exist")
+    n_children = np.where(many_way, n_levels[split_arrays.feature[splits]], 2)
     _require(last - first + 1 == n_children, "a split has the wrong number of children")
     _require(missing != "learned" or not many_way.any(), "a many-way split has no side for missing values")
 
-    _check_splits(tests, splits[~many_way], n_levels)
-    if len(tests.level_start):
-        _require(tests.level_start[splits[many_way]] == -1, "a many-way split has no positions")
-    n_terms = np.diff(tests.oblique_start)[splits[~many_way]].sum() if len(tests.oblique_start) else 0
-    _require(n_terms == len(tests.oblique_feature), "only two-way splits have terms")
+    _check_splits(split_arrays, splits[~many_way], n_levels)
+    if len(split_arrays.level_start):
+        _require(split_arrays.level_start[splits[many_way]] == -1, "a many-way split has no positions")
+    n_terms = np.diff(split_arrays.oblique_start)[splits[~many_way]].sum() if len(split_arrays.oblique_start) else 0
+    _require(n_terms == len(split_arrays.oblique_feature), "only two-way splits have terms")
 
 
-def check_compact(compact: Compact, n_levels: np.ndarray, n_classes: np.ndarray | None, n_outputs: int) -> None:
+def check_compact(compact: CompactTree, n_levels: np.ndarray, n_classes: np.ndarray | None, n_outputs: int) -> None:
     """Check a compact tree whose arrays have the right types. All but `value` are flat."""
-    child, tests, leaves, measure, value, impurity = compact
+    child, split_arrays, leaves, measure, value, impurity = compact
     n_leaves = len(child) // 2 + 1
     _require(len(child) % 2 and len(child) < 2**31 - 2, "a two-way tree needs an odd number of nodes")
     _require(is_linked(frozen(child), np.zeros(len(child), bool)), "a node has no parent or two, or precedes it")
-    lengths = {len(tests.feature), len(tests.threshold), len(tests.missing_left)}
+    lengths = {len(split_arrays.feature), len(split_arrays.threshold), len(split_arrays.missing_left)}
     _require(lengths == {n_leaves - 1}, "a tree needs a test for each split")
-    _check_splits(tests, slice(None), n_levels)
+    _check_splits(split_arrays, slice(None), n_levels)
     _require(len(leaves.n_samples) == len(leaves.weight) == n_leaves, "a tree needs a size for each leaf")
     _require(leaves.n_samples.min() >= 0 and lies_in(leaves.weight, 0, np.inf), "a leaf's size is out of range")
     if measure == "stored":
@@ -93,20 +93,20 @@ def _check_values(value: np.ndarray, n_nodes: int, n_classes: np.ndarray | None)
     _require(np.isfinite(value.min()) and np.isfinite(value.max()), "a value is not finite")
 
 
-def _check_splits(tests: Tests, two_way: np.ndarray | slice, n_levels: np.ndarray) -> None:
-    """`two_way` selects the entries of `tests` that belong to two-way splits."""
-    n_entries, feature = len(tests.feature), tests.feature[two_way]
+def _check_splits(split_arrays: SplitArrays, two_way: np.ndarray | slice, n_levels: np.ndarray) -> None:
+    """`two_way` selects the entries of `split_arrays` that belong to two-way splits."""
+    n_entries, feature = len(split_arrays.feature), split_arrays.feature[two_way]
     _require(lies_in(feature, 0, len(n_levels)), "a split tests a column that does not exist")
-    _require(not np.isnan(tests.threshold[two_way]).any(), "a threshold is NaN")
+    _require(not np.isnan(split_arrays.threshold[two_way]).any(), "a threshold is NaN")
 
-    start, position = tests.level_start, tests.level_position
+    start, position = split_arrays.level_start, split_arrays.level_position
     _require(start.shape in ((0,), (n_entries,)) and position.ndim == 1, "level_start needs one entry for each test")
     if start.size:
         start, counts = start[two_way], n_levels[feature].astype(np.int64)
         fits = (start >= 0) & (counts > 0) & (start <= len(position) - counts)
         _require(fits | (start == -1), "a category split's positions are out of range")
 
-    start, column, factor = tests.oblique_start, tests.oblique_feature, tests.oblique_weight
+    start, column, factor = split_arrays.oblique_start, split_arrays.oblique_feature, split_arrays.oblique_weight
     _require(start.shape in ((0,), (n_entries + 1,)), "oblique_start needs one entry more than there are tests")
     _require(column.shape == factor.shape == (start[-1] if start.size else 0,), "the oblique arrays differ in length")
     if start.size:

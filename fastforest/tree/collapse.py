@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.jit.decorators import frozen, lean_kernel
-from fastforest.tree.compact import NO_LEAVES, NO_SPLITS, Compact, take_splits
-from fastforest.tree.fields import LEAF, STATISTICS, Arrays, Tests, tests_in
+from fastforest.tree.compact import NO_LEAVES, NO_SPLITS, CompactTree, take_splits
+from fastforest.tree.fields import LEAF, STATISTICS, Arrays, SplitArrays, split_arrays_in
 from fastforest.tree.leaves.base import LeafModel
 from fastforest.tree.statistics import node_sizes
 from fastforest.tree.structure import subtree_order
@@ -21,8 +21,8 @@ class _Renumbering(NamedTuple):
 
 
 def collapse_compact(
-    compact: Compact, model: LeafModel, becomes_leaf: np.ndarray, n_levels: np.ndarray, n_classes: int
-) -> Compact:
+    compact: CompactTree, model: LeafModel, becomes_leaf: np.ndarray, n_levels: np.ndarray, n_classes: int
+) -> CompactTree:
     """The compact tree in which the marked nodes are leaves."""
     size = len(compact.child)
     new = _Renumbering(*np.zeros((4, size), np.int32), np.zeros(size, bool))  # type: ignore[call-arg]
@@ -31,9 +31,9 @@ def collapse_compact(
     nodes, leaf_node = new.old_node[:n_nodes], new.leaf_node[:n_leaves]
 
     n_samples, weight = node_sizes(compact)
-    smaller = Compact(
+    smaller = CompactTree(
         child=new.child[:n_nodes].copy(),
-        tests=_drop_unused_levels(take_splits(compact.tests, nodes[1::2] >> 1), n_levels),
+        split_arrays=_drop_unused_levels(take_splits(compact.split_arrays, nodes[1::2] >> 1), n_levels),
         leaves=NO_LEAVES._replace(n_samples=n_samples.take(leaf_node).astype(np.int32), weight=weight.take(leaf_node)),
         measure=compact.measure,
     )
@@ -72,21 +72,21 @@ def collapse_arrays(arrays: Arrays, becomes_leaf: np.ndarray, parent: np.ndarray
         is_kept, ancestor = is_kept & is_kept[ancestor], ancestor[ancestor]
     nodes, new_number = np.flatnonzero(is_kept), np.cumsum(is_kept) - 1
     is_split = is_split[nodes]
-    tests = _drop_unused_levels(take_splits(tests_in(arrays), np.where(is_split, nodes, -1)), n_levels)
+    split_arrays = _drop_unused_levels(take_splits(split_arrays_in(arrays), np.where(is_split, nodes, -1)), n_levels)
     kept = {name: arrays[name][nodes] for name in STATISTICS} | {"many_way": arrays["many_way"][nodes] & is_split}
     links = {name: np.where(is_split, new_number[arrays[name][nodes]], LEAF) for name in ("left", "right")}
-    return kept | links | tests._asdict()
+    return kept | links | split_arrays._asdict()
 
 
-def _drop_unused_levels(tests: Tests, n_levels: np.ndarray) -> Tests:
+def _drop_unused_levels(split_arrays: SplitArrays, n_levels: np.ndarray) -> SplitArrays:
     """The same tests, with only those runs of `level_position` that they refer to."""
-    is_category, size = tests.level_start >= 0, len(tests.level_position) + 1
+    is_category, size = split_arrays.level_start >= 0, len(split_arrays.level_position) + 1
     if not is_category.any():
-        return tests._replace(level_start=NO_SPLITS.level_start, level_position=NO_SPLITS.level_position)
-    starts = tests.level_start[is_category]
-    stops = starts + n_levels[tests.feature[is_category]]
+        return split_arrays._replace(level_start=NO_SPLITS.level_start, level_position=NO_SPLITS.level_position)
+    starts = split_arrays.level_start[is_category]
+    stops = starts + n_levels[split_arrays.feature[is_category]]
     is_used = np.cumsum(np.bincount(starts, minlength=size) - np.bincount(stops, minlength=size))[:-1] > 0
-    return tests._replace(
-        level_start=np.where(is_category, np.cumsum(is_used)[tests.level_start] - 1, -1),
-        level_position=tests.level_position[is_used],
+    return split_arrays._replace(
+        level_start=np.where(is_category, np.cumsum(is_used)[split_arrays.level_start] - 1, -1),
+        level_position=split_arrays.level_position[is_used],
     )

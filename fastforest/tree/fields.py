@@ -70,7 +70,7 @@ STATISTICS = {
 FIELDS = STRUCTURE | STATISTICS
 
 
-class Tests(NamedTuple):
+class SplitArrays(NamedTuple):
     """The fields that say which way a row goes, indexed by split in a compact tree and by node otherwise."""
 
     feature: Pointer
@@ -83,7 +83,7 @@ class Tests(NamedTuple):
     oblique_weight: Pointer
 
 
-class Leaves(NamedTuple):
+class LeafArrays(NamedTuple):
     """The leaves of a compact tree.
 
     A regression leaf has one `value` for each output. A class leaf has the entries from `start[leaf]` to
@@ -102,7 +102,7 @@ def _of_split(name: str, per: Per = Per.SPLIT, **layout: Any) -> dict[str, Compa
     return {name: CompactField(FIELDS[name].dtype, per, **layout)}
 
 
-# The order is that of a `Compact`: its links, its `Tests` and its `Leaves`.
+# The order is that of a `CompactTree`: its links, its `SplitArrays` and its `LeafArrays`.
 COMPACT_FIELDS = {
     "child": CompactField(np.int32, Per.NODE),
     **_of_split("feature"),
@@ -120,9 +120,9 @@ COMPACT_FIELDS = {
     "column": CompactField(np.int32, Per.CLASS_ENTRY),
     "value": CompactField(np.float64, Per.LEAF_VALUE),
 }
-TEST_TYPES = Tests(*(COMPACT_FIELDS[name].dtype for name in Tests._fields))
-LEAF_TYPES = Leaves(*(COMPACT_FIELDS[name].dtype for name in Leaves._fields))
+SPLIT_TYPES = SplitArrays(*(COMPACT_FIELDS[name].dtype for name in SplitArrays._fields))
+LEAF_TYPES = LeafArrays(*(COMPACT_FIELDS[name].dtype for name in LeafArrays._fields))
 
 
-def tests_in(arrays: Arrays) -> Tests:
-    return Tests(*(arrays[name] for name in Tests._fields))
+def split_arrays_in(arrays: Arrays) -> SplitArrays:
+    return SplitArrays(*(arrays[name] for name in SplitArrays._fields))

@@ -7,11 +7,11 @@ import numpy as np
 from fastforest.jit.decorators import frozen
 from fastforest.tree import statistics
 from fastforest.tree.bundle import BundledTree
-from fastforest.tree.compact import Compact, compress, expand_links, expand_structure
-from fastforest.tree.fields import LEAF, STATISTICS, STRUCTURE, Arrays, tests_in
+from fastforest.tree.compact import CompactTree, compress, expand_links, expand_structure
+from fastforest.tree.fields import LEAF, STATISTICS, STRUCTURE, Arrays, split_arrays_in
 from fastforest.tree.leaves import leaf_model_for
 from fastforest.tree.leaves.base import LeafModel
-from fastforest.tree.route import Nodes
+from fastforest.tree.route import NodeArrays
 
 
 class TreeForms:
@@ -24,11 +24,11 @@ class TreeForms:
     _arrays: Arrays  # all of them if there is no compact form, and else those that have been read
 
     @functools.cached_property
-    def _compact(self) -> Compact | None:
+    def _compact(self) -> CompactTree | None:
         return self.bundled and self.bundled.bundle.compact(self.bundled.number)
 
     @property
-    def compact(self) -> Compact | None:
+    def compact(self) -> CompactTree | None:
         """The compact form in which a grown CART tree is kept; None for a tree that is kept as arrays by node."""
         return self._compact
 
@@ -96,36 +96,34 @@ class TreeForms:
             len(self._compact.leaves.weight) if self._compact else int(np.count_nonzero(self._arrays["left"] == LEAF))
         )
 
-    def _two_way(self) -> Compact:
+    def to_compact(self) -> CompactTree:
         """The compact form of a CART tree. One that was given node by node is converted at each call.
 
         Examples
         --------
         >>> from fastforest import DecisionTreeRegressor
         >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
-        >>> tree._two_way().leaves.value.tolist()
+        >>> tree.to_compact().leaves.value.tolist()
         [0.0, 10.0, 99.0]
         """
         return self._compact or compress(self._arrays)
 
-    def _nodes(self) -> Nodes:
+    def node_arrays(self) -> NodeArrays:
         """The links and splits by node, for kernels that follow a row with `fastforest.tree.route.next_node`.
 
         Examples
         --------
         >>> from fastforest import DecisionTreeRegressor
         >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
-        >>> tree._nodes().left.tolist()
+        >>> tree.node_arrays().left.tolist()
         [1, 3, -1, -1, -1]
         """
-        arrays = self._structure()
-        return Nodes(tests_in(arrays), arrays["left"], arrays["right"], arrays["many_way"], self._missing == "learned")
+        arrays = self.structure_arrays()
+        return NodeArrays(
+            split_arrays_in(arrays), arrays["left"], arrays["right"], arrays["many_way"], self._missing == "learned"
+        )
 
-    def _pools_classes(self) -> bool:
-        """Whether a dense `value` could be far larger than the tree."""
-        return self.leaf_model.is_sparse
-
-    def _node_value(self, node: int) -> np.ndarray:
+    def node_value(self, node: int) -> np.ndarray:
         """`value[node]`, of shape (outputs, classes or 1), without making a table of all nodes by all classes.
 
         Parameters
@@ -137,40 +135,40 @@ class TreeForms:
         --------
         >>> from fastforest import DecisionTreeRegressor
         >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
-        >>> tree._node_value(1).tolist()
+        >>> tree.node_value(1).tolist()
         [[5.0]]
         """
         if self.leaf_model.is_sparse and "value" not in self._arrays:
             node = range(self.node_count)[node]  # The kernel does not check its bounds.
-            return self.leaf_model.node_value(self._two_way(), self._kept("weight"), self.max_n_classes, node)
+            return self.leaf_model.node_value(self.to_compact(), self._kept("weight"), self.max_n_classes, node)
         return self._kept("value")[node]
 
-    def _node_choices(self) -> np.ndarray:
+    def node_predictions(self) -> np.ndarray:
         """What each node predicts, as (nodes, outputs): the index of a class, or a number.
 
         Examples
         --------
         >>> from fastforest import DecisionTreeRegressor
         >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
-        >>> tree._node_choices()[1:, 0].tolist()
+        >>> tree.node_predictions()[1:, 0].tolist()
         [5.0, 99.0, 0.0, 10.0]
         """
         if self._compact is None:
             return self.leaf_model.predictions_from(self._arrays["value"])
-        return self.leaf_model.node_predictions(self._compact, self._read("weight"), self.max_n_classes)
+        return self.leaf_model.node_predictions(self._compact, self.statistic("weight"), self.max_n_classes)
 
     def _links(self) -> tuple[np.ndarray, np.ndarray]:
         left, right = expand_links(self._compact) if self._compact else (self._arrays["left"], self._arrays["right"])
         return frozen(left), frozen(right)
 
-    def _structure(self) -> Arrays:
+    def structure_arrays(self) -> Arrays:
         """The arrays that describe the links and splits, by name. Unlike the attributes, this keeps nothing.
 
         Examples
         --------
         >>> from fastforest import DecisionTreeRegressor
         >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
-        >>> tree._structure()["feature"].tolist()
+        >>> tree.structure_arrays()["feature"].tolist()
         [0, 0, -2, -2, -2]
         """
         arrays = self._arrays
@@ -179,9 +177,9 @@ class TreeForms:
         return {name: frozen(arrays[name], field.dtype) for name, field in STRUCTURE.items()}
 
     def _statistics(self) -> Arrays:
-        return {name: self._read(name) for name in STATISTICS}
+        return {name: self.statistic(name) for name in STATISTICS}
 
-    def _read(self, name: str) -> np.ndarray:
+    def statistic(self, name: str) -> np.ndarray:
         """One array of statistics by node. Unlike the attribute of that name, this does not keep it.
 
         Parameters
@@ -193,7 +191,7 @@ class TreeForms:
         --------
         >>> from fastforest import DecisionTreeRegressor
         >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
-        >>> tree._read("weight").tolist()
+        >>> tree.statistic("weight").tolist()
         [3.0, 2.0, 1.0, 1.0, 1.0]
         """
         if name not in STATISTICS:
@@ -209,5 +207,7 @@ class TreeForms:
     def _kept(self, name: str) -> np.ndarray:
         arrays = self._arrays
         if name not in arrays:  # The dict is replaced and never changed, since other threads may be reading it.
-            arrays = self._arrays = arrays | (self._structure() if name in STRUCTURE else {name: self._read(name)})
+            arrays = self._arrays = arrays | (
+                self.structure_arrays() if name in STRUCTURE else {name: self.statistic(name)}
+            )
         return arrays[name]

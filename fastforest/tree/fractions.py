@@ -8,14 +8,14 @@ from fastforest.jit.decorators import frozen, helper, lean_kernel
 from fastforest.jit.pointers import is_raised
 from fastforest.tree.batches import by_rows, dense_blocks, short_blocks
 from fastforest.tree.fields import LEAF
-from fastforest.tree.route import Nodes, next_node
+from fastforest.tree.route import NodeArrays, next_node
 from fastforest.tree.tree import Tree
 
 
 class FractionalWalk(NamedTuple):
     """A tree, and the nodes that a row has yet to visit, each with the fraction of the row that reaches it."""
 
-    nodes: Nodes
+    nodes: NodeArrays
     is_split: np.ndarray  # A split that is switched off here predicts as a leaf.
     weight: np.ndarray
     value: np.ndarray  # (nodes, classes); empty for a tree that does not divide rows among branches
@@ -27,9 +27,9 @@ class FractionalWalk(NamedTuple):
 def new_walk(tree: Tree, cancelled: np.ndarray) -> FractionalWalk:
     """A walk through all the splits of a tree."""
     return FractionalWalk(
-        nodes=tree._nodes(),
+        nodes=tree.node_arrays(),
         is_split=tree._links()[0] != LEAF,
-        weight=tree._read("weight"),
+        weight=tree.statistic("weight"),
         value=frozen(tree.value[:, 0] if tree.missing == "share" else np.empty((0, 0))),
         pending=np.empty(tree.node_count, np.intp),
         fractions=np.empty(tree.node_count),

@@ -24,9 +24,9 @@ def cost_complexity_prune(tree: Tree, alpha: float) -> Tree:
     """The smallest subtree with the least weighted impurity plus `alpha` for each leaf; for 0, the tree itself."""
     if alpha == 0:
         return tree
-    weight, becomes_leaf = tree._read("weight"), np.zeros(tree.node_count, bool)
+    weight, becomes_leaf = tree.statistic("weight"), np.zeros(tree.node_count, bool)
     if tree.compact is None:
-        impurity = tree._read("impurity")
+        impurity = tree.statistic("impurity")
     else:
         impurity = tree.leaf_model.quick_impurities(tree.compact, weight, tree.max_n_classes)
     cost, below = weight / weight[0] * impurity, np.empty((len(weight), 2))
@@ -88,8 +88,8 @@ def drop_idle_splits(tree: Tree, least_weight: float) -> Tree:
 
 def _weakest_links(tree: Tree, limit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The nodes that become leaves on the pruning path up to `limit`, and the alphas and impurities along it."""
-    left, parent, weight = tree._links()[0], tree.ancestry()[0], tree._read("weight")
-    cost = weight / weight[0] * tree._read("impurity")
+    left, parent, weight = tree._links()[0], tree.ancestry()[0], tree.statistic("weight")
+    cost = weight / weight[0] * tree.statistic("impurity")
     n_extra = sum_leaves(parent, left, np.ones(len(left))) - 1
     saving = cost - sum_leaves(parent, left, cost)
     nodes, alphas, rises = interruptible(lambda flag: cut_weakest_links(parent, saving, n_extra, float(limit), flag))
@@ -103,7 +103,7 @@ def _weigh_splits(
     matrix, targets, weights = held_out
     is_divided = walk.is_split[ends] & (tree.missing == "share")
     validation = ValidationLoss(
-        predicted=frozen(tree._node_choices(), np.float64),
+        predicted=frozen(tree.node_predictions(), np.float64),
         targets=frozen(targets, np.float64),
         weights=frozen(weights * ~is_divided, np.float64),
         scales=frozen(np.empty(0) if tree.is_classifier else _error_scales(targets, weights)),

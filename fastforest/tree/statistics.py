@@ -3,11 +3,11 @@
 import numpy as np
 
 from fastforest.jit.decorators import frozen, lean_kernel
-from fastforest.tree.compact import Compact
+from fastforest.tree.compact import CompactTree
 from fastforest.tree.leaves import leaf_model_for
 
 
-def node_sizes(compact: Compact) -> tuple[np.ndarray, np.ndarray]:
+def node_sizes(compact: CompactTree) -> tuple[np.ndarray, np.ndarray]:
     """`n_samples` and `weight`, by node."""
     n_samples, weight = np.empty(len(compact.child), np.int64), np.empty(len(compact.child))
     leaves = compact.leaves
@@ -15,7 +15,7 @@ def node_sizes(compact: Compact) -> tuple[np.ndarray, np.ndarray]:
     return n_samples, weight
 
 
-def node_values(compact: Compact, weight: np.ndarray, n_classes: int) -> np.ndarray:
+def node_values(compact: CompactTree, weight: np.ndarray, n_classes: int) -> np.ndarray:
     """`value`, of shape (nodes, outputs, classes or 1). `weight` is by node, and `n_classes` is 1 for regression."""
     return leaf_model_for(compact.measure, n_classes > 1).node_values(compact, weight, n_classes)
 

@@ -10,8 +10,8 @@ from fastforest.jit.decorators import frozen
 from fastforest.tree.bundle import BundledTree
 from fastforest.tree.checks import check_arrays, own_array
 from fastforest.tree.collapse import collapse_arrays, collapse_compact
-from fastforest.tree.compact import Compact
-from fastforest.tree.fields import FIELDS, LEAF, Arrays, Leaves, Tests
+from fastforest.tree.compact import CompactTree
+from fastforest.tree.fields import FIELDS, LEAF, Arrays, LeafArrays, SplitArrays
 from fastforest.tree.forms import TreeForms
 from fastforest.tree.route import ends_by_node
 from fastforest.tree.structure import list_paths, trace_parents
@@ -107,8 +107,8 @@ class Tree(TreeForms):
         self._compact, self._arrays = None, owned
 
     @classmethod
-    def _from_compact(
-        cls, compact: Compact | BundledTree, n_levels: np.ndarray, n_classes: np.ndarray | None
+    def from_compact(
+        cls, compact: CompactTree | BundledTree, n_levels: np.ndarray, n_classes: np.ndarray | None
     ) -> "Tree":
         """Wrap a compact form. Nothing is checked, so one from outside must pass `tree.checks.check_compact` first."""
         tree = object.__new__(cls)
@@ -136,8 +136,8 @@ class Tree(TreeForms):
         state.pop("_walkable", None)  # The first release stored this as None.
         self._n_levels, self._missing = state.pop("n_levels"), state.pop("missing")
         if isinstance(parts := state["_compact"], dict):
-            parts = parts | {"tests": Tests(**parts["tests"]), "leaves": Leaves(**parts["leaves"])}
-            state["_compact"] = Compact._make(parts[key] for key in _COMPACT_STATE)
+            parts = parts | {"tests": SplitArrays(**parts["tests"]), "leaves": LeafArrays(**parts["leaves"])}
+            state["_compact"] = CompactTree._make(parts[key] for key in _COMPACT_STATE)
         vars(self).update(state, _arrays={name: frozen(array) for name, array in state["_arrays"].items()})
         for counts in (self._n_levels, self._n_classes):
             if counts is not None:
@@ -167,7 +167,7 @@ class Tree(TreeForms):
         >>> tree.arrays()["n_samples"].tolist()
         [3, 2, 1, 1, 1]
         """
-        return self._structure() | self._statistics()
+        return self.structure_arrays() | self._statistics()
 
     def ancestry(self) -> tuple[np.ndarray, np.ndarray]:
         """Each node's parent, which is -1 for the root, and each node's depth, which is 0 for the root.
@@ -214,8 +214,8 @@ class Tree(TreeForms):
         >>> tree.compute_feature_importances()
         array([1.])
         """
-        arrays, parent, weight = self._structure(), self.ancestry()[0], self._read("weight")
-        cost, is_split = weight * self._read("impurity"), arrays["left"] != LEAF
+        arrays, parent, weight = self.structure_arrays(), self.ancestry()[0], self.statistic("weight")
+        cost, is_split = weight * self.statistic("impurity"), arrays["left"] != LEAF
         gain = np.maximum(cost - np.bincount(parent[1:], cost[1:], len(cost)), 0)
         n_terms = np.diff(arrays["oblique_start"]) if len(arrays["oblique_start"]) else np.zeros(len(cost), np.intp)
         is_plain = is_split & (n_terms == 0)
@@ -291,7 +291,7 @@ class Tree(TreeForms):
         >>> tree.decision_path([[0]]).toarray()
         array([[1, 1, 0, 1, 0]])
         """
-        return self._paths(self.apply(X))
+        return self.paths_to(self.apply(X))
 
     def _check_encoded(self, X: Any) -> Any:
         schema, matrix = learn_schema(X)
@@ -309,9 +309,9 @@ class Tree(TreeForms):
         return matrix
 
     def _ends(self, matrix: Any) -> np.ndarray:
-        return ends_by_node(self._nodes(), matrix, self.max_depth)
+        return ends_by_node(self.node_arrays(), matrix, self.max_depth)
 
-    def _paths(self, ends: np.ndarray) -> sparse.csr_matrix:
+    def paths_to(self, ends: np.ndarray) -> sparse.csr_matrix:
         """The nodes from the root to each of some nodes, as a CSR matrix of shape (len(ends), nodes).
 
         Parameters
@@ -323,7 +323,7 @@ class Tree(TreeForms):
         --------
         >>> from fastforest import DecisionTreeRegressor
         >>> tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0, 10, 99]).tree_
-        >>> tree._paths([3]).toarray().tolist()
+        >>> tree.paths_to([3]).toarray().tolist()
         [[1, 1, 0, 1, 0]]
         """
         parent, depth = self.ancestry()
@@ -353,7 +353,7 @@ class Tree(TreeForms):
             raise ValueError(f"becomes_leaf needs one entry for each of the {self.node_count} nodes.")
         if self._compact is not None:
             smaller = collapse_compact(self._compact, self.leaf_model, becomes_leaf, self._n_levels, self.max_n_classes)
-            return Tree._from_compact(smaller, self._n_levels, self._n_classes)
+            return Tree.from_compact(smaller, self._n_levels, self._n_classes)
         arrays = collapse_arrays(self._arrays, becomes_leaf, self.ancestry()[0], self._n_levels)
         return Tree(n_levels=self._n_levels, n_classes=self._n_classes, missing=self._missing, **arrays)
 

@@ -5,9 +5,9 @@ import pytest
 
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from fastforest.forest import parallel
-from fastforest.grow import grower, shelf
+from fastforest.grow import collector, grower
 from fastforest.grow.search.histogram import MAX_ROWS_SORTED_AT_ONCE
-from tests.grow.test_crew import LEVELS, make_table, trees_as_bytes
+from tests.grow.test_scheduler import LEVELS, make_table, trees_as_bytes
 
 FORESTS = {
     "classes": RandomForestClassifier(),
@@ -31,13 +31,13 @@ def test_trees_that_grow_in_one_call_are_those_that_grow_one_by_one(name, scale,
     together = trees_as_bytes(forest.fit(X, y, weights)), forest.predict(X).tobytes()
     # With these, a bundle holds one tree, is full after a few, and is too small for any tree at first.
     for module, limit, value in (
-        (parallel, "MOST_TREES", 1),
-        (shelf, "_SIZE_MARGIN", 1.0),
-        (shelf, "_MAX_BUNDLE_BYTES", 8),
+        (parallel, "MAX_BUNDLE_TREES", 1),
+        (collector, "_SIZE_MARGIN", 1.0),
+        (collector, "_MAX_BUNDLE_BYTES", 8),
     ):
         with monkeypatch.context() as patch:
             patch.setattr(module, limit, value)
-            patch.setattr(shelf, "_LEAF_BYTES", 1)
+            patch.setattr(collector, "_LEAF_BYTES", 1)
             assert (trees_as_bytes(forest.fit(X, y, weights)), forest.predict(X).tobytes()) == together
 
 

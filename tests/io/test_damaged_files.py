@@ -193,7 +193,7 @@ def assert_sound(model, name):
     forests = getattr(model, "forests_", [model])
     for tree in (member.tree_ for forest in forests for member in getattr(forest, "estimators_", [forest])):
         if np.isfinite((arrays := tree.arrays())["value"]).all() and np.isfinite(arrays["weight"]).all():
-            ff.Tree(n_levels=tree.n_levels, n_classes=tree._n_classes, missing=tree.missing, **arrays)
+            ff.Tree(n_levels=tree.n_levels, n_classes=tree.classes_per_output, missing=tree.missing, **arrays)
     with contextlib.suppress(ValueError):  # the columns may be others now
         assert len(model.predict(rows(name))) == len(forests[0].apply(rows(name))) == len(rows(name))
         if getattr(model, "keep_targets", False):

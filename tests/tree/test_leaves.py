@@ -27,8 +27,8 @@ def test_leaves_predict_as_the_table_of_values_says(tree):
     predictions = value.argmax(axis=2) if tree.is_classifier else value[:, :, 0]
     np.testing.assert_array_equal(tree.predict(X), value[nodes, 0])
     np.testing.assert_array_equal(tree.leaf_model.predictions_at_leaves(tree.compact, nodes), predictions[nodes])
-    np.testing.assert_array_equal(tree._node_choices(), predictions)
-    np.testing.assert_allclose([tree._node_value(node) for node in range(tree.node_count)], value, rtol=1e-14)
+    np.testing.assert_array_equal(tree.node_predictions(), predictions)
+    np.testing.assert_allclose([tree.node_value(node) for node in range(tree.node_count)], value, rtol=1e-14)
 
 
 def test_a_compact_tree_collapses_as_its_arrays_do(tree):
@@ -44,8 +44,8 @@ def test_nodes_that_do_not_exist_are_refused(tree):
     with pytest.raises(ValueError, match="one entry for each"):
         tree.collapse([True])
     with pytest.raises(IndexError):
-        tree._node_value(tree.node_count)
+        tree.node_value(tree.node_count)
     with pytest.raises(IndexError):
-        tree._paths([tree.node_count])
+        tree.paths_to([tree.node_count])
     with pytest.raises(ValueError, match="must be one of"):
-        tree._read("left")
+        tree.statistic("left")

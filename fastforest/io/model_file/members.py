@@ -14,8 +14,8 @@ from fastforest.io.model_file.ragged import blocks, read_ragged, write_ragged
 from fastforest.io.storage.description import own_attributes, read_estimator, write_estimator
 from fastforest.io.storage.faults import is_count, require
 from fastforest.io.storage.values import Sink, Source
-from fastforest.predict.quantiles import LeafTargets, check_leaf_targets
 from fastforest.tree.checks import lies_in
+from fastforest.tree.leaves.rows import LeafTargets, check_leaf_targets
 from fastforest.tree.tree import Tree
 
 Item = TypeVar("Item")
@@ -127,7 +127,8 @@ def write_targets(origins: Sequence[Any], sink: Sink) -> dict[str, Any] | None:
     keepers, entries = list(filter(None, everyone)), []
     for block in blocks([kept.ranks.size for kept in keepers], [None] * len(keepers)):
         records = [
-            {"counts": np.diff(kept.starts), "ranks": kept.ranks, "shares": kept.shares} for kept in keepers[block]
+            {"counts": np.diff(kept.starts), "ranks": kept.ranks, "shares": kept.weight_fractions}
+            for kept in keepers[block]
         ]
         entries.append(write_ragged(records, _TARGET_TYPES, sink))
     return {"scales": list(map(sink.put, scales)), "scale": numbers, "blocks": entries} if scales else None

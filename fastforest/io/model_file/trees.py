@@ -12,26 +12,26 @@ from fastforest.io.storage.values import Sink, Source
 from fastforest.jit.decorators import frozen
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.checks import check_compact
-from fastforest.tree.compact import NO_LEAVES, Compact
-from fastforest.tree.fields import FIELDS, LEAF_TYPES, TEST_TYPES, Arrays, Leaves, tests_in
+from fastforest.tree.compact import NO_LEAVES, CompactTree
+from fastforest.tree.fields import FIELDS, LEAF_TYPES, SPLIT_TYPES, Arrays, LeafArrays, split_arrays_in
 from fastforest.tree.tree import Tree
 
 _BY_NODE = "nodes"
 _NODE_TYPES = {name: field.dtype for name, field in FIELDS.items()}
-_COMPACT_TYPES = {"shape": np.bool_, "child": np.int32, **TEST_TYPES._asdict(), **LEAF_TYPES._asdict()}
+_COMPACT_TYPES = {"shape": np.bool_, "child": np.int32, **SPLIT_TYPES._asdict(), **LEAF_TYPES._asdict()}
 _COMPACT_TYPES["n_entries"] = _COMPACT_TYPES.pop("start")  # The steps between the starts fit a narrower type.
 
 
 def write_trees(ensemble: Ensemble, sink: Sink) -> list[dict[str, Any]]:
     trees = ensemble.trees
-    forms = [_BY_NODE if tree._compact is None else tree._compact.measure for tree in trees]
+    forms = [_BY_NODE if tree.compact is None else tree.compact.measure for tree in trees]
     entries = []
     for block in blocks([tree.node_count for tree in trees], forms):
         records, form = [], forms[block.start]
         for tree in trees[block]:
-            if tree._compact is not None:  # What would not load must not be saved.
-                check_compact(tree._compact, tree.n_levels, tree._n_classes, ensemble.n_outputs)
-            records.append(tree.arrays() if tree._compact is None else _take_apart(tree._compact))
+            if tree.compact is not None:  # What would not load must not be saved.
+                check_compact(tree.compact, tree.n_levels, tree.classes_per_output, ensemble.n_outputs)
+            records.append(tree.arrays() if tree.compact is None else _take_apart(tree.compact))
         entries.append({"form": form, "arrays": write_ragged(records, _types_of(form), sink)})
     return entries
 
@@ -50,28 +50,30 @@ def _types_of(form: str) -> dict[str, Any]:
     return _NODE_TYPES if form == _BY_NODE else _COMPACT_TYPES
 
 
-def _take_apart(compact: Compact) -> Arrays:
+def _take_apart(compact: CompactTree) -> Arrays:
     child, leaves = frozen(compact.child), compact.leaves
     shape, stack = np.empty(len(child), bool), np.empty(len(child) + 2, np.int32)
     arrays = {"shape": shape} if trace_shape(child, shape, stack) else {"child": child}
-    arrays |= compact.tests._asdict() | leaves._asdict() | {"n_entries": np.diff(leaves.start)}
+    arrays |= compact.split_arrays._asdict() | leaves._asdict() | {"n_entries": np.diff(leaves.start)}
     return arrays | ({"value": compact.value, "impurity": compact.impurity} if compact.measure == "stored" else {})
 
 
 def _compact_tree(arrays: Arrays, measure: str, traits: Traits) -> Tree:
-    child, tests = _read_links(arrays["shape"], arrays["child"]), tests_in(arrays)
-    leaves: Leaves = NO_LEAVES._replace(n_samples=arrays["n_samples"], weight=arrays["weight"])
+    child, split_arrays = _read_links(arrays["shape"], arrays["child"]), split_arrays_in(arrays)
+    leaves: LeafArrays = NO_LEAVES._replace(n_samples=arrays["n_samples"], weight=arrays["weight"])
     value, impurity = arrays["value"], arrays["impurity"]
     if measure == "stored":
-        compact = Compact(child, tests, leaves, measure, traits.shape_values(value, len(child)), impurity)
+        compact = CompactTree(child, split_arrays, leaves, measure, traits.shape_values(value, len(child)), impurity)
     elif traits.n_classes is None:
-        compact = Compact(child, tests, leaves._replace(value=value, impurity=impurity), measure)
+        compact = CompactTree(child, split_arrays, leaves._replace(value=value, impurity=impurity), measure)
     else:
         start = np.zeros(len(arrays["n_entries"]) + 1, np.int32)
         np.add.accumulate(arrays["n_entries"], out=start[1:])
-        compact = Compact(child, tests, leaves._replace(start=start, column=arrays["column"], value=value), measure)
+        compact = CompactTree(
+            child, split_arrays, leaves._replace(start=start, column=arrays["column"], value=value), measure
+        )
     check_compact(compact, traits.n_levels, traits.n_classes, traits.n_outputs)
-    return Tree._from_compact(compact, traits.n_levels, traits.n_classes)
+    return Tree.from_compact(compact, traits.n_levels, traits.n_classes)
 
 
 def _read_links(shape: np.ndarray, child: np.ndarray) -> np.ndarray:

@@ -40,8 +40,8 @@ def write_node_table(model: Any, file: BinaryIO) -> None:
         rows[entry.node] = _place_cells(entry) | test | _number_cells(arrays, entry.node, test.get("threshold"), words)
     rows[0] |= spread("model", json.dumps(description))
 
-    tests = "split", "feature", "threshold", "missing", "left", "right"
-    headings = dict.fromkeys(["node", "parent", "branch", *words.predictions, *tests, *words.numbers])
+    split_arrays = "split", "feature", "threshold", "missing", "left", "right"
+    headings = dict.fromkeys(["node", "parent", "branch", *words.predictions, *split_arrays, *words.numbers])
     others = dict.fromkeys(heading for row in rows.values() for heading in row if heading not in headings)
     headings |= dict.fromkeys(sorted(others, key=lambda heading: (heading[:5] == "model", heading[:5] == "exact")))
     text = io.StringIO()

@@ -44,7 +44,7 @@ class Nodes:
 
 def join_trees(trees: Sequence[Tree]) -> Nodes:
     """Join the trees' arrays, and renumber their nodes, columns and level positions."""
-    structures, sizes = [tree._structure() for tree in trees], [tree.node_count for tree in trees]
+    structures, sizes = [tree.structure_arrays() for tree in trees], [tree.node_count for tree in trees]
     roots, n_levels = np.cumsum([0, *sizes[:-1]]), trees[0].n_levels
     # The positions start with the levels' own order, for the splits that cut the codes as they are.
     positions, level_starts, n_terms = [np.arange(n_levels.max(), dtype=np.int32)], [], []

@@ -20,7 +20,7 @@ class Choice(NamedTuple):
 
 def write_choices(tree: Tree, columns: Columns) -> dict[int, Choice]:
     """The choice at each split. A list of levels leaves out those that a split above has sent elsewhere."""
-    arrays, routes_missing, choices = tree._structure(), tree.missing == "learned", {}
+    arrays, routes_missing, choices = tree.structure_arrays(), tree.missing == "learned", {}
     pending: list[tuple[int, Reachable]] = [(0, {})]
     while pending:
         node, reach = pending.pop()

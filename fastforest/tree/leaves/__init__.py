@@ -4,7 +4,7 @@ from fastforest.tree.leaves.base import LeafModel
 from fastforest.tree.leaves.means import Means, StoredMeans
 from fastforest.tree.leaves.probabilities import ClassProbabilities, StoredProbabilities
 
-# The keys are the values of `Compact.measure`, which files and pickles keep.
+# The keys are the values of `CompactTree.measure`, which files and pickles keep.
 LEAF_MODELS: dict[str, LeafModel] = {
     "gini": ClassProbabilities(),
     "entropy": ClassProbabilities(),

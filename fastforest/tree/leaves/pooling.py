@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.jit.decorators import frozen, helper, lean_kernel
-from fastforest.tree.compact import Compact
+from fastforest.tree.compact import CompactTree
 from fastforest.tree.elementary import log2
 from fastforest.tree.structure import subtree_order
 
@@ -30,7 +30,7 @@ class Pooled(NamedTuple):
 
 
 def pool_classes(
-    compact: Compact, weight: np.ndarray, n_classes: int, *, root: int = 0, is_wanted: np.ndarray = _NO_NODES
+    compact: CompactTree, weight: np.ndarray, n_classes: int, *, root: int = 0, is_wanted: np.ndarray = _NO_NODES
 ) -> Pooled:
     """Pool the classes of the leaves under each node from `root` down. No wanted node may lie under another."""
     child, leaves = frozen(compact.child), compact.leaves

@@ -5,9 +5,9 @@ from scipy import sparse
 
 from fastforest.jit.decorators import frozen, lean_kernel
 from fastforest.jit.pointers import ahead, bare, choose
-from fastforest.tree.compact import Compact, leaf_nodes
+from fastforest.tree.compact import CompactTree, leaf_nodes
 from fastforest.tree.elementary import x_log2_x
-from fastforest.tree.fields import Leaves
+from fastforest.tree.fields import LeafArrays
 from fastforest.tree.leaves.base import Conditions, LeafModel
 from fastforest.tree.leaves.pooling import pool_classes
 
@@ -22,7 +22,7 @@ class StoredProbabilities(LeafModel):
     def predictions_from(self, values: np.ndarray) -> np.ndarray:
         return values.argmax(axis=2)
 
-    def leaves_for_walk(self, compact: Compact) -> Leaves:
+    def leaves_for_walk(self, compact: CompactTree) -> LeafArrays:
         """The walk divides a class entry by its leaf's weight, so the entries are probabilities and the weights 1."""
         values = compact.value.take(leaf_nodes(compact.child), axis=0).reshape(len(compact.leaves.weight), -1)
         capacity = np.count_nonzero(values) + len(values) + 1
@@ -41,21 +41,21 @@ class ClassProbabilities(StoredProbabilities):
 
     is_sparse = True
 
-    def leaves_for_walk(self, compact: Compact) -> Leaves:
+    def leaves_for_walk(self, compact: CompactTree) -> LeafArrays:
         return compact.leaves
 
-    def node_values(self, compact: Compact, weight: np.ndarray, n_classes: int) -> np.ndarray:
+    def node_values(self, compact: CompactTree, weight: np.ndarray, n_classes: int) -> np.ndarray:
         leaves, table = compact.leaves, np.zeros((len(weight), n_classes))
         table[np.repeat(leaf_nodes(compact.child), np.diff(leaves.start)), leaves.column] = leaves.value
         _add_up_rows(frozen(compact.child), table)
         table /= weight[:, None]
         return table[:, None, :]
 
-    def node_value(self, compact: Compact, weight: np.ndarray, n_classes: int, node: int) -> np.ndarray:
+    def node_value(self, compact: CompactTree, weight: np.ndarray, n_classes: int, node: int) -> np.ndarray:
         start, column, value = pool_classes(compact, weight, n_classes, root=node).stack
         return np.bincount(column[: start[1]], value[: start[1]], n_classes)[None] / weight[node]
 
-    def node_impurities(self, compact: Compact, weight: np.ndarray, n_classes: int) -> np.ndarray:
+    def node_impurities(self, compact: CompactTree, weight: np.ndarray, n_classes: int) -> np.ndarray:
         if n_classes > _FEW_CLASSES:
             return self.quick_impurities(compact, weight, n_classes)
         probabilities = self.node_values(compact, weight, n_classes)[:, 0]
@@ -63,24 +63,24 @@ class ClassProbabilities(StoredProbabilities):
             return np.maximum(_sum_rows(probabilities * (1 - probabilities)), 0)
         return np.maximum(0.0 - x_log2_x(probabilities).sum(axis=1), 0)
 
-    def quick_impurities(self, compact: Compact, weight: np.ndarray, n_classes: int) -> np.ndarray:
+    def quick_impurities(self, compact: CompactTree, weight: np.ndarray, n_classes: int) -> np.ndarray:
         return pool_classes(compact, weight, n_classes).impurity
 
-    def node_predictions(self, compact: Compact, weight: np.ndarray, n_classes: int) -> np.ndarray:
+    def node_predictions(self, compact: CompactTree, weight: np.ndarray, n_classes: int) -> np.ndarray:
         return pool_classes(compact, weight, n_classes).winner[:, None]
 
-    def values_at_leaves(self, compact: Compact, n_classes: int, nodes: np.ndarray) -> np.ndarray:
+    def values_at_leaves(self, compact: CompactTree, n_classes: int, nodes: np.ndarray) -> np.ndarray:
         leaves, reached = compact.leaves, ~compact.child[nodes]
         class_weights = sparse.csr_array((leaves.value, leaves.column, leaves.start), (len(leaves.weight), n_classes))
         table = class_weights[reached].toarray()
         return np.divide(table, leaves.weight[reached, None], out=table)[:, None, :]
 
-    def predictions_at_leaves(self, compact: Compact, nodes: np.ndarray) -> np.ndarray:
+    def predictions_at_leaves(self, compact: CompactTree, nodes: np.ndarray) -> np.ndarray:
         return compact.leaves.column.take(compact.leaves.start.take(~compact.child.take(nodes)))[:, None]
 
     def fill_pruned(
-        self, pruned: Compact, whole: Compact, weight: np.ndarray, n_classes: int, old_nodes: np.ndarray
-    ) -> Compact:
+        self, pruned: CompactTree, whole: CompactTree, weight: np.ndarray, n_classes: int, old_nodes: np.ndarray
+    ) -> CompactTree:
         is_leaf = np.zeros(len(whole.child), bool)
         is_leaf[old_nodes] = pruned.child < 0
         start, column, value = pool_classes(whole, weight, n_classes, is_wanted=is_leaf).runs
@@ -88,10 +88,10 @@ class ClassProbabilities(StoredProbabilities):
         column, value = column[: start[-1]].copy(), value[: start[-1]].copy()
         return pruned._replace(leaves=pruned.leaves._replace(start=start, column=column, value=value))
 
-    def weight_arrays(self, leaves: Leaves) -> list[np.ndarray]:
+    def weight_arrays(self, leaves: LeafArrays) -> list[np.ndarray]:
         return [leaves.weight, leaves.value]
 
-    def conditions(self, leaves: Leaves, n_classes: int) -> Conditions:
+    def conditions(self, leaves: LeafArrays, n_classes: int) -> Conditions:
         start, column, value = leaves.start, leaves.column, leaves.value
         has_lengths = len(start) == len(leaves.weight) + 1 and start[-1] == len(column) == len(value)
         is_rising = has_lengths and start[0] == 0 and (start[:-1] < start[1:]).all()

@@ -16,7 +16,7 @@ from fastforest.data.training import Training
 from fastforest.grow.frontier import N_ROWS, NUMBER, START
 from fastforest.grow.grower import Cancelled, Grower
 from fastforest.grow.loop import MIN_HANDOVER_ROWS
-from fastforest.grow.recipe import Recipe
+from fastforest.grow.parameters import GrowthParameters
 from fastforest.grow.splits.categories import CategorySplits
 from fastforest.grow.tree_parts import TreePart, join_parts
 from fastforest.grow.workspace import GROWING, SeedQueue, Workspace
@@ -26,7 +26,7 @@ from fastforest.tree.tree import Tree
 _POLL_SECONDS = 0.02  # A waiting thread looks this often for a cancelled fit.
 
 
-def can_share(training: Training, parameters: Recipe) -> bool:
+def can_grow_on_threads(training: Training, parameters: GrowthParameters) -> bool:
     """Whether several threads may grow one tree. They may not best first, where each split depends on all others."""
     return not parameters.max_leaves and training.n_rows >= 8 * MIN_HANDOVER_ROWS
 
@@ -40,7 +40,7 @@ class _TreeInParts:
     n_unfinished: int = 1
 
 
-class Crew:
+class NodeScheduler:
     """Assigns trees and pending nodes to the threads of one fit.
 
     Each thread calls `work`. `keep` is called with each finished tree, by seed, and `cancelled` is the fit's stop flag.

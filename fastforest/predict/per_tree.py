@@ -12,7 +12,7 @@ _BLOCK_ROWS = 1 << 13
 
 def predict_each(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
     """Labels or numbers of shape (rows, trees), and with several outputs (rows, trees, outputs)."""
-    matrix, classes, compacts = by_rows(matrix), ensemble.classes, [tree._two_way() for tree in ensemble.trees]
+    matrix, classes, compacts = by_rows(matrix), ensemble.classes, [tree.to_compact() for tree in ensemble.trees]
     ensemble.schema.refuse_infinity(matrix)  # A block's own error would count rows from the block's start.
     shape = matrix.shape[0], len(compacts), ensemble.n_outputs
     answers = np.empty(shape, np.float64 if classes is None else np.result_type(*classes))

@@ -22,7 +22,7 @@ N_ARRAYS = len(EMPTY_ARRAYS)
 _LEAF_BYTES = 48  # This is about what a leaf and its split take, for a first guess at a tree's size.
 _SIZE_MARGIN = 1.25  # Trees of one forest differ in size, and memory that is not used is given back.
 # Any one tree keeps its whole bundle alive, so there are limits on that. A larger tree gets a bundle of its own.
-MOST_TREES, _MAX_BUNDLE_BYTES = 64, 1 << 24
+MAX_BUNDLE_TREES, _MAX_BUNDLE_BYTES = 64, 1 << 24
 
 
 class TreeCollector(Record):

@@ -7,9 +7,9 @@ import pytest
 from scipy import sparse
 
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreesRegressor, RandomForestClassifier
-from fastforest.grow import crew
+from fastforest.grow import scheduler
+from fastforest.grow.collector import TreeCollector
 from fastforest.grow.grower import Grower
-from fastforest.grow.shelf import TreeCollector
 
 LEVELS = {"categorical_features": [0, 1, 2]}
 MODELS = {
@@ -43,15 +43,17 @@ def make_table(name, n_rows=12_000):
 @pytest.fixture
 def parts_joined(monkeypatch):
     """No tree starts before a thread waits to help, so that trees are shared however busy the machine is."""
-    counts, join_parts, run = [], crew.join_parts, Grower.run
+    counts, join_parts, run = [], scheduler.join_parts, Grower.run
 
     def run_with_help(grower, queue, *hand_over):
         while hand_over and queue.n_seeds and not grower.work.has_idle_thread[0]:
-            crew.threading.Event().wait(0.001)
+            scheduler.threading.Event().wait(0.001)
         return run(grower, queue, *hand_over)
 
     monkeypatch.setattr(Grower, "run", run_with_help)
-    monkeypatch.setattr(crew, "join_parts", lambda parts, *rest: counts.append(len(parts)) or join_parts(parts, *rest))
+    monkeypatch.setattr(
+        scheduler, "join_parts", lambda parts, *rest: counts.append(len(parts)) or join_parts(parts, *rest)
+    )
     return counts
 
 

@@ -13,7 +13,7 @@ from fastforest.grow.frontier import MAX_DEPTH
 from fastforest.jit.decorators import frozen
 
 
-class Recipe(NamedTuple):
+class GrowthParameters(NamedTuple):
     """How to grow a tree, with fractions and names turned into numbers."""
 
     criterion: str  # a key of `CRITERIA`
@@ -34,7 +34,9 @@ class Recipe(NamedTuple):
     feature_weights: np.ndarray | None = None  # the relative chances of being drawn, of which the largest is 1
 
 
-def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balances_classes: bool = False) -> Recipe:
+def resolve_parameters(
+    tree: Any, training: Training, *, in_forest: bool = False, balances_classes: bool = False
+) -> GrowthParameters:
     """Resolve the validated parameters of a CART estimator, and check them against the table."""
     n_rows = training.n_rows
     if training.n_classes is None:
@@ -50,7 +52,7 @@ def make_recipe(tree: Any, training: Training, *, in_forest: bool = False, balan
     def rows(amount: Any) -> int:
         return min(int(amount) if isinstance(amount, Integral) else math.ceil(amount * n_rows), n_rows + 1)
 
-    return Recipe(
+    return GrowthParameters(
         criterion=tree.criterion,
         is_random=tree.splitter == "random",
         in_forest=in_forest,
