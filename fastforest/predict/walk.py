@@ -8,7 +8,6 @@ from fastforest.predict.keys import DOUBLED, INFINITE, write_rows
 from fastforest.predict.pack import (
     CHILD,
     FIRST_STEPS,
-    N_NODES,
     ROW_LENGTH,
     WORDS,
     leaf_code_of,
@@ -21,7 +20,6 @@ from fastforest.predict.walkers import TILE, RowTile, Walkers
 # What a walk adds up. MAJORITY counts votes only until the remaining trees cannot change the winner. LEAVES notes the
 # node that a row reaches, in one column for each tree.
 MEANS, PROBABILITIES, VOTES, MAJORITY, LEAVES = range(5)
-ITEMS_IN_LINE = 8  # the nodes or values in a line of the processor's cache
 
 
 @lean_kernel
@@ -42,8 +40,6 @@ def _walk_tree(walkers: Walkers, tile: RowTile, number: int, n: int, mode: int, 
     """Walk the first `n` active rows through one tree, a tile at a time, and add its predictions to `sums`."""
     tree = ahead(tile.forest, number * ROW_LENGTH)
     values = leaves_at(tree).value
-    _fetch_if_most_is_read(pointer_at(tree[WORDS], np.float64), tree[N_NODES] * (tree[WORDS] != 0), 2 * n)
-    has_values = _fetch_if_most_is_read(values, tree[N_NODES] // 2 * width * (mode == MEANS), n)
     for tile_number in range((n + TILE - 1) // TILE):
         first = tile_number * TILE
         size = n_left = min(TILE, n - first)
@@ -54,7 +50,7 @@ def _walk_tree(walkers: Walkers, tile: RowTile, number: int, n: int, mode: int, 
                 tile.places[place], tile.ends[place] = place, 0
         if n_left:
             walkers.exact.walk(tile, number, first, n_left)
-        for place in range(0 if has_values else size):
+        for place in range(size):
             prefetch(values, tile.leaf_codes[place] * width)
         for place in range(size):
             own = ahead(sums, tile.active_rows[first + place] * width)
@@ -62,15 +58,6 @@ def _walk_tree(walkers: Walkers, tile: RowTile, number: int, n: int, mode: int, 
                 own[number] = tile.ends[place]
             else:
                 _add_leaf(tree, tile.leaf_codes[place], mode, own, width)
-
-
-@helper
-def _fetch_if_most_is_read(items: Pointer, count: int, n_reads: int) -> bool:
-    """Memory serves lines faster in their order than as the rows ask for them. Returns whether all were fetched."""
-    n_lines = count // ITEMS_IN_LINE
-    for line in range(n_lines if n_lines < n_reads else 0):
-        prefetch(items, line * ITEMS_IN_LINE)
-    return n_lines < n_reads
 
 
 @helper

@@ -26,7 +26,6 @@ from fastforest.jit.lanes import (
     lane_bits,
     lane_mask,
     lane_numbers,
-    maximum,
     minimum,
     pick,
     where,
@@ -44,7 +43,6 @@ FOREST_ROWS = 256  # A smaller node of a forest never orders levels itself.
 LEVELS_PER_ROW = 32  # Nor does one whose column has more levels than this for each of its rows.
 SMOOTHING = 20.0  # the rows of the average target that each level gets in a tree's order
 NO_EVIDENCE = 2.0**-20  # With this discount a column is chosen only if no other can split the node.
-PACKED_LEVELS = 14  # The order of so many levels and of missing values fits in two int32, at four bits a key.
 
 
 class CategorySplits(SplitKind):
@@ -66,8 +64,6 @@ class CategorySplits(SplitKind):
     starts: Int32s  # where each column starts in `tables`
     tables: Int32s  # the new key for each old one, column after column
     keeps_keys: Int32s  # whether the order is that of the codes
-    packed_low: Int32s  # the new keys of the keys 0 to 7
-    packed_high: Int32s  # the new keys of the keys 8 to 15
     discounts: Floats  # what the gain of a cut in this order is multiplied by
     recorded: Int64s  # where the order is in the tree's `level_position`, or -1 if no split has used it yet
 
@@ -96,8 +92,6 @@ class CategorySplits(SplitKind):
             starts=starts,
             tables=np.empty(sizes.sum(), np.int32),
             keeps_keys=feature_table(np.zeros_like(counts)),
-            packed_low=feature_table(np.zeros_like(counts)),
-            packed_high=feature_table(np.zeros_like(counts)),
             discounts=feature_table(np.ones(len(counts))),
             recorded=np.empty(len(counts), np.int64),
             own=np.empty((LANES + 1) * width, np.int32),
@@ -110,7 +104,7 @@ class CategorySplits(SplitKind):
         tree.reserve(Per.LEVEL_POSITION, tree.n_positions, tree.max_positions + len(self.tables))
 
     def take_over(self, other: Self) -> None:
-        for name in ("tables", "keeps_keys", "packed_low", "packed_high", "discounts"):
+        for name in ("tables", "keeps_keys", "discounts"):
             getattr(self, name)[:] = getattr(other, name)
         self.recorded[:] = -1
 
@@ -146,14 +140,12 @@ class CategorySplits(SplitKind):
         if self.keeps_keys[feature]:
             order.present[0], order.present[1] = 1, 2
 
-        table, packed = ahead(self.tables, self.starts[feature]), 0
+        table = ahead(self.tables, self.starts[feature])
         for key in range(count + 1):
             table[key] = 0
         for position in range(order.n_present):
             table[order.present[position]] = position + 1
-        for key in range(min(count, PACKED_LEVELS) + 1):
-            packed |= (table[key] & 15) << 4 * key
-        self.packed_low[feature], self.packed_high[feature], self.recorded[feature] = packed, packed >> 32, -1
+        self.recorded[feature] = -1
 
     def _may_order(self, node: Node, count: int) -> bool:
         """Whether the node tries an order of its own for a column of `count` levels.
@@ -194,13 +186,10 @@ class CategorySplits(SplitKind):
         if node.n >= FOREST_ROWS or node.depth == 0 or not self.in_forest:
             self._use_own_orders(node, block)
         mapped = lanes & ~self.own_lanes & lane_bits(block.by_feature(self.keeps_keys) == 0)
-        packed_lanes, others = mapped & lane_bits(counts <= PACKED_LEVELS), mapped & lane_bits(counts > PACKED_LEVELS)
-        while others:
-            lane = first_lane(others)
-            others &= others - 1
+        while mapped:
+            lane = first_lane(mapped)
+            mapped &= mapped - 1
             _map_keys(block, node.n, lane, ahead(self.tables, self.starts[pick(block.features, lane)]))
-        if packed_lanes:
-            self._map_packed(block, node.n, packed_lanes)
         if self.is_random:
             self._draw_cuts(node, block)
         return count_lanes(lanes & lane_bits(block.discounts == NO_EVIDENCE))
@@ -224,17 +213,6 @@ class CategorySplits(SplitKind):
                     own[position] = self.order.present[position - 1]
                 _map_keys(block, node.n, lane, self._expand_order(lane))
                 self._clear_order(lane)
-
-    def _map_packed(self, block: FeatureBlock, n: int, lanes: int) -> None:
-        """Map the keys of these lanes by their packed orders, all at once."""
-        is_packed, low, high = lane_mask(lanes), ints(HIGHEST_KEY), ints(0)
-        packed_low, packed_high = block.by_feature(self.packed_low), block.by_feature(self.packed_high)
-        for i in range(n):
-            keys = load(block.keys, i * block.stride)
-            keys = where(is_packed, where(keys > 7, packed_high, packed_low) >> ((keys & 7) << 2) & 15, keys)
-            store(block.keys, i * block.stride, keys)
-            low, high = minimum(low, keys), maximum(high, keys)
-        block.low, block.high = low, high
 
     def _draw_cuts(self, node: Node, block: FeatureBlock) -> None:
         """Leave each categorical lane one cut, drawn evenly between its lowest and its highest position."""
