@@ -11,7 +11,7 @@ from fastforest.data.schema import Matrix
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import map_with_progress
-from fastforest.jit.decorators import frozen, helper, lean_kernel
+from fastforest.jit.decorators import frozen, helper, kernel
 from fastforest.jit.lanes import count_lanes as count_bits
 from fastforest.jit.pointers import Pointer, bare
 from fastforest.jit.threads import map_threads
@@ -185,7 +185,7 @@ def _count_common_trees(mates: Mates, row: int, other: int) -> int:
     return n_trees
 
 
-@lean_kernel
+@kernel
 def count_meetings(mates: Mates, first_row: int, scratch: SparseSums, heap: np.ndarray, out: tuple) -> None:
     """Fill a CSR block with each row's `len(heap)` highest shares. Ties go to itself, then to earlier rows."""
     shares, columns, starts = out

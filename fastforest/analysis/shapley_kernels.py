@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.decorators import helper, kernel
 from fastforest.jit.lane_memory import load, store
 from fastforest.jit.lanes import LANES, floats, maximum, where
 from fastforest.jit.pointers import Pointer, ahead, bare
@@ -68,7 +68,7 @@ def new_path(n_features: int, max_depth: int, n_points: int) -> Path:
     return Path(np.zeros(n_features, np.intp), node, next_child, previous, np.ones(size), *by_lane, *by_point)
 
 
-@lean_kernel
+@kernel
 def survey(nodes: NodeArrays, weight: np.ndarray, parent: np.ndarray, share: np.ndarray, reach: np.ndarray) -> int:
     """Note each node's share of its parent's and of the root's weight. Returns the most distinct features on a path.
 
@@ -97,7 +97,7 @@ def survey(nodes: NodeArrays, weight: np.ndarray, parent: np.ndarray, share: np.
     return most
 
 
-@lean_kernel
+@kernel
 def mark_needed(nodes: NodeArrays, value: np.ndarray, stops: bool, is_needed: np.ndarray) -> None:
     for node in range(len(value) - 1, -1, -1):
         is_needed[node] = (value[node] != 0) & (stops | (nodes.left[node] < 0))
@@ -173,7 +173,7 @@ def _explain_tile(nodes: NodeArrays, game: Game, rule: Rule, path: Path, rows: n
         depth -= 1
 
 
-@lean_kernel
+@kernel
 def explain_rows(nodes: NodeArrays, game: Game, rule: Rule, path: Path, tiles: np.ndarray, credits: np.ndarray) -> None:
     """Add to `credits` (tiles, features, LANES) the values of `tiles` (tiles, LANES, features). The root is a split."""
     for point in range(rule.n_points):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.decorators import helper, kernel
 from fastforest.jit.pointers import Pointer, ahead, bare
 from fastforest.tree.fields import SplitArrays
 from fastforest.tree.route import goes_right, tested_value
@@ -151,7 +151,7 @@ def _loss(judge: Judge, leaf: int, row: int) -> float:
     return total
 
 
-@lean_kernel
+@kernel
 def add_shuffled_losses(
     tree: Splits, scorer: Judge, X: np.ndarray, starts: np.ndarray, first: int, scratch: Tile, rises: np.ndarray
 ) -> None:

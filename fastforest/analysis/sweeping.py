@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.data.schema import Matrix
-from fastforest.jit.decorators import frozen, helper, lean_kernel
+from fastforest.jit.decorators import frozen, helper, kernel
 from fastforest.jit.pointers import Pointer, ahead, bare
 from fastforest.tree.compact import CLASS_MEASURES, leaf_nodes, leaf_probabilities
 from fastforest.tree.fields import SPLIT_TYPES, SplitArrays
@@ -170,7 +170,7 @@ def _add_leaf(tree: SweptTree, leaf: int, first: Axis, second: Axis, block: _Blo
                     steps[block.rows[i] * row_size] += step
 
 
-@lean_kernel
+@kernel
 def _sweep(swept: SweptTree, across: Axis, down: Axis, rows: _Block, n_rows: int, stack: np.ndarray) -> None:
     """Depth first, so that both children can use the same run of rows or points, each in its turn."""
     tree, first, second, block, top = bare(swept), bare(across), bare(down), bare(rows), 0

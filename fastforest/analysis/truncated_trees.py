@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction, mean_over_trees
-from fastforest.jit.decorators import frozen, helper, lean_kernel
+from fastforest.jit.decorators import frozen, helper, kernel
 from fastforest.jit.pointers import ahead, bare, choose, prefetch
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
 from fastforest.predict.votes import leading_class
@@ -112,7 +112,7 @@ def _predictions(
     return winners
 
 
-@lean_kernel
+@kernel
 def _fill_truncated_tree(
     child: np.ndarray,
     n_samples: np.ndarray,
@@ -158,7 +158,7 @@ def _add_rows(
                 totals.votes[cell + tree.choices[node * n_outputs + output]] += 1
 
 
-@lean_kernel
+@kernel
 def _add_tree(
     tree: _TruncatedTree, mask: np.ndarray, ends: np.ndarray, number: int, reached: _Reached, totals: _Totals
 ) -> None:
@@ -178,7 +178,7 @@ def _add_tree(
         _add_rows(bare(tree), bare(reached), n_rows, bare(totals), (n_rules, width, n_outputs))
 
 
-@lean_kernel
+@kernel
 def _find_winners(totals: _Totals, start: int, stop: int, hard_voting: bool, winners: np.ndarray) -> None:
     n_rules, _, n_outputs = winners.shape
     n_classes = totals.sums.shape[2] // n_outputs

@@ -5,7 +5,7 @@ A word is a code or a rank in its high bits, and a row's number in its low `row_
 
 import numpy as np
 
-from fastforest.jit.decorators import helper, lean_kernel, wide_helper
+from fastforest.jit.decorators import helper, kernel, wide_helper
 from fastforest.jit.lanes import first_lane
 from fastforest.jit.pointers import (
     Pointer,
@@ -29,7 +29,7 @@ _COPIED_ROWS = 256
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
-@lean_kernel
+@kernel
 def encode_columns(matrix: Strided, first: int, codes: np.ndarray) -> tuple[np.uint64, bool]:
     """Fill `codes[column, row]` with integers that sort as the values do, NaN first.
 
@@ -102,7 +102,7 @@ def _to_words(codes: Pointer, n: int, row_bits: int) -> bool:
     return every_bit & (1 << row_bits) - 1 != 0
 
 
-@lean_kernel
+@kernel
 def find_distinct(
     codes: np.ndarray, row_bits: int, slots: np.ndarray, distinct: np.ndarray, counts: np.ndarray
 ) -> bool:
@@ -158,7 +158,7 @@ def _rank_words(words: Pointer, n: int, row_bits: int, spare: Pointer, places: P
         words[i] = rank << row_bits | word & (1 << row_bits) - 1
 
 
-@lean_kernel
+@kernel
 def rank_words(words: np.ndarray, row_bits: int, spare: np.ndarray, places: np.ndarray) -> None:
     """Sort each column's words, and replace their codes by ranks, from 1 up with 0 for NaN.
 
@@ -182,7 +182,7 @@ def _write_column(
             table[row * row_bytes + start // 8 + byte] |= rank - lowest << start % 8 >> 8 * byte
 
 
-@lean_kernel
+@kernel
 def write_ranks(words: np.ndarray, row_bits: int, lookups: np.ndarray, fields: np.ndarray, table: np.ndarray) -> None:
     """Write each rank to its row of `table`. A column's field is its lowest rank, its first bit and its width.
 
@@ -195,7 +195,7 @@ def write_ranks(words: np.ndarray, row_bits: int, lookups: np.ndarray, fields: n
         _write_column(source, n_rows, 0 if lookups.size else row_bits, ranks, field, bare(table), row_bytes)
 
 
-@lean_kernel
+@kernel
 def copy_by_column(
     table: np.ndarray,
     row_bytes: int,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.forest.out_of_bag import OutOfBag
-from fastforest.jit.decorators import frozen, lean_kernel
+from fastforest.jit.decorators import frozen, kernel
 from fastforest.jit.pointers import bare
 from fastforest.predict.pack import leaf_predictions, walked_form
 from fastforest.predict.votes import leading_class
@@ -69,7 +69,7 @@ class RunningVotes:
         return float(margins.mean()), float(margins.var() / deviation**2) if deviation else np.nan
 
 
-@lean_kernel
+@kernel
 def _add_votes(
     leaves: LeafArrays, choices: np.ndarray, rows: np.ndarray, reached: np.ndarray, totals: _VoteTotals
 ) -> None:

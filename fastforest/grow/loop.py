@@ -4,7 +4,7 @@ from fastforest.grow.frontier import DEPTH, LAST_RETIRED, N_FIELDS, N_ROWS, NUMB
 from fastforest.grow.partition import partition
 from fastforest.grow.recording import record_leaf, record_single_row, record_split, set_last_midpoints
 from fastforest.grow.workspace import DRAWN, GROWING, IDLE, Workspace
-from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.decorators import helper, kernel
 from fastforest.jit.pointers import Pointer, ahead, is_raised, take_number
 from fastforest.jit.random import branch_seed
 
@@ -15,7 +15,7 @@ _GROWTH_STREAM = 1 << 31  # This sets the draws of features apart from those of 
 MIN_HANDOVER_ROWS = 512  # Fewer rows are not worth handing to another thread.
 
 
-@lean_kernel
+@kernel
 def grow_seeds(work: Workspace) -> int:
     """Grow and collect trees until the queue is empty.
 

@@ -3,7 +3,7 @@
 Saved models draw their samples again from the seeds, so a seed must always give the same counts.
 """
 
-from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.decorators import kernel
 from fastforest.jit.random import below, uniform
 from fastforest.jit.records import Floats, Int32s, Int64s, Record, UInt64s, virtual
 
@@ -86,7 +86,7 @@ class StratifiedSampler(UnitSampler):
             start += size
 
 
-@lean_kernel
+@kernel
 def draw_sample(sampler: Sampler, seed: int) -> None:
     """Fill `sampler.counts` with the sample that a tree of this seed grows on."""
     sampler.draw(seed)

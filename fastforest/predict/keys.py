@@ -7,7 +7,7 @@ number, every key is written twice, and the second key of a missing number is `T
 
 import numpy as np
 
-from fastforest.jit.decorators import helper, lean_kernel, wide_helper
+from fastforest.jit.decorators import helper, kernel, wide_helper
 from fastforest.jit.pointers import Pointer, ahead, bare, choose, single_bits
 
 LOWEST_KEY, ZERO_KEY, TOP_KEY = 2**23, 2**31, 2**32 - 1  # The lowest is that of minus infinity.
@@ -61,7 +61,7 @@ def write_rows(X: np.ndarray, level_columns: np.ndarray | None, keys: Pointer) -
     return report
 
 
-@lean_kernel
+@kernel
 def write_keys(X: np.ndarray, level_columns: np.ndarray, keys: np.ndarray) -> int:
     """`write_rows`, for calls from Python."""
     return write_rows(X, level_columns, bare(keys))

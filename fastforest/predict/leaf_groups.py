@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.decorators import kernel
 
 
-@lean_kernel
+@kernel
 def group_by_node(nodes: np.ndarray, starts: np.ndarray, order: np.ndarray) -> None:
     """A counting sort: `order[starts[node] : starts[node + 1]]` lists where `nodes` holds that node."""
     for node in range(len(starts)):

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import address_of, frozen, helper, lean_kernel
+from fastforest.jit.decorators import address_of, frozen, helper, kernel
 from fastforest.jit.pointers import Pointer, ahead, bare, choose, pointer_at
 from fastforest.predict.keys import LOWEST_KEY, TOP_KEY, ZERO_KEY, key_above
 from fastforest.tree.bundle import Bundle
@@ -163,7 +163,7 @@ def leaf_code_of(tree: Pointer, leaf: int) -> int:
     return choose(start[leaf + 1] - start[leaf] == 1, ~column[start[leaf]], leaf)
 
 
-@lean_kernel
+@kernel
 def _pack_rows(rows: np.ndarray, n_levels: np.ndarray, column_bits: int, scratch: np.ndarray) -> None:
     """Fill the words and the tables of some trees. One that turns out not to fit loses the address of its words."""
     for number in range(len(rows)):

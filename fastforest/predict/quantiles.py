@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastforest.data.schema import Matrix
-from fastforest.jit.decorators import address_of, frozen, lean_kernel
+from fastforest.jit.decorators import address_of, frozen, kernel
 from fastforest.jit.pointers import bare, pointer_at
 from fastforest.jit.threads import map_threads
 from fastforest.predict.ensemble import Ensemble
@@ -110,7 +110,7 @@ def _on_one_scale(kept: list[LeafTargets]) -> list[LeafTargets]:
     return [LeafTargets(*map(np.ascontiguousarray, each[:3]), values) for each in kept]  # type: ignore[call-arg]
 
 
-@lean_kernel
+@kernel
 def _find_quantiles(
     forest: np.ndarray, leaves: np.ndarray, values: np.ndarray, levels: np.ndarray, scratch: SparseSums, out: np.ndarray
 ) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastforest.data.schema import Matrix
-from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.decorators import helper, kernel
 from fastforest.jit.pointers import Pointer, choose
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import Masks
@@ -84,7 +84,7 @@ def _majority(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndar
     return winners
 
 
-@lean_kernel
+@kernel
 def _find_winners(votes: np.ndarray, winners: np.ndarray) -> bool:
     """Note the column with the most votes in each row, or -1 for a tie. Returns whether there was one."""
     any_tie = False

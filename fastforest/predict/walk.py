@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.decorators import helper, kernel
 from fastforest.jit.pointers import Pointer, ahead, bare, pointer_at, prefetch
 from fastforest.predict.keys import DOUBLED, INFINITE, write_rows
 from fastforest.predict.pack import (
@@ -22,7 +22,7 @@ from fastforest.predict.walkers import TILE, RowTile, Walkers
 MEANS, PROBABILITIES, VOTES, MAJORITY, LEAVES = range(5)
 
 
-@lean_kernel
+@kernel
 def walk_rows(walkers: Walkers, tile: RowTile, n_trees: int, masks: np.ndarray, mode: int, out: np.ndarray) -> None:
     """Add every tree's prediction to `out`. Unless `masks` is empty, it says for each tree which rows to walk."""
     n, width, sums = len(out), out.shape[1], bare(out)
@@ -102,7 +102,7 @@ def _list_selected(mask: Pointer, n_rows: int, active_rows: Pointer) -> int:
     return n
 
 
-@lean_kernel
+@kernel
 def walk_one_row(
     forest: np.ndarray,
     X: np.ndarray,

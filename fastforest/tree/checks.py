@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.jit.decorators import frozen, lean_kernel
+from fastforest.jit.decorators import frozen, kernel
 from fastforest.jit.pointers import choose
 from fastforest.tree.compact import CompactTree
 from fastforest.tree.fields import FIELDS, LEAF, Arrays, SplitArrays, split_arrays_in
@@ -114,7 +114,7 @@ def _check_splits(split_arrays: SplitArrays, two_way: np.ndarray | slice, n_leve
         _require(lies_in(column, 0, len(n_levels)) and np.isfinite(factor).all(), "an oblique term is out of range")
 
 
-@lean_kernel
+@kernel
 def is_linked(child: np.ndarray, is_named: np.ndarray) -> bool:
     """Whether an odd number of links name each split and each leaf once, with children after their parent."""
     n_splits = len(child) // 2

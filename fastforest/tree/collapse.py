@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import frozen, lean_kernel
+from fastforest.jit.decorators import frozen, kernel
 from fastforest.tree.compact import NO_LEAVES, NO_SPLITS, CompactTree, take_splits
 from fastforest.tree.fields import LEAF, STATISTICS, Arrays, SplitArrays, split_arrays_in
 from fastforest.tree.leaves.base import LeafModel
@@ -40,7 +40,7 @@ def collapse_compact(
     return model.fill_pruned(smaller, compact, weight, n_classes, nodes)
 
 
-@lean_kernel
+@kernel
 def _renumber(child: np.ndarray, becomes_leaf: np.ndarray, order: np.ndarray, new: _Renumbering) -> int:
     """Fill `new`, which starts as zeros, and return the number of nodes that are kept."""
     n_nodes = n_leaves = 0

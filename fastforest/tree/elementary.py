@@ -6,7 +6,7 @@ tie between two splits the other way. These use only +, -, * and /, whose result
 
 import numpy as np
 
-from fastforest.jit.decorators import frozen, helper, lean_kernel
+from fastforest.jit.decorators import frozen, helper, kernel
 from fastforest.jit.lanes import floats, pick, scale_near
 
 LOG_2 = 0.6931471805599453
@@ -60,7 +60,7 @@ def x_log2_x(values: np.ndarray) -> np.ndarray:
     return products
 
 
-@lean_kernel
+@kernel
 def _fill_x_log2_x(values: np.ndarray, products: np.ndarray) -> None:
     for i in range(len(values)):
         products[i] = values[i] * log2(values[i]) if values[i] > 0 else 0.0

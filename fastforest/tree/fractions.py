@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import frozen, helper, lean_kernel
+from fastforest.jit.decorators import frozen, helper, kernel
 from fastforest.jit.pointers import is_raised
 from fastforest.tree.batches import by_rows, dense_blocks, short_blocks
 from fastforest.tree.fields import LEAF
@@ -78,7 +78,7 @@ def add_probabilities(walk: FractionalWalk, node: int, fraction: float, row: np.
                 out[label] += fraction * walk.value[node, label]
 
 
-@lean_kernel
+@kernel
 def predict_probabilities(walk: FractionalWalk, X: np.ndarray, out: np.ndarray) -> None:
     """Add each row's class probabilities to `out`."""
     for i in range(len(X)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.decorators import helper, kernel
 from fastforest.jit.pointers import is_raised
 from fastforest.tree.fractions import FractionalWalk, add_probabilities, push_children
 
@@ -61,7 +61,7 @@ def _loss(validation: ValidationLoss, node: int, row: int) -> float:
     return loss
 
 
-@lean_kernel
+@kernel
 def add_savings(
     validation: ValidationLoss, parent: np.ndarray, ends: np.ndarray, savings: SplitSavings, cancelled: np.ndarray
 ) -> None:
@@ -78,7 +78,7 @@ def add_savings(
             below = here
 
 
-@lean_kernel
+@kernel
 def list_visitors(
     walk: FractionalWalk, X: np.ndarray, places: np.ndarray, visitors: np.ndarray, fractions: np.ndarray
 ) -> None:
@@ -126,7 +126,7 @@ def _switch(walk: FractionalWalk, divided: DividedRows, node: int, sign: float, 
     return won, lost
 
 
-@lean_kernel
+@kernel
 def switch_on_splits(walk: FractionalWalk, parent: np.ndarray, savings: SplitSavings, divided: DividedRows) -> None:
     """From a tree with every split switched off, switch on, top down, those that improve the score."""
     for node in range(len(parent)):
@@ -139,7 +139,7 @@ def switch_on_splits(walk: FractionalWalk, parent: np.ndarray, savings: SplitSav
                 walk.is_split[node] = False
 
 
-@lean_kernel
+@kernel
 def switch_off_splits(
     walk: FractionalWalk, parent: np.ndarray, savings: SplitSavings, divided: DividedRows, strict: bool
 ) -> None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.decorators import helper, kernel
 from fastforest.jit.pointers import Pointer
 from fastforest.tree.batches import by_rows, dense_blocks, short_blocks
 from fastforest.tree.fields import SplitArrays
@@ -64,7 +64,7 @@ def ends_by_node(nodes: NodeArrays, matrix: Any, max_depth: int) -> np.ndarray:
     return ends
 
 
-@lean_kernel
+@kernel
 def _find_ends(nodes: NodeArrays, X: np.ndarray, ends: np.ndarray) -> None:
     for i in range(len(X)):
         node = 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastforest.jit.decorators import frozen, lean_kernel
+from fastforest.jit.decorators import frozen, kernel
 from fastforest.tree.compact import CompactTree
 from fastforest.tree.leaves import leaf_model_for
 
@@ -20,7 +20,7 @@ def node_values(compact: CompactTree, weight: np.ndarray, n_classes: int) -> np.
     return leaf_model_for(compact.measure, n_classes > 1).node_values(compact, weight, n_classes)
 
 
-@lean_kernel
+@kernel
 def _add_up_sizes(
     child: np.ndarray, leaf_samples: np.ndarray, leaf_weight: np.ndarray, n_samples: np.ndarray, weight: np.ndarray
 ) -> None:

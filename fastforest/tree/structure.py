@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastforest.jit.decorators import frozen, lean_kernel
+from fastforest.jit.decorators import frozen, kernel
 
 
 def subtree_order(child: np.ndarray, root: int = 0) -> np.ndarray:
@@ -11,7 +11,7 @@ def subtree_order(child: np.ndarray, root: int = 0) -> np.ndarray:
     return order[: _list_subtree(frozen(child), int(root), order, stack)]
 
 
-@lean_kernel
+@kernel
 def _list_subtree(child: np.ndarray, root: int, order: np.ndarray, stack: np.ndarray) -> int:
     stack[0], n_pending, n_listed = root, 1, 0
     while n_pending:
@@ -24,7 +24,7 @@ def _list_subtree(child: np.ndarray, root: int, order: np.ndarray, stack: np.nda
     return n_listed
 
 
-@lean_kernel
+@kernel
 def trace_parents(left: np.ndarray, right: np.ndarray, parent: np.ndarray, depth: np.ndarray) -> None:
     """Fill in each node's parent and depth."""
     parent[0], depth[0] = -1, 0
@@ -33,7 +33,7 @@ def trace_parents(left: np.ndarray, right: np.ndarray, parent: np.ndarray, depth
             parent[child], depth[child] = node, depth[node] + 1
 
 
-@lean_kernel
+@kernel
 def list_paths(parent: np.ndarray, ends: np.ndarray, starts: np.ndarray, paths: np.ndarray) -> None:
     """Write the nodes from the root to `ends[i]` into `paths[starts[i] : starts[i + 1]]`."""
     for i in range(len(ends)):

@@ -11,7 +11,7 @@ from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.class_sums import ClassSums
 from fastforest.grow.criteria.divergence import divergence
 from fastforest.jit import lane_memory, lanes
-from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.decorators import kernel
 
 
 class Variance(ClassSums):
@@ -45,7 +45,7 @@ def test_a_new_criterion_is_one_class_and_one_line(monkeypatch, tmp_path):
     assert "variance" in export_graphviz(new)
 
 
-@lean_kernel
+@kernel
 def divergences(expected, excess, out):
     for start in range(0, len(out), lanes.LANES):
         lane_memory.store(out, start, divergence(lane_memory.load(expected, start), lane_memory.load(excess, start)))

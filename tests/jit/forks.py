@@ -105,17 +105,17 @@ TINY_MODULES = {
     "kernels": """
         import numpy as np
         from fastforest import helpers
-        from fastforest.jit.decorators import lean_kernel
+        from fastforest.jit.decorators import kernel
 
-        @lean_kernel
+        @kernel
         def scale(number):
             return helpers.scaled(number)
 
-        @lean_kernel
+        @kernel
         def measure(shapes):
             return shapes[0].area()
 
-        @lean_kernel
+        @kernel
         def element(array, index):
             return array[index]
 

@@ -94,7 +94,7 @@ def test_nothing_is_stored_after_an_edited_module_is_reloaded(tiny):
 
 def test_a_kernel_with_a_closure_is_not_stored(tiny):
     tiny.path("unrelated").write_text("def adder(step):\n    return lambda number: number + step\n")
-    script = "from fastforest.unrelated import adder; call(lean_kernel(adder({})), 1)"
+    script = "from fastforest.unrelated import adder; call(kernel(adder({})), 1)"
     assert [tiny.run(script.format(step)) for step in (1, 2)] == ["2 compiled", "3 compiled"]
 
 

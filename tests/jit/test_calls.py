@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from fastforest.jit.decorators import address_of, lean_kernel
+from fastforest.jit.decorators import address_of, kernel
 
 
 class Pair(NamedTuple):
@@ -15,7 +15,7 @@ class Pair(NamedTuple):
     factor: float
 
 
-@lean_kernel
+@kernel
 def weighted_sum(matrix):
     total = 0.0
     for row in range(matrix.shape[0]):
@@ -24,12 +24,12 @@ def weighted_sum(matrix):
     return total
 
 
-@lean_kernel
+@kernel
 def echo(value):
     return value
 
 
-@lean_kernel
+@kernel
 def scale_first(pair, is_allowed):
     if not is_allowed:
         raise ValueError("not allowed")
@@ -76,9 +76,9 @@ def test_an_error_in_a_kernel_is_raised_and_no_call_leaks_a_reference():
 def test_a_kernel_that_needs_more_than_its_own_code_is_refused():
     large = np.zeros(1_000_000)
     with pytest.raises(RuntimeError, match="global array that is too large"):
-        lean_kernel(lambda index: large[index])(0)
+        kernel(lambda index: large[index])(0)
     with pytest.raises(RuntimeError, match="calls numba_gamma"):
-        lean_kernel(lambda number: math.gamma(number))(1.0)
+        kernel(lambda number: math.gamma(number))(1.0)
 
 
 def test_an_arrays_address_is_that_of_its_first_element():

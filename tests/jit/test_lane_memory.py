@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.decorators import kernel
 from fastforest.jit.lane_memory import gather_near, load, reorder, store, store_where
 from fastforest.jit.lanes import LANES
 from fastforest.jit.pointers import bare
@@ -19,14 +19,14 @@ def random_bits(dtype, seed):
     return values
 
 
-@lean_kernel
+@kernel
 def reorder_groups(values, subscripts, from_registers, from_memory):
     for start in range(0, len(values), LANES):
         store(from_registers, start, reorder(load(values, start), load(subscripts, start)))
         store(from_memory, start, gather_near(values, start, load(subscripts, start)))
 
 
-@lean_kernel
+@kernel
 def store_chosen(target, chosen, values):
     for start in range(0, len(values), LANES):
         store_where(bare(target), start, load(chosen, start) != 0, load(values, start))

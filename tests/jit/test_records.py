@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.decorators import kernel
 from fastforest.jit.records import Floats, Record, virtual
 
 
@@ -35,7 +35,7 @@ class Walk(Record):
     steps: tuple[Step, ...]
 
 
-@lean_kernel
+@kernel
 def take_all(walk, n_steps, undoes):
     for number in range(n_steps):
         walk.steps[number].take(number)

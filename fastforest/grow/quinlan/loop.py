@@ -4,11 +4,11 @@ import numpy as np
 
 from fastforest.grow.quinlan.cases import ARRIVED, STEPS_PER_CALL, Traversal, enter_child, sort_by_branch, weigh_classes
 from fastforest.grow.quinlan.search import NEARLY, QuinlanParameters, SearchBuffers, choose_column
-from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.decorators import kernel
 from fastforest.jit.pointers import ahead, bare
 
 
-@lean_kernel
+@kernel
 def resume_growth(
     arrays: Traversal,
     parameter_arrays: QuinlanParameters,

@@ -17,7 +17,7 @@ from fastforest.grow.quinlan.cases import (
     weigh_classes,
 )
 from fastforest.grow.quinlan.search import NEARLY
-from fastforest.jit.decorators import helper, lean_kernel
+from fastforest.jit.decorators import helper, kernel
 from fastforest.jit.pointers import Pointer, ahead, bare
 from fastforest.tree.elementary import LOG_2, expm1, log2
 
@@ -91,7 +91,7 @@ def _decide(traversal: Traversal, visit: Visit) -> None:
         visit.stage = ARRIVED
 
 
-@lean_kernel
+@kernel
 def resume_pruning(
     arrays: Traversal, pruning: PruningParameters, trial_weights: np.ndarray, path: np.ndarray, depth: int
 ) -> int:
@@ -142,7 +142,7 @@ def resume_pruning(
     return depth
 
 
-@lean_kernel
+@kernel
 def mark_reachable(left: np.ndarray, right: np.ndarray, is_reachable: np.ndarray) -> None:
     """Mark the nodes that pruning has left attached to the root."""
     is_reachable[0] = True

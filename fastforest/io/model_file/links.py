@@ -5,11 +5,11 @@ In depth-first numbering, splits and leaves are each counted in the order of a w
 
 import numpy as np
 
-from fastforest.jit.decorators import lean_kernel
+from fastforest.jit.decorators import kernel
 from fastforest.jit.pointers import choose
 
 
-@lean_kernel
+@kernel
 def trace_shape(child: np.ndarray, is_split: np.ndarray, stack: np.ndarray) -> bool:
     """Note which steps of the walk meet a split. Returns whether the numbering is depth first."""
     stack[0] = top = n_splits = 0
@@ -24,7 +24,7 @@ def trace_shape(child: np.ndarray, is_split: np.ndarray, stack: np.ndarray) -> b
     return True
 
 
-@lean_kernel
+@kernel
 def link_shape(is_split: np.ndarray, child: np.ndarray, stack: np.ndarray) -> bool:
     """Undo `trace_shape`, for any bits. Returns whether they are a whole tree. `stack` has two more than the nodes."""
     stack[0] = top = n_splits = 0

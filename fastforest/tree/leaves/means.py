@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastforest.jit.decorators import frozen, lean_kernel
+from fastforest.jit.decorators import frozen, kernel
 from fastforest.tree.compact import CompactTree, leaf_nodes
 from fastforest.tree.fields import LeafArrays
 from fastforest.tree.leaves.base import Conditions, LeafModel
@@ -54,7 +54,7 @@ def _node_moments(compact: CompactTree, weight: np.ndarray) -> tuple[np.ndarray,
     return mean, variance
 
 
-@lean_kernel
+@kernel
 def _pool_moments(
     child: np.ndarray,
     leaf_mean: np.ndarray,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import frozen, helper, lean_kernel
+from fastforest.jit.decorators import frozen, helper, kernel
 from fastforest.tree.compact import CompactTree
 from fastforest.tree.elementary import log2
 from fastforest.tree.structure import subtree_order
@@ -75,7 +75,7 @@ def _copy_run(source: ClassEntries, run: int, target: ClassEntries, target_run: 
     target.start[target_run + 1] = end
 
 
-@lean_kernel
+@kernel
 def _pool_classes(
     child: np.ndarray,
     order: np.ndarray,

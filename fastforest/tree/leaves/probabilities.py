@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from fastforest.jit.decorators import frozen, lean_kernel
+from fastforest.jit.decorators import frozen, kernel
 from fastforest.jit.pointers import ahead, bare, choose
 from fastforest.tree.compact import CompactTree, leaf_nodes
 from fastforest.tree.elementary import x_log2_x
@@ -109,7 +109,7 @@ def _sum_rows(terms: np.ndarray) -> np.ndarray:
     return sums[:, 0] + sums[:, 1]
 
 
-@lean_kernel
+@kernel
 def _add_up_rows(child: np.ndarray, rows: np.ndarray) -> None:
     """Make the row of every split the sum of its children's rows."""
     for node in range(len(child) - 1, -1, -1):
@@ -117,7 +117,7 @@ def _add_up_rows(child: np.ndarray, rows: np.ndarray) -> None:
             rows[node, column] = rows[child[node], column] + rows[child[node] + 1, column]
 
 
-@lean_kernel
+@kernel
 def _list_probabilities(probabilities: np.ndarray, start: np.ndarray, column: np.ndarray, value: np.ndarray) -> None:
     """List each leaf's highest probability, and after it the others that are not 0."""
     n, width = 0, probabilities.shape[1]
