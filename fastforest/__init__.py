@@ -5,16 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from fastforest import jit as jit  # It notes the state of the package's files, so it comes first.
 from fastforest.data.schema import Schema
-from fastforest.estimators.boosted import BoostedForestClassifier, BoostedForestRegressor
-from fastforest.estimators.c45 import C45Classifier
-from fastforest.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
-from fastforest.estimators.forests import (
-    ExtraTreesClassifier,
-    ExtraTreesRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
-from fastforest.estimators.id3 import ID3Classifier
 from fastforest.exceptions import (
     IdColumnWarning,
     OutOfBagWarning,
@@ -23,48 +13,58 @@ from fastforest.exceptions import (
     TableWarning,
     UnseenLevelsWarning,
 )
+from fastforest.models.boosted import BoostedForestClassifier, BoostedForestRegressor
+from fastforest.models.c45 import C45Classifier
+from fastforest.models.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest.models.forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from fastforest.models.id3 import ID3Classifier
 from fastforest.old_paths import keep_old_paths
 from fastforest.tree.tree import Tree
 
 # What a fit does not need is imported on first use, from the module that `_LAZY` gives.
 if TYPE_CHECKING:
     from fastforest import dask as dask  # It is not in __all__, where it would hide the user's own Dask.
-    from fastforest.analysis.boruta import BorutaSelector
-    from fastforest.analysis.curve import oob_curve
-    from fastforest.analysis.dependence import partial_dependence
-    from fastforest.analysis.evaluation import evaluate
-    from fastforest.analysis.importance import oob_permutation_importance
-    from fastforest.analysis.measures import entropy, gain_ratio, gini, gini_index, information_gain
-    from fastforest.analysis.merging import merge
-    from fastforest.analysis.neighbours import proximity
-    from fastforest.analysis.search import OOBSearch
-    from fastforest.analysis.shapley import shap_values
-    from fastforest.analysis.slicing import subforest
+    from fastforest.evaluation.evaluate import evaluate
+    from fastforest.evaluation.measures import entropy, gain_ratio, gini, gini_index, information_gain
+    from fastforest.evaluation.oob_curve import oob_curve
+    from fastforest.explain.partial_dependence.dependence import partial_dependence
+    from fastforest.explain.permutation.importance import oob_permutation_importance
+    from fastforest.explain.proximity import proximity
+    from fastforest.explain.shap.values import shap_values
     from fastforest.io.files import load, save
     from fastforest.io.onnx import to_onnx
     from fastforest.io.scikit_learn import to_sklearn
     from fastforest.io.sql import export_sql
+    from fastforest.models.merging import merge
+    from fastforest.models.slicing import subforest
     from fastforest.plot.dot import export_graphviz
     from fastforest.plot.regions import plot_decision_regions
     from fastforest.plot.rules import export_text
     from fastforest.plot.tree_plot import plot_tree
+    from fastforest.selection.boruta import BorutaSelector
+    from fastforest.selection.oob_search import OOBSearch
 
 _LAZY = {
-    "BorutaSelector": "analysis.boruta",
-    "oob_curve": "analysis.curve",
-    "partial_dependence": "analysis.dependence",
-    "evaluate": "analysis.evaluation",
-    "oob_permutation_importance": "analysis.importance",
-    "entropy": "analysis.measures",
-    "gain_ratio": "analysis.measures",
-    "gini": "analysis.measures",
-    "gini_index": "analysis.measures",
-    "information_gain": "analysis.measures",
-    "merge": "analysis.merging",
-    "proximity": "analysis.neighbours",
-    "OOBSearch": "analysis.search",
-    "shap_values": "analysis.shapley",
-    "subforest": "analysis.slicing",
+    "BorutaSelector": "selection.boruta",
+    "oob_curve": "evaluation.oob_curve",
+    "partial_dependence": "explain.partial_dependence.dependence",
+    "evaluate": "evaluation.evaluate",
+    "oob_permutation_importance": "explain.permutation.importance",
+    "entropy": "evaluation.measures",
+    "gain_ratio": "evaluation.measures",
+    "gini": "evaluation.measures",
+    "gini_index": "evaluation.measures",
+    "information_gain": "evaluation.measures",
+    "merge": "models.merging",
+    "proximity": "explain.proximity",
+    "OOBSearch": "selection.oob_search",
+    "shap_values": "explain.shap.values",
+    "subforest": "models.slicing",
     "load": "io.files",
     "save": "io.files",
     "to_onnx": "io.onnx",

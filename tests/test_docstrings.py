@@ -8,12 +8,12 @@ import pytest
 from matplotlib import pyplot
 
 import fastforest as ff
-from fastforest.analysis.curve import OobCurve
-from fastforest.analysis.dependence import PartialDependence
-from fastforest.analysis.importance import Importances
-from fastforest.analysis.search import SearchResults
-from fastforest.analysis.shapley import ShapValues
-from fastforest.analysis.verdicts import Verdicts
+from fastforest.evaluation.oob_curve import OobCurve
+from fastforest.explain.partial_dependence.dependence import PartialDependence
+from fastforest.explain.permutation.importance import Importances
+from fastforest.explain.shap.values import ShapValues
+from fastforest.selection.boruta_report import Verdicts
+from fastforest.selection.oob_search import SearchResults
 
 PUBLIC = [getattr(ff, name) for name in ff.__all__ if not name.endswith("Warning")]
 CLASSES = [

@@ -9,7 +9,7 @@ import pytest
 from matplotlib import pyplot
 
 MODULES = [
-    *(f"analysis.{name}" for name in ("confusion", "evaluation", "measures", "reports")),
+    *(f"evaluation.{name}" for name in ("confusion", "evaluate", "measures", "reports")),
     *(f"io.{name}" for name in ("onnx.export", "scikit_learn", "sql.export")),
     *(f"plot.{name}" for name in ("dot", "regions", "rules", "tree_plot")),
 ]

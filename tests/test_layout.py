@@ -7,14 +7,16 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "fastforest"
 STAGES = [
-    *("__init__", "compile", "old_paths", "dask", "io", "plot", "analysis", "estimators"),
-    *("forest", "predict", "grow", "tree", "data", "jit", "exceptions"),
+    *("__init__", "compile", "old_paths", "dask", "io", "plot", "selection", "explain", "evaluation", "models"),
+    *("uncertainty", "forest", "predict", "grow", "tree", "data", "jit", "exceptions"),
 ]
 # These reach upward from inside a function, because a released method or a user's joblib backend asks for it.
 UPWARD = {
     ("forest/parallel.py", "dask"),
-    *((f"analysis/{name}.py", "plot") for name in ("confusion", "curve", "dependence", "importance")),
-    *((f"analysis/{name}.py", "plot") for name in ("reports", "verdicts")),
+    *((f"evaluation/{name}.py", "plot") for name in ("confusion", "oob_curve", "reports")),
+    ("explain/partial_dependence/dependence.py", "plot"),
+    ("explain/permutation/importance.py", "plot"),
+    ("selection/boruta_report.py", "plot"),
 }
 
 

@@ -19,14 +19,14 @@ from fastforest.dask.samples import Sample, draw, join, share_out
 from fastforest.dask.survey import Encoding, Survey, survey
 from fastforest.data.limits import MAX_ROWS, check_limit
 from fastforest.data.targets import Targets
-from fastforest.estimators.bagging import Forest
-from fastforest.estimators.base import describe_fit, ensemble_of
-from fastforest.estimators.boosted import refuse_boosted
 from fastforest.forest.fit import ForestData, plan_forest
 from fastforest.forest.origins import Origin
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import Sampling
 from fastforest.forest.strata import set_quotas
+from fastforest.models.base import describe_fit, ensemble_of
+from fastforest.models.boosted import refuse_boosted
+from fastforest.models.forest_base import Forest
 
 AnyForest = TypeVar("AnyForest", bound=Forest)
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from narwhals import dependencies as libraries
 
-from fastforest.data.series import as_array
+from fastforest.data.frames.series import as_array
 
 Graph = dict[Hashable, Any]
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from fastforest.dask.partitions import Blocks, add_constant, add_task, new_name, open_features, refer_to
-from fastforest.estimators.base import Model, snapshot
+from fastforest.models.base import Model, snapshot
 
 
 def predict(forest: Any, X: Any) -> Any:

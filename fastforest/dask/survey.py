@@ -8,15 +8,15 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from fastforest.dask.partitions import Partitions, Rows
+from fastforest.data.inference.partitioned import Partition, learn_partition, unite_partitions
 from fastforest.data.labels import read_labels
 from fastforest.data.limits import MAX_CLASSES, check_limit, check_weight_ratio, check_weighted_targets
-from fastforest.data.partitioned import Partition, learn_partition, unite_partitions
 from fastforest.data.schema import Matrix, Schema, unite_schemas
 from fastforest.data.targets import Targets, encode_numbers, match_classes, split_outputs
 from fastforest.data.training import find_missing
 from fastforest.data.weights import check_weights, class_weights, weight_range
-from fastforest.estimators.base import note_missing
 from fastforest.exceptions import warn_at_caller
+from fastforest.models.base import note_missing
 from fastforest.predict.ensemble import Ensemble
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from narwhals import dependencies as libraries
 
-from fastforest.data.cells import MISSING, TIMES, is_missing, kind_of_type, plain_value
-from fastforest.data.columns import factorize, factorize_objects, find_levels
+from fastforest.data.frames.cells import MISSING, TIMES, is_missing, kind_of_type, plain_value
+from fastforest.data.frames.columns import factorize, factorize_objects, find_levels
 
 
 def read_labels(column: Any) -> tuple[np.ndarray, np.ndarray]:

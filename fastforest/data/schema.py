@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from fastforest.data.cells import (
+from fastforest.data.encoding.level_encoder import LevelEncoder
+from fastforest.data.encoding.tables import TableEncoder
+from fastforest.data.frames.cells import (
     BOOLEAN,
     DATETIME,
     DURATION,
@@ -19,13 +21,11 @@ from fastforest.data.cells import (
     format_encoded,
     infinity_error,
 )
-from fastforest.data.combining import combine_fields
-from fastforest.data.compressed import refuse_non_finite
-from fastforest.data.encoding import TableEncoder
-from fastforest.data.learning import learn_fields
-from fastforest.data.level_encoder import LevelEncoder
-from fastforest.data.misreads import Warn
-from fastforest.data.names import Names, describe_column
+from fastforest.data.frames.names import Names, describe_column
+from fastforest.data.frames.sparse import refuse_non_finite
+from fastforest.data.inference.column_kinds import learn_fields
+from fastforest.data.inference.combining import combine_fields
+from fastforest.data.inference.misreads import Warn
 from fastforest.data.schema_checks import check_fields, check_zones_and_labels
 from fastforest.exceptions import warn_at_caller
 

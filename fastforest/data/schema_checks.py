@@ -1,6 +1,6 @@
 """The checks of a Schema's arguments, which may come from a damaged file."""
 
-from fastforest.data.cells import DATETIME, KIND_WORDS, MIXED, TEXT
+from fastforest.data.frames.cells import DATETIME, KIND_WORDS, MIXED, TEXT
 from fastforest.data.limits import MAX_COLUMNS, MAX_LEVELS
 
 

@@ -6,11 +6,11 @@ import numpy as np
 from narwhals import dependencies as libraries
 from scipy import sparse
 
-from fastforest.data.cells import is_missing, show
+from fastforest.data.frames.cells import is_missing, show
+from fastforest.data.frames.series import as_array, decode_series
+from fastforest.data.frames.tables import as_frame, frame_series
 from fastforest.data.labels import find_classes, read_labels, refuse_missing, refuse_non_finite_targets
 from fastforest.data.limits import MAX_CLASSES, check_limit
-from fastforest.data.series import as_array, decode_series
-from fastforest.data.tables import as_frame, frame_series
 from fastforest.data.weights import scoring_weights
 from fastforest.exceptions import warn_at_caller
 

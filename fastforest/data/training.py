@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastforest.data.rank_table import Ranks
-from fastforest.data.ranks import checksum, rank_columns
+from fastforest.data.ranks.dense import checksum, rank_columns
+from fastforest.data.ranks.table import Ranks
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets
 from fastforest.jit.decorators import frozen

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils import check_array
 
-from fastforest.data.cells import is_missing
-from fastforest.data.columns import find_levels
+from fastforest.data.frames.cells import is_missing
+from fastforest.data.frames.columns import find_levels
+from fastforest.data.frames.series import as_array, decode_series
 from fastforest.data.limits import check_weight_ratio, check_weighted_targets
-from fastforest.data.series import as_array, decode_series
 
 if TYPE_CHECKING:
     from fastforest.data.targets import Targets

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from fastforest.data.cells import show
+from fastforest.data.frames.cells import show
 from fastforest.predict.ensemble import Ensemble
 
 # A row is rarely out of bag if both a smaller share and a smaller number of the trees are expected to leave it out.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastforest.data.cells import MIXED, NUMBER, TEXT
+from fastforest.data.frames.cells import MIXED, NUMBER, TEXT
 from fastforest.data.labels import as_scalars
 from fastforest.data.schema import Schema
 from fastforest.tree.compact import leaf_probabilities

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import sklearn
 
-from fastforest.data.names import describe_column
-from fastforest.estimators.base import ensemble_of, snapshot
-from fastforest.estimators.boosted import refuse_boosted
-from fastforest.estimators.forests import ExtraTreesClassifier, ExtraTreesRegressor
-from fastforest.estimators.monotonic import read_monotonic_cst
+from fastforest.data.frames.names import describe_column
+from fastforest.data.monotonic import read_monotonic_cst
 from fastforest.grow.criteria import CRITERIA
 from fastforest.io.float32_cuts import find_too_fine_column, thresholds_for_float32
 from fastforest.io.portable import has_pure_leaves, votes_by_majority
+from fastforest.models.base import ensemble_of, snapshot
+from fastforest.models.boosted import refuse_boosted
+from fastforest.models.forests import ExtraTreesClassifier, ExtraTreesRegressor
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.tree import Tree
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastforest.analysis.printing import printable, shorten
+from fastforest.evaluation.printing import printable, shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.analysis.printing import shorten, text_width
-from fastforest.estimators.base import ensemble_of
+from fastforest.evaluation.printing import shorten, text_width
 from fastforest.grow.criteria import CRITERIA
+from fastforest.models.base import ensemble_of
 from fastforest.plot.colours import NUMBER_COLOUR, class_colour, tint
 from fastforest.plot.conditions import AT_MOST, BELOW, Branch, format_float
 from fastforest.plot.outline import Entry, Outline, percent, pick_tree

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastforest.analysis.printing import printable
-from fastforest.data.cells import MIXED
+from fastforest.data.frames.cells import MIXED
 from fastforest.data.schema import Schema
+from fastforest.evaluation.printing import printable
 from fastforest.tree.tree import Tree
 
 # For each column that is tested above a node: a mask of the levels that can still reach the node. The mask's last

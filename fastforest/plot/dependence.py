@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastforest.analysis.grids import name_point
-from fastforest.analysis.printing import printable, shorten, spread, text_width
 from fastforest.data.schema import Schema
+from fastforest.evaluation.printing import printable, shorten, spread, text_width
+from fastforest.explain.partial_dependence.grids import name_point
 from fastforest.plot.axes import add_legend, get_axes, text_style
 from fastforest.plot.scales import MOST_TICKS, Scale
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fastforest.analysis.printing import fill_docstring
-from fastforest.estimators.boosted import refuse_boosted
+from fastforest.evaluation.printing import fill_docstring
+from fastforest.models.boosted import refuse_boosted
 from fastforest.plot.boxes import Boxes
 from fastforest.plot.colours import LINE_COLOUR
 from fastforest.plot.options import TREE_OPTIONS

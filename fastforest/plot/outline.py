@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.analysis.printing import count, printable
+from fastforest.evaluation.printing import count, printable
 from fastforest.plot.conditions import Branch, Question, Reachable, SplitReader, format_float
 from fastforest.plot.options import check_count, read_names
 from fastforest.predict.ensemble import Ensemble

@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from fastforest.analysis.evaluation import check_predicts, unite_classes
+from fastforest.data.frames.tables import as_frame
 from fastforest.data.schema import Schema, learn_schema
-from fastforest.data.tables import as_frame
 from fastforest.data.targets import encode_numbers, match_classes, split_outputs
+from fastforest.evaluation.evaluate import check_predicts, unite_classes
 from fastforest.plot.axes import add_legend, get_axes
 from fastforest.plot.colours import LINE_COLOUR, class_colour, tint
 from fastforest.plot.options import check_count, read_names

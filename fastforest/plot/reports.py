@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastforest.analysis.confusion import MOST_PRINTED, format_count
-from fastforest.analysis.printing import printable, shorten, text_width
+from fastforest.evaluation.confusion import MOST_PRINTED, format_count
+from fastforest.evaluation.printing import printable, shorten, text_width
 from fastforest.plot.axes import add_legend, axes_size, get_axes, text_style
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fastforest.analysis.printing import fill_docstring
-from fastforest.estimators.base import ensemble_of
-from fastforest.estimators.boosted import refuse_boosted
+from fastforest.evaluation.printing import fill_docstring
+from fastforest.models.base import ensemble_of
+from fastforest.models.boosted import refuse_boosted
 from fastforest.plot.conditions import MISSING, Branch
 from fastforest.plot.options import TREE_OPTIONS
 from fastforest.plot.outline import Entry, Outline, percent, pick_tree

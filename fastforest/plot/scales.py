@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastforest.analysis.grids import marked_as_utc
-from fastforest.analysis.printing import printable, shorten, text_width
-from fastforest.data.cells import DATETIME, DURATION, NUMBER
-from fastforest.data.names import describe_column
+from fastforest.data.frames.cells import DATETIME, DURATION, NUMBER
+from fastforest.data.frames.names import describe_column
+from fastforest.data.frames.zones import NO_ZONE
 from fastforest.data.schema import Schema
-from fastforest.data.zones import NO_ZONE
+from fastforest.evaluation.printing import printable, shorten, text_width
+from fastforest.explain.partial_dependence.grids import marked_as_utc
 from fastforest.plot.axes import text_style
 
 if TYPE_CHECKING:

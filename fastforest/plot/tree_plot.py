@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastforest.analysis.printing import fill_docstring
-from fastforest.estimators.boosted import refuse_boosted
+from fastforest.evaluation.printing import fill_docstring
+from fastforest.models.boosted import refuse_boosted
 from fastforest.plot.axes import axes_size, get_axes, require_matplotlib
 from fastforest.plot.boxes import Box, Boxes
 from fastforest.plot.colours import LINE_COLOUR

@@ -1,4 +1,4 @@
-"""Turns a forest's class shares into probabilities, by a map that `estimators.calibration` has fitted.
+"""Turns a forest's class shares into probabilities, by a map that `uncertainty.calibration` has fitted.
 
 A class's score is its bias plus a weighted sum of logarithms of its share. The probabilities are the scores' softmax.
 """

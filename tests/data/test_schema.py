@@ -13,7 +13,7 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fastforest.data import columns
+from fastforest.data.frames import columns
 from fastforest.data.limits import MAX_COLUMNS, MAX_ROWS
 from fastforest.data.schema import Schema, combine_schemas, learn_schema
 from fastforest.exceptions import PrecisionWarning

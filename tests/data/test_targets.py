@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.utils.class_weight import compute_sample_weight
 
+from fastforest.data.frames.series import as_array
 from fastforest.data.limits import MAX_CLASSES
-from fastforest.data.series import as_array
 from fastforest.data.targets import accuracy, encode_classes, encode_numbers, match_classes, match_outputs
 from fastforest.data.weights import check_weights, class_weights
 

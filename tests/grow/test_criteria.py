@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, export_graphviz, load, save
-from fastforest.estimators.constraints import CLASS_CRITERIA
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.class_sums import ClassSums
 from fastforest.grow.criteria.divergence import divergence
 from fastforest.jit import lane_memory, lanes
 from fastforest.jit.decorators import kernel
+from fastforest.models.parameter_constraints import CLASS_CRITERIA
 
 
 class Variance(ClassSums):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastforest.data.rank_table import N_WINDOWS, SHORT_ROW, WINDOW, WINDOW_STEP, Ranks
+from fastforest.data.ranks.table import N_WINDOWS, SHORT_ROW, WINDOW, WINDOW_STEP, Ranks
 from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import HIGHEST_KEY, Node
 from fastforest.grow.search.block import FeatureBlock, feature_table
@@ -30,7 +30,7 @@ class KeyReader(Record):
 
 
 class RankTableReader(KeyReader):
-    """Reads keys from the table of ranks that was made before the fit. `data.rank_table.Ranks` explains the fields."""
+    """Reads keys from the table of ranks that was made before the fit. `data.ranks.table.Ranks` explains the fields."""
 
     by_row: Bytes
     row_bytes: int

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastforest.data.limits import MAX_ROWS
-from fastforest.estimators.base import describe_fit
 from fastforest.forest.sampling import Sampling
 from fastforest.forest.strata import MAX_DRAWS, NO_STRATUM, stratum_sizes
 from fastforest.io.model_file.ragged import blocks, read_ragged, write_ragged
 from fastforest.io.storage.description import own_attributes, read_estimator, write_estimator
 from fastforest.io.storage.faults import is_count, require
 from fastforest.io.storage.values import Sink, Source
+from fastforest.models.base import describe_fit
 from fastforest.tree.checks import lies_in
 from fastforest.tree.leaves.rows import LeafTargets, check_leaf_targets
 from fastforest.tree.tree import Tree

@@ -3,9 +3,6 @@
 from typing import Any, BinaryIO
 
 import fastforest
-from fastforest.estimators.bagging import Forest
-from fastforest.estimators.base import ensemble_of
-from fastforest.estimators.boosted import BoostedForest, blend_of
 from fastforest.forest.origins import Origin
 from fastforest.io.model_file.container import Reader, Writer
 from fastforest.io.model_file.members import (
@@ -19,6 +16,9 @@ from fastforest.io.model_file.members import (
 from fastforest.io.model_file.trees import read_trees, write_trees
 from fastforest.io.storage.description import Traits, read_model, write_model
 from fastforest.io.storage.faults import require
+from fastforest.models.base import ensemble_of
+from fastforest.models.boosted import BoostedForest, blend_of
+from fastforest.models.forest_base import Forest
 from fastforest.predict.calibration import has_shape
 
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from fastforest.analysis.printing import printable
+from fastforest.evaluation.printing import printable
 from fastforest.io.storage.faults import require
 
 CUT, LEVELS, EACH_LEVEL, SUM = "cut", "levels", "each level", "sum"  # the kinds of split

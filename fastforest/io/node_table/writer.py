@@ -7,15 +7,15 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from fastforest.analysis.printing import shorten
-from fastforest.estimators.bagging import Forest
-from fastforest.estimators.base import ensemble_of
-from fastforest.estimators.boosted import BoostedForest
+from fastforest.evaluation.printing import shorten
 from fastforest.io.model_file.container import VERSION
 from fastforest.io.node_table.cells import CUT, EACH_LEVEL, LEVELS, SUM, Vocabulary, as_text, spread
 from fastforest.io.storage.description import write_model
 from fastforest.io.storage.faults import require
 from fastforest.io.storage.values import Inline
+from fastforest.models.base import ensemble_of
+from fastforest.models.boosted import BoostedForest
+from fastforest.models.forest_base import Forest
 from fastforest.plot.conditions import level_sides, oblique_terms
 from fastforest.plot.outline import Entry, Outline
 from fastforest.tree.fields import Arrays

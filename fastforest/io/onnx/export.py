@@ -4,8 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastforest.estimators.base import ensemble_of
-from fastforest.estimators.boosted import refuse_boosted
 from fastforest.io.onnx.graph import Graph
 from fastforest.io.onnx.inputs import add_inputs
 from fastforest.io.onnx.nodes import Nodes, join_trees
@@ -13,6 +11,8 @@ from fastforest.io.onnx.outputs import add_labels, add_up_classes, add_up_number
 from fastforest.io.onnx.tree_ensemble import TreeEnsemble
 from fastforest.io.onnx.walks import add_up_fractions, walk_trees
 from fastforest.io.portable import plain_labels, votes_by_majority
+from fastforest.models.base import ensemble_of
+from fastforest.models.boosted import refuse_boosted
 from fastforest.predict.ensemble import Ensemble
 
 if TYPE_CHECKING:

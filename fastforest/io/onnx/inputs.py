@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastforest.data.cells import BOOLEAN, DATETIME, DURATION
+from fastforest.data.frames.cells import BOOLEAN, DATETIME, DURATION
 from fastforest.data.schema import Schema
 from fastforest.io.onnx.graph import ML_DOMAIN, Graph
 from fastforest.io.portable import column_name, is_compared_as_text, level_texts, number_aliases

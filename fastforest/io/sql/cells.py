@@ -6,8 +6,8 @@ starts from. A form that is not read here is an error, and never another value.
 
 import sys
 
-from fastforest.data.spellings import MISSING_MARKERS
-from fastforest.data.zones import NO_ZONE, UNKNOWN_ZONE, UTC
+from fastforest.data.frames.spellings import MISSING_MARKERS
+from fastforest.data.frames.zones import NO_ZONE, UNKNOWN_ZONE, UTC
 from fastforest.io.sql.dialects import Dialect
 
 DIGITS = "'0123456789'"
@@ -127,7 +127,7 @@ class Cell:
         return f"({text} = '' OR {self.dialect.matches(text, '.[0-9]*')} AND ltrim(substr({text}, 2), {DIGITS}) = '')"
 
     def _microseconds(self, seconds: str, fraction: str) -> str:
-        """The sum is rounded in the same steps as in `data.times`."""
+        """The sum is rounded in the same steps as in `data.frames.times`."""
         whole, nanoseconds = (_whole(f"substr({fraction} || '0000000000', {digits})") for digits in ("2, 6", "8, 3"))
         as_float = self.dialect.as_float
         return f"({as_float(f'{_whole(seconds)} * 1000000 + {whole}')} + {as_float(nanoseconds)} / 1000)"

@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from fastforest.data.cells import DATETIME, DURATION
+from fastforest.data.frames.cells import DATETIME, DURATION
+from fastforest.data.frames.zones import UTC
 from fastforest.data.schema import Schema
-from fastforest.data.zones import UTC
 from fastforest.io.portable import column_name, is_compared_as_text, level_texts
 from fastforest.io.sql.cells import Cell
 from fastforest.io.sql.dialects import Dialect, is_among

@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.data.labels import as_scalars
-from fastforest.estimators.base import ensemble_of
-from fastforest.estimators.boosted import refuse_boosted
 from fastforest.io.portable import end_values, has_pure_leaves, heaviest_classes, plain_labels, votes_by_majority
 from fastforest.io.sql.cases import TreeWriter
 from fastforest.io.sql.columns import Columns
 from fastforest.io.sql.dialects import DIALECTS, Dialect
+from fastforest.models.base import ensemble_of
+from fastforest.models.boosted import refuse_boosted
 from fastforest.predict.calibration import OFFSETS, PROBABILITY_RANGE
 from fastforest.predict.ensemble import Ensemble
 

@@ -8,10 +8,10 @@ import math
 import re
 from collections import defaultdict
 
-from fastforest.data.cells import BOOLEAN, DATETIME, DURATION, EXACT_INTEGERS, NUMBER
+from fastforest.data.frames.cells import BOOLEAN, DATETIME, DURATION, EXACT_INTEGERS, NUMBER
+from fastforest.data.frames.spellings import parse
+from fastforest.data.frames.zones import UTC
 from fastforest.data.schema import Schema
-from fastforest.data.spellings import parse
-from fastforest.data.zones import UTC
 from fastforest.io.portable import float32_forms, is_text, level_texts, number_aliases
 from fastforest.io.sql.cells import DIGITS, Cell
 from fastforest.io.sql.dialects import is_among

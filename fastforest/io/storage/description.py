@@ -8,15 +8,15 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 import fastforest
+from fastforest.data.feature_weights import with_names_kept
 from fastforest.data.limits import MAX_CLASSES
 from fastforest.data.schema import Schema
-from fastforest.estimators.base import class_lists, describe_fit, ensemble_of, snapshot
-from fastforest.estimators.boosted import BoostedForest, blend_of
-from fastforest.estimators.feature_weights import with_names_kept
-from fastforest.estimators.out_of_bag import drop_stale_figures
 from fastforest.io.storage.faults import Unreadable, is_count, require
 from fastforest.io.storage.values import Sink, Source, Unsavable, decode, encode
 from fastforest.jit.decorators import frozen
+from fastforest.models.base import class_lists, describe_fit, ensemble_of, snapshot
+from fastforest.models.boosted import BoostedForest, blend_of
+from fastforest.models.oob_attributes import drop_stale_figures
 from fastforest.tree.fields import Arrays
 from fastforest.tree.tree import Tree
 

@@ -1,1 +1,0 @@
-"""Functions that judge and explain fitted models."""

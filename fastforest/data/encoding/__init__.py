@@ -1,0 +1,1 @@
+"""Encodes a table at predict as the fit encoded its own."""

@@ -1,0 +1,1 @@
+"""Reads cells, columns and records, whichever library they come from."""

@@ -1,0 +1,1 @@
+"""Turns columns into the ranks that trees grow on."""

@@ -1,1 +1,0 @@
-"""Parameters, the scikit-learn protocol, sampling and parallel work."""

@@ -1,0 +1,1 @@
+"""How good a model is: reports, the textbook measures, and the out-of-bag curve."""

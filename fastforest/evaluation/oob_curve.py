@@ -1,0 +1,190 @@
+"""The out-of-bag score as the forest grows, and the strength and correlation of its trees (Breiman 2001)."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastforest.evaluation.printing import Grid, Printed, count, format_number, printable
+from fastforest.forest.metrics import check_scoring, default_metric, name_of
+from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction
+from fastforest.forest.progress import progress
+from fastforest.forest.running_votes import RunningVotes
+from fastforest.models.checks import forest_ensemble, read_training_data
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OobCurve(Printed):
+    """The out-of-bag score of a forest's first 1, 2, ... trees, as `oob_curve` returns it.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (trees,)
+        The score of the first `n_trees[i]` trees.
+    n_trees : ndarray of shape (trees,)
+        1, 2, and so on.
+    n_rows : ndarray of shape (trees,)
+        The rows behind each score: those with a weight above 0 that at least one of its trees left out.
+    metric : str
+        "accuracy", "R²", or the name of the scorer or function.
+    strength : float or None
+        The mean margin of the true class's share of the votes over that of its best rival.
+    correlation : float or None
+        The mean correlation between two trees' margins. It, `strength` and `margins` need a classifier of one output.
+    margins : ndarray of shape (rows,) or None
+        Each training row's margin in the whole forest, from -1 to 1. It is NaN for a row that is not scored.
+
+    Examples
+    --------
+    >>> from fastforest import RandomForestRegressor, oob_curve
+    >>> X, y = [[x] for x in range(50)], list(range(50))
+    >>> curve = oob_curve(RandomForestRegressor(30, random_state=0).fit(X, y), X, y)
+    >>> curve.metric, int(curve.n_rows[-1]), curve.strength
+    ('R²', 50, None)
+    """
+
+    scores: np.ndarray
+    n_trees: np.ndarray
+    n_rows: np.ndarray
+    metric: str
+    strength: float | None
+    correlation: float | None
+    margins: np.ndarray | None = None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each number of trees, with its `score` and `n_rows`.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestRegressor, oob_curve
+        >>> X, y = [[x] for x in range(50)], list(range(50))
+        >>> oob_curve(RandomForestRegressor(30, random_state=0).fit(X, y), X, y).to_frame().shape
+        (30, 2)
+        """
+        import pandas as pd
+
+        return pd.DataFrame({"score": self.scores, "n_rows": self.n_rows}, pd.Index(self.n_trees, name="n_trees"))
+
+    def _grids(self) -> list[Grid]:
+        total = len(self.scores)
+        steps = [step * 10**power for power in range(len(str(total))) for step in (1, 2, 5)]
+        shown = [*(n for n in steps if n < total), total][-8:]
+        rows = [[f"{n:,}", format_number(self.scores[n - 1]), f"{self.n_rows[n - 1]:,}"] for n in shown]
+        title = f"Out-of-bag {printable(self.metric)} of {count(total, 'tree')}"
+        grids = [Grid(title, ["trees", "score", "rows"], rows)]
+        if self.strength is not None:
+            grids.append(Grid(f"Strength {self.strength:.3f}, correlation {self.correlation:.3f}", [], []))
+        return grids
+
+    def plot(self, *, ax: "Axes | None" = None, **line_options: Any) -> "Axes":
+        """Draw the score against the number of trees.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+        **line_options
+            Options for `Axes.plot`, such as `label`.
+
+        Returns
+        -------
+        matplotlib Axes
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestRegressor, oob_curve
+        >>> X, y = [[x] for x in range(50)], list(range(50))
+        >>> forest = RandomForestRegressor(30, random_state=0).fit(X, y)
+        >>> oob_curve(forest, X, y).plot(label="30 trees").get_ylabel()
+        'out-of-bag R²'
+        """
+        from fastforest.plot.axes import get_axes, text_style
+
+        ax = get_axes(ax)
+        ax.plot(self.n_trees, self.scores, **line_options)
+        if ax.get_xscale() == "linear":
+            ax.locator_params(axis="x", integer=True)
+        ax.set_xlabel("trees")
+        ax.set_ylabel(f"out-of-bag {printable(self.metric)}", **text_style())
+        return ax
+
+
+def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
+    """The out-of-bag score after each tree of a forest, with the rows' margins and the trees' strength and correlation.
+
+    Parameters
+    ----------
+    forest : a fitted forest
+        It needs `bootstrap=True`. Its `voting` is followed.
+    X, y
+        The training data, in the same order. Anything else raises a ValueError.
+    scoring : str, scorer or function, optional
+        A scikit-learn scorer or its name, such as "roc_auc" or "neg_log_loss", or a function of `(y_true, y_pred)`,
+        which gets classes as positions in `classes_`, or probabilities if it is a metric of those. By default it is the
+        forest's `oob_score`, or accuracy or R².
+
+    Returns
+    -------
+    OobCurve
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastforest import RandomForestClassifier, oob_curve
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(50, oob_score=True, random_state=0).fit(X, y)
+    >>> bool(oob_curve(forest, X, y).scores[-1] == forest.oob_score_)
+    True
+    >>> oob_curve(forest, X, y, scoring="roc_auc_ovr").scores[-1].round(1).item()
+    1.0
+    """
+    check_scoring(scoring)
+    ensemble, n_jobs = forest_ensemble(forest, "oob_curve"), forest.n_jobs
+    matrix, targets = read_training_data(ensemble, X, y, n_jobs, "oob_curve")
+    out_of_bag, is_classifier = OutOfBag(ensemble, matrix, n_jobs), ensemble.classes is not None
+    votes = RunningVotes(out_of_bag, targets, forest.voting == "hard") if is_classifier else None
+    score = forest.oob_score if scoring is None else scoring
+    is_given = callable(score) or isinstance(score, str)
+    score, metric = (score, name_of(score)) if is_given else default_metric(is_classifier)
+
+    scores, n_rows = [], []
+    with progress(forest.verbose, len(ensemble.trees), "tree") as advance:
+        for prediction in _predict_after_each_tree(out_of_bag, votes):
+            n_rows.append(np.count_nonzero(out_of_bag.is_scored(prediction)))
+            scores.append(out_of_bag.score(score, targets, prediction))
+            advance(1)
+    is_covered, strength, correlation, margins = out_of_bag.check_coverage(targets), None, None, None
+    if votes and ensemble.n_outputs == 1:
+        strength, correlation = votes.strength_and_correlation() if is_covered else (np.nan, np.nan)
+        margins = votes.margins
+    return OobCurve(
+        scores=np.array(scores, float) if is_covered else np.full(len(scores), np.nan),
+        n_trees=np.arange(1, len(scores) + 1),
+        n_rows=np.array(n_rows),
+        metric=metric,
+        strength=strength,
+        correlation=correlation,
+        margins=margins,
+    )
+
+
+def _predict_after_each_tree(out_of_bag: OutOfBag, votes: RunningVotes | None) -> Iterator[OutOfBagPrediction]:
+    """Each prediction lasts until the next is asked for. A classifier's probabilities wait until a scorer asks."""
+    n_trees, means_after = np.zeros(out_of_bag.n_rows, np.intp), out_of_bag.running_means()
+    winners = np.zeros((out_of_bag.n_rows, out_of_bag.ensemble.n_outputs), np.intp)
+    for number in range(len(out_of_bag.ensemble.trees)):
+        rows, get_means = out_of_bag.scored_rows(number), functools.partial(means_after, number + 1)
+        n_trees[rows] += 1
+        if votes:
+            winners[rows] = votes.winners_of(number)
+        yield OutOfBagPrediction(winners if votes else get_means(), n_trees, get_means)

@@ -1,0 +1,1 @@
+"""Partial dependence, with each row's own curve."""

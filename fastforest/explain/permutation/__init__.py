@@ -1,0 +1,1 @@
+"""Permutation importance on out-of-bag rows."""

@@ -1,0 +1,236 @@
+"""Breiman's permutation importance, measured for each tree on the rows that it never saw."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastforest.data.schema import Matrix
+from fastforest.evaluation.printing import Grid, Printed, count, format_number, printable, shorten
+from fastforest.explain.permutation.kernels import Judge, Splits, add_shuffled_losses, new_tile
+from fastforest.explain.permutation.whole_model import shuffle_blend
+from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.progress import map_with_progress
+from fastforest.forest.sampling import draw_seeds
+from fastforest.jit.decorators import frozen
+from fastforest.models.boosted import BoostedForest, blend_of
+from fastforest.models.checks import forest_ensemble, read_training_data
+from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.pack import leaf_predictions, walked_form
+from fastforest.tree.batches import dense_blocks
+from fastforest.tree.fields import SPLIT_TYPES, SplitArrays
+from fastforest.tree.tree import Tree
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_BLOCK_ROWS = 1 << 12  # Between two such blocks, a thread hears of Ctrl-C.
+_MOST_PRINTED = 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Importances(Printed):
+    """How much worse the trees predict their out-of-bag rows when one column is shuffled among those rows.
+
+    Attributes
+    ----------
+    importances : ndarray of shape (features, trees)
+        The change for each column and each tree that left out two rows or more; in a boosted forest, each shuffle.
+    importances_mean, importances_std : ndarray of shape (features,)
+        Their mean and standard deviation over the trees.
+    feature_names : list of str
+        The names of the columns.
+    measure : str
+        "decrease of accuracy" or "increase of mean squared error".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastforest import RandomForestClassifier, oob_permutation_importance
+    >>> X = np.random.RandomState(0).normal(size=(200, 3))
+    >>> forest = RandomForestClassifier(random_state=0).fit(X, X[:, 1] > 0)
+    >>> result = oob_permutation_importance(forest, X, X[:, 1] > 0, random_state=0)
+    >>> result.importances.shape, result.measure
+    ((3, 100), 'decrease of accuracy')
+    """
+
+    importances: np.ndarray
+    importances_mean: np.ndarray
+    importances_std: np.ndarray
+    feature_names: list[str]
+    measure: str
+    _repeat: str = "tree"  # what a column of `importances` stands for
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each column, in the order of X, with the `mean` and the `std` of its importance.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestRegressor, oob_permutation_importance
+        >>> X, y = [[0, x] for x in range(50)], range(50)
+        >>> oob_permutation_importance(RandomForestRegressor(9).fit(X, y), X, y).to_frame()["mean"].idxmax()
+        'x1'
+        """
+        import pandas as pd
+
+        columns = {"mean": self.importances_mean, "std": self.importances_std}
+        return pd.DataFrame(columns, pd.Index(self.feature_names, name="feature"))
+
+    def _order(self) -> np.ndarray:
+        return np.argsort(-self.importances_mean, kind="stable")
+
+    def _grids(self) -> list[Grid]:
+        shown, figures = self._order()[:_MOST_PRINTED], np.column_stack([self.importances_mean, self.importances_std])
+        rows = [[shorten(printable(self.feature_names[j])), *map(format_number, figures[j])] for j in shown]
+        title = f"{self.measure.capitalize()} when shuffled, over {count(self.importances.shape[1], self._repeat)}"
+        title += f"; the first {len(rows)} of {len(figures):,} columns" * (len(rows) < len(figures))
+        return [Grid(title, ["", "mean", "std"], rows)]
+
+    def plot(self, *, max_features: int | None = 20, ax: "Axes | None" = None) -> "Axes":
+        """Draw a bar for each of the most important columns, with the standard deviation as whiskers.
+
+        Parameters
+        ----------
+        max_features : int or None, default=20
+            How many columns to show; None for all.
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+
+        Examples
+        --------
+        >>> from fastforest import RandomForestRegressor, oob_permutation_importance
+        >>> X, y = [[x] for x in range(50)], list(range(50))
+        >>> forest = RandomForestRegressor(30, random_state=0).fit(X, y)
+        >>> oob_permutation_importance(forest, X, y).plot().get_xlabel()
+        'increase of mean squared error when shuffled'
+        """
+        from fastforest.plot.axes import get_axes, text_style
+        from fastforest.plot.reports import first_features
+
+        shown = first_features(self._order(), max_features)
+        ax = get_axes(ax, (6.4, min(1.2 + 0.25 * len(shown), 100)))
+        places = np.arange(len(shown))[::-1]
+        ax.barh(places, self.importances_mean[shown], xerr=self.importances_std[shown], error_kw={"linewidth": 0.8})
+        ax.set_yticks(places, [printable(self.feature_names[j]) for j in shown], **text_style())
+        ax.axvline(0, color="black", linewidth=0.8)
+        ax.set_xlabel(f"{self.measure} when shuffled")
+        return ax
+
+
+def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any = None) -> Importances:
+    """Each column's importance: how much worse each tree predicts its out-of-bag rows when the column is shuffled.
+
+    Parameters
+    ----------
+    forest : a fitted forest
+        It needs `bootstrap=True`. A boosted forest is measured as a whole, on three shuffles of each column.
+    X, y
+        The training data, in the same order. Anything else raises a ValueError.
+    random_state : int, RandomState or None, default=None
+        The seed of the shuffles.
+
+    Returns
+    -------
+    Importances
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastforest import RandomForestClassifier, oob_permutation_importance
+    >>> X = np.random.RandomState(0).normal(size=(200, 3))
+    >>> forest = RandomForestClassifier(random_state=0).fit(X, X[:, 1] > 0)
+    >>> result = oob_permutation_importance(forest, X, X[:, 1] > 0, random_state=0)
+    >>> result.feature_names[result.importances_mean.argmax()]
+    'x1'
+    """
+    blend = blend_of(forest) if isinstance(forest, BoostedForest) else None
+    ensemble = blend.ensembles[0] if blend else forest_ensemble(forest, "oob_permutation_importance")
+    matrix, targets = read_training_data(ensemble, X, y, forest.n_jobs, "oob_permutation_importance")
+    if blend:
+        return _summarise(shuffle_blend(forest, blend, matrix, targets, random_state), ensemble, "shuffle")
+    out_of_bag = OutOfBag(ensemble, matrix, forest.n_jobs)
+    importances = importances_by_tree(forest, out_of_bag, targets, random_state)
+    if not out_of_bag.check_coverage(targets, warn_of_luck=False):
+        importances[:] = np.nan
+    return _summarise(importances, ensemble, "tree")
+
+
+def importances_by_tree(forest: Any, out_of_bag: OutOfBag, targets: np.ndarray, random_state: Any) -> np.ndarray:
+    """As (features, trees that left out two rows or more). `forest` gives the threads and the progress bar."""
+    trees, targets, is_over = out_of_bag.ensemble.trees, frozen(targets, np.float64), threading.Event()
+    seeds, matrix = draw_seeds(random_state, len(trees)), out_of_bag.matrix
+    matrix = np.ascontiguousarray(matrix) if isinstance(matrix, np.ndarray) else matrix
+
+    def measure(number: int) -> np.ndarray | None:
+        return _rises(trees[number], out_of_bag.scored_rows(number), seeds[number], matrix, targets, is_over)
+
+    try:
+        results = map_with_progress(forest, measure, range(len(trees)), "tree")
+    finally:
+        is_over.set()  # After Ctrl-C, this stops the other threads in the middle of their trees.
+    by_tree = [rises for rises in results if rises is not None]
+    if not by_tree:
+        raise ValueError("No tree of this forest left two rows out of bag, so there is nothing to shuffle.")
+    return np.column_stack(by_tree)
+
+
+def _summarise(importances: np.ndarray, ensemble: Ensemble, repeat: str) -> Importances:
+    return Importances(
+        importances=importances,
+        importances_mean=importances.mean(axis=1),
+        importances_std=importances.std(axis=1),
+        feature_names=list(map(ensemble.schema.name, range(len(importances)))),
+        measure="increase of mean squared error" if ensemble.classes is None else "decrease of accuracy",
+        _repeat=repeat,
+    )
+
+
+def _rises(
+    tree: Tree, order: np.ndarray, seed: int, matrix: Matrix, targets: np.ndarray, is_over: threading.Event
+) -> np.ndarray | None:
+    """The rise of one tree's mean loss for each column, on the rows in `order`; None if they are too few."""
+    rises = np.zeros(matrix.shape[1])
+    if len(order) < 2:
+        return None
+    if tree.node_count == 1:
+        return rises
+    compact = walked_form(tree)
+    split_arrays = SplitArrays(*map(frozen, compact.split_arrays, SPLIT_TYPES))
+    splits = Splits(
+        frozen(compact.child), split_arrays, len(split_arrays.level_start) > 0, len(split_arrays.oblique_start) > 0
+    )
+
+    # The rows stand in a random circle, and each takes its values from the next, so that none keeps its own.
+    np.random.default_rng(seed).shuffle(order)
+    judge = Judge(leaf_predictions(tree).ravel(), targets[order].ravel(), tree.n_outputs, tree.is_classifier)
+    tile = new_tile(len(rises), matrix.dtype)
+    for first, block, rows in _overlapping_blocks(matrix, np.append(order, order[0])):
+        if is_over.is_set():
+            return None
+        add_shuffled_losses(splits, judge, frozen(block).ravel(), rows * len(rises), first, tile, rises)
+    return rises / len(judge.targets)
+
+
+def _overlapping_blocks(matrix: Matrix, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """These rows in runs that overlap by one: each run's place, a dense array, and the run's rows in that array."""
+    if isinstance(matrix, np.ndarray):
+        for first in range(0, len(rows) - 1, _BLOCK_ROWS):
+            yield first, matrix, rows[first : first + _BLOCK_ROWS + 1]
+        return
+    last = None
+    for places, block in dense_blocks(matrix[rows], slice(0, len(rows))):
+        if last is not None:
+            yield places.start - 1, np.array([last, block[0]]), np.arange(2)
+        yield places.start, block, np.arange(len(block))
+        last = block[-1].copy()

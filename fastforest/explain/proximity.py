@@ -1,0 +1,210 @@
+"""Breiman's proximity: how often two rows end in the same leaf."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastforest.data.schema import Matrix
+from fastforest.exceptions import OutOfBagWarning, warn_at_caller
+from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.progress import map_with_progress
+from fastforest.jit.decorators import frozen, helper, kernel
+from fastforest.jit.lanes import count_lanes as count_bits
+from fastforest.jit.pointers import Pointer, bare
+from fastforest.jit.threads import map_threads
+from fastforest.models.checks import forest_ensemble, is_training_table, shared_sampling
+from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.leaf_groups import group_by_node
+from fastforest.predict.sparse_sums import ADD_STEPS, SparseSums, add, drain, new_sums
+from fastforest.tree.batches import short_blocks
+
+_BLOCK_ROWS = 1024
+_WORD_BITS = 32
+
+
+class Side(NamedTuple):
+    """One of the two tables that are compared. A tree does not count for a row that it drew, if `oob` is set."""
+
+    leaves: np.ndarray  # (trees, rows); -1 where the tree does not count
+    counting: np.ndarray  # (rows, words), with a bit for each tree that counts
+
+
+class Mates(NamedTuple):
+    """In each tree, the other table's rows in a row's leaf are `rows[tree, first[tree, row] : stop[tree, row]]`."""
+
+    rows: np.ndarray
+    first: np.ndarray
+    stop: np.ndarray
+    counting: np.ndarray
+    other_counting: np.ndarray
+    all_count: bool
+    is_one_table: bool
+
+
+def proximity(
+    forest: Any, X: Any, *, n_neighbors: int | None = None, oob: bool = False, other: Any = None
+) -> sparse.csr_matrix:
+    """The share of the trees in which two rows reach the same leaf.
+
+    On training rows this leaks the labels, since a tree has parted the rows that it drew by their labels, whether or
+    not the columns say anything about them. Use `oob=True` there.
+
+    Parameters
+    ----------
+    forest : a fitted forest
+    X : array, frame or sparse matrix
+        Any rows with the columns of the fit.
+    n_neighbors : int, optional
+        If given, a row keeps only so many of its highest shares, its own 1 among them, and of equal shares those of
+        the earlier rows. Memory is then linear in the rows, and the matrix is no longer symmetric.
+    oob : bool, default=False
+        Whether to count only the trees that drew neither row. Then X or `other` must be the training data, in the
+        same order. Any other table counts as new rows, which no tree drew. A pair that no tree left out gets 0.
+    other : array, frame or sparse matrix, optional
+        The rows to compare those of X with; by default, X's own.
+
+    Returns
+    -------
+    CSR matrix of shape (rows of X, rows of `other` or X)
+
+    Examples
+    --------
+    >>> from fastforest import ExtraTreesClassifier, proximity
+    >>> forest = ExtraTreesClassifier().fit([[0], [1]], ["a", "b"])
+    >>> proximity(forest, [[0], [-1], [1]]).toarray()
+    array([[1., 1., 0.],
+           [1., 1., 0.],
+           [0., 0., 1.]])
+    >>> proximity(forest, [[5]], other=[[0], [1]]).toarray()
+    array([[0., 1.]])
+    """
+    ensemble, n_jobs = forest_ensemble(forest, "proximity"), forest.n_jobs
+    if n_neighbors is not None and (
+        isinstance(n_neighbors, bool) or not isinstance(n_neighbors, Integral) or n_neighbors < 1
+    ):
+        raise ValueError(f"n_neighbors must be a positive integer or None, not {n_neighbors!r}.")
+    if not isinstance(oob, bool | np.bool_):
+        raise ValueError(f"oob must be True or False, not {oob!r}.")
+    matrices = [ensemble.encode(table) for table in ([X] if other is None else [X, other])]
+    mates = _find_mates(_read_sides(ensemble, matrices, oob, n_jobs), n_jobs, all_count=not oob)
+    n_rows, n_others = matrices[0].shape[0], matrices[-1].shape[0]
+    most, n_meetings = min(int(n_neighbors or n_others), n_others), np.ones(n_rows, np.int64)
+    for first, stop in zip(mates.first, mates.stop, strict=True):
+        n_meetings += stop - first
+
+    def count_block(rows: slice) -> sparse.csr_matrix:
+        room = np.minimum(n_meetings[rows], most)
+        shares, columns, starts = np.empty(room.sum()), np.empty(room.sum(), np.int32), np.empty(len(room) + 1, np.intp)
+        count_meetings(mates, rows.start, new_sums(n_others), np.empty(most), (shares, columns, starts))
+        arrays = shares[: starts[-1]].copy(), columns[: starts[-1]].copy(), starts
+        return sparse.csr_matrix(arrays, shape=(len(room), n_others))
+
+    blocks = short_blocks(n_rows, n_jobs, ADD_STEPS * int(n_meetings.max()), least=64, most=_BLOCK_ROWS)
+    return sparse.vstack(map_with_progress(forest, count_block, blocks, "block"), format="csr")
+
+
+def _read_sides(ensemble: Ensemble, matrices: list[Matrix], oob: bool, n_jobs: int | None) -> list[Side]:
+    sampling = shared_sampling(ensemble, "proximity with oob=True") if oob else None
+    leaves = [ensemble.ends(matrix, n_jobs).T for matrix in matrices]
+    if sampling is None:
+        return [Side(each, np.zeros((0, 0), np.uint32)) for each in leaves]
+    is_training = [is_training_table(matrix, sampling, n_jobs) for matrix in matrices]
+    if not any(is_training):
+        raise ValueError(
+            "proximity with oob=True needs the X that the forest was fitted on, in the same order, as X or as other. "
+            f"The rows given differ from the {sampling.n_rows:,} of the training data."
+        )
+    left_out = OutOfBag(ensemble, matrices[is_training.index(True)], n_jobs).left_out().view(bool)
+    if n_unseen := np.count_nonzero(~left_out.any(axis=0)):
+        message = f"Some inputs do not have OOB scores: {n_unseen} rows were in every sample, and get no neighbours."
+        warn_at_caller(OutOfBagWarning(message))
+    masks = (
+        left_out if is_old else np.ones(each.shape, bool) for each, is_old in zip(leaves, is_training, strict=True)
+    )
+    return [Side(np.where(mask, each, -1), _as_bits(mask.T)) for each, mask in zip(leaves, masks, strict=True)]
+
+
+def _as_bits(marks: np.ndarray) -> np.ndarray:
+    padded = np.pad(marks, [(0, 0), (0, -marks.shape[1] % _WORD_BITS)])
+    return np.ascontiguousarray(np.packbits(padded, axis=1)).view(np.uint32)
+
+
+def _find_mates(sides: list[Side], n_jobs: int | None, *, all_count: bool) -> Mates:
+    """Group the rows of the last table by their leaves, and find each leaf of the first among those."""
+    own, other = sides[0], sides[-1]
+    rows, (first, stop) = np.empty(other.leaves.shape, np.int32), np.empty((2, *own.leaves.shape), np.int32)
+
+    def group(tree: int) -> None:
+        nodes, other_nodes = own.leaves[tree] + 1, frozen(other.leaves[tree] + 1)
+        starts = np.empty(max(nodes.max(), other_nodes.max()) + 2, np.int32)
+        group_by_node(other_nodes, starts, rows[tree])
+        starts[0] = starts[1]  # This empties the group of the rows that the tree does not count for.
+        first[tree], stop[tree] = starts[nodes], starts[nodes + 1]
+
+    map_threads(group, range(len(rows)), n_jobs)
+    return Mates(rows, first, stop, own.counting, other.counting, all_count=all_count, is_one_table=len(sides) == 1)
+
+
+@helper
+def _replace_top(heap: np.ndarray, share: float) -> None:
+    place = 0
+    while 2 * place + 1 < len(heap):
+        left, right = 2 * place + 1, min(2 * place + 2, len(heap) - 1)
+        child = right if heap[right] < heap[left] else left
+        if heap[child] >= share:
+            break
+        heap[place] = heap[child]
+        place = child
+    heap[place] = share
+
+
+@helper
+def _cut_off(shares: Pointer, n: int, heap: np.ndarray) -> tuple[float, int]:
+    """The least of the `len(heap)` highest shares, and how many of those have just that share."""
+    most = len(heap)
+    if n <= most:
+        return 0.0, 0
+    for place in range(most):
+        heap[place] = 0.0
+    for i in range(n):
+        if shares[i] > heap[0]:  # The heap holds the highest shares so far, with the least of them at its top.
+            _replace_top(heap, shares[i])
+    n_equal = 0
+    for place in range(most):
+        n_equal += heap[place] == heap[0]
+    return heap[0], n_equal
+
+
+@helper
+def _count_common_trees(mates: Mates, row: int, other: int) -> int:
+    n_trees = 0
+    for word in range(mates.counting.shape[1]):
+        n_trees += count_bits(np.int64(mates.counting[row, word] & mates.other_counting[other, word]))
+    return n_trees
+
+
+@kernel
+def count_meetings(mates: Mates, first_row: int, scratch: SparseSums, heap: np.ndarray, out: tuple) -> None:
+    """Fill a CSR block with each row's `len(heap)` highest shares. Ties go to itself, then to earlier rows."""
+    shares, columns, starts = out
+    sums, n_trees = bare(scratch), len(mates.rows)
+    starts[0] = kept = 0
+    for row in range(first_row, first_row + len(starts) - 1):
+        if mates.is_one_table:
+            add(sums, row, 1.0)  # This extra meeting puts a row ahead of its duplicates.
+        for tree in range(n_trees):
+            rows = bare(mates.rows[tree])
+            for entry in range(mates.first[tree, row], mates.stop[tree, row]):
+                add(sums, rows[entry], 1.0)
+        n = drain(sums)
+        for i in range(n):
+            sums.amounts[i] /= n_trees if mates.all_count else _count_common_trees(mates, row, sums.places[i])
+        least, n_equal = _cut_off(sums.amounts, n, heap)
+        for i in range(n):
+            n_equal -= sums.amounts[i] == least
+            if sums.amounts[i] > least or sums.amounts[i] == least and n_equal >= 0:
+                shares[kept], columns[kept] = min(sums.amounts[i], 1.0), sums.places[i]
+                kept += 1
+        starts[row - first_row + 1] = kept

@@ -1,0 +1,1 @@
+"""The estimators: their parameters, and scikit-learn's protocol."""

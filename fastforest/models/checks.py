@@ -1,0 +1,78 @@
+"""What the analyses of a forest check before they start."""
+
+from typing import Any
+
+import numpy as np
+
+from fastforest.data.schema import Matrix
+from fastforest.data.targets import Targets, encode_numbers, match_classes, split_outputs
+from fastforest.data.training import fingerprint
+from fastforest.forest.sampling import Sampling
+from fastforest.models.base import ensemble_of
+from fastforest.models.boosted import refuse_boosted
+from fastforest.models.forest_base import Forest
+from fastforest.predict.ensemble import Ensemble
+from fastforest.tree.batches import by_rows
+
+
+def check_is_forest(forest: Any, caller: str) -> None:
+    """`caller` names the public function in the error for anything else."""
+    refuse_boosted(forest, caller)
+    if not isinstance(forest, Forest):
+        kind = type(forest)
+        raise TypeError(f"{caller} needs a forest of fastforest, not a {kind.__module__}.{kind.__name__}.")
+
+
+def forest_ensemble(forest: Any, caller: str) -> Ensemble:
+    check_is_forest(forest, caller)
+    return ensemble_of(forest)
+
+
+def check_rows_to_spare(matrix: Matrix, caller: str) -> None:
+    if matrix.shape[0] == 1:
+        raise ValueError(f"{caller} needs rows to leave out of bag, but X has only 1 sample.")
+
+
+def shared_sampling(ensemble: Ensemble, caller: str) -> Sampling:
+    """The first tree's sampling, if all the trees drew samples from the same data."""
+    samplings = [origin and origin.sampling for origin in ensemble.origins]
+    if not all(
+        each and each.fingerprint is not None and each.fingerprint == samplings[0].fingerprint for each in samplings
+    ):
+        raise ValueError(
+            f"{caller} needs trees that all grew on one X and y, but this forest's trees saw different data, as after "
+            "merge, warm_start, a fit on partitions, or the refit or replacement of a member's tree."
+        )
+    if any(each.n_draws is None for each in samplings):
+        raise ValueError(f"{caller} needs a forest fitted with bootstrap=True: without it, no row is out of bag.")
+    return samplings[0]
+
+
+def is_training_table(matrix: Matrix, sampling: Sampling, n_jobs: int | None) -> bool:
+    """Whether this is the encoded X of the fit. A fingerprint is X's own plus 32 bits from y, in the bits 16 to 47."""
+    if matrix.shape[0] != sampling.n_rows or sampling.fingerprint is None:
+        return False
+    part_of_y = (sampling.fingerprint - fingerprint(matrix, Targets(np.empty(0), None), n_jobs)) % 2**63
+    return not part_of_y & ~(0xFFFFFFFF << 16)
+
+
+def read_training_data(
+    ensemble: Ensemble, X: Any, y: Any, n_jobs: int | None, caller: str
+) -> tuple[Matrix, np.ndarray]:
+    """X encoded and stored by rows, and the (rows, outputs) targets, if every tree drew its sample from just these."""
+    sampling = shared_sampling(ensemble, caller)
+    refusal = f"{caller} needs the X and y that the forest was fitted on, in the same order, but"
+    matrix, n_rows = ensemble.encode_finite(X), sampling.n_rows
+    if matrix.shape[0] != n_rows:
+        raise ValueError(f"{refusal} X has {matrix.shape[0]} rows and the training data had {n_rows}.")
+    outputs, classes = split_outputs(y, n_rows, ensemble.owner), ensemble.classes
+    if len(outputs) != ensemble.n_outputs:
+        raise ValueError(f"{refusal} y has {len(outputs)} outputs and the training data had {ensemble.n_outputs}.")
+    if classes is None:
+        targets = encode_numbers(y, n_rows, ensemble.owner).values
+    else:
+        targets = np.column_stack([match_classes(*pair, n_rows) for pair in zip(outputs, classes, strict=True)])
+    if fingerprint(matrix, Targets(targets, classes), n_jobs) != sampling.fingerprint:
+        raise ValueError(f"{refusal} the values of X or y differ from the training data.")
+    matrix = by_rows(matrix)
+    return np.ascontiguousarray(matrix) if isinstance(matrix, np.ndarray) else matrix, targets

@@ -1,0 +1,1 @@
+"""Choosing parameters and columns by out-of-bag scores."""

@@ -1,0 +1,123 @@
+"""Boruta's rounds: a forest on the columns and on shuffled copies of them, and the test that decides each column."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import binom, false_discovery_control
+from sklearn.base import clone
+
+from fastforest.data.feature_weights import read_feature_weights
+from fastforest.data.monotonic import read_monotonic_cst
+from fastforest.data.schema import Matrix, learn_schema
+from fastforest.explain.permutation.importance import importances_by_tree
+from fastforest.forest.fit import ForestData, plan_forest
+from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.progress import progress
+from fastforest.forest.sampling import draw_seeds
+from fastforest.grow.parameters import count_features
+from fastforest.selection.boruta_report import CONFIRMED, REJECTED, TENTATIVE, Verdicts
+
+_FEWEST_SHADOWS = 5
+
+
+def judge_columns(forest: Any, data: ForestData, *, alpha: float, seeds: list[int]) -> Verdicts:
+    """Play a round for each seed, or until every column is decided."""
+    schema, n_features = data.schema, data.schema.n_features
+    weights, signs = (
+        read_feature_weights(forest.feature_weights, schema),
+        read_monotonic_cst(forest.monotonic_cst, schema),
+    )
+    if signs is not None and np.shape(signs) != (n_features,):
+        raise ValueError(f"monotonic_cst has shape {np.shape(signs)}, but X has {n_features} columns.")
+    decisions, hits = np.full(n_features, TENTATIVE, object), np.zeros(n_features, np.intp)
+    z_scores, shadow_z_scores = [], []
+    with progress(forest.verbose, len(seeds), "round") as advance:
+        for n_rounds, seed in enumerate(seeds, start=1):
+            kept, (forest_seed, shuffle_seed) = np.flatnonzero(decisions != REJECTED), draw_seeds(seed, 2)
+            copied = np.resize(kept, max(len(kept), _FEWEST_SHADOWS))
+            columns = np.append(kept, copied)  # A shadow has the settings of the column that it copies.
+            model = clone(forest).set_params(
+                feature_weights=None if weights is None else weights[columns],
+                monotonic_cst=None if signs is None else np.asarray(signs)[columns],
+                verbose=0,
+            )
+            table = _with_shadows(data.matrix, kept, copied, data.groups, np.random.default_rng(seed))
+            scores = _z_scores(model, _with_table(data, table, columns, model), forest_seed, shuffle_seed)
+            z_scores.append(np.full(n_features, np.nan))
+            z_scores[-1][kept], best_shadow = scores[: len(kept)], scores[len(kept) :].max()
+            shadow_z_scores.append(best_shadow)
+            hits += z_scores[-1] > max(best_shadow, 0)
+            _decide(decisions, hits, n_rounds, alpha)
+            advance(1)
+            if TENTATIVE not in decisions:
+                break
+    names = list(map(schema.name, range(n_features)))
+    return Verdicts(names, decisions, hits, np.array(z_scores), np.array(shadow_z_scores))
+
+
+def _with_shadows(
+    matrix: Matrix, kept: np.ndarray, copied: np.ndarray, groups: np.ndarray | None, random: np.random.Generator
+) -> Matrix:
+    """The kept columns, and then the copied ones, each in an order of its own."""
+    n_rows, shuffle = matrix.shape[0], _shuffler(matrix.shape[0], groups, random)
+    if not sparse.issparse(matrix):
+        shadows = np.ascontiguousarray(matrix.take(copied, axis=1).T)
+        for column in shadows:
+            column[shuffle(np.arange(n_rows))] = column.copy()
+        return np.hstack([matrix.take(kept, axis=1), shadows.T])
+    stored = matrix.tocsc()[:, copied]
+    rows = np.concatenate(list(map(shuffle, np.split(stored.indices, stored.indptr[1:-1]))))
+    return sparse.hstack(
+        [matrix[:, kept], type(stored)((stored.data, rows, stored.indptr), stored.shape)], format="csr"
+    )
+
+
+def _shuffler(n_rows: int, groups: np.ndarray | None, random: np.random.Generator) -> Callable:
+    """A function that says where a new shuffle takes some rows.
+
+    The rows of a group move together, or else a shadow would have far less luck than a column that follows the groups.
+    """
+    if groups is None:
+        return lambda rows: random.choice(n_rows, len(rows), replace=False)
+    by_group = np.argsort(groups, kind="stable")
+
+    def shuffle(rows: np.ndarray) -> np.ndarray:
+        places = np.empty(n_rows, np.intp)
+        places[np.lexsort((random.random(n_rows), random.permutation(groups.max() + 1)[groups]))] = by_group
+        return places[rows]
+
+    return shuffle
+
+
+def _with_table(data: ForestData, table: Matrix, columns: np.ndarray, forest: Any) -> ForestData:
+    """The same targets, weights and groups, for a table whose columns are copies of these encoded ones."""
+    is_categorical = data.schema.n_levels[columns] > 0
+    schema, matrix = learn_schema(table, categorical_features=is_categorical, keep_order=True, owner="BorutaSelector")
+    return replace(data, schema=schema, matrix=matrix, max_features=count_features(forest.max_features, len(columns)))
+
+
+def _z_scores(forest: Any, data: ForestData, forest_seed: int, shuffle_seed: int) -> np.ndarray:
+    """Each column's mean importance over its standard error; 0 if it never mattered."""
+    plan = plan_forest(data, forest._forest_parameters(data.schema))
+    ensemble = plan.ensemble(plan.grow(draw_seeds(forest_seed, forest.n_estimators)))
+    out_of_bag = OutOfBag(ensemble, data.matrix, data.n_jobs)
+    if cause := out_of_bag.hidden_rows(data.targets.values):
+        raise ValueError(f"BorutaSelector cannot judge the columns. {cause}")
+    importances = importances_by_tree(forest, out_of_bag, data.targets.values, shuffle_seed)
+    means, errors = importances.mean(axis=1), importances.std(axis=1) / np.sqrt(importances.shape[1])
+    return means / np.maximum(errors, np.maximum(1e-9 * np.abs(means), 1e-300))
+
+
+def _decide(decisions: np.ndarray, hits: np.ndarray, n_rounds: int, alpha: float) -> None:
+    """Test each open column's hits against the tosses of a fair coin.
+
+    A false confirmation is the worse error, so its chance over all columns is bounded (Bonferroni). Rejections bound
+    only their false share (Benjamini and Hochberg), which clears a wide table of its noise in half the rounds.
+    """
+    is_open = decisions == TENTATIVE
+    too_few = false_discovery_control(np.where(decisions == REJECTED, 0, binom.cdf(hits, n_rounds, 0.5)))
+    decisions[is_open & (too_few < alpha)] = REJECTED
+    decisions[is_open & (binom.sf(hits - 1, n_rounds, 0.5) * len(hits) < alpha)] = CONFIRMED

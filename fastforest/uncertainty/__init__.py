@@ -1,0 +1,1 @@
+"""Calibrated probabilities, quantiles and prediction intervals."""
