@@ -49,10 +49,7 @@ def check_weight_ratio(lightest: float, heaviest: float, subject: str) -> None:
 def check_shape(shape: tuple[int, ...], owner: str = "") -> None:
     """Refuse an X that is not a table, is empty or is too large."""
     if shape[:1] == (0,):
-        raise ValueError(
-            f"X has no rows. Found array with 0 sample(s) (shape={shape}) while a minimum of 1 is required"
-            f"{' by ' + owner if owner else ''}."
-        )
+        raise ValueError(f"X has no rows. {_empty_message('sample', shape, owner)}")
     if len(shape) > 2:
         raise ValueError(f"Found array with dim {len(shape)}, while X must have 2 dimensions: rows and columns.")
     if len(shape) < 2:
@@ -62,9 +59,12 @@ def check_shape(shape: tuple[int, ...], owner: str = "") -> None:
             "contains a single sample. With named columns, one row is a dict, or frame.iloc[[i]]."
         )
     if 0 in shape:
-        raise ValueError(
-            f"Found array with 0 feature(s) (shape={shape}) while a minimum of 1 is "
-            f"required{' by ' + owner if owner else ''}."
-        )
+        raise ValueError(_empty_message("feature", shape, owner))
     check_limit(shape[0], MAX_ROWS, "X", "rows")
     check_limit(shape[1], MAX_COLUMNS, "X", "columns")
+
+
+def _empty_message(thing: str, shape: tuple[int, ...], owner: str) -> str:
+    """scikit-learn's checks look for these words."""
+    by_owner = f" by {owner}" if owner else ""
+    return f"Found array with 0 {thing}(s) (shape={shape}) while a minimum of 1 is required{by_owner}."

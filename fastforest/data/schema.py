@@ -25,13 +25,13 @@ from fastforest.data.frames.names import Names, describe_column
 from fastforest.data.frames.sparse import refuse_non_finite
 from fastforest.data.inference.column_kinds import learn_fields
 from fastforest.data.inference.combining import combine_fields
-from fastforest.data.inference.misreads import Warn
-from fastforest.data.schema_checks import check_fields, check_zones_and_labels
+from fastforest.data.schema_checks import check_fields
+from fastforest.data.table_warnings import Warn
 from fastforest.exceptions import warn_at_caller
 
 Matrix: TypeAlias = Any  # a 2-D float32 or float64 ndarray, or a CSR or CSC array of those
 
-KIND_NAMES = {NUMBER: "number", MISSING: "number", BOOLEAN: "boolean", DATETIME: "datetime", DURATION: "duration"}
+_KIND_NAMES = {NUMBER: "number", MISSING: "number", BOOLEAN: "boolean", DATETIME: "datetime", DURATION: "duration"}
 
 
 class Schema:
@@ -78,6 +78,8 @@ class Schema:
         Whether the columns are unnamed numbers, so that a float array needs no encoding.
     kinds, names, categories, forced, ordered, incomplete, zones, labels, from_text, loose_text
         The parameters, in forms that cannot be changed. `names` is an array or None.
+    name_tuple : tuple of str or None
+        The same names as a tuple, which can be compared and hashed.
 
     Examples
     --------
@@ -103,7 +105,7 @@ class Schema:
     loose_text: bool
     n_levels: np.ndarray
     is_plain: bool
-    _names: Names
+    name_tuple: Names
     _encoder: TableEncoder
 
     def __init__(
@@ -124,8 +126,7 @@ class Schema:
         forced, ordered = frozenset(forced), frozenset(ordered)
         incomplete = None if incomplete is None else frozenset(incomplete)
         zones, labels, from_text = dict(zones), None if labels is None else tuple(labels), frozenset(from_text)
-        check_fields(kinds, names, levels, forced | ordered, from_text.union(incomplete or (), zones))
-        check_zones_and_labels(kinds, zones, labels)
+        check_fields(kinds, names, levels, forced | ordered, from_text.union(incomplete or ()), zones, labels)
         n_levels = np.zeros(len(kinds), dtype=np.int32)
         for j in levels.keys() - ordered:
             n_levels[j] = len(levels[j])
@@ -145,7 +146,7 @@ class Schema:
             loose_text=bool(loose_text),
             n_levels=n_levels,
             is_plain=encoder.has_only_numbers and names is None,
-            _names=names,
+            name_tuple=names,
             _encoder=encoder,
         )
 
@@ -165,7 +166,7 @@ class Schema:
         """All the constructor's arguments, in its order."""
         return {
             "kinds": self.kinds,
-            "names": self._names,
+            "names": self.name_tuple,
             "categories": tuple(self.categories.items()),
             "forced": tuple(sorted(self.forced)),
             "ordered": tuple(sorted(self.ordered)),
@@ -178,9 +179,10 @@ class Schema:
 
     def _identity(self) -> tuple:
         """What decides how a table is encoded and split."""
-        return self.kinds, self._names, self.categories, self.forced, self.ordered, self.zones
+        return self.kinds, self.name_tuple, self.categories, self.forced, self.ordered, self.zones
 
     def _replace(self, **changes: Any) -> "Schema":
+        """A schema with these arguments of the constructor changed."""
         return Schema(**self._arguments() | changes)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -193,18 +195,18 @@ class Schema:
         return self is other or (isinstance(other, Schema) and self._identity() == other._identity())
 
     def __hash__(self) -> int:
-        return hash((self.kinds, self._names))
+        return hash((self.kinds, self.name_tuple))
 
     def __repr__(self) -> str:
         return f"<Schema of {self.n_features} columns, {len(self.categories)} of them categorical>"
 
     def name(self, j: int) -> str:
         """The name of column j. Unnamed columns are called "x0", "x1" and so on."""
-        return f"x{j}" if self._names is None else self._names[j]
+        return f"x{j}" if self.name_tuple is None else self.name_tuple[j]
 
     def kind(self, j: int) -> str:
         """One of "number", "boolean", "category", "datetime" and "duration"."""
-        return "category" if j in self.categories else KIND_NAMES[self.kinds[j]]
+        return "category" if j in self.categories else _KIND_NAMES[self.kinds[j]]
 
     def levels(self, j: int) -> tuple[Level, ...]:
         """The levels of column j in the order of their codes, with times as text. Other columns have none."""
@@ -242,7 +244,7 @@ class Schema:
 
         return Schema(
             "".join(self.kinds[j] for j in old),
-            None if self._names is None else [self._names[j] for j in old],
+            None if self.name_tuple is None else [self.name_tuple[j] for j in old],
             {new: self.categories[old[new]] for new in renumber(self.categories)},
             renumber(self.forced),
             renumber(self.ordered),
@@ -271,7 +273,7 @@ class Schema:
         owner : str, default=""
             What messages call the model.
         warn : callable or None, default=issue it
-            It is called with each `TableWarning`. None keeps quiet.
+            It is called with each `TableWarning`. None discards them.
 
         Returns
         -------
@@ -282,21 +284,22 @@ class Schema:
 
     def _find_codes(self, j: int, levels: Iterable[Level]) -> np.ndarray:
         """The code that each level of another schema's column j gets here, or -1. So 4 finds "4", as in `encode`."""
-        encoder = LevelEncoder(self.kinds[j], self.categories[j], self._describe(j), loose_text=self.loose_text)
+        encoder = LevelEncoder(self.kinds[j], self.categories[j], self.describe(j), loose_text=self.loose_text)
         return np.fromiter(map(encoder.find_level, levels), np.int32)
 
     def refuse_infinity(self, matrix: Matrix) -> None:
         """Raise a ValueError that names the first column with an infinity, if there is one."""
         if sparse.issparse(matrix):
-            refuse_non_finite(matrix, self._describe)
+            refuse_non_finite(matrix, self.describe)
         elif matrix.size:
             infinite = np.isinf(np.fmax.reduce(matrix, axis=0)) | np.isinf(np.fmin.reduce(matrix, axis=0))
             if infinite.any():
                 j = int(infinite.argmax())
-                raise infinity_error(self._describe(j), row=int(np.isinf(matrix[:, j]).argmax()))
+                raise infinity_error(self.describe(j), row=int(np.isinf(matrix[:, j]).argmax()))
 
-    def _describe(self, j: int) -> str:
-        return describe_column(self._names, j)
+    def describe(self, j: int) -> str:
+        """The words by which an error or a warning names column j."""
+        return describe_column(self.name_tuple, j)
 
 
 def learn_schema(
@@ -312,7 +315,7 @@ def learn_schema(
 
     A table of plain numbers is not scanned for infinity or NaN, and a float array comes back as it is. With
     `keep_order`, a column with a declared order is ordered, unless `categorical_features` names it. `warn` is called
-    with each TableWarning: None keeps quiet, and a list's `append` collects them.
+    with each TableWarning: None discards them, and a list's `append` collects them.
     """
     fields, matrix = learn_fields(
         X,

@@ -1,6 +1,6 @@
 """The checks of a Schema's arguments, which may come from a damaged file."""
 
-from fastforest.data.frames.cells import DATETIME, KIND_WORDS, MIXED, TEXT
+from fastforest.data.frames.cells import DATETIME, KIND_WORDS, TEXTS
 from fastforest.data.limits import MAX_COLUMNS, MAX_LEVELS
 
 
@@ -10,6 +10,8 @@ def check_fields(
     categories: dict[int, tuple],
     with_levels: frozenset[int],
     other_columns: frozenset[int],
+    zones: dict[int, str],
+    labels: tuple | None,
 ) -> None:
     """Refuse fields that do not fit together."""
     if not isinstance(kinds, str) or not 0 < len(kinds) <= MAX_COLUMNS or kinds.strip("".join(KIND_WORDS)):
@@ -21,17 +23,14 @@ def check_fields(
     for j, levels in categories.items():
         if type(j) is not int or not 0 <= j < len(kinds):
             raise ValueError(f"A schema has levels for {j!r}, which is not one of its columns.")
-        allowed = {int, float, bool, str} if kinds[j] in (TEXT, MIXED) else {int, float, bool}
+        allowed = {int, float, bool, str} if kinds[j] in TEXTS else {int, float, bool}
         if not set(map(type, levels)) <= allowed or not len(set(levels)) == len(levels) <= MAX_LEVELS:
             raise ValueError(f"The levels of a schema's column {j} must be distinct values of the column's kind.")
-    n_text = sum(kinds[j] in (TEXT, MIXED) for j in categories)
-    if n_text != kinds.count(TEXT) + kinds.count(MIXED) or not with_levels <= categories.keys():
+    n_text = sum(kinds[j] in TEXTS for j in categories)
+    if n_text != sum(map(kinds.count, TEXTS)) or not with_levels <= categories.keys():
         raise ValueError("A schema lacks the levels of a categorical column.")
-    if not all(type(j) is int and 0 <= j < len(kinds) for j in other_columns):
+    if not all(type(j) is int and 0 <= j < len(kinds) for j in other_columns.union(zones)):
         raise ValueError("A schema has missing values, a zone or text in a column that is not one of its own.")
-
-
-def check_zones_and_labels(kinds: str, zones: dict[int, str], labels: tuple | None) -> None:
     if not all(kinds[j] == DATETIME and isinstance(zone, str) for j, zone in zones.items()):
         raise ValueError("A schema's zones must be strings, and belong to columns of dates.")
     if labels is not None and (len(labels) != len(kinds) or set(map(type, labels)) != {str}):

@@ -1,3 +1,5 @@
+"""Schemas: the kinds and levels that a fit learns from each sort of table, and how they are combined."""
+
 import datetime as dt
 import json
 import pickle

@@ -1,3 +1,5 @@
+"""Targets, labels and weights, from every library."""
+
 import datetime as dt
 import enum
 from decimal import Decimal

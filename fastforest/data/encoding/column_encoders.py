@@ -7,7 +7,7 @@ reader inferred from the other rows. The paths for whole arrays are shortcuts to
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from fastforest.data.frames.cells import (
     zone_of,
 )
 from fastforest.data.frames.columns import Cells, Column, count_codes
-from fastforest.data.frames.series import Reading
+from fastforest.data.frames.series import ReadOptions
 from fastforest.data.frames.spellings import (
     is_marker,
     parse_boolean,
@@ -48,35 +48,29 @@ _REMEDIES = {
 }
 
 
-class BadCell(ValueError):
+class InvalidCellError(ValueError):
     """A cell that cannot be converted. Its arguments are the parts of a message before and after the cell's row.
 
     No such message quotes a level of the fit, since a server may send it to anyone.
     """
 
 
-class Unseen(NamedTuple):
-    """The cells of one column of a batch that are no level of the fit."""
-
-    example: Any
-    n_rows: int
-    n_present_rows: int  # These include the rows with a level of the fit.
-
-
 class Encoder:
     """Encodes one fitted column."""
 
-    def __init__(self, kind: str, subject: str, reading: Reading, zone: str) -> None:
-        self.kind, self.subject, self.reading, self.zone = kind, subject, reading, zone
+    def __init__(self, kind: str, subject: str, options: ReadOptions, zone: str) -> None:
+        self.kind, self.subject, self.options, self.zone = kind, subject, options, zone
 
     def convert(self, value: Any) -> float:
+        """The number or the code of one cell. It raises InvalidCellError for a cell that has none."""
         raise NotImplementedError
 
     def cell_reader(self) -> Callable[[Any], Any]:
         """A quick function from one cell to its number or code, with NaN for an unseen level."""
         raise NotImplementedError
 
-    def encode(self, column: Column | Cells) -> tuple[np.ndarray, Unseen | None]:
+    def encode(self, column: Column | Cells) -> tuple[np.ndarray, Warning | None]:
+        """The numbers or codes of a whole column, and a warning if most of its levels are unseen."""
         raise NotImplementedError
 
     def _read_as_fitted(self, value: Any) -> Any:
@@ -100,13 +94,13 @@ class Encoder:
                 return None
         if self.kind == MISSING:  # No tree tests such a column.
             return None
-        raise BadCell(
+        raise InvalidCellError(
             f"{self.subject} held {KIND_WORDS[self.kind]} at fit, but now holds {KIND_WORDS[kind]}: {show(value)}",
             f"Correct that cell, or convert the column: {_REMEDIES.get(self.kind, _REMEDIES[NUMBER])}.",
         )
 
     def _in_utc(self, microseconds: float, zone: str, cell: Any) -> float:
-        """A date that was read as if a missing zone were UTC, as the fit would have read it."""
+        """Correct a date that has no zone, and so was read as UTC, to the zone that the column had at fit."""
         if zone == self.zone or not self._needs_zone(zone, cell):
             return microseconds
         return clock_to_utc(microseconds, self.zone)
@@ -118,21 +112,21 @@ class Encoder:
         row = int(column.is_present().argmax())
         try:
             needs_zone = self._needs_zone(column.zone, None if column.zone else column.values[row])
-        except BadCell as error:
+        except InvalidCellError as error:
             raise _error_in_row(error, row) from None
         return column._replace(values=clocks_to_utc(column.values, self.zone)) if needs_zone else column
 
     def _needs_zone(self, zone: str, cell: Any) -> bool:
-        """Whether a date in another zone than the fit's is a clock time in that one. It refuses what is unclear."""
+        """Whether a date has no zone, and so must be given the fit's. It raises if the two zones cannot be compared."""
         example = "" if cell is None else f": {show(cell)}"
         if self.zone == NO_ZONE and zone != UTC:
-            raise BadCell(
+            raise InvalidCellError(
                 f"{self.subject} held times with no zone at fit, but now holds times with a zone{example}",
                 "Convert them to the zone that the fit's times were in, and drop it: column.dt.tz_convert(zone)"
                 ".dt.tz_localize(None).",
             )
         if self.zone == UNKNOWN_ZONE and zone == NO_ZONE:
-            raise BadCell(
+            raise InvalidCellError(
                 f"{self.subject} held times with no one named zone at fit, but now holds a time with no zone{example}",
                 "Give each time its zone or its offset, as by column.dt.tz_localize(zone).",
             )
@@ -152,20 +146,20 @@ class Encoder:
         try:
             for position in positions.tolist():
                 converted.append(convert(cells.values[position]))
-        except BadCell:
+        except InvalidCellError:
             raise self._first_error(cells, positions[len(converted) :]) from None
         return np.array(converted, dtype=np.float64)
 
-    def _first_error(self, cells: Cells, suspects: np.ndarray) -> ValueError:
-        """A library lists the distinct values in an order of its own, so they are tried again in that of the rows."""
+    def _first_error(self, cells: Cells, unconverted: np.ndarray) -> ValueError:
+        """The error of the first bad row. Libraries list distinct values in any order, so they are tried by row."""
         codes = np.arange(len(cells.values)) if cells.codes is None else cells.codes
         positions, first_rows = np.unique(codes, return_index=True)
-        for row in np.sort(first_rows[np.isin(positions, suspects)]).tolist():
+        for row in np.sort(first_rows[np.isin(positions, unconverted)]).tolist():
             try:
                 self.convert(cells.values[codes[row]])
-            except BadCell as error:
+            except InvalidCellError as error:
                 return _error_in_row(error, row)
-        raise AssertionError("One of the suspects has failed before.")
+        raise AssertionError("One of these values has just failed to convert.")
 
 
 class IgnoringEncoder(Encoder):
@@ -187,7 +181,7 @@ class NumberEncoder(Encoder):
     """For a column that is cut as numbers: numbers, booleans, dates or durations."""
 
     def __init__(self, kind: str, subject: str, zone: str) -> None:
-        super().__init__(kind, subject, Reading(used_levels_only=True, extensions_as_stored=kind == NUMBER), zone)
+        super().__init__(kind, subject, ReadOptions(used_levels_only=True, extensions_as_stored=kind == NUMBER), zone)
 
     def convert(self, value: Any) -> float:
         number = self._read_as_fitted(value)
@@ -210,7 +204,7 @@ class NumberEncoder(Encoder):
                 return self._column_in_utc(column).to_floats(), None
             first = np.flatnonzero(column.is_present())[:1]
             codes = np.where(column.is_present(), 0, -1)
-            column = Cells(list(column.values[first]), codes)  # All its cells fare as the first one does.
+            column = Cells(list(column.values[first]), codes)  # All cells have one type, so the first decides for all.
         if column.codes is None:
             if self.kind not in TIMES and set(map(type, column.values)) <= {*_NUMBER_TYPES, type(None)}:
                 try:
@@ -224,12 +218,12 @@ class NumberEncoder(Encoder):
         return table.take(column.codes), None
 
 
-def _error_in_row(error: BadCell, row: int) -> ValueError:
+def _error_in_row(error: InvalidCellError, row: int) -> ValueError:
     problem, remedy = error.args
     return ValueError(f"{problem} in row {row}. {remedy}")
 
 
 def check_cell(value: Any) -> Any:
     if not kind_of_type(value.__class__):
-        raise BadCell
+        raise InvalidCellError
     return value

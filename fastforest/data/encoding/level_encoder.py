@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastforest.data.encoding.column_encoders import BadCell, Encoder, Unseen, check_cell
+from fastforest.data.encoding.column_encoders import Encoder, InvalidCellError, check_cell
 from fastforest.data.frames.cells import (
     BOOLEAN,
     DATETIME,
     EXACT_INTEGERS,
     KIND_WORDS,
     MISSING,
-    MIXED,
     NUMBER,
     TEXT,
+    TEXTS,
     TIMES,
     Level,
     infinity_error,
@@ -28,16 +28,15 @@ from fastforest.data.frames.cells import (
     show,
 )
 from fastforest.data.frames.columns import Cells, Column, count_codes, factorize_present
-from fastforest.data.frames.series import Reading
-from fastforest.data.frames.spellings import (
-    parse,
-    parse_number,
-)
+from fastforest.data.frames.series import ReadOptions
+from fastforest.data.frames.spellings import parse, parse_number
 from fastforest.data.frames.zones import UTC
+from fastforest.exceptions import UnseenLevelsWarning
 
+MIN_ROWS_TO_WARN = 10  # In a smaller batch, most levels may be unseen by chance.
 UNSEEN = -1.0  # The code of a level that the fit never saw, until it is counted and replaced by NaN.
 _UNCONVERTED = -2.0  # A cell that equals no level as it stands.
-_AMBIGUOUS = -3.0  # A text that several levels share, apart from case and outer spaces.
+_AMBIGUOUS = -3.0  # A text that equals several levels, apart from case and outer spaces.
 _HEXADECIMAL = re.compile(r"\d+[eE]\d+")  # Such text is more often an id than a number.
 
 
@@ -47,18 +46,20 @@ class LevelEncoder(Encoder):
     def __init__(
         self, kind: str, levels: tuple[Level, ...], subject: str, zone: str = UTC, loose_text: bool = False
     ) -> None:
-        self.levels, self.has_text, self.loose_text = levels, kind in (TEXT, MIXED), loose_text
+        self.levels, self.has_text, self.loose_text = levels, kind in TEXTS, loose_text
+        # Release 0.1 stored an interval from Arrow as the text of a dict, and its models must still find those levels.
         has_stored_pairs = self.has_text and bool(levels) and str(levels[0]).startswith("{'left': ")
-        reading = Reading(
+        options = ReadOptions(
             used_levels_only=True,
             periods_as_text=self.has_text,
             extensions_as_stored=kind == NUMBER or has_stored_pairs,
         )
-        super().__init__(kind, subject, reading, zone)
+        super().__init__(kind, subject, options, zone)
         codes = zip(levels, map(float, range(len(levels))), strict=True)
-        # These cells can be looked up as they stand. A number is no date, and a large float may have been rounded.
+        # `_direct` holds the levels that a cell can be compared with as it stands. It leaves out times, which a plain
+        # number would equal, and large numbers, which a rounded float would equal.
         self._direct = _DirectCodes({None: math.nan, np.nan: math.nan})
-        self._direct.convert = self._convert_quietly
+        self._direct.convert = self._convert_or_nan
         self._codes: dict[Any, float] = self._direct if kind == TEXT else dict(codes)
         if kind == TEXT:
             self._direct.update(codes)
@@ -95,14 +96,14 @@ class LevelEncoder(Encoder):
             is_rounded = _is_large(plain) and kind == NUMBER and isinstance(plain, float)
         found = self._find_meaning(kind, plain, is_rounded)
         if len(found) > 1:
-            raise BadCell(
+            raise InvalidCellError(
                 f"{self.subject} had several levels at fit that could be meant by {show(value)}",
                 "Spell it as at fit, by reading the column as text: dtype=str in pandas.",
             )
         if not found and plain in (math.inf, -math.inf) and kind_of(value) != TEXT:
             raise infinity_error(self.subject)
         if not found and self._is_code_for_word(value):
-            raise BadCell(
+            raise InvalidCellError(
                 f"{self.subject} held text at fit, but now holds {KIND_WORDS[kind_of(value)]}: {show(value)}",
                 "Pass the levels themselves, as text, and not their codes.",
             )
@@ -111,7 +112,7 @@ class LevelEncoder(Encoder):
     def cell_reader(self) -> Callable[[Any], Any]:
         return self._direct.__getitem__
 
-    def encode(self, column: Column | Cells) -> tuple[np.ndarray, Unseen | None]:
+    def encode(self, column: Column | Cells) -> tuple[np.ndarray, Warning | None]:
         if isinstance(column, Column):
             if column.kind == DATETIME and self.zone != UTC:
                 return self._for_utc.encode(self._column_in_utc(column))
@@ -123,21 +124,21 @@ class LevelEncoder(Encoder):
             table = np.fromiter(map(self._direct.get, [*values, None], repeat(_UNCONVERTED)), np.float32)
         except TypeError:  # Some cell has no hash.
             table = np.array([_UNCONVERTED] * len(values) + [np.nan], np.float32)
-        unseen = None
+        warning = None
         if (is_pending := table[:-1] == _UNCONVERTED).any():
             counts = np.ones(len(values), int) if column.codes is None else count_codes(column.codes, len(values))
             pending = np.flatnonzero(is_pending & (counts > 0))
             table[pending] = self._convert_some(column, pending)
-            unseen = self._count_unseen(values, table[:-1], counts)
+            warning = self._unseen_warning(values, table[:-1], counts)
             table[table < 0] = np.nan
-        return table[:-1] if column.codes is None else table.take(column.codes), unseen
+        return table[:-1] if column.codes is None else table.take(column.codes), warning
 
     def find_level(self, level: Level) -> int:
         """The code that a level of another schema gets as a cell, or -1 if it is unseen or refused."""
         try:
             code = self._codes.get(level, UNSEEN if self.kind in TIMES else None)
             code = self.convert(level) if code is None else code
-        except BadCell:
+        except InvalidCellError:
             return -1
         return int(code) if code >= 0 else -1
 
@@ -147,7 +148,7 @@ class LevelEncoder(Encoder):
         return LevelEncoder(self.kind, self.levels, self.subject)
 
     def _find_text(self, text: str) -> float:
-        """The level that is this text, or else the only one that is without outer spaces, or in another case too."""
+        """The code of this text, or else of the only level that equals it apart from outer spaces and case."""
         if (code := self._codes.get(text)) is not None:
             return code
         stripped, folded = self._loose_codes
@@ -185,15 +186,20 @@ class LevelEncoder(Encoder):
             return bool(text)
         return len(text) < 16 and text.isdigit() and text.isascii() and int(text) not in meanings
 
-    def _count_unseen(self, values: list, codes: np.ndarray, counts: np.ndarray) -> Unseen | None:
-        positions = np.flatnonzero(codes == UNSEEN)
-        if not len(positions):
+    def _unseen_warning(self, values: list, codes: np.ndarray, counts: np.ndarray) -> Warning | None:
+        """A warning if most rows have an unseen level. It quotes no level of the fit, since logs may be public."""
+        unseen = np.flatnonzero(codes == UNSEEN)
+        n_unseen = int(counts[unseen].sum())
+        n_present = n_unseen + int(counts[codes >= 0].sum())
+        if n_present < MIN_ROWS_TO_WARN or 2 * n_unseen <= n_present:
             return None
-        n_rows = int(counts[positions].sum())
-        example = min((values[position] for position in positions.tolist()), key=str)
-        return Unseen(example, n_rows, n_rows + int(counts[codes >= 0].sum()))
+        example = min((values[position] for position in unseen.tolist()), key=str)
+        return UnseenLevelsWarning(
+            f"{self.subject} has a level that the fit never saw in {n_unseen:,} of {n_present:,} rows, such as "
+            f"{show(example)}. They count as missing values. Read the column as it was read at fit, or refit."
+        )
 
-    def _convert_quietly(self, value: Any) -> float:
+    def _convert_or_nan(self, value: Any) -> float:
         """As `convert`, with NaN for an unseen level."""
         code = self.convert(check_cell(value))
         return math.nan if code == UNSEEN else code
@@ -209,7 +215,7 @@ class LevelEncoder(Encoder):
         return [meaning for meaning in equal if meaning.kind == kind] or equal or found
 
     def _all_meanings(self) -> dict[Hashable, list["_Meaning"]]:
-        """Built on first use. Threads that race build equal tables, and each publishes its own whole."""
+        """The levels by the value that each spells. Threads that race here build equal tables, so no lock is needed."""
         if self._meanings is None:
             meanings: dict[Hashable, list[_Meaning]] = {}
             for code, level in enumerate(self.levels):
@@ -221,7 +227,7 @@ class LevelEncoder(Encoder):
 
 
 class _Meaning(NamedTuple):
-    """What one level is, or spells."""
+    """The value that one level is, or that its text spells."""
 
     code: int
     kind: str
@@ -238,7 +244,7 @@ class _DirectCodes(dict):
 
 
 def _key(kind: str, value: Any) -> Hashable:
-    """A key that all forms of a value share, also if it was rounded to float64 or widened from float32."""
+    """One key for all forms of a value, also if it was rounded to float64 or widened from float32."""
     if kind not in (NUMBER, BOOLEAN):
         return kind, value
     number = float(value)

@@ -12,15 +12,15 @@ import numpy as np
 from narwhals import dependencies as libraries
 
 from fastforest.data.encoding.column_encoders import Encoder
+from fastforest.data.encoding.level_encoder import MIN_ROWS_TO_WARN
 from fastforest.data.frames.cells import TIMES
 from fastforest.data.frames.series import list_index
-from fastforest.data.inference.misreads import FEWEST_BATCH_ROWS
 
-_MOST_ROWS = FEWEST_BATCH_ROWS - 1  # Unseen levels are not counted here.
+_MAX_ROWS = MIN_ROWS_TO_WARN - 1  # This path does not count unseen levels, so it takes no batch that could warn.
 
 
 class RowEncoder:
-    """Encodes records and short frames cell by cell. It never changes, so any number of threads may share it."""
+    """Encodes records and short frames cell by cell. It never changes, so any number of threads may use it."""
 
     def __init__(self, keys: tuple[str, ...], is_named: bool, encoders: Sequence[Encoder]) -> None:
         self.keys = keys
@@ -34,8 +34,8 @@ class RowEncoder:
         if type(X) is dict:
             return True
         if type(X) is list:
-            return len(X) <= _MOST_ROWS and set(map(type, X)) == {dict}
-        return (libraries.is_pandas_dataframe(X) or libraries.is_polars_dataframe(X)) and len(X) <= _MOST_ROWS
+            return len(X) <= _MAX_ROWS and set(map(type, X)) == {dict}
+        return (libraries.is_pandas_dataframe(X) or libraries.is_polars_dataframe(X)) and len(X) <= _MAX_ROWS
 
     def encode(self, X: Any) -> np.ndarray | None:
         """The float64 matrix of an X that suits this path, or None where it needs the general path after all."""

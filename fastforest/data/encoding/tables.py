@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 
 from fastforest.data.encoding.column_encoders import Encoder, IgnoringEncoder, NumberEncoder
@@ -12,11 +11,11 @@ from fastforest.data.encoding.rows import RowEncoder
 from fastforest.data.frames.cells import DATETIME, DURATION, KIND_WORDS, TIMES, Level
 from fastforest.data.frames.names import Names, describe_column
 from fastforest.data.frames.records import as_records
-from fastforest.data.frames.series import Reading
+from fastforest.data.frames.series import ReadOptions
 from fastforest.data.frames.sparse import refuse_non_finite
 from fastforest.data.frames.tables import Table, open_like_fitted, open_records, stack_columns
 from fastforest.data.frames.zones import UTC
-from fastforest.data.inference.misreads import Warn, report_warnings, unseen_levels_warning
+from fastforest.data.table_warnings import Warn, report_warnings
 
 
 class TableEncoder:
@@ -53,13 +52,13 @@ class TableEncoder:
             self._check_sparse(table.numbers)
         if table.numbers is not None and self.has_only_numbers:
             return table.numbers
-        encoders, encoded, warnings = self._column_encoders(), list[np.ndarray](), []
-        for encoder, column in zip(encoders, table.columns([each.reading for each in encoders]), strict=True):
-            numbers, unseen = encoder.encode(column)
+        encoders, encoded, warnings = self._column_encoders(), [], []
+        for encoder, column in zip(encoders, table.columns([each.options for each in encoders]), strict=True):
+            numbers, warning = encoder.encode(column)
             encoded.append(numbers)
-            if warn and unseen:
-                warnings.append(unseen_levels_warning(unseen, encoder.subject))
-        report_warnings(filter(None, warnings), warn)
+            if warning:
+                warnings.append(warning)
+        report_warnings(warnings, warn)
         return stack_columns(encoded)
 
     def _open(self, X: Any, owner: str) -> Table:
@@ -71,10 +70,10 @@ class TableEncoder:
         if not self.has_only_numbers:
             j, kind = next((j, kind) for j, kind in enumerate(self.kinds) if j in self.categories or kind in TIMES)
             held = "levels" if j in self.categories else KIND_WORDS[kind]
-            raise ValueError(f"{self._describe(j)} held {held} at fit, which a sparse X cannot hold. Pass X dense.")
-        refuse_non_finite(matrix, self._describe)
+            raise ValueError(f"{self.describe(j)} held {held} at fit, which a sparse X cannot hold. Pass X dense.")
+        refuse_non_finite(matrix, self.describe)
 
-    def _describe(self, j: int) -> str:
+    def describe(self, j: int) -> str:
         return describe_column(self.names, j)
 
     def _column_encoders(self) -> list[Encoder]:
@@ -83,11 +82,11 @@ class TableEncoder:
         return self._columns
 
     def _make_encoder(self, j: int) -> Encoder:
-        kind, subject, zone = self.kinds[j], self._describe(j), self.zones.get(j, UTC)
+        kind, subject, zone = self.kinds[j], self.describe(j), self.zones.get(j, UTC)
         if (levels := self.categories.get(j)) is None:
             return NumberEncoder(kind, subject, zone)
         if not levels:
-            return IgnoringEncoder(kind, subject, Reading(), zone)
+            return IgnoringEncoder(kind, subject, ReadOptions(), zone)
         return LevelEncoder(kind, levels, subject, zone, self.loose_text)
 
     def _row_encoder(self) -> RowEncoder:

@@ -16,6 +16,7 @@ from fastforest.data.frames.zones import name_zone
 # Each kind is one letter, so that the kinds of a whole table are one string. Saved models hold these letters.
 NUMBER, BOOLEAN, TEXT, MIXED, DATETIME, DURATION, MISSING = "nbtmdu-"
 TIMES = (DATETIME, DURATION)
+TEXTS = (TEXT, MIXED)
 KIND_WORDS = {
     NUMBER: "numbers",
     BOOLEAN: "booleans",
@@ -26,6 +27,7 @@ KIND_WORDS = {
     MISSING: "only missing values",
 }
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to this one.
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")  # These are named so that pandas is not imported.
 
 Level = str | int | float | bool
 
@@ -48,7 +50,7 @@ def format_encoded(kind: str, x: float) -> str:
 
 
 def is_missing(value: Any) -> bool:
-    if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+    if value is None or type(value).__name__ in _MISSING_TYPES:
         return True
     return isinstance(value, numbers.Number | np.datetime64) and bool(value != value)
 
@@ -56,7 +58,7 @@ def is_missing(value: Any) -> bool:
 @lru_cache(maxsize=256)
 def kind_of_type(cls: type) -> str | None:
     """The kind of a type's values, or None for a type that cannot be a cell."""
-    if cls.__name__ in ("NoneType", "NAType", "NaTType", "MaskedConstant"):
+    if cls.__name__ in _MISSING_TYPES:
         return MISSING
     if issubclass(cls, bool | np.bool_):
         return BOOLEAN

@@ -168,7 +168,7 @@ def open_array(values: np.ndarray, zone: str = NO_ZONE) -> Column | Cells:
 
 
 def infer_kind(column: Column | Cells, subject: str) -> Column:
-    """The column with the one kind that its cells share. `subject` names it in errors."""
+    """The column with the one kind that fits all its cells. `subject` names it in errors."""
     column = factorize_cells(column, subject)
     if isinstance(column, Column):
         return column
@@ -190,11 +190,11 @@ def in_common_zone(times: list, zones: list[str], subject: str) -> tuple[list, s
     zone = common_zone(zones)
     if zone in (NO_ZONE, UTC):
         return times, zone
-    is_bare = [time is not None and own == NO_ZONE for time, own in zip(times, zones, strict=True)]
-    if zone == UNKNOWN_ZONE and any(is_bare):
+    lacks_zone = [time is not None and own == NO_ZONE for time, own in zip(times, zones, strict=True)]
+    if zone == UNKNOWN_ZONE and any(lacks_zone):
         raise ValueError(f"{subject} has times in several zones, and some with no zone. Give each time its zone.")
-    pairs = zip(times, is_bare, strict=True)
-    return [plain_number(clock_to_utc(time, zone)) if bare else time for time, bare in pairs], zone
+    pairs = zip(times, lacks_zone, strict=True)
+    return [plain_number(clock_to_utc(time, zone)) if lacks else time for time, lacks in pairs], zone
 
 
 def drop_unused_levels(column: Column) -> Column:

@@ -11,7 +11,7 @@ from fastforest.data.frames.cells import NUMBER, kind_of, plain_number
 from fastforest.exceptions import warn_at_caller
 
 Names = tuple[str, ...] | None
-_MOST_LISTED = 5
+_MAX_LISTED = 5
 
 
 def describe_column(names: Any, j: int) -> str:
@@ -77,8 +77,8 @@ def report_other_names(fitted: Names, given: Names, X: Any, owner: str) -> None:
         groups = {"Feature names must be in the same order as they were in fit.": moved}
     for heading, names in groups.items():
         if names:
-            lines += [heading, *(f"- {name}" for name in names[:_MOST_LISTED])]
-            lines += ["- ..."] if len(names) > _MOST_LISTED else []
+            lines += [heading, *(f"- {name}" for name in names[:_MAX_LISTED])]
+            lines += ["- ..."] if len(names) > _MAX_LISTED else []
     if libraries.is_pandas_dataframe(X):
         selection = "[model.feature_names_in_]"
     else:

@@ -9,11 +9,12 @@ from fastforest.data.frames.cells import BOOLEAN, NUMBER
 from fastforest.data.frames.columns import Cells, Column, factorize_present, infer_kind, open_array
 from fastforest.data.frames.zones import name_zone
 
-_PANDAS_EXTENSIONS = ("pandas.interval", "pandas.period")  # the names of these dtypes in Arrow and Polars
-_FEW_ROWS = 1000  # Python looks up so many strings in the time that Polars takes to plan how to find the distinct ones.
+_PANDAS_EXTENSIONS = ("pandas.interval", "pandas.period")  # Arrow and Polars know these dtypes by name.
+# Below this many rows, Python looks up the strings in less time than Polars takes to plan its search for distinct ones.
+_FEW_ROWS = 1000
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """How a fitted model wants a column to be read. The defaults are those of a fit."""
 
     used_levels_only: bool = False  # Declared levels that no row has may be left out.
@@ -21,22 +22,22 @@ class Reading(NamedTuple):
     extensions_as_stored: bool = False  # Release 0.1 fitted Arrow's periods as integers, and its intervals as pairs.
 
 
-AT_FIT = Reading()
+AT_FIT = ReadOptions()
 
 
 def read_series(series: Any, subject: str) -> Column:
-    """Any 1-D sequence, with the kind that its cells share. `subject` names it in errors."""
+    """Any 1-D sequence, with the one kind that fits all its cells. `subject` names it in errors."""
     return infer_kind(open_series(series, subject), subject)
 
 
-def open_series(series: Any, subject: str, reading: Reading = AT_FIT) -> Column | Cells:
+def open_series(series: Any, subject: str, options: ReadOptions = AT_FIT) -> Column | Cells:
     """Any 1-D sequence: a Column if its dtype gives its kind, or else its Cells."""
     if libraries.is_pandas_series(series):
-        return open_pandas_series(series, reading)
+        return open_pandas_series(series, options)
     if libraries.is_polars_series(series):
-        return _open_polars(series, reading)
+        return _open_polars(series, options)
     if _is_arrow(series):
-        return _open_arrow(series, reading)
+        return _open_arrow(series, options)
     array = as_array(series, subject)
     if array.ndim != 1:
         raise ValueError(f"{subject} must be one column of values, not an array of shape {array.shape}.")
@@ -82,7 +83,7 @@ def decode_series(series: Any) -> Any:
     return series.to_pandas() if _is_arrow_extension(series.type) else series
 
 
-def open_pandas_series(series: Any, reading: Reading) -> Column | Cells:
+def open_pandas_series(series: Any, options: ReadOptions) -> Column | Cells:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return open_array(np.asarray(series.values))
@@ -90,15 +91,15 @@ def open_pandas_series(series: Any, reading: Reading) -> Column | Cells:
     pandas = libraries.get_pandas()
     if isinstance(dtype, pandas.CategoricalDtype):
         levels, codes = dtype.categories, array.codes
-        if reading.used_levels_only and len(levels) > 2 * len(codes) + 100:
+        if options.used_levels_only and len(levels) > 2 * len(codes) + 100:
             used, codes = _used_codes(codes)
             levels = levels.take(used)
         return Cells(list_index(levels), codes, is_category=True, is_declared=True, is_ordered=bool(dtype.ordered))
     if _is_arrow_text(dtype) or isinstance(dtype, pandas.ArrowDtype):
-        return _open_arrow(array.__arrow_array__(), reading)
+        return _open_arrow(array.__arrow_array__(), options)
     if isinstance(dtype, pandas.DatetimeTZDtype):
         return open_array(array.tz_convert(None).to_numpy(), name_zone(dtype.tz))
-    if isinstance(dtype, pandas.PeriodDtype) and not reading.periods_as_text:
+    if isinstance(dtype, pandas.PeriodDtype) and not options.periods_as_text:
         return open_array(array.to_timestamp().to_numpy())
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
         filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
@@ -117,7 +118,7 @@ def _is_arrow_text(dtype: Any) -> bool:
     return is_text and getattr(dtype, "storage", "python") != "python"
 
 
-def _open_polars(series: Any, reading: Reading) -> Column | Cells:
+def _open_polars(series: Any, options: ReadOptions) -> Column | Cells:
     polars, dtype = libraries.get_polars(), series.dtype
     if dtype.is_float():
         return open_array(series.to_numpy())
@@ -125,7 +126,7 @@ def _open_polars(series: Any, reading: Reading) -> Column | Cells:
         if not series.null_count():
             return open_array(series.to_numpy())
         return open_array(np.ma.array(series.fill_null(strategy="zero").to_numpy(), mask=series.is_null().to_numpy()))
-    if reading.used_levels_only and len(series) < _FEW_ROWS and dtype in (polars.String, polars.Categorical):
+    if options.used_levels_only and len(series) < _FEW_ROWS and dtype in (polars.String, polars.Categorical):
         return Cells(series.to_list())
     if dtype == polars.String:
         levels = [level for level in series.unique().to_list() if level is not None]
@@ -135,7 +136,7 @@ def _open_polars(series: Any, reading: Reading) -> Column | Cells:
             dtype.categories.to_list(), _polars_codes(series), is_category=True, is_declared=True, is_ordered=True
         )
     if dtype == polars.Categorical:
-        # Its codes point into a pool of strings that other columns share, so each level is read from a row that has it.
+        # Its codes point into one pool of strings for all columns, so each level is read from a row that has it.
         used, codes = _used_codes(_polars_codes(series))
         rows = np.zeros(len(used) + 1, np.intp)  # The last entry is for the code -1.
         rows[codes] = np.arange(len(codes))
@@ -143,7 +144,7 @@ def _open_polars(series: Any, reading: Reading) -> Column | Cells:
     if dtype in (polars.Date, polars.Datetime, polars.Duration):
         return open_array(series.to_numpy(), name_zone(getattr(dtype, "time_zone", None)))
     if _is_polars_extension(dtype):
-        return _open_arrow(series.to_arrow(), reading)
+        return _open_arrow(series.to_arrow(), options)
     return Cells(series.to_list())
 
 
@@ -158,15 +159,15 @@ def _used_codes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return factorize_present(codes, codes >= 0)
 
 
-def _open_arrow(series: Any, reading: Reading) -> Column | Cells:
+def _open_arrow(series: Any, options: ReadOptions) -> Column | Cells:
     chunks, types = _chunked(_in_plain_layout(series)), libraries.get_pyarrow().types
     dtype = chunks.type
     if types.is_string(dtype) or types.is_large_string(dtype):
-        encoded = chunks.dictionary_encode(null_encoding="encode")  # The value None is quicker than filling in -1.
+        encoded = chunks.dictionary_encode(null_encoding="encode")  # A level None is quicker than a code of -1.
         encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
         return Cells(encoded.dictionary.to_pylist(), encoded.indices.to_numpy())
     if types.is_dictionary(dtype):
-        return _open_dictionary(chunks, reading)
+        return _open_dictionary(chunks, options)
     if types.is_boolean(dtype) or types.is_integer(dtype):
         if not chunks.null_count:
             return open_array(chunks.to_numpy())
@@ -174,8 +175,8 @@ def _open_arrow(series: Any, reading: Reading) -> Column | Cells:
         return open_array(np.ma.array(filled.to_numpy(), mask=chunks.is_null().to_numpy()))
     if types.is_floating(dtype) or types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype):
         return open_array(chunks.to_numpy(), name_zone(getattr(dtype, "tz", None)))
-    if _is_arrow_extension(dtype) and not reading.extensions_as_stored:
-        return open_pandas_series(chunks.to_pandas(), reading)
+    if _is_arrow_extension(dtype) and not options.extensions_as_stored:
+        return open_pandas_series(chunks.to_pandas(), options)
     return Cells(chunks.to_pylist())
 
 
@@ -193,10 +194,10 @@ def _in_plain_layout(array: Any) -> Any:
     return array.cast(pyarrow.large_string() if str(array.type) == "string_view" else pyarrow.large_binary())
 
 
-def _open_dictionary(chunks: Any, reading: Reading) -> Cells:
+def _open_dictionary(chunks: Any, options: ReadOptions) -> Cells:
     """The chunks' dictionaries are laid end to end, since Arrow cannot unite them past the range of their indices."""
     dtype, dictionaries, codes, start = chunks.type, [], [], 0
-    through_pandas = _is_arrow_extension(dtype.value_type) and not reading.extensions_as_stored
+    through_pandas = _is_arrow_extension(dtype.value_type) and not options.extensions_as_stored
     previous = None
     for chunk in chunks.chunks:
         if previous is None or not chunk.dictionary.equals(previous):

@@ -11,7 +11,7 @@ from fastforest.data.frames.columns import float_dtype
 
 
 def read_sparse(X: Any) -> Any:
-    """A CSR or CSC array with sorted, distinct indices inside its shape. It shares X's arrays where it can."""
+    """A CSR or CSC array with sorted, distinct indices inside its shape. It reuses X's arrays where it can."""
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported: the sparse X holds complex numbers.")
     # SciPy's own conversions trust the indices too, so those are checked first.

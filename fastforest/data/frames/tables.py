@@ -21,7 +21,7 @@ from fastforest.data.frames.names import (
     report_other_names,
 )
 from fastforest.data.frames.records import record_columns
-from fastforest.data.frames.series import AT_FIT, Reading, as_array, list_index, open_pandas_series, open_series
+from fastforest.data.frames.series import AT_FIT, ReadOptions, as_array, list_index, open_pandas_series, open_series
 from fastforest.data.frames.sparse import read_sparse
 from fastforest.data.limits import check_shape
 
@@ -29,8 +29,8 @@ _BLOCK_CELLS = 1 << 16  # Columns are written into rows a block at a time, so th
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # as pandas and Dask name it for Arrow
 
 
-def _open_any(series: Any, reading: Reading) -> Column | Cells:
-    return series if isinstance(series, Cells) else open_series(series, "A column of X", reading)
+def _open_any(series: Any, options: ReadOptions) -> Column | Cells:
+    return series if isinstance(series, Cells) else open_series(series, "A column of X", options)
 
 
 class Table(NamedTuple):
@@ -42,14 +42,14 @@ class Table(NamedTuple):
     numbers: Any = None  # a float matrix, dense or sparse
     kinds: str = ""  # the kind of each column of `numbers`
     has_wide_integers: bool = False  # Whether 64-bit integers were converted for `numbers`, which may round them.
-    open_column: Callable[[Any, Reading], Column | Cells] = _open_any  # It reads one item of `series`.
+    open_column: Callable[[Any, ReadOptions], Column | Cells] = _open_any  # It reads one item of `series`.
     labels: Names = None  # the text of a frame's labels, where they are no strings and so no names
 
     def describe(self, j: int) -> str:
         return describe_column(self.names, j)
 
-    def columns(self, readings: Sequence[Reading] | None = None) -> Iterator[Column | Cells]:
-        return map(self.open_column, self.series(), repeat(AT_FIT) if readings is None else readings)
+    def columns(self, options: Sequence[ReadOptions] | None = None) -> Iterator[Column | Cells]:
+        return map(self.open_column, self.series(), repeat(AT_FIT) if options is None else options)
 
 
 def as_frame(data: Any) -> Any:
@@ -110,7 +110,7 @@ def open_like_fitted(X: Any, names: Names, n_columns: int, owner: str, labels: N
     table = open_table(X, owner, names)
     fitted, given = names or labels or (), table.names or table.labels or ()
     has_labels = [labels is not None, table.labels is not None]
-    # Labels are held against names only if the two share some, as after a CSV file has made text of the labels.
+    # Labels are compared with names only if some are equal, as after a CSV file has turned the labels into text.
     if all(has_labels) or (any(has_labels) and not set(fitted).isdisjoint(given)):
         if len(fitted) == len(given):
             check_labels(fitted, given)

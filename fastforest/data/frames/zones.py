@@ -31,7 +31,7 @@ def name_zone(zone: dt.tzinfo | str | None) -> str:
 
 
 def common_zone(zones: Iterable[str]) -> str:
-    """The zone of a column, from those of its cells or its parts. Those without a zone are passed over."""
+    """The zone of a column, from those of its cells or its parts. Those without a zone are ignored."""
     named = set(zones) - {NO_ZONE}
     return NO_ZONE if not named else named.pop() if len(named) == 1 else UNKNOWN_ZONE
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastforest.data.frames.cells import DATETIME, EXACT_INTEGERS, MISSING, MIXED, NUMBER, TEXT, is_missing
+from fastforest.data.frames.cells import DATETIME, EXACT_INTEGERS, MISSING, NUMBER, TEXT, TEXTS, is_missing
 from fastforest.data.frames.columns import (
     Cells,
     Column,
@@ -21,16 +21,17 @@ from fastforest.data.frames.records import all_keys, as_records
 from fastforest.data.frames.sparse import refuse_non_finite
 from fastforest.data.frames.tables import Table, open_records, open_table, stack_columns
 from fastforest.data.frames.zones import UTC
-from fastforest.data.inference.misreads import Misreads, Warn
+from fastforest.data.inference.problems import ColumnProblems
 from fastforest.data.inference.text_columns import read_text_values
+from fastforest.data.table_warnings import Warn
 
-_PLAIN_DTYPE = Cells([])  # It declares no levels and no order.
+_PLAIN_DTYPE = Cells([])  # This stands for a dtype that declares no levels and no order.
 
 
 class LevelCounts(NamedTuple):
     """What a partition reports of a categorical column, so that the whole table can be judged."""
 
-    rows: list[int]  # for each level
+    rows: list[int]  # the number of rows that have each level
     is_plain_text: bool  # Neither its dtype nor `categorical_features` says that it holds levels.
     is_listed: bool  # It is in `categorical_features`.
     is_ordered: bool
@@ -44,11 +45,11 @@ def learn_fields(
     keep_order: bool,
     owner: str,
     warn: Warn,
-    undecided: dict[int, LevelCounts] | None = None,
+    level_counts: dict[int, LevelCounts] | None = None,
 ) -> tuple[dict[str, Any], Any]:
     """The arguments of the Schema of X, and X encoded by it.
 
-    For one partition of a table, pass a dict as `undecided`. Levels then stay as they come, and are counted into it.
+    For one partition of a table, pass a dict as `level_counts`. All levels are then kept, and counted into it.
     """
     if records := as_records(X):
         keys = all_keys(records)
@@ -61,19 +62,19 @@ def learn_fields(
             raise ValueError("A sparse X cannot have categorical columns: pass it dense, by X.toarray().")
         refuse_non_finite(table.numbers, table.describe)
         return {"kinds": table.kinds, "incomplete": ()}, table.numbers
-    misreads = Misreads()
+    problems = ColumnProblems()
     fields: dict[str, Any] = {"names": table.names, "labels": table.labels}
     if table.numbers is None or listed or all_categorical:
-        learner = _ColumnLearner(misreads, undecided, all_categorical=all_categorical, keep_order=keep_order)
+        learner = _ColumnLearner(problems, level_counts, all_categorical=all_categorical, keep_order=keep_order)
         encoded = [learner.add(column, table.describe(j), j in listed) for j, column in enumerate(table.columns())]
-        misreads.report(warn, has_usable_column=learner.has_usable_column)
+        problems.report(warn, has_usable_column=learner.has_usable_column)
         return fields | learner.fields, stack_columns(encoded)
     if table.has_wide_integers and has_large_values(table.numbers):
         is_large = (np.abs(table.numbers) >= EXACT_INTEGERS).any(axis=0)
         for j, column in enumerate(table.columns()):
             if is_large[j]:
-                misreads.check_precision(infer_kind(column, "X"), table.describe(j))
-        misreads.report(warn)
+                problems.check_precision(infer_kind(column, "X"), table.describe(j))
+        problems.report(warn)
     return fields | {"kinds": table.kinds if isinstance(X, np.ndarray) else _kinds_with_missing(table)}, table.numbers
 
 
@@ -81,9 +82,14 @@ class _ColumnLearner:
     """Learns a table's columns one after another, and gathers the arguments of their Schema in `fields`."""
 
     def __init__(
-        self, misreads: Misreads, undecided: dict[int, LevelCounts] | None, *, all_categorical: bool, keep_order: bool
+        self,
+        problems: ColumnProblems,
+        level_counts: dict[int, LevelCounts] | None,
+        *,
+        all_categorical: bool,
+        keep_order: bool,
     ) -> None:
-        self.misreads, self.undecided = misreads, undecided
+        self.problems, self.level_counts = problems, level_counts
         self.all_categorical, self.keep_order = all_categorical, keep_order and not all_categorical
         self.has_usable_column = False
         self._kinds: list[str] = []
@@ -100,13 +106,13 @@ class _ColumnLearner:
         dtype = given if isinstance(given, Cells) else _PLAIN_DTYPE
         is_plain = not (is_listed or dtype.is_category)
         cells = factorize_cells(given, subject)
-        column = _convert_text(cells, subject) if is_plain and self.undecided is None else None
+        column = _convert_text(cells, subject) if is_plain and self.level_counts is None else None
         if column is not None:
             fields["from_text"].append(j)
         else:
             column = infer_kind(cells, subject)
-            if column.levels and self.undecided is None:
-                column = self._judge_levels(column, dtype, subject, is_listed)
+            if column.levels and self.level_counts is None:
+                column = self._keep_usable_levels(column, dtype, subject, is_listed)
 
         n_missing, is_id = column.count_missing(), column.kind == TEXT and column.levels == ()
         if not column.levels and not is_id and n_missing == len(column.values):
@@ -118,7 +124,7 @@ class _ColumnLearner:
         if column.kind == DATETIME and column.zone != UTC:
             fields["zones"][j] = column.zone
         if not (self.all_categorical or is_listed or column.levels is not None):
-            self.misreads.check_precision(column, subject)
+            self.problems.check_precision(column, subject)
             return column.to_floats()
 
         if not is_listed and column.levels is None and column.kind == NUMBER:
@@ -127,12 +133,12 @@ class _ColumnLearner:
             fields["ordered"].append(j)
         column = categorize(column, subject)
         fields["categories"][j] = levels = column.levels or ()
-        if self.undecided is not None:
+        if self.level_counts is not None:
             rows = count_codes(column.values, len(levels)).tolist()
-            self.undecided[j] = LevelCounts(rows, is_plain, is_listed, dtype.is_ordered)
+            self.level_counts[j] = LevelCounts(rows, is_plain, is_listed, dtype.is_ordered)
         return _float_codes(column.values, has_missing=n_missing > 0)
 
-    def _judge_levels(self, column: Column, dtype: Cells, subject: str, is_listed: bool) -> Column:
+    def _keep_usable_levels(self, column: Column, dtype: Cells, subject: str, is_listed: bool) -> Column:
         """The column with only the levels that a model may keep. An id keeps none."""
         if dtype.is_ordered:
             return column
@@ -142,16 +148,16 @@ class _ColumnLearner:
             return column._replace(kind=MISSING)
         if is_listed:
             return column
-        is_text = column.kind in (TEXT, MIXED) and not dtype.is_category
-        if is_text and self.misreads.check_quantity(column.levels, column.count_present, subject):
+        is_text = column.kind in TEXTS and not dtype.is_category
+        if is_text and self.problems.check_quantity(column.levels, column.count_present, subject):
             return column
-        if self.misreads.check_id(len(column.levels), column.count_present(), subject):
+        if self.problems.check_id(len(column.levels), column.count_present(), subject):
             return Column(TEXT, np.full(len(column.values), -1, np.int32), levels=())
         return column
 
 
 def has_text_levels(kinds: list[str]) -> bool:
-    return TEXT in kinds or MIXED in kinds
+    return any(kind in kinds for kind in TEXTS)
 
 
 def _convert_text(cells: Column | Cells, subject: str) -> Column | None:

@@ -13,7 +13,7 @@ from fastforest.data.limits import MAX_LEVELS, check_limit
 def combine_fields(parts: Sequence[Any], *, same_table: bool) -> dict[str, Any]:
     """The arguments of the Schema that holds the levels of all these schemas."""
     first = parts[0]
-    if any(part.n_features != first.n_features or part._names != first._names for part in parts):
+    if any(part.n_features != first.n_features or part.name_tuple != first.name_tuple for part in parts):
         raise ValueError("The partitions of X must have the same columns, in the same order.")
     if len(labels := {part.labels for part in parts} - {None}) > 1:
         raise ValueError("The parts of X must have the same column labels, in the same order.")
@@ -28,11 +28,11 @@ def combine_fields(parts: Sequence[Any], *, same_table: bool) -> dict[str, Any]:
         if j in filled[0].categories:
             categories[j] = _unite_levels(filled, j)
             if same_table and kinds[j] == MIXED and all(part.kinds[j] != MIXED for part in filled):
-                categories[j] = _without_spelled_numbers(categories[j], first._describe(j))
+                categories[j] = _without_spelled_numbers(categories[j], first.describe(j))
                 kinds[j] = TEXT if all(isinstance(level, str) for level in categories[j]) else MIXED
     return {
         "kinds": "".join(kinds),
-        "names": first._names,
+        "names": first.name_tuple,
         "categories": categories,
         "forced": {j for part in parts for j in part.forced},
         "ordered": {j for part in parts for j in part.ordered},
@@ -47,7 +47,7 @@ def _common_zone(parts: list[Any], j: int) -> str:
     zones = {part.zones.get(j, UTC) for part in parts}
     if NO_ZONE in zones and not zones <= {NO_ZONE, UTC}:
         raise ValueError(
-            f"{parts[0]._describe(j)} has times with a zone in one part, and times with none in another. Give it one "
+            f"{parts[0].describe(j)} has times with a zone in one part, and times with none in another. Give it one "
             "dtype in all of them."
         )
     return common_zone(zones)
@@ -59,7 +59,7 @@ def _common_kind(parts: list[Any], j: int) -> str:
         examples = {part.kind(j): part.levels(j)[:1] for part in parts}
         held = [kind + "".join(f" (such as {show(level)})" for level in examples[kind]) for kind in sorted(examples)]
         raise ValueError(
-            f"{parts[0]._describe(j)} changes its kind between partitions: "
+            f"{parts[0].describe(j)} changes its kind between partitions: "
             f"{' and '.join(held if len(held) > 1 else sorted(KIND_WORDS[kind] for kind in kinds))}. Give it one dtype "
             "in all of them, such as dtype=str for levels."
         )
@@ -67,7 +67,7 @@ def _common_kind(parts: list[Any], j: int) -> str:
 
 
 def _unite_levels(parts: list[Any], j: int) -> tuple[Level, ...]:
-    subject = parts[0]._describe(j)
+    subject = parts[0].describe(j)
     # Trees hold cuts between the codes of an ordered column, so those codes cannot change.
     orders = list(dict.fromkeys(part.levels(j) if part.is_ordered(j) else None for part in parts))
     if len(orders) > 1:

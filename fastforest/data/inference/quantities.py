@@ -14,11 +14,11 @@ from typing import NamedTuple
 from fastforest.data.frames.spellings import is_marker, parse_date, parse_duration, parse_number
 from fastforest.data.inference.text_columns import are_integers, has_code_digits, repeats_often
 
-_FIRST_SAMPLE, _SAMPLE = 8, 200
+_FIRST_SAMPLE_SIZE, _SAMPLE_SIZE = 8, 200
 _NEARLY_ALL = 0.9
-_MOST_UNITS = 6  # One column may mix a few, such as "kB", "MB" and "GB". Many different ones are parts of codes.
-_MOST_DATE_WORDS = 24  # Each month may have a short name and a long one.
-_LONGEST = 60  # No quantity has more characters, and the patterns below stay quick.
+_MAX_UNITS = 6  # One column may mix a few, such as "kB", "MB" and "GB". Many different ones are parts of codes.
+_MAX_DATE_WORDS = 24  # Each month may have a short name and a long one.
+_MAX_LENGTH = 60  # No quantity has more characters, and the patterns below stay quick.
 
 _DIGIT = re.compile(r"\d")
 _WORD = r"[^\W\d_]"
@@ -28,7 +28,7 @@ _NUMBER = (
 )
 # A number, with what stands before it, its unit, and up to three more numbers with theirs, as in "2h 50m".
 _AMOUNT = re.compile(
-    rf"(?P<before>\D{{0,8}}?)(?P<number>{_NUMBER})(?P<unit>\D{{0,20}}?(?:(?<=[a-z])[23](?!\d))?)"
+    rf"(?P<prefix>\D{{0,8}}?)(?P<number>{_NUMBER})(?P<unit>\D{{0,20}}?(?:(?<=[a-z])[23](?!\d))?)"
     r"(?P<rest>(?:\d+(?:[.,]\d+)?\D{1,12}){0,3})"
 )
 _SIGNS = " \xa0\u202f+-−()<>~≈≤≥="
@@ -68,22 +68,22 @@ _DATES = [
 
 class _Amount(NamedTuple):
     text: str
-    before: str  # a currency or a word, without signs and spaces
+    prefix: str  # a currency or a word, without signs and spaces
     number: str
     units: tuple[str, ...]
 
 
 def find_quantity(levels: Sequence[object], count_rows: Callable[[], int]) -> str | None:
-    """A cell that keeps a column from being read, if its sorted levels are nearly all one quantity. Else None."""
-    first_sample = _sample(levels, _FIRST_SAMPLE)
+    """If nearly all the sorted levels are one kind of quantity, a level that is not safe to read. Otherwise None."""
+    first_sample = _sample(levels, _FIRST_SAMPLE_SIZE)
     if 2 * sum(map(_may_be_quantity, first_sample)) < max(len(first_sample), 1):
         return None
-    sample = _sample(levels, _SAMPLE)
+    sample = _sample(levels, _SAMPLE_SIZE)
     needed = _NEARLY_ALL * len(sample)
     numbers = [text for text in sample if parse_number(text) is not None]
     if len(numbers) >= needed:
         return _find_among_numbers(levels, numbers, count_rows)
-    others = [text for text in filterfalse(set(numbers).__contains__, sample) if len(text) <= _LONGEST]
+    others = [text for text in filterfalse(set(numbers).__contains__, sample) if len(text) <= _MAX_LENGTH]
     if len(others) >= needed and len(times := _times(others)) >= needed:
         return next(filterfalse(_is_standard_time, chain(times, _texts(levels))), None)
     amounts = _amounts(others)
@@ -100,8 +100,8 @@ def _sample(levels: Sequence[object], size: int) -> list[str]:
 
 
 def _may_be_quantity(text: str) -> bool:
-    """A test of one cell, which words and most codes fail."""
-    if len(text) > _LONGEST or not _DIGIT.search(text) or _PLAIN_CODE.fullmatch(text):
+    """A quick test of one cell, which rules out words and most codes."""
+    if len(text) > _MAX_LENGTH or not _DIGIT.search(text) or _PLAIN_CODE.fullmatch(text):
         return False
     return parse_number(text) is not None or _read_amount(text) is not None or _time_word(text) is not None
 
@@ -110,13 +110,13 @@ def _find_among_numbers(levels: Sequence[object], numbers: list[str], count_rows
     """For plain numbers with a few other cells, such as "<0.5" or "broken". Codes may have such cells too."""
     if has_code_digits(numbers) or "".join(map(str, levels)).isdigit():
         return None
-    strays = [text for text in _texts(levels) if parse_number(text) is None]
+    non_numbers = [text for text in _texts(levels) if parse_number(text) is None]
     if are_integers(numbers) and repeats_often(len(levels), count_rows()):
         # Integers that repeat are codes, unless the large ones have separators, as in "1,200".
-        amounts = _amounts(text for text in strays[:_SAMPLE] if len(text) <= _LONGEST)
+        amounts = _amounts(text for text in non_numbers[:_SAMPLE_SIZE] if len(text) <= _MAX_LENGTH)
         return next((amount.text for amount in amounts if not amount.number.isdigit()), None)
-    others = list(filterfalse(_CODE_START.match, strays))
-    return others[0] if 2 * len(others) > len(strays) else None
+    others = list(filterfalse(_CODE_START.match, non_numbers))
+    return others[0] if 2 * len(others) > len(non_numbers) else None
 
 
 def _is_standard_time(text: str) -> bool:
@@ -124,7 +124,7 @@ def _is_standard_time(text: str) -> bool:
 
 
 def _time_word(text: str) -> str | None:
-    """None unless the text has the shape of a date or a time. Else the word that must be a month for that, or ""."""
+    """The word that stands for the month in a date, "" for a date or time that needs none, and None for other text."""
     date = _CLOCK.sub("", text, count=1).strip()
     if not date or _is_standard_time(text):
         return ""
@@ -134,12 +134,12 @@ def _time_word(text: str) -> str | None:
 
 
 def _times(texts: list[str]) -> list[str]:
-    """Those that are dates, times of day or durations."""
+    """The texts that are dates, times of day or durations."""
     words = {text: word for text in texts if (word := _time_word(text)) is not None}
     n_words = len(set(words.values()) - {""})
     # Months are a few different words. A column of "Lot 12" has one, and a column of number plates has hundreds.
     fewest = 3 if all(_has_two_numbers(text) for text, word in words.items() if word) else 10
-    return [text for text, word in words.items() if not word or fewest <= n_words <= _MOST_DATE_WORDS]
+    return [text for text, word in words.items() if not word or fewest <= n_words <= _MAX_DATE_WORDS]
 
 
 def _has_two_numbers(text: str) -> bool:
@@ -147,26 +147,26 @@ def _has_two_numbers(text: str) -> bool:
 
 
 def _amounts(texts: Iterable[str]) -> list[_Amount]:
-    """Those that are a number with separators, a currency or one of the commonest units. None, if they are codes."""
+    """The texts that are a number with separators, a currency or a common unit. It is empty if they are codes."""
     amounts = [amount for amount in map(_read_amount, texts) if amount]
-    common = Counter(word for amount in amounts for word in {amount.before, *amount.units} if word)
-    allowed = {"", *(word for word, _ in common.most_common(_MOST_UNITS))}
-    amounts = [amount for amount in amounts if allowed.issuperset([amount.before, *amount.units])]
+    common = Counter(word for amount in amounts for word in {amount.prefix, *amount.units} if word)
+    allowed = {"", *(word for word, _ in common.most_common(_MAX_UNITS))}
+    amounts = [amount for amount in amounts if allowed.issuperset([amount.prefix, *amount.units])]
     return [] if not amounts or _are_codes(amounts) else amounts
 
 
 def _read_amount(text: str) -> _Amount | None:
     if not (match := _AMOUNT.fullmatch(text)) or _CODE_ENDING.match(match["unit"]):
         return None
-    before, number = match["before"].strip(_SIGNS), match["number"]
-    if before and not _has_currency_sign(before) and not _CURRENCY_IN_LETTERS.fullmatch(match["before"]):
+    prefix, number = match["prefix"].strip(_SIGNS), match["number"]
+    if prefix and not _has_currency_sign(prefix) and not _CURRENCY_IN_LETTERS.fullmatch(match["prefix"]):
         return None
     if match["rest"] and not _INNER_UNIT.fullmatch(match["unit"]):
         return None
-    if (before and match["rest"]) or (match["before"] == "+" and match["separator"] == " "):
+    if (prefix and match["rest"]) or (match["prefix"] == "+" and match["separator"] == " "):
         return None  # These are postcodes, such as "SW 1A 1AA", and phone numbers.
     units = [match["unit"], *re.findall(r"[^\d.,]+", match["rest"])]
-    return _Amount(text, before, number, tuple(unit.strip(" \xa0\u202f)") for unit in units))
+    return _Amount(text, prefix, number, tuple(unit.strip(" \xa0\u202f)") for unit in units))
 
 
 def _has_currency_sign(text: str) -> bool:
@@ -175,26 +175,26 @@ def _has_currency_sign(text: str) -> bool:
 
 def _are_codes(amounts: list[_Amount]) -> bool:
     numbers = [amount.number for amount in amounts]
-    befores = {amount.before for amount in amounts} - {""}
+    prefixes = {amount.prefix for amount in amounts} - {""}
     units = {unit for amount in amounts for unit in amount.units} - {""}
-    if any(map(_has_currency_sign, befores | units)):
+    if any(map(_has_currency_sign, prefixes | units)):
         return False
     if has_code_digits([amount.number for amount in amounts if len(amount.units) == 1]):
         return True
     # Letters that touch the number make a code, such as "u17" or "v1.2", unless they stand before a sum of money.
     is_attached = any(re.match(rf"\W*{_WORD}+\.?\d", amount.text) for amount in amounts)
-    if is_attached and (len(befores) > 1 or not any(_SUM_OF_MONEY.search(amount.text) for amount in amounts)):
+    if is_attached and (len(prefixes) > 1 or not any(_SUM_OF_MONEY.search(amount.text) for amount in amounts)):
         return True
     if not all(map(str.isdigit, numbers)):
         # Phone numbers and IP addresses have three or four full groups, parted by spaces or points.
-        return not befores | units and all(re.fullmatch(r"\d{3}(?:[ .]\d{3}){2,3}", number) for number in numbers)
+        return not prefixes | units and all(re.fullmatch(r"\d{3}(?:[ .]\d{3}){2,3}", number) for number in numbers)
     has_one_width = len(set(map(len, numbers))) == 1
-    if befores and not units:
+    if prefixes and not units:
         # "EUR 765" has the form of a currency's code, and "Rs. 765" or "kr 765" that of its short name. Such a name
         # numbers things instead if the numbers have one width, or are counted from the start.
-        if all(re.fullmatch("[A-Z]{3}", before) for before in befores):
-            return len(befores) > 3
-        is_short_name = len(befores) == 1 and re.fullmatch(r"\w[a-z]\.?", min(befores))
+        if all(re.fullmatch("[A-Z]{3}", prefix) for prefix in prefixes):
+            return len(prefixes) > 3
+        is_short_name = len(prefixes) == 1 and re.fullmatch(r"\w[a-z]\.?", min(prefixes))
         return not is_short_name or has_one_width or min(map(int, numbers)) <= 2
     # Letters that start with A number seats, flats and versions, and hexadecimal digits make ids.
     return "a" in map(str.lower, units) or (has_one_width and len(units) > 2 and all(map(str.isupper, units)))

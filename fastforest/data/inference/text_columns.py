@@ -30,7 +30,7 @@ from fastforest.data.frames.spellings import (
 
 _PARSERS: dict[str, Callable[[str], Any]] = {NUMBER: parse_number, DATETIME: parse_date, DURATION: parse_duration}
 _ROWS_PER_CODE = 2  # Integers "repeat often" if each has this many rows on average.
-# These two search all of a column's texts at once, one to a line. A long number after a plus is a phone number.
+# These patterns search a column's texts, joined by newlines. A long number after a plus is a phone number.
 _CODE = re.compile(r"^(?:[+-]?0\d|\+\d{8,}$)", re.MULTILINE)
 _NOT_IN_INTEGERS = re.compile(r"[^\d\n+-]")
 

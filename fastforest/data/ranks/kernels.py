@@ -1,6 +1,7 @@
 """The kernels with which `data.ranks.dense` turns columns into ranks.
 
-A word is a code or a rank in its high bits, and a row's number in its low `row_bits`.
+A key is an int64 that sorts as a float does. A word is an int64 with a key or a rank in its high bits, and a row's
+number in its low `row_bits`, so that sorting the words also sorts the rows.
 """
 
 import numpy as np
@@ -21,21 +22,21 @@ from fastforest.jit.pointers import (
 from fastforest.jit.random import scramble
 
 _MAGNITUDE = 0x7FFFFFFFFFFFFFFF
-MISSING_CODE = -_MAGNITUDE - 1  # This lies below the code of every number.
+MISSING_KEY = -_MAGNITUDE - 1  # This lies below the key of every number.
 _INFINITE = 0x7FF0000000000000
 SLOT_BITS = 14
 DIGIT_BITS = 12
 _COPIED_ROWS = 256
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def encode_columns(matrix: Strided, first: int, codes: np.ndarray) -> tuple[np.uint64, bool]:
-    """Fill `codes[column, row]` with integers that sort as the values do, NaN first.
+def encode_columns(matrix: Strided, first: int, keys: np.ndarray) -> tuple[np.uint64, bool]:
+    """Fill `keys[column, row]` with integers that sort as the values do, NaN first.
 
     Returns a checksum of the values, which saved models hold and so must never change, and whether one is infinite.
     """
-    checksum, infinite, (n_columns, n_rows) = np.uint64(0), False, codes.shape
+    checksum, infinite, (n_columns, n_rows) = np.uint64(0), False, keys.shape
     start = pointer_at(matrix.address + first * matrix.column_step, np.uint8)
     for first_row in range(0, n_rows, _COPIED_ROWS):
         n = min(_COPIED_ROWS, n_rows - first_row)
@@ -43,9 +44,9 @@ def encode_columns(matrix: Strided, first: int, codes: np.ndarray) -> tuple[np.u
             later = (row + 16) * matrix.row_step
             prefetch(start, later)
             prefetch(start, later + (n_columns - 1) * matrix.column_step)
-            _copy_bits(matrix, row, first, n_columns, ahead(bare(codes), row), n_rows)
+            _copy_bits(matrix, row, first, n_columns, ahead(bare(keys), row), n_rows)
         for column in range(n_columns):
-            own = ahead(bare(codes), column * n_rows + first_row)
+            own = ahead(bare(keys), column * n_rows + first_row)
             checksum_part, has_infinity = _encode_bits(own, n, (first_row << 30) + first + column)
             checksum += checksum_part
             infinite |= has_infinity
@@ -53,75 +54,73 @@ def encode_columns(matrix: Strided, first: int, codes: np.ndarray) -> tuple[np.u
 
 
 @helper
-def _copy_bits(matrix: Strided, row: int, first: int, count: int, codes: Pointer, stride: int) -> None:
+def _copy_bits(matrix: Strided, row: int, first: int, count: int, keys: Pointer, stride: int) -> None:
     for column in range(count):
-        codes[column * stride] = bits_of(value_at(matrix, row, first + column))
+        keys[column * stride] = bits_of(value_at(matrix, row, first + column))
 
 
 @wide_helper
-def _encode_bits(codes: Pointer, n: int, first_cell: int) -> tuple[np.uint64, bool]:
-    """Turn some of a column's floats into codes. A cell's number in the checksum is its column plus its row << 30."""
+def _encode_bits(keys: Pointer, n: int, first_cell: int) -> tuple[np.uint64, bool]:
+    """Turn some of a column's floats into keys. A cell's number in the checksum is its column plus its row << 30."""
     checksum, n_infinite = np.uint64(0), 0
     for i in range(n):
-        size = codes[i] & _MAGNITUDE
-        codes[i] = code = MISSING_CODE if size > _INFINITE else -size if codes[i] < 0 else size
-        checksum += scramble(np.uint64(code + first_cell + (i << 30)))
+        size = keys[i] & _MAGNITUDE
+        keys[i] = key = MISSING_KEY if size > _INFINITE else -size if keys[i] < 0 else size
+        checksum += scramble(np.uint64(key + first_cell + (i << 30)))
         n_infinite += size == _INFINITE
     return checksum, n_infinite > 0
 
 
 @helper
-def _number_codes(codes: Pointer, n: int, slots: Pointer, distinct: Pointer, most: int) -> int:
-    """Replace each code by its place in `distinct`, found by hashing. Returns their count; -1 if it passes `most`."""
+def _number_keys(keys: Pointer, n: int, slots: Pointer, distinct: Pointer, capacity: int) -> int:
+    """Replace each key by its place in `distinct`, found by hashing. Returns their count, or -1 past `capacity`."""
     for i in range(1 << SLOT_BITS):
         slots[i] = -1
     count = 0
     for i in range(n):
-        code = codes[i]
-        slot = np.int64(np.uint64(code ^ code >> 32) * _SPREAD >> np.uint64(64 - SLOT_BITS))
-        while slots[slot] >= 0 and distinct[slots[slot]] != code:
+        key = keys[i]
+        slot = np.int64(np.uint64(key ^ key >> 32) * _HASH_MULTIPLIER >> np.uint64(64 - SLOT_BITS))
+        while slots[slot] >= 0 and distinct[slots[slot]] != key:
             slot = slot + 1 & (1 << SLOT_BITS) - 1
         if slots[slot] < 0:
-            if count == most:
+            if count == capacity:
                 for earlier in range(i):
-                    codes[earlier] = distinct[codes[earlier]]
+                    keys[earlier] = distinct[keys[earlier]]
                 return -1
-            slots[slot], distinct[count] = count, code
+            slots[slot], distinct[count] = count, key
             count += 1
-        codes[i] = slots[slot]
+        keys[i] = slots[slot]
     return count
 
 
 @helper
-def _to_words(codes: Pointer, n: int, row_bits: int) -> bool:
-    """Returns whether a code lost bits to the row's number."""
+def _to_words(keys: Pointer, n: int, row_bits: int) -> bool:
+    """Turn keys into words. Returns whether a key lost bits to the row's number."""
     every_bit = 0
     for row in range(n):
-        every_bit |= codes[row]
-        codes[row] = codes[row] >> row_bits << row_bits | row
+        every_bit |= keys[row]
+        keys[row] = keys[row] >> row_bits << row_bits | row
     return every_bit & (1 << row_bits) - 1 != 0
 
 
 @kernel
-def find_distinct(
-    codes: np.ndarray, row_bits: int, slots: np.ndarray, distinct: np.ndarray, counts: np.ndarray
-) -> bool:
-    """Number the codes of each column whose distinct ones fit its row of `distinct`, which spares it the sort.
+def find_distinct(keys: np.ndarray, row_bits: int, slots: np.ndarray, distinct: np.ndarray, counts: np.ndarray) -> bool:
+    """Number the keys of each column whose distinct keys fit its row of `distinct`. Such a column needs no sort.
 
     Other columns become words, with a count of -1. Returns whether any of those lost bits.
     """
-    n_rows, most, is_rounded = codes.shape[1], distinct.shape[1], False
-    for column in range(len(codes)):
-        column_codes, found = ahead(bare(codes), column * n_rows), ahead(bare(distinct), column * most)
-        counts[column] = _number_codes(column_codes, n_rows, bare(slots), found, most) if most else -1
+    n_rows, capacity, is_rounded = keys.shape[1], distinct.shape[1], False
+    for column in range(len(keys)):
+        column_keys, found = ahead(bare(keys), column * n_rows), ahead(bare(distinct), column * capacity)
+        counts[column] = _number_keys(column_keys, n_rows, bare(slots), found, capacity) if capacity else -1
         if counts[column] < 0:
-            is_rounded |= _to_words(column_codes, n_rows, row_bits)
+            is_rounded |= _to_words(column_keys, n_rows, row_bits)
     return is_rounded
 
 
 @helper
 def _digit(word: int, shift: int, mask: int) -> int:
-    return (word ^ MISSING_CODE) >> shift & mask  # With the sign flipped, negative words come first.
+    return (word ^ MISSING_KEY) >> shift & mask  # With the sign flipped, negative words come first.
 
 
 @helper
@@ -129,7 +128,7 @@ def _rank_words(words: Pointer, n: int, row_bits: int, spare: Pointer, places: P
     varying, counts = 0, ahead(places, 1 << DIGIT_BITS)
     for i in range(n):
         varying |= words[i] ^ words[0]
-    shift, source, target = first_lane(varying >> row_bits << row_bits | MISSING_CODE), words, spare
+    shift, source, target = first_lane(varying >> row_bits << row_bits | MISSING_KEY), words, spare
     n_bits, widest = max(bit_length(varying) - shift, 1), min(bit_length(n), DIGIT_BITS)
     n_rounds = (n_bits + widest - 1) // widest
     width = (n_bits + n_rounds - 1) // n_rounds
@@ -150,7 +149,7 @@ def _rank_words(words: Pointer, n: int, row_bits: int, spare: Pointer, places: P
             prefetch(target, places[digit] + 8)  # The processor cannot follow so many streams by itself.
             counts[_digit(word, next_shift, mask)] += 1
         shift, source, target = next_shift, target, source
-    rank, previous = 0, MISSING_CODE >> row_bits
+    rank, previous = 0, MISSING_KEY >> row_bits
     for i in range(n):
         word = source[i]
         rank += word >> row_bits != previous
@@ -160,7 +159,7 @@ def _rank_words(words: Pointer, n: int, row_bits: int, spare: Pointer, places: P
 
 @kernel
 def rank_words(words: np.ndarray, row_bits: int, spare: np.ndarray, places: np.ndarray) -> None:
-    """Sort each column's words, and replace their codes by ranks, from 1 up with 0 for NaN.
+    """Sort each column's words, and replace their keys by ranks, from 1 up with 0 for NaN.
 
     The radix sort skips the bits that never vary. NumPy's vectorised sort is several times slower on some processors.
     """
