@@ -6,7 +6,7 @@ import numpy as np
 
 from fastforest.data.limits import check_target_scale
 from fastforest.data.schema import Matrix, Schema
-from fastforest.data.targets import encode_numbers, match_outputs
+from fastforest.data.tasks import Classes, Task
 from fastforest.data.weights import scoring_weights
 
 
@@ -17,7 +17,7 @@ class HeldOut(NamedTuple):
 
 
 def read_held_out(
-    X: Any, y: Any, sample_weight: Any, schema: Schema, classes: list[np.ndarray] | None, n_outputs: int, owner: str
+    X: Any, y: Any, sample_weight: Any, schema: Schema, task: Task, classes: Classes, n_outputs: int, owner: str
 ) -> HeldOut:
     """The validation rows, encoded. Errors are reworded, since the readers speak only of X and y."""
     if X is None or y is None:
@@ -25,7 +25,8 @@ def read_held_out(
     try:
         matrix = schema.encode(X, owner)
         schema.refuse_infinity(matrix)
-        targets = _read_targets(y, matrix.shape[0], classes, n_outputs)
+        targets = task.read_like(y, matrix.shape[0], classes, n_outputs)
+        _check_targets(targets, classes)
         weights = scoring_weights(sample_weight, matrix.shape[0])
     except (TypeError, ValueError) as error:
         kind = ValueError if isinstance(error, ValueError) else TypeError
@@ -33,14 +34,8 @@ def read_held_out(
     return HeldOut(matrix, targets, np.ones(len(targets)) if weights is None else weights / weights.max())
 
 
-def _read_targets(y: Any, n_rows: int, classes: list[np.ndarray] | None, n_outputs: int) -> np.ndarray:
+def _check_targets(targets: np.ndarray, classes: Classes) -> None:
     if classes is None:
-        numbers = encode_numbers(y, n_rows).values
-        if numbers.shape[1] != n_outputs:
-            raise ValueError(f"y has {numbers.shape[1]} outputs, but had {n_outputs} at fit.")
-        check_target_scale(numbers)
-        return numbers
-    codes = match_outputs(y, classes, n_rows)
-    if (unknown := codes.max(axis=0) < 0).any():  # Every split would tie, and the whole tree would be pruned.
+        check_target_scale(targets)
+    elif (unknown := targets.max(axis=0) < 0).any():  # Every split would tie, and the whole tree would be pruned.
         raise ValueError(f"No label in y is a class of the fit, such as {classes[unknown.argmax()][:3].tolist()}.")
-    return codes

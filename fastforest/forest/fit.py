@@ -14,6 +14,7 @@ import numpy as np
 
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets
+from fastforest.data.tasks import REGRESSION, Task
 from fastforest.data.training import Training
 from fastforest.data.weights import class_weights
 from fastforest.forest.origins import Origin
@@ -21,7 +22,7 @@ from fastforest.forest.parallel import grow_trees
 from fastforest.forest.sampling import Bagging, Sampling, plan_sampling
 from fastforest.grow.parameters import GrowthParameters, resolve_parameters
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.quantiles import collect_leaf_targets
+from fastforest.predict.leaf_targets import collect_leaf_targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class ForestData:
     groups: np.ndarray | None = None  # codes from 0; a group is wholly in or out of bag
     n_jobs: int | None = 1
     max_features: int = 0  # the most columns that a node will draw, if known; very wide tables then go unranked
+    task: Task = field(kw_only=True)
     _ranked_by: "ForestData | None" = None
     _trainings: dict[bool, Training] = field(default_factory=dict, init=False)
 
@@ -54,7 +56,7 @@ class ForestData:
 
     def with_residuals(self, residuals: np.ndarray) -> "ForestData":
         """The same rows with other numbers as targets, of shape (rows, outputs). Nothing is ranked again."""
-        return replace(self, targets=Targets(residuals, None), _ranked_by=self)
+        return replace(self, targets=Targets(residuals, None), task=REGRESSION, _ranked_by=self)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -105,9 +107,10 @@ class ForestPlan:
         return [Origin(tree=tree, sampling=sampling, seed=seed, targets=own) for tree, seed, own in grown]
 
     def ensemble(self, origins: Sequence[Origin]) -> Ensemble:
-        return Ensemble(
+        return Ensemble.of_trees(
             owner="forest",
             schema=self.data.schema,
+            task=self.data.task,
             classes=self.data.targets.classes,
             n_outputs=self.data.targets.values.shape[1],
             trees=tuple(origin.tree for origin in origins),

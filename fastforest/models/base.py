@@ -3,27 +3,26 @@
 import functools
 import inspect
 import warnings
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
-from fastforest.data.labels import read_labels
 from fastforest.data.schema import Schema
-from fastforest.data.targets import Targets, accuracy, encode_classes, encode_numbers
-from fastforest.data.weights import scoring_weights
+from fastforest.data.targets import Targets
+from fastforest.data.tasks import CLASSIFICATION, REGRESSION, Classes, Task
 from fastforest.forest.origins import Origin, gather_first_release, origin_in
 from fastforest.models.docstrings import with_shared_docs
-from fastforest.models.oob_attributes import is_stale
 from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.tree_group import TreeGroup
 from fastforest.predict.votes import predict_labels
 from fastforest.tree.tree import STATE_VERSION, check_state_version
 
 # An ensemble is made from these attributes, and from the members of `estimators_`.
-_WATCHED = frozenset({"tree_", "classes_", "schema_", "n_outputs_", "calibrate", "calibration_"})
+_WATCHED = frozenset({"tree_", "classes_", "schema_", "n_outputs_", "voting", "calibrate", "calibration_"})
 # Fitted state has a name that ends in an underscore, or one of these.
 _PRIVATE_STATE = frozenset({"_cache", "_origin", "_former_classes", "_scored_trees"})
 
@@ -58,7 +57,7 @@ class EnsembleCache:
         return EnsembleCache, ()  # An ensemble is full of addresses, which mean nothing in another process.
 
 
-def describe_fit(schema: Schema, classes: list[np.ndarray] | None, n_outputs: int) -> dict[str, Any]:
+def describe_fit(schema: Schema, classes: Classes, n_outputs: int) -> dict[str, Any]:
     """The fitted attributes that follow from the columns and the labels."""
     attributes = {"schema_": schema, "n_features_in_": schema.n_features, "n_outputs_": n_outputs}
     if schema.names is not None:
@@ -79,19 +78,22 @@ def note_missing(schema: Schema, is_incomplete: np.ndarray, *, is_new: bool = Tr
 
 
 class Model(BaseEstimator):
-    """A tree, a forest or a boosted forest."""
+    """A tree, a forest or a boosted forest. A subclass says in `_assemble` how its attributes make an ensemble."""
 
     schema_: Schema
     n_features_in_: int
     n_outputs_: int
+    n_jobs: int | None
+    _task: ClassVar[Task]
+    _parts: ClassVar[str]  # the fitted attribute that holds the trees
     _missing = "learned"  # what its trees do with a missing value
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store the parameters, from the `locals()` of `__init__`."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
         criterion = arguments.get("criterion")
-        if isinstance(self, RegressorMixin) and isinstance(criterion, str) and criterion == "friedman_mse":
-            self.criterion: str = "squared_error"
+        if self._task is REGRESSION and isinstance(criterion, str) and criterion == "friedman_mse":
+            self.criterion: str = self._task.default_criterion
             message = 'Value `"friedman_mse"` for `criterion` is deprecated: use `"squared_error"`, which is the same.'
             warnings.warn(message, FutureWarning, stacklevel=3)
 
@@ -110,10 +112,6 @@ class Model(BaseEstimator):
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
-        state = self.__dict__
-        if name == "classes_" and name in state and "estimators_" in state:
-            # Renaming a forest's classes leaves its members with the former names, which must still count as its own.
-            state["_former_classes"] = [*state.get("_former_classes", ()), class_lists(state)]
         super().__setattr__(name, value)
         if name in _WATCHED:
             _edits.latest = object()
@@ -158,8 +156,61 @@ class Model(BaseEstimator):
         return tags
 
     def _encode_targets(self, y: Any, n_rows: int) -> Targets:
-        encode = encode_classes if isinstance(self, ClassifierMixin) else encode_numbers
-        return encode(y, n_rows, type(self).__name__)
+        return self._task.read(y, n_rows, type(self).__name__)
+
+    def _ensemble(self) -> Ensemble:
+        """The ensemble of the model as it is now. It is assembled anew only after an edit or a fit."""
+        edit, state = _edits.latest, self.__dict__
+        cache, members = state.get("_cache"), state.get("estimators_")
+        entry = cache and cache.entry
+        if entry and entry.edit is edit and (members is None or type(members) is list) and entry.members == members:
+            return entry.ensemble
+
+        state = self._fitted_state()
+        cache, state = state.setdefault("_cache", EnsembleCache()), state.copy()
+        members = None
+        if "estimators_" in state:
+            members = state["estimators_"] = list(state["estimators_"])
+        sources = [
+            *map(state.get, sorted(_WATCHED)),
+            *(getattr(member, name, None) for member in members or () for name in ("tree_", "_origin")),
+        ]
+        is_same = entry and entry.members == members and list(map(id, entry.sources)) == list(map(id, sources))
+        ensemble = entry.ensemble if entry and is_same else self._assemble(state)
+        cache.entry = _Entry(edit, members, sources, ensemble)
+        return ensemble
+
+    def _fitted_state(self) -> dict[str, Any]:
+        """The attributes of one fit. A later fit replaces this dict, and does not change it."""
+        if "schema_" not in (state := self.__dict__):
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with appropriate arguments before "
+                "using this estimator."
+            )
+        return state
+
+    def _assemble(self, state: dict[str, Any]) -> Ensemble:
+        """A checked ensemble from these attributes, which no other thread changes."""
+        raise NotImplementedError
+
+    def _group(self, state: dict[str, Any], trees: Iterable[Any], origins: Iterable[Origin | None] = ()) -> TreeGroup:
+        return TreeGroup(
+            owner=type(self).__name__,
+            schema=state["schema_"],
+            task=self._task,
+            classes=class_lists(state),
+            n_outputs=state["n_outputs_"],
+            trees=tuple(trees),
+            origins=tuple(origins),
+            is_cart=self._missing == "learned",
+        )
+
+    def _snapshot(self) -> Self:
+        """A copy that shares no estimator and no list of them with this one."""
+        twin = self.__copy__()
+        if isinstance(parts := vars(twin).get(self._parts), Iterable):
+            vars(twin)[self._parts] = [part._snapshot() if isinstance(part, Model) else part for part in list(parts)]
+        return twin
 
 
 def _is_fitted(name: str) -> bool:
@@ -174,87 +225,39 @@ def _defaults(cls: type) -> dict[str, Any]:
 
 
 def ensemble_of(model: Any) -> Ensemble:
-    """The current ensemble of a fitted tree or forest. A call should read it once, and take everything from it."""
-    if not isinstance(model, Model):
-        kind = f"{type(model).__name__} of {type(model).__module__}"
-        raise TypeError(f"The model must be a fastforest tree or forest estimator, not {kind}.")
-    edit, state = _edits.latest, model.__dict__
-    cache, members = state.get("_cache"), state.get("estimators_")
-    entry = cache and cache.entry
-    if entry and entry.edit is edit and (members is None or type(members) is list) and entry.members == members:
-        return entry.ensemble
-
-    if "schema_" not in state:
-        raise NotFittedError(
-            f"This {type(model).__name__} instance is not fitted yet. Call 'fit' with appropriate arguments before "
-            "using this estimator."
-        )
-    cache, state = state.setdefault("_cache", EnsembleCache()), state.copy()
-    members = list(state["estimators_"]) if isinstance(model, MetaEstimatorMixin) and "tree_" not in state else None
-    holders = None if members is None else [getattr(member, "__dict__", {}) for member in members]
-    sources = [
-        *map(state.get, sorted(_WATCHED)),
-        *(each.get(name) for each in holders or () for name in ("tree_", "_origin")),
-    ]
-    is_same = entry and entry.members == members and list(map(id, entry.sources)) == list(map(id, sources))
-    ensemble = entry.ensemble if entry and is_same else assemble(model, state, holders)
-    cache.entry = _Entry(edit, members, sources, ensemble)
-    return ensemble
+    """The current ensemble of any fitted model. A call should read it once, and take everything from it."""
+    return _as_model(model)._ensemble()
 
 
-def assemble(model: Model, state: dict[str, Any], holders: list[dict[str, Any]] | None) -> Ensemble:
-    """A checked ensemble from the fitted attributes of a model and, for a forest, from those of its members."""
-    owner, classes = type(model).__name__, class_lists(state) if isinstance(model, ClassifierMixin) else None
-    if holders is not None:
-        holders = [holder.copy() for holder in holders]  # Each tree is then read together with its own origin.
-        _check_members(owner, state["schema_"], [classes, *state.get("_former_classes", ())], holders)
-    return Ensemble(
-        owner=owner,
-        schema=state["schema_"],
-        classes=classes,
-        n_outputs=state["n_outputs_"],
-        trees=tuple(holder.get("tree_") for holder in ([state] if holders is None else holders)),  # type: ignore[misc]
-        origins=tuple(map(origin_in, holders or ())),
-        is_cart=model._missing == "learned",
-        calibration=None if is_stale(state) else state.get("calibration_"),
-        is_calibrated=bool(state.get("calibrate")),
-    )
+def task_of(model: Any) -> Task:
+    """What a model predicts. It need not be fitted."""
+    return _as_model(model)._task
 
 
-def class_lists(state: dict[str, Any]) -> list[np.ndarray] | None:
+def snapshot(model: Any) -> Any:
+    """A checked copy of a fitted model that no later fit or edit reaches, for readers that need its parameters too."""
+    ensemble_of(twin := _as_model(model)._snapshot())
+    return twin
+
+
+def class_lists(state: dict[str, Any]) -> Classes:
     if (classes := state.get("classes_")) is None:
         return None
     return [np.asarray(classes)] if state["n_outputs_"] == 1 else classes
 
 
-def _check_members(owner: str, schema: Schema, namings: list[Any], holders: list[dict[str, Any]]) -> None:
-    """A member from elsewhere may have as many levels and classes as the forest, and yet mean others by them."""
-    for holder in {(id(each.get("schema_")), id(each.get("classes_"))): each for each in holders}.values():
-        if not isinstance(own := holder.get("schema_"), Schema):
-            raise TypeError(f"estimators_ of this {owner} can hold fastforest's trees only, and they must be fitted.")
-        labels = class_lists(holder) or ()
-        has_classes = any(all(map(np.array_equal, labels, naming or ())) for naming in namings)
-        has_names = own.names is None or schema.names is None or np.array_equal(own.names, schema.names)
-        if not (has_classes and has_names and own.categories == schema.categories):
-            raise ValueError(f"This {owner} holds a tree that was fitted on other columns, levels or classes.")
+def _as_model(model: Any) -> Model:
+    if not isinstance(model, Model):
+        kind = f"{type(model).__name__} of {type(model).__module__}"
+        raise TypeError(f"The model must be a fastforest tree or forest estimator, not {kind}.")
+    return model
 
 
-def snapshot(model: Any) -> Any:
-    """A checked copy of a fitted model that no later fit or edit reaches, for readers that need its parameters too."""
-    twin = model.__copy__() if isinstance(model, Model) else model
-    if isinstance(twin, Model) and "forests_" in vars(twin):
-        twin.forests_ = list(map(snapshot, vars(twin)["forests_"]))
-        return twin
-    if isinstance(twin, Model) and "estimators_" in vars(twin):
-        twin.estimators_ = [each.__copy__() if isinstance(each, Model) else each for each in list(twin.estimators_)]
-    ensemble_of(twin)
-    return twin
-
-
-class Classifier(ClassifierMixin):
-    """Prediction for a `Model` of classes."""
+class Classifier(ClassifierMixin, Model):
+    """The predictions of a model of classes."""
 
     classes_: Any
+    _task = CLASSIFICATION
 
     @with_shared_docs
     def predict_proba(self, X: Any) -> Any:
@@ -275,8 +278,8 @@ class Classifier(ClassifierMixin):
         >>> ExtraTreesClassifier().fit([[0], [0], [1]], ["a", "b", "b"]).predict_proba([[0]])
         array([[0.5, 0.5]])
         """
-        ensemble = ensemble_of(self)
-        return ensemble.by_output(ensemble.means(ensemble.encode(X), getattr(self, "n_jobs", 1)))
+        ensemble = self._ensemble()
+        return ensemble.by_output(ensemble.predict(ensemble.encode(X), self.n_jobs))
 
     @with_shared_docs
     def predict_log_proba(self, X: Any) -> Any:
@@ -320,14 +323,11 @@ class Classifier(ClassifierMixin):
         >>> DecisionTreeClassifier().fit([[0], [1]], [b"no", b"yes"]).score([[0], [1]], [b"no", b"no"])
         0.5
         """
-        predicted = np.asarray(self.predict(X))
-        # The classes come from the predictions, since another thread may have refitted the model by now.
-        classes = [read_labels(output)[0] for output in predicted.reshape(len(predicted), -1).T]
-        return accuracy(y, predicted, classes, sample_weight)
+        return self._task.score(y, np.asarray(self.predict(X)), sample_weight)
 
-    def _predict_labels(self, X: Any, is_hard: bool, n_jobs: int | None) -> np.ndarray:
-        ensemble = ensemble_of(self)
-        return predict_labels(ensemble, ensemble.encode(X), is_hard, n_jobs)
+    def _predict_labels(self, X: Any) -> np.ndarray:
+        ensemble = self._ensemble()
+        return predict_labels(ensemble, ensemble.encode(X), self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -335,8 +335,10 @@ class Classifier(ClassifierMixin):
         return tags
 
 
-class Regressor(RegressorMixin):
-    """Prediction for a `Model` of numbers."""
+class Regressor(RegressorMixin, Model):
+    """The predictions of a model of numbers."""
+
+    _task = REGRESSION
 
     @with_shared_docs
     def predict(self, X: Any) -> np.ndarray:
@@ -356,9 +358,8 @@ class Regressor(RegressorMixin):
         >>> ExtraTreesRegressor().fit([[0], [1]], [10, 20]).predict([[1]])
         array([20.])
         """
-        ensemble = ensemble_of(self)
-        means = ensemble.means(ensemble.encode(X), getattr(self, "n_jobs", 1))
-        return means.ravel() if ensemble.n_outputs == 1 else means
+        ensemble = self._ensemble()
+        return self._task.answers(ensemble.predict(ensemble.encode(X), self.n_jobs), None)
 
     @with_shared_docs
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -380,6 +381,4 @@ class Regressor(RegressorMixin):
         >>> DecisionTreeRegressor().fit([[0], [1]], [0, 3]).score([[0], [1]], [0, 4])
         0.875
         """
-        predicted = self.predict(X)
-        true, weights = encode_numbers(y, len(predicted)).values, scoring_weights(sample_weight, len(predicted))
-        return r2_score(true, predicted, sample_weight=weights)
+        return self._task.score(y, self.predict(X), sample_weight)

@@ -1,25 +1,23 @@
-"""The two boosted forests. Their fit is in stages.py."""
+"""The two boosted forests. Their fit is in boosted_stages.py."""
 
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.schema import learn_schema
 from fastforest.data.weights import check_weights
 from fastforest.forest.fit import ForestData
 from fastforest.forest.sampling import encode_groups
-from fastforest.models.base import Classifier, Model, Regressor, ensemble_of, snapshot
+from fastforest.models.base import Classifier, Model, Regressor, class_lists, ensemble_of, snapshot
 from fastforest.models.boosted_stages import Stages
 from fastforest.models.docstrings import public_estimator, with_shared_docs
 from fastforest.models.forest_base import warn_of_column_vector
 from fastforest.models.parameter_constraints import FOREST_CONSTRAINTS
-from fastforest.predict.blend import ForestBlend
-from fastforest.predict.calibration import to_probabilities
-from fastforest.tree.batches import by_rows, table_chunks
+from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.links import IDENTITY, SOFTMAX, Link
 
 _SHARED = ("n_estimators", "oblique", "categorical_features", "n_jobs", "random_state", "verbose")
 _ATTRIBUTES = ("forests_", "weights_", "biases_", "influences_", "n_stages_", "oob_score_")
@@ -30,6 +28,8 @@ class BoostedForest(Model):
 
     forests_: list[Any]
     influences_: np.ndarray
+    _parts = "forests_"
+    _link: ClassVar[Link] = IDENTITY
     # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
     __metadata_request__fit = {"groups": False}
     _parameter_constraints = {name: FOREST_CONSTRAINTS[name] for name in _SHARED} | {
@@ -98,8 +98,28 @@ class BoostedForest(Model):
             raise ValueError(f"{owner} takes one output, but y has {n_outputs}. Fit a model for each.")
         warn_of_column_vector(y)
         weights, groups = check_weights(sample_weight, matrix.shape[0], targets), encode_groups(groups, matrix.shape[0])
-        return self._become_fitted(
-            Stages(self, ForestData(schema, matrix, targets, weights, groups, self.n_jobs)).run()
+        data = ForestData(schema, matrix, targets, weights, groups, self.n_jobs, task=self._task)
+        return self._become_fitted(Stages(self, data).run())
+
+    def _ensemble(self) -> Ensemble:
+        """Each forest caches its own trees, and the rest is quick to assemble, so nothing is cached here."""
+        return self._assemble(self._fitted_state())
+
+    def _assemble(self, state: dict[str, Any]) -> Ensemble:
+        owner, members = type(self).__name__, list(map(ensemble_of, state["forests_"]))
+        for member in members:
+            member.refuse(owner, weighted_sum=True, calibration=True)
+        return Ensemble(
+            owner=owner,
+            schema=state["schema_"],
+            task=self._task,
+            classes=class_lists(state),
+            n_outputs=1,
+            groups=tuple(member.groups[0] for member in members),
+            is_weighted_sum=True,
+            weights=state["weights_"],
+            biases=state["biases_"],
+            link=self._link,
         )
 
     @property
@@ -114,30 +134,6 @@ class BoostedForest(Model):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
         return tags
-
-
-def blend_of(model: BoostedForest) -> ForestBlend:
-    """The checked parts of a fitted boosted forest, all from one fit. A call should read it once."""
-    if not model.__sklearn_is_fitted__():  # This is far quicker than the check itself.
-        check_is_fitted(model)
-    state = vars(model)
-    return ForestBlend(
-        owner=type(model).__name__,
-        schema=state["schema_"],
-        classes=state.get("classes_"),
-        ensembles=tuple(map(ensemble_of, state["forests_"])),
-        weights=state["weights_"],
-        biases=state["biases_"],
-    )
-
-
-def refuse_boosted(model: Any, caller: str) -> None:
-    """For the tools that take a model as the plain mean of its trees."""
-    if isinstance(model, BoostedForest):
-        raise TypeError(
-            f"{caller} cannot take a {type(model).__name__}, which is a weighted blend of several forests. Pass a "
-            "plain forest, such as its forests_[0]."
-        )
 
 
 @public_estimator
@@ -161,6 +157,7 @@ class BoostedForestClassifier(Classifier, BoostedForest):
     array([0, 1, 2])
     """
 
+    _link = SOFTMAX
     _documented_attributes = (*_ATTRIBUTES, "classes_", "n_classes_")
 
     @with_shared_docs
@@ -183,8 +180,7 @@ class BoostedForestClassifier(Classifier, BoostedForest):
         >>> model.predict_proba([[0]]).round(1)
         array([[0.8, 0.2]])
         """
-        blend = blend_of(self)
-        return to_probabilities(blend.scores(blend.encode(X), self.n_jobs))
+        return super().predict_proba(X)
 
     @with_shared_docs
     def predict(self, X: Any) -> np.ndarray:
@@ -204,11 +200,7 @@ class BoostedForestClassifier(Classifier, BoostedForest):
         >>> BoostedForestClassifier().fit([[0], [1]] * 20, ["a", "b"] * 20).predict([[5]]).tolist()
         ['b']
         """
-        blend = blend_of(self)
-        matrix = by_rows(blend.encode(X))
-        chunks = table_chunks(matrix.shape[0], len(blend.biases))
-        codes = [blend.scores(matrix[rows], self.n_jobs).argmax(axis=1) for rows in chunks]
-        return np.asarray(blend.classes).take(np.concatenate(codes))
+        return self._predict_labels(X)
 
 
 @public_estimator
@@ -253,5 +245,4 @@ class BoostedForestRegressor(Regressor, BoostedForest):
         >>> BoostedForestRegressor().fit([[0], [1]] * 20, [10, 20] * 20).predict([[1]]).round()
         array([20.])
         """
-        blend = blend_of(self)
-        return blend.scores(blend.encode(X), self.n_jobs)[:, 0]
+        return super().predict(X)

@@ -32,8 +32,7 @@ from fastforest.models.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest.predict.blend import as_term
-from fastforest.predict.calibration import to_probabilities
+from fastforest.predict.links import softmax
 from fastforest.tree.batches import by_rows
 
 LEAST_GAIN = 0.05  # After a stage that removes a smaller share of the loss, the next one would not repay its time.
@@ -55,9 +54,9 @@ class Stages:
 
     def __init__(self, model: Any, data: ForestData) -> None:
         targets, weights = data.targets, data.sample_weight
-        self.model, self.targets = model, targets
+        self.model, self.targets, self.has_classes = model, targets, data.task.has_classes
         self.n_scores = 1 if targets.classes is None else len(targets.classes[0])
-        self.few_features, self.many_features = _feature_counts(data.schema.n_features, targets.classes is not None)
+        self.few_features, self.many_features = _feature_counts(data.schema.n_features, data.task.has_classes)
         self.row_weights = np.ones(len(targets.values)) if weights is None else weights / weights.max()
         self.data = replace(
             data, sample_weight=None if weights is None else self.row_weights, max_features=self.many_features
@@ -79,7 +78,7 @@ class Stages:
 
     def run(self) -> dict[str, Any]:
         """The fitted attributes of the boosted forest."""
-        model, is_classifier = self.model, self.targets.classes is not None
+        model, is_classifier = self.model, self.has_classes
         forest_class = RandomForestClassifier if is_classifier else RandomForestRegressor
         extra_class = ExtraTreesClassifier if is_classifier else ExtraTreesRegressor
         deep = [forest_class(), extra_class(max_features=self.many_features)]
@@ -102,7 +101,7 @@ class Stages:
             if np.ptp(residuals, axis=0).max() < MIN_TARGET_SPAN or np.abs(residuals).max() > MAX_TARGET:
                 return
             n_earlier = len(self.members)
-            sampling = self.sampling if self.targets.classes is None else _changed(self.sampling, weights=weights)
+            sampling = _changed(self.sampling, weights=weights) if self.has_classes else self.sampling
             for forest in self._stage_forests(stage, residuals, weights):
                 self._grow(forest, self.data.with_residuals(residuals), sampling, stage)
             before, blend = blend, self._blend()
@@ -115,11 +114,11 @@ class Stages:
     def _residuals(self, blend: Blend) -> tuple[np.ndarray, np.ndarray]:
         """What the next stage fits, as (rows, outputs), and the weight of each row in that fit."""
         scores, weights = blend.scores(self._terms()).T, self.row_weights
-        if self.targets.classes is None:
+        if not self.has_classes:
             residuals = self.targets.values - scores
         else:
             # With these weights and targets, a leaf's mean is Newton's step for the log loss of its rows.
-            chances = to_probabilities(scores)
+            chances = softmax(scores)
             curvatures = 1 - np.square(chances).sum(axis=1) + LEAST_CURVATURE
             residuals = ((self.targets.values == np.arange(self.n_scores)) - chances) / curvatures[:, None]
             residuals, weights = residuals[:, 1:] if self.n_scores == 2 else residuals, weights * curvatures
@@ -156,8 +155,8 @@ class Stages:
 
         means = OutOfBag(ensemble, data.matrix, model.n_jobs).means()
         if (is_always_drawn := np.isnan(means[:, 0])).any():  # Such a row cannot judge, but it needs a residual.
-            means[is_always_drawn] = ensemble.means(by_rows(data.matrix)[is_always_drawn], model.n_jobs)
-        self.members.append(_Member(forest, stage, as_term(ensemble, means, self.n_scores).T, is_always_drawn))
+            means[is_always_drawn] = ensemble.predict(by_rows(data.matrix)[is_always_drawn], model.n_jobs)
+        self.members.append(_Member(forest, stage, ensemble.groups[0].term(means, self.n_scores).T, is_always_drawn))
         self.advance(1, n_unplanned=int(stage > 1))  # The number of stages is not known beforehand.
 
     def _judging_rows(self) -> np.ndarray:
@@ -171,7 +170,7 @@ class Stages:
 
     def _blend(self) -> Blend:
         """Weigh all forests anew. Unless the rows say otherwise, those that fit the targets count equally."""
-        fit = blend_numbers if self.targets.classes is None else blend_classes
+        fit = blend_classes if self.has_classes else blend_numbers
         rows, prior = self._judging_rows(), np.array([member.stage == 1 for member in self.members])
         terms = np.array([member.term.compress(rows, axis=1) for member in self.members])
         return fit(terms, self.targets.values[rows, 0], self.row_weights[rows], prior / prior.sum())
@@ -179,7 +178,7 @@ class Stages:
     def _attributes(self, blend: Blend) -> dict[str, Any]:
         terms, true = self._terms(), self.targets.values[:, 0]
         scores, rows = blend.scores(terms), self._judging_rows()
-        if self.targets.classes is None:
+        if not self.has_classes:
             score = r2_score(true[rows], scores[0, rows], sample_weight=self.row_weights[rows])
         else:
             score = np.average(scores.argmax(axis=0) == true, weights=self.row_weights * rows)

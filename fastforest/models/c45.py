@@ -5,8 +5,10 @@ from typing import Any
 
 from sklearn.utils._param_validation import Interval
 
+from fastforest.grow.quinlan.grower import QuinlanGrower
 from fastforest.models.docstrings import public_estimator
 from fastforest.models.quinlan import QuinlanTree
+from fastforest.tree.tree import Tree
 
 
 @public_estimator
@@ -59,3 +61,8 @@ class C45Classifier(QuinlanTree):
         categorical_features: Any = None,
     ) -> None:
         self._keep_parameters(locals())
+
+    def _prune_by_errors(self, tree: Tree, grower: QuinlanGrower) -> Tree:
+        if self.confidence is None:
+            return tree
+        return grower.prune(tree, float(self.confidence), bool(self.subtree_raising))

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from fastforest.data.schema import Matrix
-from fastforest.data.targets import Targets, encode_numbers, match_classes, split_outputs
+from fastforest.data.targets import Targets, split_outputs
 from fastforest.data.training import fingerprint
 from fastforest.forest.sampling import Sampling
-from fastforest.models.base import ensemble_of
-from fastforest.models.boosted import refuse_boosted
+from fastforest.models.base import Model, ensemble_of
 from fastforest.models.forest_base import Forest
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import by_rows
@@ -17,8 +16,9 @@ from fastforest.tree.batches import by_rows
 
 def check_is_forest(forest: Any, caller: str) -> None:
     """`caller` names the public function in the error for anything else."""
-    refuse_boosted(forest, caller)
     if not isinstance(forest, Forest):
+        if isinstance(forest, Model) and forest.__sklearn_is_fitted__():
+            ensemble_of(forest).refuse(caller, weighted_sum=True)
         kind = type(forest)
         raise TypeError(f"{caller} needs a forest of fastforest, not a {kind.__module__}.{kind.__name__}.")
 
@@ -68,10 +68,7 @@ def read_training_data(
     outputs, classes = split_outputs(y, n_rows, ensemble.owner), ensemble.classes
     if len(outputs) != ensemble.n_outputs:
         raise ValueError(f"{refusal} y has {len(outputs)} outputs and the training data had {ensemble.n_outputs}.")
-    if classes is None:
-        targets = encode_numbers(y, n_rows, ensemble.owner).values
-    else:
-        targets = np.column_stack([match_classes(*pair, n_rows) for pair in zip(outputs, classes, strict=True)])
+    targets = ensemble.task.read_like(y, n_rows, classes, ensemble.n_outputs)
     if fingerprint(matrix, Targets(targets, classes), n_jobs) != sampling.fingerprint:
         raise ValueError(f"{refusal} the values of X or y differ from the training data.")
     matrix = by_rows(matrix)

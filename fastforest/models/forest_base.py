@@ -23,13 +23,15 @@ from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction, check_sam
 from fastforest.forest.sampling import Bagging, draw_seeds, encode_groups
 from fastforest.grow.parameters import count_features
 from fastforest.jit.threads import map_threads
-from fastforest.models.base import Model, assemble, describe_fit, ensemble_of, note_missing
+from fastforest.models.base import Model, class_lists, describe_fit, ensemble_of, note_missing
 from fastforest.models.cart import CartTree
 from fastforest.models.docstrings import with_shared_docs
-from fastforest.models.oob_attributes import OutOfBagFigure, drop_stale_figures, note_scored_trees
+from fastforest.models.oob_attributes import OutOfBagFigure, drop_stale_figures, is_stale, note_scored_trees
 from fastforest.models.parameter_constraints import CART_CONSTRAINTS
 from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.links import IDENTITY, Link
 from fastforest.predict.per_tree import predict_each
+from fastforest.predict.tree_group import TreeGroup
 from fastforest.tree.tree import Tree
 
 
@@ -42,6 +44,7 @@ class Forest(MetaEstimatorMixin, Model):
 
     estimators_: list[Any]
     oob_score_ = OutOfBagFigure()
+    _parts = "estimators_"
     _tree_class: ClassVar[type[CartTree]]
     _splitter: ClassVar = "best"
     _documented_attributes: tuple[str, ...] = (
@@ -90,7 +93,7 @@ class Forest(MetaEstimatorMixin, Model):
         description = describe_fit(schema, data.targets.classes, data.targets.values.shape[1])
         attributes = self._fitted_attributes(description, earlier, origins)
         if parameter := self._out_of_bag_parameter():
-            ensemble = assemble(self, attributes, list(map(vars, attributes["estimators_"])))
+            ensemble = Ensemble.of_group(self._group_of_members(attributes))
             check_same_data(ensemble, plan.training.fingerprint, parameter)
             attributes |= self._out_of_bag_attributes(OutOfBag(ensemble, data.matrix, self.n_jobs), data)
         return self._become_fitted(attributes)
@@ -115,6 +118,7 @@ class Forest(MetaEstimatorMixin, Model):
             encode_groups(groups, n_rows),
             self.n_jobs,
             count_features(self.max_features, schema.n_features),
+            task=self._task,
         )
 
     def _forest_parameters(self, schema: Schema) -> ForestParameters:
@@ -150,8 +154,8 @@ class Forest(MetaEstimatorMixin, Model):
         """What the forest makes of its trees' out-of-bag prediction."""
         return prediction
 
-    def _oob_score(self, out_of_bag: OutOfBag, data: ForestData, prediction: OutOfBagPrediction, default: Any) -> float:
-        metric = self.oob_score if callable(self.oob_score) or isinstance(self.oob_score, str) else default
+    def _oob_score(self, out_of_bag: OutOfBag, data: ForestData, prediction: OutOfBagPrediction) -> float:
+        metric = self.oob_score if callable(self.oob_score) or isinstance(self.oob_score, str) else self._task.metric
         targets = data.targets.values
         return out_of_bag.score(metric, targets, prediction) if out_of_bag.check_coverage(targets) else np.nan
 
@@ -182,6 +186,30 @@ class Forest(MetaEstimatorMixin, Model):
         if earlier and hasattr(self, "_former_classes"):
             attributes["_former_classes"] = self._former_classes
         return attributes
+
+    def _assemble(self, state: dict[str, Any]) -> Ensemble:
+        group, calibration = self._group_of_members(state), None if is_stale(state) else state.get("calibration_")
+        if calibration is not None and not self._is_sound_calibration(calibration, group):
+            raise ValueError(f"The calibration_ of this {group.owner} does not fit its classes or outputs.")
+        return Ensemble.of_group(group, self._link(state, calibration), calibration)
+
+    def _group_of_members(self, state: dict[str, Any]) -> TreeGroup:
+        # With a copy of each member's attributes, a tree is read together with its own origin.
+        members = [getattr(member, "__dict__", {}).copy() for member in state["estimators_"]]
+        _check_members(type(self).__name__, state, members)
+        return self._group(state, (member.get("tree_") for member in members), map(origin_in, members))
+
+    def _is_sound_calibration(self, calibration: Any, group: TreeGroup) -> bool:
+        return False
+
+    def _link(self, state: dict[str, Any], calibration: Any) -> Link:
+        return IDENTITY
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "classes_" and name in (state := vars(self)):
+            # Renaming a forest's classes leaves its members with the former names, which must still count as its own.
+            state["_former_classes"] = [*state.get("_former_classes", ()), class_lists(state)]
+        super().__setattr__(name, value)
 
     def _become_fitted(self, attributes: dict[str, Any]) -> Self:
         return super()._become_fitted(note_scored_trees(attributes))
@@ -330,6 +358,19 @@ def warn_of_column_vector(y: Any) -> None:
             "(n_samples,), for example using ravel()."
         )
         warn_at_caller(DataConversionWarning(message))
+
+
+def _check_members(owner: str, forest: dict[str, Any], members: list[dict[str, Any]]) -> None:
+    """A member from elsewhere may have as many levels and classes as the forest, and yet mean others by them."""
+    schema, namings = forest["schema_"], [class_lists(forest), *forest.get("_former_classes", ())]
+    for member in {(id(each.get("schema_")), id(each.get("classes_"))): each for each in members}.values():
+        if not isinstance(own := member.get("schema_"), Schema):
+            raise TypeError(f"estimators_ of this {owner} can hold fastforest's trees only, and they must be fitted.")
+        labels = class_lists(member) or ()
+        has_classes = any(all(map(np.array_equal, labels, naming or ())) for naming in namings)
+        has_names = own.names is None or schema.names is None or np.array_equal(own.names, schema.names)
+        if not (has_classes and has_names and own.categories == schema.categories):
+            raise ValueError(f"This {owner} holds a tree that was fitted on other columns, levels or classes.")
 
 
 def _with_known_classes(targets: Targets, earlier: Ensemble) -> Targets:

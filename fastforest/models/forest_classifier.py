@@ -4,8 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import InvalidParameterError, StrOptions
 
 from fastforest.data.schema import Schema
 from fastforest.exceptions import warn_at_caller
@@ -17,8 +16,10 @@ from fastforest.models.docstrings import with_shared_docs
 from fastforest.models.forest_base import Forest
 from fastforest.models.oob_attributes import OutOfBagFigure
 from fastforest.models.parameter_constraints import CLASS_CRITERIA, FOREST_CONSTRAINTS
+from fastforest.predict.links import IDENTITY, VOTE, Calibration, Link
+from fastforest.predict.tree_group import TreeGroup
 from fastforest.predict.votes import count_votes
-from fastforest.uncertainty.calibration import calibrate, check_calibration
+from fastforest.uncertainty.calibration import calibrate, check_calibration, is_calibration_map
 
 
 class ForestClassifier(Classifier, Forest):
@@ -55,10 +56,7 @@ class ForestClassifier(Classifier, Forest):
         >>> ExtraTreesClassifier().fit([[0], [1]], ["a", "b"]).predict([[5]]).tolist()
         ['b']
         """
-        voting = self.voting
-        if voting != "hard" and voting != "soft":
-            self._validate_params()
-        return self._predict_labels(X, voting == "hard", self.n_jobs)
+        return self._predict_labels(X)
 
     @with_shared_docs
     def predict_votes(self, X: Any) -> Any:
@@ -107,6 +105,16 @@ class ForestClassifier(Classifier, Forest):
             check_calibration(plan.sampling, data.targets, n_trees)
         return plan
 
+    def _is_sound_calibration(self, calibration: Any, group: TreeGroup) -> bool:
+        return is_calibration_map(calibration, group.width)
+
+    def _link(self, state: dict[str, Any], calibration: Any) -> Link:
+        if (voting := state["voting"]) not in ("hard", "soft"):
+            raise InvalidParameterError(f"voting must be 'hard' or 'soft', not {voting!r}.")
+        if state["calibrate"]:
+            return Calibration(calibration, type(self).__name__)
+        return VOTE if voting == "hard" else IDENTITY
+
     def _votes_hard(self) -> bool:
         return self.voting == "hard" and not self.calibrate
 
@@ -132,7 +140,7 @@ class ForestClassifier(Classifier, Forest):
             attributes["calibration_"], prediction = calibrate(prediction, data)
         if self.oob_score:
             means = prediction.get_means()
-            attributes["oob_score_"] = self._oob_score(out_of_bag, data, prediction, accuracy_score)
+            attributes["oob_score_"] = self._oob_score(out_of_bag, data, prediction)
             attributes["oob_decision_function_"] = (
                 means if n_outputs == 1 else means.reshape(n_rows, n_outputs, -1).transpose(0, 2, 1)
             )

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import r2_score
 
 from fastforest.data.monotonic import read_monotonic_cst
 from fastforest.forest.fit import ForestData
@@ -15,8 +14,9 @@ from fastforest.models.docstrings import with_shared_docs
 from fastforest.models.forest_base import Forest
 from fastforest.models.oob_attributes import OutOfBagFigure
 from fastforest.models.parameter_constraints import FOREST_CONSTRAINTS, NUMBER_CRITERIA
-from fastforest.predict.quantiles import predict_quantiles, read_quantiles
-from fastforest.uncertainty.intervals import fit_intervals, predict_intervals
+from fastforest.predict.tree_group import TreeGroup
+from fastforest.uncertainty.intervals import fit_intervals, is_interval_table, predict_intervals
+from fastforest.uncertainty.quantiles import predict_quantiles, read_quantiles
 
 
 class ForestRegressor(Regressor, Forest):
@@ -102,6 +102,9 @@ class ForestRegressor(Regressor, Forest):
         if self.stratify:
             raise ValueError(f"stratify={self.stratify!r} draws rows by their class, so a regressor needs None.")
 
+    def _is_sound_calibration(self, calibration: Any, group: TreeGroup) -> bool:
+        return is_interval_table(calibration, group.n_outputs)
+
     def _keeps_targets(self) -> bool:
         return self.keep_targets
 
@@ -109,7 +112,7 @@ class ForestRegressor(Regressor, Forest):
         prediction = out_of_bag.predict()
         means = prediction.predicted
         attributes = {
-            "oob_score_": self._oob_score(out_of_bag, data, prediction, r2_score),
+            "oob_score_": self._oob_score(out_of_bag, data, prediction),
             "oob_prediction_": means[:, 0] if means.shape[1] == 1 else means,
         }
         return attributes | fit_intervals(out_of_bag, data) if self.keep_targets else attributes

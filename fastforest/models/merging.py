@@ -18,7 +18,7 @@ from fastforest.models.base import Model, describe_fit, ensemble_of, snapshot
 from fastforest.models.checks import forest_ensemble
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.tree import Tree
-from fastforest.uncertainty.calibration import refuse_calibrated
+from fastforest.uncertainty.calibration import CALIBRATE_AGAIN
 
 
 def merge(forests: Iterable[Any]) -> Any:
@@ -49,7 +49,7 @@ def merge(forests: Iterable[Any]) -> Any:
     if not forests:
         raise ValueError("merge needs at least one forest.")
     for forest in forests:
-        refuse_calibrated(forest_ensemble(forest, "merge"), "merge")
+        forest_ensemble(forest, "merge").refuse("merge", calibration=True, advice=CALIBRATE_AGAIN)
     forests = list(map(snapshot, forests))
     first, *_ = ensembles = list(map(ensemble_of, forests))
     for number, other in enumerate(ensembles):
@@ -67,7 +67,7 @@ def merge(forests: Iterable[Any]) -> Any:
 
 
 def _target_difference(first: Ensemble, other: Ensemble) -> str | None:
-    if (first.classes is None) != (other.classes is None):
+    if first.task is not other.task:
         return "one is a classifier and the other a regressor"
     if first.n_outputs != other.n_outputs:
         return f"they have {first.n_outputs} and {other.n_outputs} outputs"

@@ -15,10 +15,11 @@ from fastforest.grow.quinlan.grower import QuinlanGrower
 from fastforest.models.docstrings import with_shared_docs
 from fastforest.models.tree_base import FIT_DOC, SingleTreeClassifier
 from fastforest.tree.pruning import cost_complexity_prune, stop_early
+from fastforest.tree.tree import Tree
 
 
 class QuinlanTree(SingleTreeClassifier):
-    """The fit of ID3 and C4.5. ID3 is the one that lacks `confidence` and `cut_penalty`, and chooses by plain gain."""
+    """The fit of ID3 and C4.5. Only C4.5 chooses by gain ratio, has a `cut_penalty`, and prunes by errors."""
 
     __metadata_request__fit = {"check_input": metadata_routing.UNUSED}
     _documented_attributes = ("tree_", "classes_", "n_classes_")
@@ -36,6 +37,8 @@ class QuinlanTree(SingleTreeClassifier):
         "ccp_alpha": [Interval(Real, 0.0, None, closed="left")],
         "categorical_features": "no_validation",
     }
+    n_jobs = 1  # It is no parameter, since these trees grow and predict on one thread.
+    cut_penalty = False
     max_depth: int | None
     min_samples_split: int
     min_samples_leaf: int
@@ -59,7 +62,7 @@ class QuinlanTree(SingleTreeClassifier):
         grower = QuinlanGrower(schema, matrix, rows.targets, rows.weights, self._missing)
         tree = grower.grow(
             by_ratio=self._missing == "share",
-            cut_penalty=bool(getattr(self, "cut_penalty", False)),
+            cut_penalty=bool(self.cut_penalty),
             max_depth=self.max_depth,
             min_samples_split=self.min_samples_split,
             min_samples_leaf=self.min_samples_leaf,
@@ -67,13 +70,14 @@ class QuinlanTree(SingleTreeClassifier):
         )
         if rows.held_out is not None:
             tree = stop_early(tree, rows.held_out)
-        if (confidence := getattr(self, "confidence", None)) is not None:
-            tree = grower.prune(tree, float(confidence), bool(self.subtree_raising))
-        tree = cost_complexity_prune(tree, self.ccp_alpha)
+        tree = cost_complexity_prune(self._prune_by_errors(tree, grower), self.ccp_alpha)
         return self._become_fitted(rows.describe(schema, matrix) | {"tree_": tree})
 
     fit.__doc__ = FIT_DOC
     with_shared_docs(fit)
+
+    def _prune_by_errors(self, tree: Tree, grower: QuinlanGrower) -> Tree:
+        return tree
 
     def _learn_schema(self, X: Any) -> tuple[Schema, Matrix]:
         if sparse.issparse(X):

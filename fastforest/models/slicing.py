@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from fastforest.models.base import describe_fit, ensemble_of, snapshot
 from fastforest.models.checks import forest_ensemble
-from fastforest.uncertainty.calibration import refuse_calibrated
+from fastforest.uncertainty.calibration import CALIBRATE_AGAIN
 
 
 def subforest(forest: Any, index: Any) -> Any:
@@ -32,7 +32,7 @@ def subforest(forest: Any, index: Any) -> Any:
     >>> len(subforest(forest, slice(4))), len(subforest(forest, [0, -1]))
     (4, 2)
     """
-    refuse_calibrated(forest_ensemble(forest, "subforest"), "subforest")
+    forest_ensemble(forest, "subforest").refuse("subforest", calibration=True, advice=CALIBRATE_AGAIN)
     whole = snapshot(forest)
     ensemble = ensemble_of(whole)
     members = [copy.copy(whole.estimators_[number]) for number in _positions(index, len(ensemble.trees))]

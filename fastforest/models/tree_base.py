@@ -16,6 +16,7 @@ from fastforest.data.weights import check_weights, class_weights
 from fastforest.forest.origins import origin_in
 from fastforest.models.base import Classifier, Model, Regressor, describe_fit, ensemble_of, note_missing
 from fastforest.models.docstrings import with_shared_docs
+from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.pruning import cost_complexity_path, reduced_error_prune
 from fastforest.tree.tree import Tree
 
@@ -62,20 +63,24 @@ class SingleTree(Model):
     """An estimator of one tree. `fit` is in cart.py and in quinlan.py."""
 
     tree_: Tree
+    class_weight: Any
+    _parts = "tree_"
+
+    def _assemble(self, state: dict[str, Any]) -> Ensemble:
+        return Ensemble.of_group(self._group(state, [state.get("tree_")]))
 
     def _read_rows(self, schema: Schema, matrix: Matrix, y: Any, sample_weight: Any, validation: tuple) -> Rows:
         """`validation` holds `X_val`, `y_val` and `sample_weight_val`."""
         targets = self._encode_targets(y, matrix.shape[0])
         weights = check_weights(sample_weight, matrix.shape[0], targets)
-        if (by_class := class_weights(getattr(self, "class_weight", None), targets)) is not None:
+        if self._task.has_classes and (by_class := class_weights(self.class_weight, targets)) is not None:
             weights = check_weights(by_class if weights is None else weights * by_class, len(by_class))
         if all(part is None for part in validation):
             return Rows(targets, weights, None)
         X_val, y_val, weights_val = validation
         n_outputs, owner = targets.values.shape[1], type(self).__name__
-        return Rows(
-            targets, weights, read_held_out(X_val, y_val, weights_val, schema, targets.classes, n_outputs, owner)
-        )
+        held_out = read_held_out(X_val, y_val, weights_val, schema, self._task, targets.classes, n_outputs, owner)
+        return Rows(targets, weights, held_out)
 
     def prune(self, X_val: Any, y_val: Any, *, sample_weight: Any = None, strict: bool = False) -> Self:
         """Reduced-error pruning, in place: bottom up, a split becomes a leaf unless the validation `score` would fall.
@@ -103,7 +108,14 @@ class SingleTree(Model):
         if not isinstance(strict, bool | np.bool_):
             raise TypeError(f"strict must be True or False, not {strict!r}.")
         held_out = read_held_out(
-            X_val, y_val, sample_weight, ensemble.schema, ensemble.classes, ensemble.n_outputs, ensemble.owner
+            X_val,
+            y_val,
+            sample_weight,
+            ensemble.schema,
+            self._task,
+            ensemble.classes,
+            ensemble.n_outputs,
+            ensemble.owner,
         )
         tree = reduced_error_prune(ensemble.trees[0], held_out, bool(strict))
         state = vars(before) | {"tree_": tree}
@@ -232,7 +244,7 @@ class SingleTreeClassifier(Classifier, SingleTree):
         >>> DecisionTreeClassifier().fit([[0], [1]], ["a", "b"]).predict([[5]]).tolist()
         ['b']
         """
-        return self._predict_labels(X, False, getattr(self, "n_jobs", 1))
+        return self._predict_labels(X)
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         return super().predict_proba(X)

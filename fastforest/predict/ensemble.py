@@ -1,18 +1,22 @@
-"""`Ensemble`: all that a fitted model predicts through, checked once and never changed."""
+"""`Ensemble`: all that a fitted model predicts through, checked once and never changed.
 
-from dataclasses import dataclass, field
+A tree or a forest is one group of trees, whose means are its scores. A boosted forest has several groups, and its
+scores are its biases plus the weighted sum of their terms. In each case a link turns the scores into answers.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastforest.data.limits import MAX_ROWS
 from fastforest.data.schema import Matrix, Schema
-from fastforest.predict.calibration import calibrate_shares, is_share_map
-from fastforest.predict.forest_table import ForestTable, InfiniteInput, Masks
-from fastforest.predict.intervals import are_stretches
-from fastforest.predict.walk import LEAVES, MEANS, PROBABILITIES
-from fastforest.tree.fractions import predict_by_fractions
-from fastforest.tree.route import ends_by_node
+from fastforest.data.tasks import Classes, Task
+from fastforest.predict.forest_table import Masks
+from fastforest.predict.links import IDENTITY, Calibration, Link, has_shape
+from fastforest.predict.tree_group import TreeGroup
 from fastforest.tree.tree import Tree
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -20,51 +24,97 @@ _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Ensemble:
-    """The columns, classes and trees of a model. Making one checks that they fit each other.
+    """The columns, task, trees and link of a model. Making one checks that they fit each other.
 
-    The kernels have no bounds checks, so this is what keeps them inside their arrays. A model swaps its ensemble
-    whole, and a call that reads it once therefore gives the answer of one model, whatever other threads do.
+    A model swaps its ensemble whole. So a call that reads it once gives the answer of one model, whatever other
+    threads do.
     """
 
     owner: str  # the estimator's name, for messages
     schema: Schema
-    classes: list[np.ndarray] | None  # the labels of each output; None for regression
+    task: Task
+    classes: Classes
     n_outputs: int
-    trees: tuple[Tree, ...]
-    origins: tuple[Any, ...] = ()  # in a forest: each tree's `forest.origins.Origin`, or None if it is unknown
-    is_cart: bool = True  # If False, there is one tree, and it may stop or share rows with missing values.
+    groups: tuple[TreeGroup, ...]
+    is_weighted_sum: bool = False
+    weights: Any = None  # in a weighted sum, an array with one for each group
+    biases: Any = None  # in a weighted sum, an array with one for each score
+    link: Link = IDENTITY
     calibration: Any = None  # a forest's `calibration_`, if that was fitted for these very trees
-    is_calibrated: bool = False  # whether the class shares are to go through it
-    packed: ForestTable | None = field(init=False)  # None for a tree that stops or shares rows
 
     def __post_init__(self) -> None:
-        if not self.trees:
-            raise ValueError(f"This {self.owner} holds no trees.")
-        if not all(isinstance(tree, Tree) for tree in self.trees):
-            raise TypeError(f"This {self.owner} can hold fastforest's trees only.")
-        n_levels = self.schema.n_levels
-        n_classes = [1] * self.n_outputs if self.classes is None else list(map(len, self.classes))
-        for tree in self.trees:
-            if not (
-                (tree.n_levels is n_levels or np.array_equal(tree.n_levels, n_levels))
-                and tree.is_classifier == (self.classes is not None)
-                and tree.n_outputs == self.n_outputs
-                and (self.classes is None or tree.n_classes.tolist() == n_classes)
-            ):
-                raise ValueError(f"This {self.owner} holds a tree that was fitted on other columns or classes.")
-            if self.is_cart and tree.missing != "learned":
-                raise ValueError(
-                    f"This {self.owner} holds a tree that was fitted on other rules: it is ID3's or C4.5's."
-                )
-        is_sound, size = (are_stretches, self.n_outputs) if self.classes is None else (is_share_map, sum(n_classes))
-        if self.calibration is not None and not is_sound(self.calibration, size):
-            raise ValueError(f"The calibration_ of this {self.owner} does not fit its classes or outputs.")
-        object.__setattr__(self, "packed", ForestTable(self.trees) if self.trees[0].missing == "learned" else None)
+        if not self.is_weighted_sum:
+            return
+        n_scores = len(self.classes[0]) if self.classes else 1
+        if not (self.groups and has_shape(self.weights, len(self.groups)) and has_shape(self.biases, n_scores)):
+            raise ValueError(f"The weights_ and biases_ of this {self.owner} do not fit its forests and classes.")
+        for group in self.groups:
+            if group.task.has_classes:
+                has_targets = self.task.has_classes and (group.n_outputs, group.width) == (1, n_scores)
+            else:
+                has_targets = group.n_outputs == (n_scores if n_scores > 2 else 1)
+            if not has_targets or group.schema != self.schema:
+                raise ValueError(f"This {self.owner} holds a forest that was fitted on other columns or classes.")
+
+    @classmethod
+    def of_group(cls, group: TreeGroup, link: Link = IDENTITY, calibration: Any = None) -> "Ensemble":
+        """The ensemble of a tree or a forest."""
+        return cls(
+            owner=group.owner,
+            schema=group.schema,
+            task=group.task,
+            classes=group.classes,
+            n_outputs=group.n_outputs,
+            groups=(group,),
+            link=link,
+            calibration=calibration,
+        )
+
+    @classmethod
+    def of_trees(cls, **fields: Any) -> "Ensemble":
+        """The plain mean of some trees, from the fields of a `TreeGroup`."""
+        return cls.of_group(TreeGroup(**fields))
+
+    def with_trees(self, trees: Sequence[Tree], origins: Sequence[Any] = ()) -> "Ensemble":
+        """The plain mean of other trees for the same columns and classes."""
+        return self.of_group(replace(self.groups[0], trees=tuple(trees), origins=tuple(origins)))
+
+    @cached_property
+    def trees(self) -> tuple[Tree, ...]:
+        return tuple(tree for group in self.groups for tree in group.trees)
+
+    @cached_property
+    def origins(self) -> tuple[Any, ...]:
+        return tuple(origin for group in self.groups for origin in group.origins)
 
     @property
     def width(self) -> int:
-        """The numbers that a leaf predicts: the outputs side by side, each with as many classes as the widest."""
-        return self.packed.width if self.packed else self.trees[0].max_n_classes
+        """The number of scores for a row."""
+        return len(self.biases) if self.is_weighted_sum else self.groups[0].width
+
+    @property
+    def mode(self) -> int:
+        return self.groups[0].mode
+
+    @property
+    def is_cart(self) -> bool:
+        return self.groups[0].is_cart
+
+    @property
+    def is_calibrated(self) -> bool:
+        return isinstance(self.link, Calibration)
+
+    def refuse(self, caller: str, *, weighted_sum: bool = False, calibration: bool = False, advice: str = "") -> None:
+        """Raise if the ensemble holds one of the things that the function named `caller` cannot take."""
+        if weighted_sum and self.is_weighted_sum:
+            raise TypeError(
+                f"{caller} cannot take this {self.owner}, which is a weighted sum of several forests. {advice}".strip()
+            )
+        if calibration and self.is_calibrated:
+            raise ValueError(
+                f"{caller} cannot hold the map of calibrate=True, so its answers would differ from the model's. Call "
+                f"set_params(calibrate=False) for the trees' own answers. {advice}".strip()
+            )
 
     def encode(self, X: Any) -> Matrix:
         """X as the trees read it. It is not yet checked for infinity, which the walks find at no cost."""
@@ -80,52 +130,40 @@ class Ensemble:
         self.schema.refuse_infinity(matrix)
         return matrix
 
+    def predict(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+        """The probabilities or the numbers, as (rows, `width`)."""
+        return self.link(self.scores(matrix, n_jobs))
+
+    def scores(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+        """What the link gets, as (rows, `width`)."""
+        if not self.is_weighted_sum:
+            return self.groups[0].means(matrix, n_jobs)
+        self.schema.refuse_infinity(matrix)  # If all the weights are 0, no walk would find it.
+        return self.combine(matrix.shape[0], (group.means(matrix, n_jobs) for _, group in self.parts()))
+
+    def parts(self) -> list[tuple[float, TreeGroup]]:
+        """The weight and the group of each group whose weight is not 0."""
+        weights = self.weights.tolist() if self.is_weighted_sum else [1.0]
+        return [(weight, group) for weight, group in zip(weights, self.groups, strict=True) if weight]
+
+    def combine(self, n_rows: int, means_of_parts: Iterable[np.ndarray]) -> np.ndarray:
+        """The scores, from the (rows, `group.width`) means of each of the `parts`."""
+        if not self.is_weighted_sum:
+            return next(iter(means_of_parts))
+        scores = np.tile(self.biases, (n_rows, 1))
+        for (weight, group), means in zip(self.parts(), means_of_parts, strict=True):
+            scores += weight * group.term(means, len(self.biases))
+        return scores
+
     def sums(self, matrix: Matrix, mode: int, n_jobs: int | None, masks: Masks | None = None) -> np.ndarray:
-        """The predictions of CART trees, added up. `mode` is one of those in `predict.walk`."""
-        try:
-            return self.packed.sums(matrix, mode, n_jobs, masks)  # type: ignore[union-attr]
-        except InfiniteInput:
-            pass
-        self.schema.refuse_infinity(matrix)  # This error names the column.
-        raise InfiniteInput
-
-    def means(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
-        """The mean over the trees of the class shares or the predictions, as (rows, `width`), and `calibrated`."""
-        if self.packed is not None:
-            sums = self.sums(matrix, MEANS if self.classes is None else PROBABILITIES, n_jobs)
-            sums /= float(len(self.trees))
-            return self.calibrated(sums)
-        (tree,) = self.trees
-        if tree.missing == "stop":
-            return tree.value[self.ends(matrix, n_jobs)[:, 0], 0]
-        self.schema.refuse_infinity(matrix)
-        return predict_by_fractions(tree, matrix)
-
-    def calibrated(self, means: np.ndarray) -> np.ndarray:
-        return calibrate_shares(means, self.share_map()) if self.is_calibrated else means
-
-    def share_map(self) -> dict[str, np.ndarray]:
-        if self.calibration is None:
-            raise ValueError(
-                f"This {self.owner} has calibrate=True, but it was fitted without, or its trees have changed since. "
-                "Fit it again, or set calibrate=False for the trees' own shares."
-            )
-        return self.calibration
-
-    def refuse_calibration(self, caller: str) -> None:
-        if self.is_calibrated:
-            raise ValueError(
-                f"{caller} cannot hold the map of calibrate=True, so its answers would differ from the model's. Use "
-                "to_onnx, or set_params(calibrate=False) for the trees' own answers."
-            )
+        """`TreeGroup.sums` for an ensemble of one group."""
+        (group,) = self.groups
+        return group.sums(matrix, mode, n_jobs, masks)
 
     def ends(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
-        """The node where each row ends in each tree, as (rows, trees)."""
-        if self.packed is not None:
-            return self.sums(matrix, LEAVES, n_jobs).astype(np.intp)
-        self.schema.refuse_infinity(matrix)
-        (tree,) = self.trees
-        return ends_by_node(tree.node_arrays(), matrix, tree.max_depth)[:, None]
+        """`TreeGroup.ends` for an ensemble of one group."""
+        (group,) = self.groups
+        return group.ends(matrix, n_jobs)
 
     def by_output(self, table: np.ndarray) -> Any:
         """A (rows, `width`) table of classes as users get it: with several outputs, a list of tables."""

@@ -7,25 +7,23 @@ from fastforest.jit.decorators import helper, kernel
 from fastforest.jit.pointers import Pointer, choose
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import Masks
+from fastforest.predict.links import SOFTMAX, VOTE
 from fastforest.predict.walk import LEAVES, MAJORITY, PROBABILITIES, VOTES
 from fastforest.tree.batches import TABLE_CELLS, by_rows, table_chunks
 
 
-def predict_labels(ensemble: Ensemble, matrix: Matrix, is_hard: bool, n_jobs: int | None) -> np.ndarray:
+def predict_labels(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
     """Each row's label; with several outputs, a column for each. No table of all rows by all classes is made."""
-    find_codes, classes = _majority if is_hard and not ensemble.is_calibrated else _most_probable, ensemble.classes
-    n_rows = matrix.shape[0]
+    find_codes, n_rows = _majority if ensemble.link is VOTE else _most_probable, matrix.shape[0]
     if n_rows == 1 or n_rows * ensemble.width <= TABLE_CELLS:
         codes = find_codes(ensemble, matrix, n_jobs)
     else:
         matrix = by_rows(matrix)
-        codes = np.concatenate(
-            [find_codes(ensemble, matrix[rows], n_jobs) for rows in table_chunks(n_rows, ensemble.width)]
-        )
-    assert classes is not None
-    if ensemble.n_outputs == 1:
-        return classes[0].take(codes)
-    return np.stack([labels.take(column) for labels, column in zip(classes, codes.T, strict=True)], axis=1)
+        if ensemble.is_weighted_sum:  # A chunk's own error would count rows from the chunk's start.
+            ensemble.schema.refuse_infinity(matrix)
+        chunks = table_chunks(n_rows, ensemble.width)
+        codes = np.concatenate([find_codes(ensemble, matrix[rows], n_jobs) for rows in chunks])
+    return ensemble.task.answers(codes, ensemble.classes)
 
 
 def count_votes(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None, masks: Masks | None = None) -> np.ndarray:
@@ -61,26 +59,27 @@ def leading_class(votes: Pointer, probabilities: Pointer, first: int, n_classes:
 
 
 def _most_probable(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
-    probabilities = ensemble.means(matrix, n_jobs)
-    if ensemble.n_outputs == 1:
+    # The softmax keeps the order of the scores, so it need not be computed.
+    probabilities = ensemble.scores(matrix, n_jobs) if ensemble.link is SOFTMAX else ensemble.predict(matrix, n_jobs)
+    if ensemble.n_outputs == 1:  # This saves a single row the time of a reshape.
         return probabilities.argmax(axis=1)
-    return np.column_stack([output.argmax(axis=1) for output in ensemble.by_output(probabilities)])
+    return ensemble.task.decide(probabilities, ensemble.n_outputs)
 
 
 def _majority(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
     if ensemble.n_outputs > 1:
         votes = count_votes(ensemble, matrix, n_jobs)
         return break_ties(votes, ensemble.sums(matrix, PROBABILITIES, n_jobs), ensemble.n_outputs)
-    votes = ensemble.sums(matrix, MAJORITY, n_jobs)
+    group = ensemble.groups[0]
+    votes = group.sums(matrix, MAJORITY, n_jobs)
     winners = np.empty(len(votes), np.intp)
     if _find_winners(votes, winners):
         tied = np.flatnonzero(winners < 0)
-        if ensemble.packed and ensemble.packed.has_pure_leaves:  # The probabilities are then tied too.
+        if group.packed and group.packed.has_pure_leaves:  # The probabilities are then tied too.
             winners[tied] = votes[tied].argmax(axis=1)
         else:
-            winners[tied] = break_ties(votes[tied], ensemble.sums(by_rows(matrix)[tied], PROBABILITIES, n_jobs), 1)[
-                :, 0
-            ]
+            probabilities = group.sums(by_rows(matrix)[tied], PROBABILITIES, n_jobs)
+            winners[tied] = break_ties(votes[tied], probabilities, 1)[:, 0]
     return winners
 
 

@@ -1,4 +1,6 @@
-"""Fits the map of `calibrate=True` on a forest's out-of-bag shares."""
+"""Fits the map of `calibrate=True` on a forest's out-of-bag probabilities."""
+
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +11,10 @@ from fastforest.forest.coverage import find_rare_classes, least_useful_chance
 from fastforest.forest.fit import ForestData
 from fastforest.forest.out_of_bag import OutOfBagPrediction
 from fastforest.forest.sampling import Sampling
-from fastforest.predict.calibration import OFFSETS, calibrate_shares
-from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.links import OFFSETS, apply_calibration, has_shape
 
-_NEARLY_UNCHANGED = np.array([0.4, 0.7])  # the weights of `OFFSETS` that leave the shares about as they are
+CALIBRATE_AGAIN = "To calibrate the new forest, fit it on the same data with warm_start=True and calibrate=True."
+_NEARLY_UNCHANGED = np.array([0.4, 0.7])  # the weights of `OFFSETS` that leave the probabilities about as they are
 
 
 def check_calibration(sampling: Sampling, targets: Targets, n_trees: int) -> None:
@@ -36,31 +38,30 @@ def calibrate(prediction: OutOfBagPrediction, data: ForestData) -> tuple[dict[st
     """The map that is fitted on a forest's out-of-bag prediction, and that prediction after the map."""
     means = prediction.get_means()
     calibration = _fit_map(means, data.targets.values[:, 0], data.sample_weight)
-    probabilities = calibrate_shares(means, calibration)
+    probabilities = apply_calibration(means, calibration)
     winners = probabilities.argmax(axis=1)[:, None]
     return calibration, OutOfBagPrediction(winners, prediction.n_trees, lambda: probabilities)
 
 
-def _fit_map(shares: np.ndarray, codes: np.ndarray, sample_weight: np.ndarray | None) -> dict[str, np.ndarray]:
+def _fit_map(probabilities: np.ndarray, codes: np.ndarray, sample_weight: np.ndarray | None) -> dict[str, np.ndarray]:
     """The map to the real frequencies, which follow `sample_weight` and not the weights that balance the classes."""
     weights = np.ones(len(codes)) if sample_weight is None else sample_weight / sample_weight.max()
-    is_used = ~np.isnan(shares[:, 0]) & (weights > 0)
+    is_used = ~np.isnan(probabilities[:, 0]) & (weights > 0)
     if not is_used.any():
         raise ValueError("calibrate=True needs out-of-bag rows, but every tree drew every row. Grow more trees.")
     # The rows of a class that were out of bag stand in for those that never were.
     totals, codes, weights = np.bincount(codes, weights), codes[is_used], weights[is_used]
     weights = weights * totals[codes] / np.bincount(codes, weights)[codes]
-    shares = np.ascontiguousarray(shares[is_used].T)
-    terms = np.log(shares + np.array(OFFSETS)[:, None, None])
+    probabilities = np.ascontiguousarray(probabilities[is_used].T)
+    terms = np.log(probabilities + np.array(OFFSETS)[:, None, None])
     blend = blend_classes(terms, codes, weights, _NEARLY_UNCHANGED)
     return {"weights": blend.weights, "biases": blend.biases}
 
 
-def refuse_calibrated(ensemble: Ensemble, caller: str) -> None:
-    """For the functions that make a new forest from the trees of others."""
-    if ensemble.is_calibrated:
-        raise ValueError(
-            f"{caller} cannot keep the map of calibrate=True, which holds only for the trees of its fit. Call "
-            "set_params(calibrate=False) first, for the trees' own probabilities. To calibrate the new forest, fit "
-            "it on the same data with warm_start=True and calibrate=True."
-        )
+def is_calibration_map(calibration: Any, n_classes: int) -> bool:
+    """Whether a `calibration_` from a file or a user has the form that `calibrate` gives."""
+    return (
+        isinstance(calibration, dict)
+        and has_shape(calibration.get("weights"), len(OFFSETS))
+        and has_shape(calibration.get("biases"), n_classes)
+    )

@@ -1,6 +1,5 @@
-"""Quantile regression forests (Meinshausen 2006): what the trees keep of their targets, and the quantiles from it."""
+"""Quantile regression forests (Meinshausen 2006): quantiles of the targets that the leaves have kept."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,42 +9,14 @@ from fastforest.jit.decorators import address_of, frozen, kernel
 from fastforest.jit.pointers import bare, pointer_at
 from fastforest.jit.threads import map_threads
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.forest_table import ForestTable, Masks
-from fastforest.predict.leaf_groups import group_by_node
+from fastforest.predict.forest_table import Masks
 from fastforest.predict.sparse_sums import ADD_STEPS, SparseSums, add, drain, new_sums
 from fastforest.tree.batches import CALL_STEPS, by_rows, short_blocks
 from fastforest.tree.leaves.rows import LeafTargets
-from fastforest.tree.tree import Tree
 
-_BATCH = 16  # the trees whose leaves are held at a time, for all training rows
 _BLOCK_CELLS = 1 << 21  # the rows times trees whose leaves a thread holds at a time, when predicting
 _NO_LEAF = -1  # for a tree that a row does not take
 _SLACK = 1 - 1e-12  # Fractions that add up to a quantile exactly may round to just below it.
-
-
-def collect_leaf_targets(
-    trees: Sequence[Tree], matrix: Matrix, targets: np.ndarray, weigh: Callable[[int], np.ndarray], n_jobs: int | None
-) -> list[LeafTargets]:
-    """What each tree keeps of the (rows, outputs) targets. `weigh(number)` gives the rows' weights in that tree."""
-    values, matrix = frozen(np.sort(targets.T, axis=1)), by_rows(matrix)
-    ranks = np.array([np.searchsorted(*pair) for pair in zip(values, targets.T, strict=True)], np.int32)
-
-    def collect(task: tuple[int, np.ndarray]) -> LeafTargets:
-        number, leaves = task
-        weights = weigh(number)
-        rows = np.flatnonzero(weights > 0)
-        starts, order = np.empty(trees[number].node_count + 1, np.int32), np.empty(len(rows), np.int32)
-        group_by_node(frozen(leaves[rows]), starts, order)
-        rows = rows[order]
-        nodes, weights = leaves[rows], weights[rows]
-        weight_fractions = weights / np.bincount(nodes, weights)[nodes]
-        return LeafTargets(frozen(starts), frozen(ranks.take(rows, axis=1)), frozen(weight_fractions), values)
-
-    kept: list[LeafTargets] = []
-    for start in range(0, len(trees), _BATCH):
-        leaves = ForestTable(trees[start : start + _BATCH]).leaves(matrix, n_jobs)
-        kept += map_threads(collect, enumerate(leaves.T, start), n_jobs)
-    return kept
 
 
 def read_quantiles(quantiles: Any) -> np.ndarray:

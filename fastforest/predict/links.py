@@ -1,0 +1,70 @@
+"""Links: the last step of a prediction, from an ensemble's scores to its probabilities or numbers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+# A calibration adds each to the probabilities before it takes a logarithm. The first suits leaves of many rows, whose
+# small probabilities mean something, and the second suits the coarse probabilities of pure leaves.
+OFFSETS = (0.001, 0.03)
+PROBABILITY_RANGE = (1e-15, 1 - 1e-15)
+
+
+class Link:
+    """A function of the (rows, width) scores. Its name tells an export what to write."""
+
+    def __init__(self, name: str, function: Callable[[np.ndarray], np.ndarray] | None = None) -> None:
+        self.name, self.function = name, function
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return scores if self.function is None else self.function(scores)
+
+
+class Calibration(Link):
+    """The map of `calibrate=True`, as `uncertainty.calibration` has fitted it.
+
+    A forest whose trees have changed has lost its map. It can still be read, but it cannot give probabilities.
+    """
+
+    def __init__(self, fitted_map: dict[str, np.ndarray] | None, owner: str) -> None:
+        super().__init__("calibration")
+        self._map, self._owner = fitted_map, owner
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return apply_calibration(scores, self.fitted_map())
+
+    def fitted_map(self) -> dict[str, np.ndarray]:
+        """The "weights", one for each of `OFFSETS`, and the "biases", one for each class."""
+        if self._map is None:
+            raise ValueError(
+                f"This {self._owner} has calibrate=True, but it was fitted without, or its trees have changed since. "
+                "Fit it again, or set calibrate=False for the trees' own probabilities."
+            )
+        return self._map
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """The softmax of each row, clipped so that rounding makes no probability exactly 0 or 1."""
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds.clip(*PROBABILITY_RANGE, out=odds)
+
+
+def apply_calibration(probabilities: np.ndarray, fitted_map: dict[str, np.ndarray]) -> np.ndarray:
+    """The softmax of each class's bias plus a weighted sum of logarithms of its probability."""
+    scores = fitted_map["biases"]
+    for weight, offset in zip(fitted_map["weights"], OFFSETS, strict=True):
+        scores = scores + weight * np.log(probabilities + offset)
+    return softmax(scores)
+
+
+def has_shape(array: Any, *shape: int) -> bool:
+    """Whether something from a file or a user is an array of finite floats with this shape."""
+    is_floats = isinstance(array, np.ndarray) and array.dtype == float
+    return is_floats and array.shape == shape and bool(np.isfinite(array).all())
+
+
+IDENTITY = Link("identity")
+VOTE = Link("vote")  # The probabilities are the scores, but the label is the one that most trees vote for.
+SOFTMAX = Link("softmax", softmax)
