@@ -6,12 +6,11 @@ import numpy as np
 from narwhals import dependencies as libraries
 from scipy import sparse
 
-from fastforest.data.frames.cells import is_missing, show
+from fastforest.data.frames.cells import is_missing
 from fastforest.data.frames.series import as_array, decode_series
 from fastforest.data.frames.tables import as_frame, frame_series
 from fastforest.data.labels import find_classes, read_labels, refuse_missing, refuse_non_finite_targets
 from fastforest.data.limits import MAX_CLASSES, check_limit
-from fastforest.data.weights import scoring_weights
 from fastforest.exceptions import warn_at_caller
 
 
@@ -35,7 +34,7 @@ def encode_classes(y: Any, n_rows: int, owner: str = "") -> Targets:
             "regression problem, not a classification problem."
         )
         warn_at_caller(UserWarning(message))
-    if len({labels.dtype for labels in classes}) > 1:  # The predictions of all outputs share one array.
+    if len({labels.dtype for labels in classes}) > 1:  # The predictions of all outputs stand in one array.
         is_numeric = all(labels.dtype.kind in "biuf" for labels in classes)
         dtype = np.result_type(*classes) if is_numeric else object
         # NumPy would turn nanoseconds into integers, so such times are kept as its own scalars.
@@ -63,22 +62,6 @@ def match_outputs(y: Any, classes: list[np.ndarray], n_rows: int) -> np.ndarray:
     if len(columns) != len(classes):
         raise ValueError(f"y has {len(columns)} outputs, but had {len(classes)} at fit.")
     return _side_by_side([match_classes(*output, n_rows) for output in zip(columns, classes, strict=True)])
-
-
-def accuracy(y: Any, predicted: np.ndarray, classes: list[np.ndarray], sample_weight: Any = None) -> float:
-    """The weighted share of rows in which every output is predicted rightly, for any labels that a fit takes."""
-    n_rows = len(predicted)
-    y = y.toarray() if sparse.issparse(y) else y
-    true = match_outputs(y, classes, n_rows)
-    for output in np.flatnonzero(true.max(axis=0) < 0):
-        label, known = read_labels(split_outputs(y, n_rows)[output])[0][0], classes[output][0]
-        if isinstance(label, str | bytes) != isinstance(known, str | bytes):
-            raise ValueError(
-                f"Mix of label input types (string and other): y has labels such as {show(label)}, but the classes "
-                f"are like {show(known)}. Pass the labels as they were at fit."
-            )
-    is_right = (true == match_outputs(predicted, classes, n_rows)) & (true >= 0)
-    return float(np.average(is_right.all(axis=1), weights=scoring_weights(sample_weight, n_rows)))
 
 
 def split_outputs(y: Any, n_rows: int | None, owner: str = "") -> list:

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.metrics import accuracy_score, r2_score
 
+from fastforest.data.frames.cells import show
 from fastforest.data.labels import read_labels
-from fastforest.data.targets import Targets, accuracy, encode_classes, encode_numbers, match_outputs
+from fastforest.data.targets import Targets, encode_classes, encode_numbers, match_outputs, split_outputs
 from fastforest.data.weights import scoring_weights
 
 Classes = list[np.ndarray] | None  # the labels of each output, if the task has classes
@@ -88,6 +90,22 @@ class Regression(Task):
     def score(self, y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:
         true, weights = encode_numbers(y, len(predicted)).values, scoring_weights(sample_weight, len(predicted))
         return r2_score(true, predicted, sample_weight=weights)
+
+
+def accuracy(y: Any, predicted: np.ndarray, classes: list[np.ndarray], sample_weight: Any = None) -> float:
+    """The weighted fraction of rows in which every output is predicted rightly, for any labels that a fit takes."""
+    n_rows = len(predicted)
+    y = y.toarray() if sparse.issparse(y) else y
+    true = match_outputs(y, classes, n_rows)
+    for output in np.flatnonzero(true.max(axis=0) < 0):
+        label, known = read_labels(split_outputs(y, n_rows)[output])[0][0], classes[output][0]
+        if isinstance(label, str | bytes) != isinstance(known, str | bytes):
+            raise ValueError(
+                f"Mix of label input types (string and other): y has labels such as {show(label)}, but the classes "
+                f"are like {show(known)}. Pass the labels as they were at fit."
+            )
+    is_right = (true == match_outputs(predicted, classes, n_rows)) & (true >= 0)
+    return float(np.average(is_right.all(axis=1), weights=scoring_weights(sample_weight, n_rows)))
 
 
 CLASSIFICATION, REGRESSION = Classification(), Regression()

@@ -15,7 +15,7 @@ from fastforest.jit.decorators import frozen
 _WIDE = 16  # columns for each row
 
 
-class Training:
+class TrainingSet:
     """Encoded rows and targets, with a dense matrix ranked and a sparse one stored both by column and by row.
 
     Two kinds of dense matrix get no ranks: one for random cuts, which read the values row by row, and a very wide one
@@ -72,7 +72,7 @@ def find_missing(matrix: Matrix) -> np.ndarray:
 
 
 def fingerprint(matrix: Matrix, targets: Targets, n_jobs: int | None = None) -> int:
-    """`Training(...).fingerprint`: a number that tells the training data from any other, short of forgery."""
+    """`TrainingSet(...).fingerprint`: a number that tells the training data from any other, short of forgery."""
     matrix = _as_stored(matrix)
     total = _sparse_checksum(matrix) if sparse.issparse(matrix) else checksum(matrix, n_jobs)
     return _combine(total, frozen(targets.values, np.float64))

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
@@ -11,12 +11,10 @@ from fastforest.data.frames.cells import is_missing
 from fastforest.data.frames.columns import find_levels
 from fastforest.data.frames.series import as_array, decode_series
 from fastforest.data.limits import check_weight_ratio, check_weighted_targets
-
-if TYPE_CHECKING:
-    from fastforest.data.targets import Targets
+from fastforest.data.targets import Targets
 
 
-def check_weights(sample_weight: Any, n_rows: int, targets: "Targets | None" = None) -> np.ndarray | None:
+def check_weights(sample_weight: Any, n_rows: int, targets: Targets | None = None) -> np.ndarray | None:
     """The weights of a fit as contiguous float64, which may be the caller's own array.
 
     With the `targets` of a regression, it also refuses weights that would make their variance overflow or vanish.
@@ -78,7 +76,7 @@ def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
-def class_weights(class_weight: Any, targets: "Targets", sample_weight: np.ndarray | None = None) -> np.ndarray | None:
+def class_weights(class_weight: Any, targets: Targets, sample_weight: np.ndarray | None = None) -> np.ndarray | None:
     """Each row's weight from its classes alone. "balanced" uses `sample_weight` to find how heavy each class is."""
     if class_weight is None or targets.classes is None:
         return None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest.data.limits import check_target_scale
-from fastforest.data.training import Training
+from fastforest.data.training import TrainingSet
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.frontier import MAX_DEPTH
 from fastforest.jit.decorators import frozen
@@ -35,7 +35,7 @@ class GrowthParameters(NamedTuple):
 
 
 def resolve_parameters(
-    tree: Any, training: Training, *, in_forest: bool = False, balances_classes: bool = False
+    tree: Any, training: TrainingSet, *, in_forest: bool = False, balances_classes: bool = False
 ) -> GrowthParameters:
     """Resolve the validated parameters of a CART estimator, and check them against the table."""
     n_rows = training.n_rows
@@ -80,7 +80,7 @@ def count_features(max_features: Any, n_features: int) -> int:
     return int(max_features) if isinstance(max_features, Integral) else max(int(max_features * n_features), 1)
 
 
-def _check_signs(tree: Any, training: Training) -> np.ndarray | None:
+def _check_signs(tree: Any, training: TrainingSet) -> np.ndarray | None:
     if tree.monotonic_cst is None:
         return None
     signs = np.asarray(tree.monotonic_cst, object)

@@ -12,10 +12,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastforest.data.training import Training
+from fastforest.data.training import TrainingSet
 from fastforest.grow.frontier import N_ROWS, NUMBER, START
-from fastforest.grow.grower import Cancelled, Grower
-from fastforest.grow.loop import MIN_HANDOVER_ROWS
+from fastforest.grow.grower import MIN_HANDOVER_ROWS, Cancelled, Grower
 from fastforest.grow.parameters import GrowthParameters
 from fastforest.grow.splits.categories import CategorySplits
 from fastforest.grow.tree_parts import TreePart, join_parts
@@ -26,7 +25,7 @@ from fastforest.tree.tree import Tree
 _POLL_SECONDS = 0.02  # A waiting thread looks this often for a cancelled fit.
 
 
-def can_grow_on_threads(training: Training, parameters: GrowthParameters) -> bool:
+def can_grow_on_threads(training: TrainingSet, parameters: GrowthParameters) -> bool:
     """Whether several threads may grow one tree. They may not best first, where each split depends on all others."""
     return not parameters.max_leaves and training.n_rows >= 8 * MIN_HANDOVER_ROWS
 

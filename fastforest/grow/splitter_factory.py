@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastforest.data.training import Training
+from fastforest.data.training import TrainingSet
 from fastforest.grow.criteria.base import Criterion, CriterionSetup
 from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import GrowthLimits, Split
@@ -25,7 +25,7 @@ _MIN_KEYS = 1 << 21  # Saving less memory than this is not worth a second pass o
 
 
 def new_splitter(
-    training: Training,
+    training: TrainingSet,
     parameters: GrowthParameters,
     setup: CriterionSetup,
     criterion: Criterion,
@@ -54,7 +54,7 @@ def new_splitter(
     return Splitter(reader=reader, kinds=kinds, n_kinds=len(kinds), learned_lanes=learned_lanes, **parts)
 
 
-def _count_keys(training: Training, parameters: GrowthParameters, n_rows: int) -> int:
+def _count_keys(training: TrainingSet, parameters: GrowthParameters, n_rows: int) -> int:
     """The capacity for a block's keys, which would be half of a thread's memory if the root used all its lanes.
 
     So the few largest nodes of a large table search their features in about two passes.
@@ -65,7 +65,7 @@ def _count_keys(training: Training, parameters: GrowthParameters, n_rows: int) -
 
 
 def _new_reader(
-    training: Training, parameters: GrowthParameters, criterion: Criterion, matrix: MatrixView, n_rows: int
+    training: TrainingSet, parameters: GrowthParameters, criterion: Criterion, matrix: MatrixView, n_rows: int
 ) -> KeyReader:
     if parameters.is_random:
         return RandomCuts(training.matrix, training.n_levels, n_rows, criterion.takes_values)
@@ -73,7 +73,7 @@ def _new_reader(
 
 
 def _new_kinds(
-    training: Training, parameters: GrowthParameters, setup: CriterionSetup, reader: KeyReader, matrix: MatrixView
+    training: TrainingSet, parameters: GrowthParameters, setup: CriterionSetup, reader: KeyReader, matrix: MatrixView
 ) -> tuple[SplitKind, ...]:
     n_levels, n_rows = training.n_levels, setup.n_rows
     responses = setup.targets, setup.n_classes, n_rows

@@ -85,6 +85,7 @@ class Model(BaseEstimator):
     n_outputs_: int
     n_jobs: int | None
     _task: ClassVar[Task]
+    _own_docs: ClassVar[dict[str, tuple[str, str]]] = {}  # entries beside those of `models.docstrings`
     _parts: ClassVar[str]  # the fitted attribute that holds the trees
     _missing = "learned"  # what its trees do with a missing value
 
@@ -261,7 +262,7 @@ class Classifier(ClassifierMixin, Model):
 
     @with_shared_docs
     def predict_proba(self, X: Any) -> Any:
-        """The class shares of each row's leaf, averaged over the trees; with `calibrate=True`, calibrated.
+        """The class probabilities of each row's leaf, averaged over the trees; with `calibrate=True`, calibrated.
 
         Parameters
         ----------
@@ -283,7 +284,7 @@ class Classifier(ClassifierMixin, Model):
 
     @with_shared_docs
     def predict_log_proba(self, X: Any) -> Any:
-        """The natural logarithm of `predict_proba`, which is -inf for a share of 0.
+        """The natural logarithm of `predict_proba`, which is -inf for a probability of 0.
 
         Parameters
         ----------
@@ -299,13 +300,13 @@ class Classifier(ClassifierMixin, Model):
         >>> DecisionTreeClassifier().fit([[0], [1]], ["a", "b"]).predict_log_proba([[0]])
         array([[  0., -inf]])
         """
-        shares = self.predict_proba(X)
+        probabilities = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return [np.log(output) for output in shares] if isinstance(shares, list) else np.log(shares)
+            return list(map(np.log, probabilities)) if isinstance(probabilities, list) else np.log(probabilities)
 
     @with_shared_docs
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy: the share of the rows in which every output is predicted rightly.
+        """The accuracy: the fraction of the rows in which every output is predicted rightly.
 
         Parameters
         ----------

@@ -46,7 +46,7 @@ class BoostedForest(Model):
         "forests_": ("list of forests", "The fitted forests: the first stage, the later ones, and the deep forests."),
         "weights_": ("ndarray of shape (forests,)", "The weight of each forest, which for a stage is its step."),
         "biases_": ("ndarray of shape (classes or 1,)", "What is added to the weighted sum."),
-        "influences_": ("ndarray of shape (forests,)", "Each forest's share of the spread of the predictions."),
+        "influences_": ("ndarray of shape (forests,)", "Each forest's fraction of the spread of the predictions."),
         "n_stages_": ("int", "The number of stages that helped, counting the first."),
         "oob_score_": ("float", "The accuracy or R² of the blend on the out-of-bag rows, by their weight."),
         "feature_importances_": ("ndarray of shape (features,)", "The forests' own, averaged by `influences_`."),
@@ -124,7 +124,7 @@ class BoostedForest(Model):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the decrease of impurity, averaged over the forests by their `influences_`."""
+        """Each column's fraction of the decrease of impurity, averaged over the forests by their `influences_`."""
         model = snapshot(self)
         pairs = zip(model.influences_, model.forests_, strict=True)
         total = np.sum([influence * forest.feature_importances_ for influence, forest in pairs], axis=0)

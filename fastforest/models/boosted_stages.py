@@ -35,11 +35,11 @@ from fastforest.models.forests import (
 from fastforest.predict.links import softmax
 from fastforest.tree.batches import by_rows
 
-LEAST_GAIN = 0.05  # After a stage that removes a smaller share of the loss, the next one would not repay its time.
-MOST_BOOSTED_CLASSES = 32  # A tree of residuals holds a number for each node and class.
-LEAST_CURVATURE = 0.05  # This bounds a Newton step where the blend is sure, and wrong.
+MIN_GAIN = 0.05  # After a stage that removes a smaller fraction of the loss, another would not repay its time.
+MAX_BOOSTED_CLASSES = 32  # A tree of residuals holds a number for each node and class.
+MIN_CURVATURE = 0.05  # This bounds a Newton step where the blend is sure, and wrong.
 FEW_TREES = 10  # Smaller forests all draw the same samples, or too few rows would be out of bag in every forest.
-CLEAR = 10  # A split stands out from the noise if it gains this many times what one split gains by chance.
+GAIN_OVER_NOISE = 10  # A split stands out from the noise if it gains this many times what one split gains by chance.
 
 
 class _Member(NamedTuple):
@@ -72,7 +72,7 @@ class Stages:
                 "groups, with a weight above 0. It got only 1 sample or group."
             )
         self.random = check_random_state(model.random_state)
-        self.unnamed_sampling = _changed(self.sampling, fingerprint=None)
+        self.residual_sampling = _replace_fields(self.sampling, fingerprint=None)
         self.n_sampled_rows = SUBSAMPLE_SHARE * np.count_nonzero(self.row_weights)
         self.members: list[_Member] = []
 
@@ -88,7 +88,7 @@ class Stages:
 
         with progress(model.verbose, 1 + len(deep), "forest") as self.advance:
             self._grow(smooth, self.data, self.sampling)
-            if self.n_scores <= MOST_BOOSTED_CLASSES:
+            if self.n_scores <= MAX_BOOSTED_CLASSES:
                 self._add_stages()
             for forest in deep:
                 self._grow(forest, self.data, self.sampling)
@@ -101,14 +101,14 @@ class Stages:
             if np.ptp(residuals, axis=0).max() < MIN_TARGET_SPAN or np.abs(residuals).max() > MAX_TARGET:
                 return
             n_earlier = len(self.members)
-            sampling = _changed(self.sampling, weights=weights) if self.has_classes else self.sampling
+            sampling = _replace_fields(self.sampling, weights=weights) if self.has_classes else self.sampling
             for forest in self._stage_forests(stage, residuals, weights):
                 self._grow(forest, self.data.with_residuals(residuals), sampling, stage)
             before, blend = blend, self._blend()
             if blend.loss >= before.loss or not blend.weights[n_earlier:].any():
                 del self.members[n_earlier:]
                 return
-            if blend.loss > (1 - LEAST_GAIN) * before.loss:
+            if blend.loss > (1 - MIN_GAIN) * before.loss:
                 return
 
     def _residuals(self, blend: Blend) -> tuple[np.ndarray, np.ndarray]:
@@ -118,9 +118,9 @@ class Stages:
             residuals = self.targets.values - scores
         else:
             # With these weights and targets, a leaf's mean is Newton's step for the log loss of its rows.
-            chances = softmax(scores)
-            curvatures = 1 - np.square(chances).sum(axis=1) + LEAST_CURVATURE
-            residuals = ((self.targets.values == np.arange(self.n_scores)) - chances) / curvatures[:, None]
+            probabilities = softmax(scores)
+            curvatures = 1 - np.square(probabilities).sum(axis=1) + MIN_CURVATURE
+            residuals = ((self.targets.values == np.arange(self.n_scores)) - probabilities) / curvatures[:, None]
             residuals, weights = residuals[:, 1:] if self.n_scores == 2 else residuals, weights * curvatures
         return frozen(residuals * (weights > 0)[:, None], np.float64), weights
 
@@ -136,7 +136,9 @@ class Stages:
         gain_by_chance = np.average(np.square(residuals[:, 0]), weights=weights) / self.n_sampled_rows
         return [
             RandomForestRegressor(max_features=many, min_samples_leaf=10),
-            RandomForestRegressor(max_features=many, min_samples_leaf=2, min_impurity_decrease=CLEAR * gain_by_chance),
+            RandomForestRegressor(
+                max_features=many, min_samples_leaf=2, min_impurity_decrease=GAIN_OVER_NOISE * gain_by_chance
+            ),
         ]
 
     def _grow(self, forest: Any, data: ForestData, sampling: Sampling, stage: int = 1) -> None:
@@ -149,21 +151,21 @@ class Stages:
         plan = plan_forest(data, forest._forest_parameters(self.schema), sampling)
         origins, targets = plan.grow(forest._new_seeds([])), data.targets
         if stage > 1:  # No X and y of the user's are this forest's data, so out-of-bag tools must refuse it.
-            origins = [replace(origin, sampling=self.unnamed_sampling) for origin in origins]
+            origins = [replace(origin, sampling=self.residual_sampling) for origin in origins]
         description = describe_fit(self.schema, targets.classes, targets.values.shape[1])
         ensemble = ensemble_of(forest._become_fitted(forest._fitted_attributes(description, [], origins)))
 
         means = OutOfBag(ensemble, data.matrix, model.n_jobs).means()
-        if (is_always_drawn := np.isnan(means[:, 0])).any():  # Such a row cannot judge, but it needs a residual.
+        if (is_always_drawn := np.isnan(means[:, 0])).any():  # Such a row cannot be scored, but it needs a residual.
             means[is_always_drawn] = ensemble.predict(by_rows(data.matrix)[is_always_drawn], model.n_jobs)
         self.members.append(_Member(forest, stage, ensemble.groups[0].term(means, self.n_scores).T, is_always_drawn))
         self.advance(1, n_unplanned=int(stage > 1))  # The number of stages is not known beforehand.
 
-    def _judging_rows(self) -> np.ndarray:
+    def _scored_rows(self) -> np.ndarray:
         """Which rows have weight and were out of bag in every forest; failing any, which have weight."""
         has_weight = self.row_weights > 0
-        is_judge = has_weight & ~np.any([member.is_always_drawn for member in self.members], axis=0)
-        return is_judge if is_judge.any() else has_weight
+        is_scored = has_weight & ~np.any([member.is_always_drawn for member in self.members], axis=0)
+        return is_scored if is_scored.any() else has_weight
 
     def _terms(self) -> np.ndarray:
         return np.array([member.term for member in self.members])
@@ -171,13 +173,13 @@ class Stages:
     def _blend(self) -> Blend:
         """Weigh all forests anew. Unless the rows say otherwise, those that fit the targets count equally."""
         fit = blend_classes if self.has_classes else blend_numbers
-        rows, prior = self._judging_rows(), np.array([member.stage == 1 for member in self.members])
+        rows, prior = self._scored_rows(), np.array([member.stage == 1 for member in self.members])
         terms = np.array([member.term.compress(rows, axis=1) for member in self.members])
         return fit(terms, self.targets.values[rows, 0], self.row_weights[rows], prior / prior.sum())
 
     def _attributes(self, blend: Blend) -> dict[str, Any]:
         terms, true = self._terms(), self.targets.values[:, 0]
-        scores, rows = blend.scores(terms), self._judging_rows()
+        scores, rows = blend.scores(terms), self._scored_rows()
         if not self.has_classes:
             score = r2_score(true[rows], scores[0, rows], sample_weight=self.row_weights[rows])
         else:
@@ -203,5 +205,5 @@ def _feature_counts(n_features: int, is_classifier: bool) -> tuple[int, int]:
     return few, min(max(min(3 * n_features // 5, 3 * few), few + 1), n_features)
 
 
-def _changed(sampling: Sampling, **fields: Any) -> Sampling:
+def _replace_fields(sampling: Sampling, **fields: Any) -> Sampling:
     return Sampling(**sampling.fields | fields)

@@ -17,7 +17,7 @@ class C45Classifier(QuinlanTree):
 
     Of the columns with at least the average gain, a node tests the one with the best gain ratio. A categorical column
     gets a branch for each level, and a numeric one is cut in two. A row whose value is missing or unseen goes down
-    every branch, with that branch's share of its weight. `ccp_alpha` prunes last.
+    every branch, with that branch's fraction of its weight. `ccp_alpha` prunes last.
 
     Parameters
     ----------

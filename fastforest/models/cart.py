@@ -10,8 +10,8 @@ from sklearn.utils._param_validation import StrOptions
 from fastforest.data.monotonic import read_monotonic_cst
 from fastforest.data.schema import learn_schema
 from fastforest.data.targets import Targets, encode_numbers
-from fastforest.data.training import Training
-from fastforest.forest.parallel import grow_trees
+from fastforest.data.training import TrainingSet
+from fastforest.forest.fit import grow_trees
 from fastforest.forest.sampling import Sampling, draw_seeds
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.parameters import resolve_parameters
@@ -45,7 +45,7 @@ class CartTree(SingleTree):
             X, categorical_features=self.categorical_features, keep_order=True, owner=type(self).__name__
         )
         rows = self._read_rows(schema, matrix, y, sample_weight, (X_val, y_val, sample_weight_val))
-        training = Training(schema, matrix, rows.targets, self.n_jobs, for_random_cuts=self.splitter == "random")
+        training = TrainingSet(schema, matrix, rows.targets, self.n_jobs, for_random_cuts=self.splitter == "random")
         # A node's best split depends on its own rows alone, so validation rows can judge the splits after the tree has
         # grown. The limits that weigh one part of the tree against another must wait until then.
         settings = copy.copy(self)

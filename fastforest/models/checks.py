@@ -20,7 +20,10 @@ def check_is_forest(forest: Any, caller: str) -> None:
         if isinstance(forest, Model) and forest.__sklearn_is_fitted__():
             ensemble_of(forest).refuse(caller, weighted_sum=True)
         kind = type(forest)
-        raise TypeError(f"{caller} needs a forest of fastforest, not a {kind.__module__}.{kind.__name__}.")
+        raise TypeError(
+            f"{caller} needs a forest of fastforest, not a {kind.__module__}.{kind.__name__}. It takes random forests "
+            "and extra trees."
+        )
 
 
 def forest_ensemble(forest: Any, caller: str) -> Ensemble:

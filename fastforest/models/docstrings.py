@@ -24,16 +24,19 @@ _ENTRIES = {
     ),
     "splitter": ('{"best", "random"}', "Whether a column offers its best cut, or one that is drawn between its ends."),
     "max_depth": ("int or None", "The most splits on a path."),
-    "min_samples_split": ("int or float", "The fewest rows in a node that is split. A float is a share of all rows."),
-    "min_samples_leaf": ("int or float", "The fewest rows in a leaf. A float is a share of all rows."),
-    "min_weight_fraction_leaf": ("float", "The least share of the tree's weight in a leaf."),
+    "min_samples_split": (
+        "int or float",
+        "The fewest rows in a node that is split. A float is a fraction of all rows.",
+    ),
+    "min_samples_leaf": ("int or float", "The fewest rows in a leaf. A float is a fraction of all rows."),
+    "min_weight_fraction_leaf": ("float", "The least fraction of the tree's weight in a leaf."),
     "max_features": (
         'int, float, {"sqrt", "log2"} or None',
-        "How many of the columns that vary in a node are drawn there: a count, a share, a function of the number of "
-        "columns, or None for all.",
+        "How many of the columns that vary in a node are drawn there: a count, a fraction, a function of the "
+        "number of columns, or None for all.",
     ),
     "max_leaf_nodes": ("int or None", "If given, the tree grows best split first, up to this many leaves."),
-    "min_impurity_decrease": ("float", "The least decrease of impurity, times the node's share of the weight."),
+    "min_impurity_decrease": ("float", "The least decrease of impurity, times the node's fraction of the weight."),
     "bootstrap": (
         "bool",
         "Whether each tree draws a sample of the rows. Weights are then the chances of being drawn, unless `replace` "
@@ -45,8 +48,8 @@ _ENTRIES = {
     ),
     "stratify": (
         '{"proportional", "balanced"} or None',
-        "For classifiers: whether every sample keeps each class's share of the rows, or draws from every class as many "
-        "as it would from the rarest.",
+        "For classifiers: whether every sample keeps each class's fraction of the rows, or draws from every class as "
+        "many as it would from the rarest.",
     ),
     "feature_weights": (
         "array-like of shape (features,), dict or None",
@@ -77,8 +80,8 @@ _ENTRIES = {
     "ccp_alpha": ("float", "The price of a leaf in cost-complexity pruning; 0 for no pruning."),
     "monotonic_cst": (
         "array-like of shape (features,), dict or None",
-        "1 or -1 for a column with which the prediction, or the share of the second of two classes, may only rise or "
-        "fall. 0 leaves a column free, as does a dict by name or position that lacks it.",
+        "1 or -1 for a column with which the prediction, or the probability of the second of two classes, may only "
+        "rise or fall. 0 leaves a column free, as does a dict by name or position that lacks it.",
     ),
     "categorical_features": (
         "list of names, indices or booleans, or None",
@@ -92,11 +95,11 @@ _ENTRIES = {
     ),
     "voting": (
         '{"hard", "soft"}',
-        "Whether `predict` takes the majority of the trees' votes, or as in scikit-learn the highest mean share.",
+        "Whether `predict` takes the majority of the trees' votes, or as in scikit-learn the highest mean probability.",
     ),
     "calibrate": (
         "bool",
-        "Whether to fit a smooth map from the trees' shares to real frequencies, on the out-of-bag rows. "
+        "Whether to fit a smooth map from the trees' probabilities to real frequencies, on the out-of-bag rows. "
         "`predict_proba` applies it, and `predict` takes the likeliest class. It needs `bootstrap=True`.",
     ),
     "keep_targets": ("bool", "Whether the leaves remember the targets of their rows, for `predict_quantiles`."),
@@ -123,9 +126,12 @@ _ENTRIES = {
         "dict of ndarray",
         "What the out-of-bag rows taught `calibrate=True` or `predict_interval`. It holds as long as `oob_score_`.",
     ),
-    "oob_decision_function_": ("ndarray of shape (rows, classes)", "Out-of-bag shares; NaN for a row in every sample."),
+    "oob_decision_function_": (
+        "ndarray of shape (rows, classes)",
+        "Out-of-bag probabilities; NaN for a row that was in every sample.",
+    ),
     "oob_prediction_": ("ndarray of shape (rows,)", "Out-of-bag predictions; NaN for a row that was in every sample."),
-    "feature_importances_": ("ndarray of shape (features,)", "Each column's share of the decrease of impurity."),
+    "feature_importances_": ("ndarray of shape (features,)", "Each column's fraction of the decrease of impurity."),
     "n_features_in_": ("int", "The number of columns."),
     "feature_names_in_": ("ndarray of str", "The names of the columns, if X had any."),
     "n_outputs_": ("int", "The number of outputs."),
@@ -147,7 +153,7 @@ def public_estimator(cls: Documented) -> Documented:
     kind: Any = cls
     kind.__module__ = "fastforest"
     if kind.__doc__:
-        entries, parameters = _ENTRIES | getattr(kind, "_own_docs", {}), []
+        entries, parameters = _ENTRIES | kind._own_docs, []
         for name, parameter in inspect.signature(kind).parameters.items():
             default = repr(parameter.default).replace("'", '"')
             parameters.append(_entry(name, f"{entries[name][0]}, default={default}", entries[name][1]))

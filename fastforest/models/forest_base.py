@@ -26,7 +26,7 @@ from fastforest.jit.threads import map_threads
 from fastforest.models.base import Model, class_lists, describe_fit, ensemble_of, note_missing
 from fastforest.models.cart import CartTree
 from fastforest.models.docstrings import with_shared_docs
-from fastforest.models.oob_attributes import OutOfBagFigure, drop_stale_figures, is_stale, note_scored_trees
+from fastforest.models.oob_attributes import OutOfBagAttribute, drop_stale_figures, is_stale, note_scored_trees
 from fastforest.models.parameter_constraints import CART_CONSTRAINTS
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.links import IDENTITY, Link
@@ -43,7 +43,7 @@ class Forest(MetaEstimatorMixin, Model):
     """
 
     estimators_: list[Any]
-    oob_score_ = OutOfBagFigure()
+    oob_score_ = OutOfBagAttribute()
     _parts = "estimators_"
     _tree_class: ClassVar[type[CartTree]]
     _splitter: ClassVar = "best"
@@ -239,9 +239,8 @@ class Forest(MetaEstimatorMixin, Model):
     def estimator_params(self) -> tuple[str, ...]:
         """The parameters that the forest hands to its trees."""
         names = ("criterion", *CART_CONSTRAINTS)
-        return tuple(
-            name for name in names if name != "oblique" or self._splitter == "best"
-        )  # No random cut is oblique.
+        has_oblique = self._splitter == "best"  # No random cut is oblique.
+        return tuple(name for name in names if name != "oblique" or has_oblique)
 
     @property
     def estimator(self) -> Any:
@@ -321,7 +320,7 @@ class Forest(MetaEstimatorMixin, Model):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the decrease of impurity, averaged over the trees."""
+        """Each column's fraction of the decrease of impurity, averaged over the trees."""
         total = np.sum(map_threads(Tree.compute_feature_importances, ensemble_of(self).trees, self.n_jobs), axis=0)
         return total / (total.sum() or 1.0)
 

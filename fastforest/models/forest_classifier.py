@@ -14,7 +14,7 @@ from fastforest.models.base import Classifier, ensemble_of
 from fastforest.models.cart import DecisionTreeClassifier
 from fastforest.models.docstrings import with_shared_docs
 from fastforest.models.forest_base import Forest
-from fastforest.models.oob_attributes import OutOfBagFigure
+from fastforest.models.oob_attributes import OutOfBagAttribute
 from fastforest.models.parameter_constraints import CLASS_CRITERIA, FOREST_CONSTRAINTS
 from fastforest.predict.links import IDENTITY, VOTE, Calibration, Link
 from fastforest.predict.tree_group import TreeGroup
@@ -25,8 +25,8 @@ from fastforest.uncertainty.calibration import calibrate, check_calibration, is_
 class ForestClassifier(Classifier, Forest):
     """A forest whose trees vote."""
 
-    oob_decision_function_ = OutOfBagFigure()
-    calibration_ = OutOfBagFigure("calibrate=True")
+    oob_decision_function_ = OutOfBagAttribute()
+    calibration_ = OutOfBagAttribute("calibrate=True")
     _tree_class = DecisionTreeClassifier
     _documented_attributes = (*Forest._documented_attributes, "oob_decision_function_", "classes_", "n_classes_")
     _parameter_constraints = FOREST_CONSTRAINTS | {
@@ -38,7 +38,7 @@ class ForestClassifier(Classifier, Forest):
 
     @with_shared_docs
     def predict(self, X: Any) -> np.ndarray:
-        """The class that most trees vote for. A tie goes to the higher mean share, and then to the first class.
+        """The class that most trees vote for. A tie goes to the higher mean probability, and then to the first class.
 
         With `voting="soft"` or `calibrate=True`, it is the class to which `predict_proba` gives the most.
 

@@ -12,7 +12,7 @@ from fastforest.models.base import Regressor, ensemble_of
 from fastforest.models.cart import DecisionTreeRegressor
 from fastforest.models.docstrings import with_shared_docs
 from fastforest.models.forest_base import Forest
-from fastforest.models.oob_attributes import OutOfBagFigure
+from fastforest.models.oob_attributes import OutOfBagAttribute
 from fastforest.models.parameter_constraints import FOREST_CONSTRAINTS, NUMBER_CRITERIA
 from fastforest.predict.tree_group import TreeGroup
 from fastforest.uncertainty.intervals import fit_intervals, is_interval_table, predict_intervals
@@ -22,8 +22,8 @@ from fastforest.uncertainty.quantiles import predict_quantiles, read_quantiles
 class ForestRegressor(Regressor, Forest):
     """A forest that predicts the mean of its trees."""
 
-    oob_prediction_ = OutOfBagFigure()
-    calibration_ = OutOfBagFigure("keep_targets=True and oob_score=True")
+    oob_prediction_ = OutOfBagAttribute()
+    calibration_ = OutOfBagAttribute("keep_targets=True and oob_score=True")
     _tree_class = DecisionTreeRegressor
     _documented_attributes = (*Forest._documented_attributes, "oob_prediction_")
     _parameter_constraints = FOREST_CONSTRAINTS | {"criterion": [NUMBER_CRITERIA], "keep_targets": ["boolean"]}

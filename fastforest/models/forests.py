@@ -1,4 +1,4 @@
-"""The four public forests. Their methods are in bagging.py, forest_classifier.py and forest_regressor.py."""
+"""The four public forests. Their methods are in forest_base.py, forest_classifier.py and forest_regressor.py."""
 
 from typing import Any
 

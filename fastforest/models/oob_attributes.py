@@ -2,10 +2,10 @@
 
 from typing import Any
 
-FIGURES = ("oob_score_", "oob_decision_function_", "oob_prediction_", "calibration_")
+_NAMES = ("oob_score_", "oob_decision_function_", "oob_prediction_", "calibration_")
 
 
-class OutOfBagFigure:
+class OutOfBagAttribute:
     """An attribute that holds only while the forest has the trees that were scored, which `_scored_trees` lists."""
 
     def __init__(self, source: str = "oob_score=True") -> None:
@@ -50,10 +50,10 @@ def is_stale(state: dict[str, Any]) -> bool:
 
 def drop_stale_figures(state: dict[str, Any]) -> None:
     if is_stale(state):
-        for name in (*FIGURES, "_scored_trees"):
+        for name in (*_NAMES, "_scored_trees"):
             state.pop(name, None)
 
 
 def note_scored_trees(state: dict[str, Any]) -> dict[str, Any]:
-    """Tie any figures among these attributes to the trees that are there now."""
-    return state | {"_scored_trees": trees_in(state)} if state.keys() & FIGURES else state
+    """Tie any out-of-bag attributes among these to the trees that are there now."""
+    return state | {"_scored_trees": trees_in(state)} if state.keys() & _NAMES else state

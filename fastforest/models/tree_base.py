@@ -46,7 +46,7 @@ Examples
 """
 
 
-class Rows(NamedTuple):
+class TrainingRows(NamedTuple):
     """The targets and weights of a single tree's training rows, and its validation rows."""
 
     targets: Targets
@@ -69,18 +69,18 @@ class SingleTree(Model):
     def _assemble(self, state: dict[str, Any]) -> Ensemble:
         return Ensemble.of_group(self._group(state, [state.get("tree_")]))
 
-    def _read_rows(self, schema: Schema, matrix: Matrix, y: Any, sample_weight: Any, validation: tuple) -> Rows:
+    def _read_rows(self, schema: Schema, matrix: Matrix, y: Any, sample_weight: Any, validation: tuple) -> TrainingRows:
         """`validation` holds `X_val`, `y_val` and `sample_weight_val`."""
         targets = self._encode_targets(y, matrix.shape[0])
         weights = check_weights(sample_weight, matrix.shape[0], targets)
         if self._task.has_classes and (by_class := class_weights(self.class_weight, targets)) is not None:
             weights = check_weights(by_class if weights is None else weights * by_class, len(by_class))
         if all(part is None for part in validation):
-            return Rows(targets, weights, None)
+            return TrainingRows(targets, weights, None)
         X_val, y_val, weights_val = validation
         n_outputs, owner = targets.values.shape[1], type(self).__name__
         held_out = read_held_out(X_val, y_val, weights_val, schema, self._task, targets.classes, n_outputs, owner)
-        return Rows(targets, weights, held_out)
+        return TrainingRows(targets, weights, held_out)
 
     def prune(self, X_val: Any, y_val: Any, *, sample_weight: Any = None, strict: bool = False) -> Self:
         """Reduced-error pruning, in place: bottom up, a split becomes a leaf unless the validation `score` would fall.
@@ -216,7 +216,7 @@ class SingleTree(Model):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the decrease of impurity."""
+        """Each column's fraction of the decrease of impurity."""
         return ensemble_of(self).trees[0].compute_feature_importances()
 
 

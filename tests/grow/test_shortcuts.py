@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
-from fastforest.forest import parallel
+from fastforest.forest import fit
 from fastforest.grow import collector, grower
 from fastforest.grow.search.histogram import MAX_ROWS_SORTED_AT_ONCE
 from tests.grow.test_scheduler import LEVELS, make_table, trees_as_bytes
@@ -31,7 +31,7 @@ def test_trees_that_grow_in_one_call_are_those_that_grow_one_by_one(name, scale,
     together = trees_as_bytes(forest.fit(X, y, weights)), forest.predict(X).tobytes()
     # With these, a bundle holds one tree, is full after a few, and is too small for any tree at first.
     for module, limit, value in (
-        (parallel, "MAX_BUNDLE_TREES", 1),
+        (fit, "MAX_BUNDLE_TREES", 1),
         (collector, "_SIZE_MARGIN", 1.0),
         (collector, "_MAX_BUNDLE_BYTES", 8),
     ):

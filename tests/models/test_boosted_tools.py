@@ -39,7 +39,7 @@ def fitted(task):
 @pytest.mark.parametrize("task", ["numbers", "two classes"])
 @pytest.mark.parametrize("tool", REFUSING)
 def test_a_tool_for_plain_forests_refuses_by_name(tool, task):
-    with pytest.raises(TypeError, match=f"{tool} cannot take a BoostedForest"):
+    with pytest.raises(TypeError, match=f"{tool} cannot take this BoostedForest"):
         REFUSING[tool](*fitted(task))
 
 

@@ -7,7 +7,6 @@ import dask.array as da
 import numpy as np
 import onnxruntime
 import pytest
-from fastforest.predict.calibration import OFFSETS
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import minimize
@@ -15,6 +14,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.metrics import log_loss
 
 import fastforest as ff
+from fastforest.predict.links import OFFSETS
 
 
 def draw(n_rows, biases, seed=0):

@@ -14,9 +14,9 @@ from typing import ClassVar
 
 from fastforest.grow.criteria.base import Criterion
 from fastforest.grow.node import ROUNDING, Node
-from fastforest.grow.search.cuts import search_lanes
 from fastforest.grow.search.histogram import Bucket
 from fastforest.grow.search.runs import search_runs
+from fastforest.grow.search.splitter import search_lanes
 from fastforest.jit.lane_memory import load, store
 from fastforest.jit.lanes import LANES, Lanes, floats, maximum, minimum
 from fastforest.jit.pointers import Pointer
