@@ -210,7 +210,7 @@ class Model(BaseEstimator):
         """A copy that shares no estimator and no list of them with this one."""
         twin = self.__copy__()
         if isinstance(parts := vars(twin).get(self._parts), Iterable):
-            vars(twin)[self._parts] = [part._snapshot() if isinstance(part, Model) else part for part in list(parts)]
+            twin.__dict__[self._parts] = [part._snapshot() if isinstance(part, Model) else part for part in list(parts)]
         return twin
 
 

@@ -206,7 +206,7 @@ class Forest(MetaEstimatorMixin, Model):
         return IDENTITY
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "classes_" and name in (state := vars(self)):
+        if name == "classes_" and name in (state := self.__dict__):
             # Renaming a forest's classes leaves its members with the former names, which must still count as its own.
             state["_former_classes"] = [*state.get("_former_classes", ()), class_lists(state)]
         super().__setattr__(name, value)
