@@ -73,11 +73,11 @@ dependence.plot(ax=one_column).set_title("The average, and single rows")
 ff.partial_dependence(best, X, [first, second]).plot(ax=two_columns).set_title("The two most important columns")
 
 print("\n6. Which rows does it get most wrong, and which rows are they like?")
-curve, shares = ff.oob_curve(best, X, y), ff.proximity(best, X, oob=True, n_neighbors=11)
+curve, proximities = ff.oob_curve(best, X, y), ff.proximity(best, X, oob=True, n_neighbors=11)
 margins.hist(curve.margins, bins=20, log=True)
 margins.set(title="Rows below 0 are predicted wrongly", xlabel="out-of-bag margin", ylabel="rows")
 for row in np.argsort(curve.margins)[:3]:
-    n_alike = np.count_nonzero(y.iloc[shares[row].indices] == y.iloc[row]) - 1
+    n_alike = np.count_nonzero(y.iloc[proximities[row].indices] == y.iloc[row]) - 1
     print(f"row {X.index[row]} is {y.iloc[row]}, like {n_alike} of its 10 neighbours; margin {curve.margins[row]:.2f}")
 
 print("\n7. How good is it on the test rows, and would fewer trees do?")

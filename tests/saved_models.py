@@ -138,8 +138,8 @@ def answers(model, name):
     else:
         found["apply"] = model.apply(X)
     if hasattr(model, "classes_"):
-        shares = model.predict_proba(X)
-        found["predict_proba"] = np.hstack(shares) if isinstance(shares, list) else shares
+        probabilities = model.predict_proba(X)
+        found["predict_proba"] = np.hstack(probabilities) if isinstance(probabilities, list) else probabilities
     if getattr(model, "keep_targets", False):
         found["predict_quantiles"] = model.predict_quantiles(X, [0.1, 0.5])
     if name == "interval_forest":

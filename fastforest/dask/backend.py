@@ -33,7 +33,7 @@ def grow_on_dask(job: Job, seeds: Sequence[int], backend: Any, keep: Callable[[G
 
 def _submit(job: Job, seeds: Sequence[int], backend: Any) -> Generator[Grown, None, None]:
     client, options = backend.client, backend.submit_kwargs
-    shares = deal(seeds, TASKS_PER_PROCESS * max(backend.effective_n_jobs(-1), 1))
+    batches = deal(seeds, TASKS_PER_PROCESS * max(backend.effective_n_jobs(-1), 1))
     try:  # The job goes to one worker and the others fetch it, since a broadcast never ends if a worker dies.
         scattered = client.scatter(job, workers=options.get("workers"), hash=False)
     except CommClosedError as error:
@@ -44,8 +44,8 @@ def _submit(job: Job, seeds: Sequence[int], backend: Any) -> Generator[Grown, No
     if not hints or options.keys() & {"workers", "resources"}:
         hints = [{}]
     futures = [
-        client.submit(grow_share, scattered, share, **hint | options | {"pure": False})
-        for share, hint in zip(shares, itertools.cycle(hints))
+        client.submit(grow_share, scattered, batch, **hint | options | {"pure": False})
+        for batch, hint in zip(batches, itertools.cycle(hints))
     ]
     try:
         for future in as_completed(futures, loop=client.loop):

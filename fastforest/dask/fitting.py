@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from sklearn.base import clone
 
-from fastforest.dask.memory import Cluster, Costs, measure_cluster, read_limit
+from fastforest.dask.memory import BytesPerRow, Cluster, measure_cluster, read_limit
 from fastforest.dask.partitions import Partitions, add_constant, add_task, compute, new_name
-from fastforest.dask.samples import Sample, draw, join, share_out
-from fastforest.dask.survey import Encoding, Survey, survey
+from fastforest.dask.samples import Sample, allocate_draws, draw, join
+from fastforest.dask.summary import Encoding, TableSummary, summarise_table
 from fastforest.data.limits import MAX_ROWS, check_limit
 from fastforest.data.targets import Targets
 from fastforest.forest.fit import ForestData, plan_forest
@@ -33,9 +33,9 @@ AnyForest = TypeVar("AnyForest", bound=Forest)
 _BATCHES_PER_THREAD = 2
 
 
-class _Plan(NamedTuple):
+class _DistributedPlan(NamedTuple):
     template: Any  # an unfitted forest, set up to grow on one sample in one thread
-    survey: Survey
+    summary: TableSummary
     n_draws: int
 
 
@@ -75,30 +75,30 @@ def fit(
         warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=2)
         return forest
     limit, partitions = read_limit(memory_limit), Partitions(X, y, sample_weight)
-    found = survey(forest, partitions, ensemble_of(forest) if earlier else None, sample_weight is not None)
-    template = _make_template(forest, found)
-    cluster, costs = measure_cluster(limit), Costs.of(forest, found)
-    plan = _Plan(template, found, _count_draws(forest, found, cluster, costs))
+    summary = summarise_table(forest, partitions, ensemble_of(forest) if earlier else None)
+    template = _make_template(forest, summary)
+    cluster, costs = measure_cluster(limit), BytesPerRow.of(forest, summary)
+    plan = _DistributedPlan(template, summary, _count_draws(forest, summary, cluster, costs))
 
     seeds = forest._new_seeds(earlier)
-    per_round = cluster.n_threads * costs.trees_at_a_time(cluster, min(plan.n_draws, found.n_rows))
+    per_round = cluster.n_threads * costs.trees_at_a_time(cluster, min(plan.n_draws, summary.n_rows))
     origins: list[Origin] = []
     with progress(forest.verbose, len(seeds), "tree") as advance:
         for start in range(0, len(seeds), per_round):
-            batches = _cut(seeds[start : start + per_round], _BATCHES_PER_THREAD * cluster.n_threads)
+            batches = _split_seeds(seeds[start : start + per_round], _BATCHES_PER_THREAD * cluster.n_threads)
             origins += _grow_round(partitions, plan, batches)
             advance(len(origins) - start)
 
     # This tells the size of a sample and not its rows, so it has no fingerprint, and out-of-bag tools refuse it.
     n_draws = plan.n_draws if forest.bootstrap else None
-    sampling = Sampling(min(plan.n_draws, found.n_rows), n_draws, weights=None, groups=None, fingerprint=None)
+    sampling = Sampling(min(plan.n_draws, summary.n_rows), n_draws, weights=None, groups=None, fingerprint=None)
     origins = [replace(origin, sampling=sampling) for origin in origins]
-    description = describe_fit(found.encoding.schema, found.encoding.classes, found.extremes.shape[1])
+    description = describe_fit(summary.encoding.schema, summary.encoding.classes, summary.extremes.shape[1])
     return forest._become_fitted(forest._fitted_attributes(description, earlier, origins))
 
 
 def _check_forest(forest: Any) -> list[Any]:
-    """Returns the trees that a warm start keeps."""
+    """Refuse what Dask cannot fit, and return the trees that a warm start keeps."""
     refuse_boosted(forest, "fastforest.dask.fit")
     if not isinstance(forest, Forest):
         kind = f"{type(forest).__module__}.{type(forest).__name__}"
@@ -119,22 +119,22 @@ def _check_forest(forest: Any) -> list[Any]:
     return forest._earlier_members()
 
 
-def _make_template(forest: Any, found: Survey) -> Any:
-    """Also refuses the parameters that do not suit the table, by trying them on its extreme targets."""
-    schema, classes, _ = found.encoding
+def _make_template(forest: Any, summary: TableSummary) -> Any:
+    """The forest that workers copy. Parameters that do not suit the table are refused, by trying them on two rows."""
+    schema, classes, _ = summary.encoding
     blank = np.full((2, schema.n_features), np.nan, np.float32)
     forest._forest_parameters(schema).growth_parameters(
-        ForestData(schema, blank, Targets(found.extremes, classes)).training()
+        ForestData(schema, blank, Targets(summary.extremes, classes)).training()
     )
     # As in a local fit, these fractions are of the table and not of the sample.
     amounts = {name: getattr(forest, name) for name in ("min_samples_split", "min_samples_leaf")}
-    rows = {name: math.ceil(part * found.n_rows) for name, part in amounts.items() if not isinstance(part, Integral)}
+    rows = {name: math.ceil(part * summary.n_rows) for name, part in amounts.items() if not isinstance(part, Integral)}
     return clone(forest).set_params(n_jobs=1, verbose=0, random_state=None, **rows)
 
 
-def _count_draws(forest: Any, found: Survey, cluster: Cluster, costs: Costs) -> int:
-    wanted, n_weighted = forest.max_samples, sum(size.n_weighted for size in found.sizes)
-    n_rows = found.n_rows if forest.bootstrap else n_weighted
+def _count_draws(forest: Any, summary: TableSummary, cluster: Cluster, costs: BytesPerRow) -> int:
+    wanted, n_weighted = forest.max_samples, sum(size.n_weighted for size in summary.sizes)
+    n_rows = summary.n_rows if forest.bootstrap else n_weighted
     if not forest.replace:
         n_rows = int(set_quotas(np.array([n_weighted]), wanted, replace=False, is_balanced=False)[0])
     if wanted is None:
@@ -147,36 +147,36 @@ def _count_draws(forest: Any, found: Survey, cluster: Cluster, costs: Costs) -> 
                 stacklevel=3,
             )
         return n_draws
-    total = found.n_rows if forest.replace else n_weighted
+    total = summary.n_rows if forest.replace else n_weighted
     n_draws = int(wanted) if isinstance(wanted, Integral) else max(int(min(wanted * total, 2.0**62)), 1)
     check_limit(n_draws, MAX_ROWS, "A bootstrap sample of this max_samples", "draws")
-    n_distinct = -found.n_rows * math.expm1(-n_draws / found.n_rows) if forest.replace else n_draws  # on average
-    if n_distinct > costs.most_rows(cluster):
+    n_distinct = -summary.n_rows * math.expm1(-n_draws / summary.n_rows) if forest.replace else n_draws  # on average
+    if n_distinct > costs.max_rows(cluster):
         raise ValueError(
             f"max_samples={wanted} draws {n_draws:,} rows for each tree, but a worker's thread has room for about "
-            f"{costs.most_rows(cluster):,} at most. Lower it, set it to None, or give each thread more memory."
+            f"{costs.max_rows(cluster):,} at most. Lower it, set it to None, or give each thread more memory."
         )
     return n_draws
 
 
-def _cut(seeds: list[int], n_batches: int) -> list[list[int]]:
+def _split_seeds(seeds: list[int], n_batches: int) -> list[list[int]]:
     return [batch.tolist() for batch in np.array_split(seeds, min(n_batches, len(seeds)))]
 
 
-def _grow_round(partitions: Partitions, plan: _Plan, batches: list[list[int]]) -> list[Origin]:
+def _grow_round(partitions: Partitions, plan: _DistributedPlan, batches: list[list[int]]) -> list[Origin]:
     """One pass over the partitions: each hands every batch its part of that batch's samples."""
-    sizes, graph = plan.survey.sizes, dict(partitions.graph)
+    sizes, graph = plan.summary.sizes, dict(partitions.graph)
     bootstrap = bool(plan.template.bootstrap and plan.template.replace)
-    encoding = add_constant(graph, "encoding", plan.survey.encoding)
+    encoding = add_constant(graph, "encoding", plan.summary.encoding)
     template = add_constant(graph, "template", plan.template)
-    drawing, handing, growing = map(new_name, ("draw", "hand", "grow"))
+    drawing, selecting, growing = map(new_name, ("draw", "select", "grow"))
     parts: list[list[Any]] = [[] for _ in batches]
-    by_batch = [share_out(seeds, plan.n_draws, sizes, bootstrap) for seeds in batches]
-    for number, orders in enumerate(zip(*by_batch, strict=True)):
-        drawn = partitions.add_reader(graph, drawing, number, draw, encoding, sizes[number], bootstrap, orders)
-        for batch, order in enumerate(orders):
-            if order.amounts.any():
-                parts[batch].append(add_task(graph, (handing, number, batch), operator.getitem, drawn, batch))
+    by_batch = [allocate_draws(seeds, plan.n_draws, sizes, bootstrap) for seeds in batches]
+    for number, requests in enumerate(zip(*by_batch, strict=True)):
+        drawn = partitions.add_reader(graph, drawing, number, draw, encoding, sizes[number], bootstrap, requests)
+        for batch, request in enumerate(requests):
+            if request.amounts.any():
+                parts[batch].append(add_task(graph, (selecting, number, batch), operator.getitem, drawn, batch))
     tasks = [
         add_task(graph, (growing, batch), _grow_batch, template, encoding, seeds, *parts[batch])
         for batch, seeds in enumerate(batches)
@@ -190,7 +190,7 @@ def _grow_batch(template: Any, encoding: Encoding, seeds: list[int], *parts: lis
 
 
 def _grow_tree(template: Any, encoding: Encoding, seed: int, sample: Sample) -> Origin:
-    """Ranked by itself, a sample gives the same tree whichever others share its batch."""
+    """Each sample is ranked by itself, so that its tree does not depend on the other samples of its batch."""
     targets, sampling = Targets(sample.targets, encoding.classes), sample.sampling()
     if template.criterion == "poisson" and not sample.targets.any():
         # Squared error grows the same single leaf, and does not refuse targets that are all 0.

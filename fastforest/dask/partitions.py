@@ -30,7 +30,7 @@ class Blocks(NamedTuple):
         return not math.isnan(sum(self.lengths))
 
 
-class Rows(NamedTuple):
+class PartitionData(NamedTuple):
     """One partition, as the user's graph computes it."""
 
     X: Any
@@ -75,7 +75,7 @@ def compute(graph: Graph, references: Sequence[Any]) -> list[Any]:
     return list((get_scheduler() or threaded.get)(cull(graph, keys)[0], keys))
 
 
-def open_features(X: Any) -> Blocks:
+def feature_blocks(X: Any) -> Blocks:
     if not _is_dask(X):
         raise TypeError(
             f"X must be a Dask array or DataFrame, not {type(X).__name__}. For data in memory, call the forest's own "
@@ -83,7 +83,7 @@ def open_features(X: Any) -> Blocks:
         )
     if X.ndim != 2:
         raise ValueError(f"X must have 2 dimensions, rows and columns, but it has {X.ndim}.")
-    return _open(X)
+    return _blocks_of(X)
 
 
 class Partitions:
@@ -92,16 +92,16 @@ class Partitions:
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         if y is None:
             raise ValueError("fastforest.dask.fit requires y to be passed, but the target y is None.")
-        features = open_features(X)
-        others = {"y": _open_beside(y, "y")}
+        features = feature_blocks(X)
+        others = {"y": _target_blocks(y, "y")}
         if sample_weight is not None:
-            others["sample_weight"] = _open_beside(sample_weight, "sample_weight")
+            others["sample_weight"] = _target_blocks(sample_weight, "sample_weight")
         columns = [features]
         for name, blocks in others.items():
             # Counting costs a pass, so columns of what looks like one frame are only checked as they are read.
             if features.has_lengths or blocks.has_lengths or len(blocks.keys) != len(features.keys):
                 features = _with_lengths(features)
-                blocks = _cut_like(_with_lengths(blocks), features, name)
+                blocks = _partition_like(_with_lengths(blocks), features, name)
             columns.append(blocks)
 
         self.graph: Graph = {key: task for blocks in columns for key, task in blocks.graph.items()}
@@ -115,7 +115,7 @@ class Partitions:
         blocks = map(refer_to, self.keys[number])
         return add_task(graph, (name, number), _read, function, number, len(arguments), *arguments, *blocks)
 
-    def map(self, purpose: str, function: Callable[[Rows, Any], Any], shared: Any) -> list[Any]:
+    def map(self, purpose: str, function: Callable[[PartitionData, Any], Any], shared: Any) -> list[Any]:
         """`function(rows, shared)` of every partition, in one pass."""
         graph, name = dict(self.graph), new_name(purpose)
         constant = add_constant(graph, "shared", shared)
@@ -123,8 +123,8 @@ class Partitions:
 
 
 def _read(function: Callable[..., Any], number: int, n_arguments: int, *inputs: Any) -> Any:
-    rows = Rows(*inputs[n_arguments:])
-    for name, block in zip(Rows._fields, rows, strict=True):
+    rows = PartitionData(*inputs[n_arguments:])
+    for name, block in zip(PartitionData._fields, rows, strict=True):
         if block is not None and _length(block) != _length(rows.X):
             raise ValueError(
                 f"Partition {number} has {_length(rows.X)} rows of X and {_length(block)} of {name}. Take both from "
@@ -137,7 +137,7 @@ def _is_dask(data: Any) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "ndim")
 
 
-def _open(collection: Any) -> Blocks:
+def _blocks_of(collection: Any) -> Blocks:
     from dask.core import flatten
     from dask.task_spec import Alias
 
@@ -151,13 +151,13 @@ def _open(collection: Any) -> Blocks:
     return Blocks(graph, keys, collection.chunks[0] if is_array else (math.nan,) * len(keys))
 
 
-def _open_beside(values: Any, name: str) -> Blocks:
+def _target_blocks(values: Any, name: str) -> Blocks:
     if not _is_dask(values) and not _is_pandas(values):
         values = as_array(values, name)
     if values.ndim not in (1, 2):
         raise ValueError(f"{name} must have a value or a row for each row of X, but it has {values.ndim} dimensions.")
     if _is_dask(values):
-        return _open(values)
+        return _blocks_of(values)
     graph: Graph = {}
     key = add_constant(graph, name, values).key
     return Blocks(graph, [key], (len(values),))
@@ -171,10 +171,10 @@ def _with_lengths(blocks: Blocks) -> Blocks:
     return blocks._replace(lengths=tuple(compute(graph, tasks)))
 
 
-def _cut_like(blocks: Blocks, model: Blocks, subject: str) -> Blocks:
-    if blocks.lengths == model.lengths:
+def _partition_like(blocks: Blocks, features: Blocks, subject: str) -> Blocks:
+    if blocks.lengths == features.lengths:
         return blocks
-    edges, wanted = (np.cumsum([0, *each.lengths]).tolist() for each in (blocks, model))
+    edges, wanted = (np.cumsum([0, *each.lengths]).tolist() for each in (blocks, features))
     if edges[-1] != wanted[-1]:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X has {wanted[-1]} rows and {subject} has "
@@ -188,7 +188,7 @@ def _cut_like(blocks: Blocks, model: Blocks, subject: str) -> Blocks:
             rows = slice(max(start - edges[source], 0), stop - edges[source])
             pieces.append(add_task(graph, (cut, number, source), _take, refer_to(blocks.keys[source]), rows))
         add_task(graph, (joined, number), _join, *pieces)
-    return Blocks(graph, [(joined, number) for number in range(len(model.keys))], model.lengths)
+    return Blocks(graph, [(joined, number) for number in range(len(features.keys))], features.lengths)
 
 
 def _is_pandas(block: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from fastforest.dask.partitions import Blocks, add_constant, add_task, new_name, open_features, refer_to
+from fastforest.dask.partitions import Blocks, add_constant, add_task, feature_blocks, new_name, refer_to
 from fastforest.models.base import Model, snapshot
 
 
@@ -68,7 +68,7 @@ def _map_method(forest: Any, method: str, X: Any) -> Any:
         raise TypeError(
             f"The model must be one of fastforest's, not a {type(forest).__module__}.{type(forest).__name__}."
         )
-    model, blocks = snapshot(forest), open_features(X)  # A later fit must not change a lazy result.
+    model, blocks = snapshot(forest), feature_blocks(X)  # A later fit must not change a lazy result.
     if hasattr(model, "n_jobs"):
         model.n_jobs = 1  # Dask has its own threads.
     # One row of missing values shows wrong columns now, and gives the result's dtype and width.

@@ -1,19 +1,19 @@
-"""Each tree's sample: shared out among the partitions by the client, and drawn from each by a worker."""
+"""Each tree's sample: the client allocates its draws to the partitions, and a worker draws from each."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastforest.dask.partitions import Rows
-from fastforest.dask.survey import Encoding, Size, changed_error
+from fastforest.dask.partitions import PartitionData
+from fastforest.dask.summary import Encoding, PartitionSize, changed_error
 from fastforest.data.schema import Matrix
 from fastforest.forest.sampling import Sampling
 from fastforest.grow.samplers import Sampler
 from fastforest.tree.batches import by_rows
 
 
-class Order(NamedTuple):
+class DrawRequest(NamedTuple):
     """What one partition is to draw for a batch of trees: a number of rows and a seed for each."""
 
     amounts: np.ndarray
@@ -43,11 +43,13 @@ class _AlreadyDrawn(Sampling):
         return Sampler(n_rows=self.n_rows, counts=counts, has_given=True, given=self._counts)
 
 
-def share_out(tree_seeds: list[int], n_draws: int, sizes: list[Size], bootstrap: bool) -> list[Order]:
-    """An order for each partition.
+def allocate_draws(
+    tree_seeds: list[int], n_draws: int, sizes: list[PartitionSize], bootstrap: bool
+) -> list[DrawRequest]:
+    """A request for each partition.
 
     Drawing a partition by its weight and then a row in it is the same as drawing from the whole table. Without a
-    bootstrap, each partition gives its due share, rounded up or down at random.
+    bootstrap, each partition gives its proportion of the draws, rounded up or down at random.
     """
     weights, n_weighted = np.array([(size.weight, size.n_weighted) for size in sizes]).T
     filled = np.flatnonzero(n_weighted)
@@ -61,10 +63,12 @@ def share_out(tree_seeds: list[int], n_draws: int, sizes: list[Size], bootstrap:
             offset = int(random.randint(edges[-1], dtype=np.int64))
             amounts[filled, tree] = np.diff((edges * n_draws + offset) // edges[-1])
         seeds[filled, tree] = random.randint(2**32, size=len(filled), dtype=np.int64)
-    return list(map(Order, amounts, seeds))
+    return list(map(DrawRequest, amounts, seeds))
 
 
-def draw(rows: Rows, encoding: Encoding, size: Size, bootstrap: bool, orders: list[Order]) -> list[list[Sample | None]]:
+def draw(
+    rows: PartitionData, encoding: Encoding, size: PartitionSize, bootstrap: bool, requests: list[DrawRequest]
+) -> list[list[Sample | None]]:
     """One partition's part of the sample of each tree of each batch."""
     if rows.X.shape[0] != size.n_rows:
         raise changed_error()
@@ -73,7 +77,7 @@ def draw(rows: Rows, encoding: Encoding, size: Size, bootstrap: bool, orders: li
     candidates = np.arange(size.n_rows) if weights is None else np.flatnonzero(weights)
     if len(candidates) != size.n_weighted:
         raise changed_error()
-    # All trees share one sampling, since it keeps its table of chances.
+    # All trees use one sampling, since it keeps its table of chances.
     sampling = Sampling(size.n_rows, n_draws=None, weights=weights, groups=None, fingerprint=None)
 
     def draw_one(amount: int, seed: int) -> Sample | None:
@@ -87,7 +91,7 @@ def draw(rows: Rows, encoding: Encoding, size: Size, bootstrap: bool, orders: li
         chosen = np.sort(np.random.RandomState(seed).choice(candidates, amount, replace=False))
         return Sample(matrix[chosen], targets[chosen], None, None if weights is None else weights[chosen])
 
-    return [list(map(draw_one, order.amounts.tolist(), order.seeds.tolist())) for order in orders]
+    return [list(map(draw_one, request.amounts.tolist(), request.seeds.tolist())) for request in requests]
 
 
 def join(parts: list[Sample]) -> Sample:

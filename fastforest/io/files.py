@@ -10,7 +10,7 @@ from fastforest.io.node_table.reader import read_node_table
 from fastforest.io.node_table.writer import write_node_table
 from fastforest.io.storage.atomic import replacing
 from fastforest.io.storage.description import savable_copy
-from fastforest.io.storage.faults import Unreadable, naming_faults
+from fastforest.io.storage.errors import UnreadableFile, errors_naming_file
 
 
 def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
@@ -71,13 +71,13 @@ def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
     """
     read = read_node_table if _is_table(path) else read_model_file
     if isinstance(path, str | os.PathLike):
-        with Path(path).open("rb") as file, naming_faults(_name_of(path)):
+        with Path(path).open("rb") as file, errors_naming_file(_name_of(path)):
             return read(file)
     _check_open_file(path, "read")
     content = path.read()  # The reader checks the size first, which a stream does not know.
-    with naming_faults(_name_of(path)):
+    with errors_naming_file(_name_of(path)):
         if not content:
-            raise Unreadable("is empty from its position on. After a save to the same file, call seek(0)")
+            raise UnreadableFile("is empty from its position on. After a save to the same file, call seek(0)")
         return read(io.BytesIO(content))
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from fastforest.tree.tree import Tree
 
-MOST_DIGITS = 8  # A midpoint has one digit more than its ends, and float32 tells apart at most 7.
+MAX_DIGITS = 8  # A midpoint has one digit more than its ends, and float32 tells apart at most 7.
 ROUNDING = 1e-13  # the relative error of a midpoint of two decimals, with room for ends of opposite sign
 COARSE = 2**19  # Past this size, one step of float32 is 1/16 or more, so that little is left of a fraction.
 NODES_TO_EXAMINE = 500_000  # Of a larger forest, a sample of the trees is enough for an estimate.
-MOST_MISROUTED = 0.01  # Up to this fraction of a tree's rows, other leaves are put down to rounding at a threshold.
+MAX_MISROUTED = 0.01  # Up to this fraction of a tree's rows, other leaves are put down to rounding at a threshold.
 
 
 def thresholds_for_float32(thresholds: np.ndarray) -> np.ndarray:
@@ -24,7 +24,7 @@ def thresholds_for_float32(thresholds: np.ndarray) -> np.ndarray:
     Other cuts stay, and so send every float32 where the model does.
     """
     with np.errstate(all="ignore"):  # Zeros, infinities and extreme sizes fail the test.
-        scale = 10.0 ** (MOST_DIGITS - 1 - np.floor(np.log10(abs(thresholds))))
+        scale = 10.0 ** (MAX_DIGITS - 1 - np.floor(np.log10(abs(thresholds))))
         is_decimal = _is_whole(thresholds * scale) & ~_has_few_bits(thresholds) & (abs(thresholds) < 1e38)
     cuts = thresholds[is_decimal]
     nearest, places = np.unique(cuts.astype(np.float32), return_inverse=True)
@@ -58,7 +58,7 @@ def find_too_fine_column(trees: Sequence[Tree]) -> tuple[int, float] | None:
                 # Such a column may lie within a few steps, so it is not taken to reach beyond its outermost cuts.
                 low, high = np.maximum(low, cuts.min()), np.minimum(high, cuts.max())
             misrouted = fractions[own] * np.fmin(steps / 4 / (high - low), 0.5)
-        if misrouted.sum() > MOST_MISROUTED * len(trees):
+        if misrouted.sum() > MAX_MISROUTED * len(trees):
             return int(columns[own[0]]), float(cuts[misrouted.argmax()])
     return None
 

@@ -14,7 +14,7 @@ from fastforest.tree.tree import Tree
 
 
 def votes_by_majority(model: Any) -> bool:
-    """Whether the trees' votes choose the class, so that their shares only break a tie."""
+    """Whether the trees' votes choose the class, so that their probabilities only break a tie."""
     voting = getattr(model, "voting", "soft")
     if voting not in ("hard", "soft"):
         raise ValueError(f"voting must be 'hard' or 'soft', not {voting!r}.")
@@ -26,9 +26,9 @@ def end_values(tree: Tree, output: int) -> sparse.csr_array:
     if tree.leaf_model.is_sparse:  # A dense table of nodes by classes could be far larger than this tree.
         compact = tree.to_compact()
         leaves, is_leaf = compact.leaves, compact.child < 0
-        shares = leaf_probabilities(leaves)
+        probabilities = leaf_probabilities(leaves)
         shape = tree.n_leaves + 1, tree.max_n_classes  # The last row is an empty one, for the splits.
-        table = sparse.csr_array((shares, leaves.column, np.append(leaves.start, len(shares))), shape)
+        table = sparse.csr_array((probabilities, leaves.column, np.append(leaves.start, len(probabilities))), shape)
         return table[np.where(is_leaf, ~compact.child, tree.n_leaves)].sorted_indices()
     arrays = tree.arrays()
     can_end = (arrays["left"] < 0) | (tree.missing == "stop")
@@ -40,13 +40,13 @@ def has_pure_leaves(tree: Tree) -> bool:
     return all((end_values(tree, output).data == 1).all() for output in range(tree.n_outputs))
 
 
-def heaviest_classes(shares: sparse.csr_array) -> np.ndarray:
-    """The column of each row's highest share; of equals the first, and 0 for an empty row."""
-    entries = shares.tocoo()
+def likeliest_classes(probabilities: sparse.csr_array) -> np.ndarray:
+    """The column of each row's highest probability; of equals the first, and 0 for an empty row."""
+    entries = probabilities.tocoo()
     order = np.lexsort((entries.col, -entries.data, entries.row))
-    is_filled, heaviest = np.diff(shares.indptr) > 0, np.zeros(shares.shape[0], np.int64)
-    heaviest[is_filled] = entries.col[order[shares.indptr[:-1][is_filled]]]
-    return heaviest
+    is_filled, likeliest = np.diff(probabilities.indptr) > 0, np.zeros(probabilities.shape[0], np.int64)
+    likeliest[is_filled] = entries.col[order[probabilities.indptr[:-1][is_filled]]]
+    return likeliest
 
 
 def plain_labels(classes: np.ndarray, target: str) -> list:

@@ -1,4 +1,4 @@
-"""What every plot shares: an Axes to draw on, and users' text drawn as it is written."""
+"""What every plot needs: an Axes to draw on, and users' text drawn as it is written."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any

@@ -12,10 +12,10 @@ from fastforest.grow.criteria import CRITERIA
 from fastforest.models.base import ensemble_of
 from fastforest.plot.colours import NUMBER_COLOUR, class_colour, tint
 from fastforest.plot.conditions import AT_MOST, BELOW, Branch, format_float
-from fastforest.plot.outline import Entry, Outline, percent, pick_tree
+from fastforest.plot.outline import Outline, OutlineNode, percent, pick_tree
 
-MOST_CLASSES = 3
-MOST_ITEMS = 8  # A longer list of levels, oblique terms or outputs is abridged.
+MAX_LISTED_CLASSES = 3
+MAX_ITEMS = 8  # A longer list of levels, oblique terms or outputs is abridged.
 LONGEST_NAME, LONGEST_LINE, LONGEST_LINE_OF_LEVELS = 150, 50, 22
 STRONGEST_FILL = 0.7  # Black text is hard to read on a stronger colour.
 
@@ -75,7 +75,7 @@ class Boxes:
             return predictions
         return _abridge([f"y{output}: {text}" for output, text in enumerate(predictions)], "outputs")
 
-    def _details(self, entry: Entry) -> list[str]:
+    def _details(self, entry: OutlineNode) -> list[str]:
         outline, node = self.outline, entry.node
         lines, impurity = outline.sizes(node), outline.tree.impurity[node]
         if impurity > 0:
@@ -84,10 +84,14 @@ class Boxes:
             if entry.split:
                 lines += [f"value {line}" if outline.tree.n_outputs == 1 else line for line in self._predictions(node)]
         elif outline.tree.weight[node] > 0:
-            shares = outline.value(node)[0]
-            codes = [code for code in np.argsort(-shares, kind="stable")[:MOST_CLASSES] if shares[code] > 0]
+            probabilities = outline.value(node)[0]
+            codes = [
+                code
+                for code in np.argsort(-probabilities, kind="stable")[:MAX_LISTED_CLASSES]
+                if probabilities[code] > 0
+            ]
             if entry.split or len(codes) > 1:
-                lines += [f"{shorten(outline.classes[0][code])}: {percent(shares[code])}" for code in codes]
+                lines += [f"{shorten(outline.classes[0][code])}: {percent(probabilities[code])}" for code in codes]
         return lines + [f"... {entry.n_hidden:,} more nodes"] * (entry.n_hidden > 0)
 
     def _fill(self, node: int) -> str:
@@ -112,9 +116,9 @@ def _digits_to_show(lowest: float, highest: float) -> int:
 
 
 def _abridge(items: list[str], noun: str) -> list[str]:
-    if len(items) <= MOST_ITEMS:
+    if len(items) <= MAX_ITEMS:
         return items
-    return [*items[: MOST_ITEMS - 1], f"... {len(items) - MOST_ITEMS + 1:,} more {noun}"]
+    return [*items[: MAX_ITEMS - 1], f"... {len(items) - MAX_ITEMS + 1:,} more {noun}"]
 
 
 def _list_levels(levels: list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """A split of any kind in the user's words: what it tests, and what takes each branch."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,12 +9,12 @@ import numpy as np
 from fastforest.data.frames.cells import MIXED
 from fastforest.data.schema import Schema
 from fastforest.evaluation.printing import printable
+from fastforest.tree.fields import Arrays
 from fastforest.tree.tree import Tree
 
 # For each column that is tested above a node: a mask of the levels that can still reach the node. The mask's last
 # entry says whether a missing value can.
 Reachable: TypeAlias = dict[int, np.ndarray]
-Structure: TypeAlias = Mapping[str, np.ndarray]  # a tree's arrays, by name
 
 FEW_LEVELS = 6  # A longer list of levels may be replaced by its complement.
 AT_MOST, BELOW = ("<=", ">"), ("<", ">=")  # The relations of a cut's left and right branches, in its two forms.
@@ -36,8 +36,8 @@ class Branch(NamedTuple):
 MISSING, PRESENT = Branch("is", ["missing"]), Branch("is", ["present"])
 
 
-class Question(NamedTuple):
-    """What a split asks of a row, and the answer that leads to each child."""
+class SplitDescription(NamedTuple):
+    """What a split tests, and the condition that leads to each child."""
 
     subject: list[str]  # a column's name, or the terms of an oblique sum
     branches: list[Branch]
@@ -61,14 +61,14 @@ def shortest_cut(threshold: float) -> tuple[tuple[str, str], float]:
     return AT_MOST, threshold
 
 
-def oblique_terms(arrays: Structure, node: int) -> list[tuple[int, float]]:
+def oblique_terms(arrays: Arrays, node: int) -> list[tuple[int, float]]:
     """The column and the weight of each term of the node's sum. Other kinds of split have none."""
     starts = arrays["oblique_start"]
     terms = slice(*starts[node : node + 2]) if len(starts) else slice(0)
     return list(zip(arrays["oblique_feature"][terms].tolist(), arrays["oblique_weight"][terms].tolist(), strict=True))
 
 
-def level_sides(arrays: Structure, node: int, n_levels: int, routes_missing: bool) -> np.ndarray:
+def level_sides(arrays: Arrays, node: int, n_levels: int, routes_missing: bool) -> np.ndarray:
     """A row for each child of a two-way split: whether each level goes there, and last whether a missing value does."""
     positions, starts = np.arange(n_levels), arrays["level_start"]
     if len(starts) and starts[node] >= 0:
@@ -78,7 +78,7 @@ def level_sides(arrays: Structure, node: int, n_levels: int, routes_missing: boo
     return np.where(positions < 0, takes_missing & routes_missing, [goes_left, ~goes_left])
 
 
-class SplitReader:
+class SplitDescriber:
     """Puts the splits of one tree into words."""
 
     def __init__(
@@ -87,7 +87,7 @@ class SplitReader:
         self.arrays, self.routes_missing = tree.structure_arrays(), tree.missing == "learned"
         self.schema, self.name, self.digits, self.show_missing = schema, name, digits, show_missing
 
-    def read(self, node: int, reachable: Reachable) -> Question:
+    def describe(self, node: int, reachable: Reachable) -> SplitDescription:
         column, terms = int(self.arrays["feature"][node]), oblique_terms(self.arrays, node)
         n_levels, subject = self.schema.n_levels[column], [self.name(column)]
         if self.arrays["many_way"][node]:
@@ -106,7 +106,7 @@ class SplitReader:
         shows_missing = had_missing if self.show_missing is None else bool(self.show_missing)
         if not shows_missing:
             branches = [branch._replace(takes_missing=False) for branch in branches]
-        return Question(subject, branches, below, shows_missing)
+        return SplitDescription(subject, branches, below, shows_missing)
 
     def _cut(self, node: int, column: int | None, takes_missing: np.ndarray) -> list[Branch]:
         """The branches of a cut of one column, or with no column, of an oblique sum."""

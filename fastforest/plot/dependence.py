@@ -8,7 +8,7 @@ from fastforest.data.schema import Schema
 from fastforest.evaluation.printing import printable, shorten, spread, text_width
 from fastforest.explain.partial_dependence.grids import name_point
 from fastforest.plot.axes import add_legend, get_axes, text_style
-from fastforest.plot.scales import MOST_TICKS, Scale
+from fastforest.plot.scales import MAX_TICKS, Scale
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,14 +33,14 @@ class _GridScale:
         self.edges = np.concatenate([scale.edges[:1], self.places[:-1] / 2 + self.places[1:] / 2, scale.edges[-1:]])
 
     def label(self, axis: "Axis") -> None:
-        is_across = axis is axis.axes.xaxis
-        (axis.axes.set_xlim if is_across else axis.axes.set_ylim)(self.edges[0], self.edges[-1])
+        is_x_axis = axis is axis.axes.xaxis
+        (axis.axes.set_xlim if is_x_axis else axis.axes.set_ylim)(self.edges[0], self.edges[-1])
         if self.scale is not None:
             return self.scale.label(axis, self.name)
-        shown = spread(len(self.names), MOST_TICKS)
+        shown = spread(len(self.names), MAX_TICKS)
         axis.set_label_text(shorten(printable(self.name), 60), **text_style())
         axis.set_ticks(shown, [self.names[place] for place in shown], **text_style())
-        if is_across and len(shown) * max(map(text_width, self.names)) > 50:
+        if is_x_axis and len(shown) * max(map(text_width, self.names)) > 50:
             axis.set_tick_params(labelrotation=90)
 
 
@@ -75,9 +75,9 @@ def plot_map(
     schema: Schema, points: dict[int, np.ndarray], average: np.ndarray, measure: str, ax: "Axes | None"
 ) -> "Axes":
     """Draw a cell for each pair of points, with the first column across."""
-    ax, (across, up) = get_axes(ax), (_GridScale(schema, *item) for item in points.items())
-    mesh = ax.pcolormesh(across.edges, up.edges, average[np.ix_(across.order, up.order)].T)
+    ax, (x_scale, y_scale) = get_axes(ax), (_GridScale(schema, *item) for item in points.items())
+    mesh = ax.pcolormesh(x_scale.edges, y_scale.edges, average[np.ix_(x_scale.order, y_scale.order)].T)
     ax.figure.colorbar(mesh, ax=ax).set_label(shorten(printable(measure), 60), **text_style())
-    across.label(ax.xaxis)
-    up.label(ax.yaxis)
+    x_scale.label(ax.xaxis)
+    y_scale.label(ax.yaxis)
     return ax

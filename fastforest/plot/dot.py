@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from fastforest.evaluation.printing import fill_docstring
 from fastforest.models.boosted import refuse_boosted
 from fastforest.plot.boxes import Boxes
 from fastforest.plot.colours import LINE_COLOUR
-from fastforest.plot.options import TREE_OPTIONS
 
 HEADER = f"""digraph Tree {{
 graph [ordering=out, ranksep=0.3];
@@ -16,7 +14,6 @@ edge [color="{LINE_COLOUR}", fontname="Helvetica", fontsize=11, arrowsize=0.7];"
 ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
-@fill_docstring(tree_options=TREE_OPTIONS)
 def export_graphviz(
     model: Any,
     *,
@@ -37,7 +34,15 @@ def export_graphviz(
         Which tree of a forest to draw. A forest needs it.
     max_depth : int, optional
         The picture stops after this many tests. By default it has the whole tree.
-    {tree_options}
+    feature_names : list of str, optional
+        A name for each column, in place of the names at fit.
+    class_names : list of str, optional
+        A name for each of `classes_`. With several outputs, a list of such lists.
+    digits : int, optional
+        Round numbers to this many significant digits. By default a cut is exact, and as short as that allows.
+    show_missing : bool, optional
+        Whether to say where missing values and unseen levels go. By default this is said only for the columns that
+        had missing values at fit.
 
     Returns
     -------

@@ -21,12 +21,12 @@ def place(parents: Sequence[int], widths: Sequence[float]) -> np.ndarray:
         below = np.empty((0, 2))
         for child in children[box]:
             contour = contours.pop(child)
-            shared = min(len(below), len(contour))
-            if shared:
-                centres[child] = (below[:shared, 1] - contour[:shared, 0]).max()
+            n_common = min(len(below), len(contour))
+            if n_common:
+                centres[child] = (below[:n_common, 1] - contour[:n_common, 0]).max()
                 contour += centres[child]
-                contour[:shared, 0] = below[:shared, 0]
-            below = np.concatenate([contour, below[shared:]])
+                contour[:n_common, 0] = below[:n_common, 0]
+            below = np.concatenate([contour, below[n_common:]])
         middle = centres[children[box][-1]] / 2 if children[box] else 0
         centres[children[box]] -= middle
         contours[box] = np.concatenate([[[-widths[box] / 2, widths[box] / 2]], below - middle])

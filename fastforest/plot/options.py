@@ -1,22 +1,10 @@
-"""The options that the rules and the pictures share: their checks, and their documentation."""
+"""Checks of the options of the rules and the pictures."""
 
 from collections.abc import Iterable, Mapping, Set
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-
-TREE_OPTIONS = """
-    feature_names : list of str, optional
-        A name for each column, in place of the names at fit.
-    class_names : list of str, optional
-        A name for each of `classes_`. With several outputs, a list of such lists.
-    digits : int, optional
-        Round numbers to this many significant digits. By default a cut is exact, and as short as that allows.
-    show_missing : bool, optional
-        Whether to say where missing values and unseen levels go. By default this is said only for the columns that
-        had missing values at fit.
-"""
 
 
 def check_count(argument: str, value: Any, lowest: int, highest: float = np.inf) -> None:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastforest.evaluation.printing import count, printable
-from fastforest.plot.conditions import Branch, Question, Reachable, SplitReader, format_float
+from fastforest.plot.conditions import Branch, Reachable, SplitDescriber, SplitDescription, format_float
 from fastforest.plot.options import check_count, read_names
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.tree import Tree
 
 
-class Entry(NamedTuple):
+class OutlineNode(NamedTuple):
     """One node of an outline, with the branch that leads to it and the split that it makes."""
 
     node: int
@@ -21,7 +21,7 @@ class Entry(NamedTuple):
     parent: int  # -1 for the root
     subject: list[str]  # what the parent tests
     branch: Branch | None  # the branch that leads here from the parent
-    split: Question | None = None  # None at a leaf, and where `max_depth` cuts the tree short
+    split: SplitDescription | None = None  # None at a leaf, and where `max_depth` cuts the tree short
     n_hidden: int = 0  # the number of nodes that are cut off below this one
 
 
@@ -44,16 +44,18 @@ class Outline:
             feature_names = read_names("feature_names", feature_names, schema.n_features)
         name = schema.name if feature_names is None else feature_names.__getitem__
         self.tree, self.digits, self.classes = tree, digits, _class_names(ensemble, class_names)
-        self._reader = SplitReader(
+        self._describer = SplitDescriber(
             tree, schema, name=lambda column: printable(name(column)), digits=digits, show_missing=show_missing
         )
 
-    def walk(self, max_depth: int | None) -> Iterator[Entry]:
+    def walk(self, max_depth: int | None) -> Iterator[OutlineNode]:
         """Each node before its children, from left to right."""
         if max_depth is not None:
             check_count("max_depth", max_depth, 0)
-        left = self._reader.arrays["left"]
-        pending: list[tuple[Entry, Reachable]] = [(Entry(node=0, depth=0, parent=-1, subject=[], branch=None), {})]
+        left = self._describer.arrays["left"]
+        pending: list[tuple[OutlineNode, Reachable]] = [
+            (OutlineNode(node=0, depth=0, parent=-1, subject=[], branch=None), {})
+        ]
         while pending:
             entry, reachable = pending.pop()
             first = int(left[entry.node])
@@ -62,10 +64,10 @@ class Outline:
             elif entry.depth == max_depth:
                 yield entry._replace(n_hidden=self._n_below[entry.node])
             else:
-                split = self._reader.read(entry.node, reachable)
+                split = self._describer.describe(entry.node, reachable)
                 yield entry._replace(split=split)
                 for child, branch in reversed(list(enumerate(split.branches))):
-                    below = Entry(first + child, entry.depth + 1, entry.node, split.subject, branch)
+                    below = OutlineNode(first + child, entry.depth + 1, entry.node, split.subject, branch)
                     pending.append((below, split.reachable[child]))
 
     def value(self, node: int) -> np.ndarray:
@@ -76,7 +78,9 @@ class Outline:
         """What the node predicts, for each output."""
         if self.classes is None:
             return [format_float(number, digits) for number in self.value(node)[:, 0]]
-        return [names[shares.argmax()] for names, shares in zip(self.classes, self.value(node), strict=True)]
+        return [
+            names[probabilities.argmax()] for names, probabilities in zip(self.classes, self.value(node), strict=True)
+        ]
 
     def sizes(self, node: int) -> list[str]:
         """The node's rows, and their weight if that differs."""
@@ -93,9 +97,10 @@ class Outline:
         return n_below
 
 
-def percent(share: float) -> str:
-    """A share as a percentage, which is never rounded to 0% or 100%."""
-    return f"{np.clip(share, 0.001, 0.999) if 1e-12 < share < 1 - 1e-12 else share:.1%}".replace(".0%", "%")
+def percent(probability: float) -> str:
+    """A probability as a percentage, which is never rounded to 0% or 100%."""
+    is_uncertain = 1e-12 < probability < 1 - 1e-12
+    return f"{np.clip(probability, 0.001, 0.999) if is_uncertain else probability:.1%}".replace(".0%", "%")
 
 
 def pick_tree(ensemble: Ensemble, tree_index: int | None) -> Tree:

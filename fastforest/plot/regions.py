@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MARKERS = "os^DvP<X>h"
-MOST_IN_LEGEND, MOST_CELLS_A_SIDE = 30, 2_000
+MAX_IN_LEGEND, MAX_RESOLUTION = 30, 2_000
 
 
 def plot_decision_regions(
@@ -73,14 +73,16 @@ def plot_decision_regions(
     """
     check_predicts(model)
     check_is_fitted(model)
-    check_count("resolution", resolution, 2, MOST_CELLS_A_SIDE)
+    check_count("resolution", resolution, 2, MAX_RESOLUTION)
     schema, matrix = _read_plane(model, X)
     names = [schema.name(0), schema.name(1)] if feature_names is None else read_names("feature_names", feature_names, 2)
     is_test, columns = _test_mask(test_idx, len(matrix)), split_outputs(y, len(matrix), "plot")
     check_count("output", output, 0, len(columns) - 1)
-    across, up = (Scale(schema, column, matrix[:, column], resolution) for column in (0, 1))
-    grid = _table_like(X, schema, np.tile(across.values, len(up.values)), np.repeat(up.values, len(across.values)))
-    predicted = np.asarray(model.predict(grid)).reshape(len(up.values), len(across.values), -1)
+    x_scale, y_scale = (Scale(schema, column, matrix[:, column], resolution) for column in (0, 1))
+    grid = _table_like(
+        X, schema, np.tile(x_scale.values, len(y_scale.values)), np.repeat(y_scale.values, len(x_scale.values))
+    )
+    predicted = np.asarray(model.predict(grid)).reshape(len(y_scale.values), len(x_scale.values), -1)
     if predicted.shape[2] != len(columns):
         raise ValueError(f"The model predicts {predicted.shape[2]} output(s), but y has {len(columns)}.")
 
@@ -89,22 +91,22 @@ def plot_decision_regions(
         labels, true = _name_classes(classes, columns[output], class_names)
         codes = match_classes(predicted[:, :, output].ravel(), classes, predicted[:, :, 0].size)
         ax = get_axes(ax, (6.4, 4.4))
-        legend = _draw_classes(ax, across, up, codes.reshape(predicted.shape[:2]), true, labels)
+        legend = _draw_classes(ax, x_scale, y_scale, codes.reshape(predicted.shape[:2]), true, labels)
     else:
         if class_names is not None:
             raise ValueError(f"class_names is for classifiers, and this is a {type(model).__name__}.")
         true = encode_numbers(columns[output], len(matrix)).values[:, 0]
         ax, legend = get_axes(ax, (6.4, 4.4)), []
-        _draw_numbers(ax, across, up, predicted[:, :, output], true)
+        _draw_numbers(ax, x_scale, y_scale, predicted[:, :, output], true)
     if is_test.any():
         ring: dict[str, Any] = {"s": 4 * _marker_area(len(matrix)), "facecolors": "none", "edgecolors": "black"}
         legend.append(
-            (ax.scatter(across.positions[is_test], up.positions[is_test], linewidths=0.8, **ring), "test rows")
+            (ax.scatter(x_scale.positions[is_test], y_scale.positions[is_test], linewidths=0.8, **ring), "test rows")
         )
 
-    ax.set(xlim=across.edges[[0, -1]], ylim=up.edges[[0, -1]])
+    ax.set(xlim=x_scale.edges[[0, -1]], ylim=y_scale.edges[[0, -1]])
     for scale, axis, name, rule in zip(
-        (across, up), (ax.xaxis, ax.yaxis), names, (ax.axvline, ax.axhline), strict=True
+        (x_scale, y_scale), (ax.xaxis, ax.yaxis), names, (ax.axvline, ax.axhline), strict=True
     ):
         scale.label(axis, name)
         if scale.has_missing:
@@ -182,19 +184,21 @@ def _marker_area(n_rows: int) -> float:
     return max(3, 26 * min(1, (300 / n_rows) ** 0.6))
 
 
-def _draw_classes(ax: "Axes", across: Scale, up: Scale, predicted: np.ndarray, true: np.ndarray, names: list) -> list:
+def _draw_classes(
+    ax: "Axes", x_scale: Scale, y_scale: Scale, predicted: np.ndarray, true: np.ndarray, names: list
+) -> list:
     """Draw the regions and the rows, and return the legend's entries."""
     from matplotlib.colors import ListedColormap, NoNorm
     from matplotlib.lines import Line2D
 
     colours, area = np.array([class_colour(code) for code in range(len(names))]), _marker_area(len(true))
     tints = ListedColormap([tint(colour, 0.3) for colour in colours])
-    ax.pcolormesh(across.edges, up.edges, predicted, cmap=tints, norm=NoNorm(), rasterized=True)
+    ax.pcolormesh(x_scale.edges, y_scale.edges, predicted, cmap=tints, norm=NoNorm(), rasterized=True)
     for number, marker in enumerate(MARKERS[: len(names)]):
         rows = true % len(MARKERS) == number
-        x, y = across.positions[rows], up.positions[rows]
+        x, y = x_scale.positions[rows], y_scale.positions[rows]
         ax.scatter(x, y, area, colours[true[rows]], marker=marker, edgecolors="white", linewidths=area / 60)
-    if len(names) > MOST_IN_LEGEND:
+    if len(names) > MAX_IN_LEGEND:
         return []
     return [
         (Line2D([], [], color=colours[code], marker=MARKERS[code % len(MARKERS)], linestyle=""), name)
@@ -202,11 +206,11 @@ def _draw_classes(ax: "Axes", across: Scale, up: Scale, predicted: np.ndarray, t
     ]
 
 
-def _draw_numbers(ax: "Axes", across: Scale, up: Scale, predicted: np.ndarray, true: np.ndarray) -> None:
+def _draw_numbers(ax: "Axes", x_scale: Scale, y_scale: Scale, predicted: np.ndarray, true: np.ndarray) -> None:
     area = _marker_area(len(true))
     limits: dict[str, Any] = {"vmin": min(predicted.min(), true.min()), "vmax": max(predicted.max(), true.max())}
-    mesh = ax.pcolormesh(across.edges, up.edges, predicted, rasterized=True, **limits)
-    ax.scatter(across.positions, up.positions, area, true, edgecolors="white", linewidths=area / 60, **limits)
+    mesh = ax.pcolormesh(x_scale.edges, y_scale.edges, predicted, rasterized=True, **limits)
+    ax.scatter(x_scale.positions, y_scale.positions, area, true, edgecolors="white", linewidths=area / 60, **limits)
     ax.figure.colorbar(mesh, ax=ax, label="prediction")
 
 

@@ -12,18 +12,18 @@ from fastforest.plot.axes import add_legend, axes_size, get_axes, text_style
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_NAMED = 60  # With more classes than this, the axes show their numbers instead of their names.
+MAX_NAMED = 60  # With more classes than this, the axes show their numbers instead of their names.
 _BOX_COLOURS = {"confirmed": "#009e73", "tentative": "#e69f00", "rejected": "#d55e00", "shadow": "#999999"}
 
 
 def plot_confusion_matrix(counts: np.ndarray, names: list[str], ax: "Axes | None") -> "Axes":
-    """Draw the counts, each shaded by its share of its row."""
+    """Draw the counts, each shaded by its fraction of its row."""
     names = [shorten(name, 24) for name in names]
-    is_named, longest = len(names) <= MOST_NAMED, max(map(text_width, names))
+    is_named, longest = len(names) <= MAX_NAMED, max(map(text_width, names))
     inches = np.clip(0.4 * len(names), 2.8, 11) + 0.07 * longest * is_named + 0.7
     ax = get_axes(ax, (inches, inches))
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    ax.imshow(fractions, cmap="Blues", vmin=0, vmax=1)
     ax.set(xlabel="predicted class", ylabel="true class")
     ax.grid(False)
     cell_points = axes_size(ax).min() / len(names)
@@ -37,7 +37,7 @@ def plot_confusion_matrix(counts: np.ndarray, names: list[str], ax: "Axes | None
         texts = {(row, column): format_count(counts[row, column]) for row, column in np.argwhere(counts)}
         size = min(11, 0.6 * cell_points, 1.2 * cell_points / max(map(len, texts.values())))
         for (row, column), text in texts.items():
-            colour = "white" if shares[row, column] > 0.6 else "black"
+            colour = "white" if fractions[row, column] > 0.6 else "black"
             ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
     return ax
 
@@ -55,7 +55,7 @@ def plot_predictions(true: np.ndarray, predicted: np.ndarray, ax: "Axes | None")
 
 
 def plot_reliability(bins: np.ndarray, ax: "Axes | None") -> "Axes":
-    """Draw each bin's (predicted probability, observed frequency, share of the rows), and the diagonal."""
+    """Draw each bin's (predicted probability, observed frequency, fraction of the rows), and the diagonal."""
     ax, (predicted, observed, sizes) = get_axes(ax, (4.8, 4.8)), bins.T
     (curve,) = ax.plot(predicted, observed)
     ax.scatter(predicted, observed, s=10 + 300 * sizes, color=curve.get_color(), clip_on=False, zorder=3)

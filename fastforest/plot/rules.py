@@ -3,19 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fastforest.evaluation.printing import fill_docstring
 from fastforest.models.base import ensemble_of
 from fastforest.models.boosted import refuse_boosted
 from fastforest.plot.conditions import MISSING, Branch
-from fastforest.plot.options import TREE_OPTIONS
-from fastforest.plot.outline import Entry, Outline, percent, pick_tree
+from fastforest.plot.outline import Outline, OutlineNode, percent, pick_tree
 
 # Deeper rules state their depth instead, so that the text grows with the number of nodes and not with its square.
-MOST_INDENTS = 40
-SHARED_ROWS = "A row that lacks a tested value takes every branch there, each with its share of the weight."
+MAX_INDENTS = 40
+FRACTIONAL_ROWS_NOTE = "A row that lacks a tested value takes every branch there, each with its share of the weight."
 
 
-@fill_docstring(tree_options=TREE_OPTIONS)
 def export_text(
     model: Any,
     *,
@@ -36,12 +33,20 @@ def export_text(
         Which tree of a forest to write. By default, all of them.
     max_depth : int, optional
         The rules stop after this many tests, and say how many nodes they leave out.
-    {tree_options}
+    feature_names : list of str, optional
+        A name for each column, in place of the names at fit.
+    class_names : list of str, optional
+        A name for each of `classes_`. With several outputs, a list of such lists.
+    digits : int, optional
+        Round numbers to this many significant digits. By default a cut is exact, and as short as that allows.
+    show_missing : bool, optional
+        Whether to say where missing values and unseen levels go. By default this is said only for the columns that
+        had missing values at fit.
 
     Returns
     -------
     str
-        The rules. Each leaf gives its prediction, its training rows and the share of the predicted class.
+        The rules. Each leaf gives its prediction, its training rows and the probability of the predicted class.
 
     Examples
     --------
@@ -82,11 +87,11 @@ def _lines(outline: Outline, max_depth: int | None) -> Iterator[str]:
                 waiting.append((entry.depth, f"{rule} then {_prediction(outline, entry.node)}"))
     yield from (line for _, line in reversed(waiting))
     if shows_missing and outline.tree.missing == "share":
-        yield SHARED_ROWS
+        yield FRACTIONAL_ROWS_NOTE
 
 
 def _condition(depth: int, subject: list[str], branch: Branch) -> str:
-    indent = "|   " * min(depth - 1, MOST_INDENTS) + f"[depth {depth}] " * (depth > MOST_INDENTS)
+    indent = "|   " * min(depth - 1, MAX_INDENTS) + f"[depth {depth}] " * (depth > MAX_INDENTS)
     return f"{indent}if {branch.text(subject)}"
 
 
@@ -95,7 +100,7 @@ def _prediction(outline: Outline, node: int) -> str:
     return predictions[0] if len(predictions) == 1 else f"[{', '.join(predictions)}]"
 
 
-def _outcome(outline: Outline, entry: Entry) -> str:
+def _outcome(outline: Outline, entry: OutlineNode) -> str:
     facts = outline.sizes(entry.node)
     if outline.classes is not None and outline.tree.weight[entry.node] > 0:
         facts += map(percent, outline.value(entry.node).max(axis=1))

@@ -15,8 +15,8 @@ from fastforest.plot.axes import text_style
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
-MARGIN, MISSING_BAND = 0.06, 0.14  # Both are shares of the column's range.
-MOST_TICKS, MOST_LEVELS = 30, 2_000
+MARGIN, MISSING_BAND = 0.06, 0.14  # Both are fractions of the column's range.
+MAX_TICKS, MAX_DRAWN_LEVELS = 30, 2_000
 TIME_UNITS = {"days": 86_400e6, "hours": 3_600e6, "minutes": 60e6, "seconds": 1e6, "milliseconds": 1e3}
 
 
@@ -37,8 +37,8 @@ class Scale:
             raise ValueError(f"{subject} has only missing values, so it has no range to draw.")
         if self.is_discrete:
             levels = schema.categories.get(column, (False, True))
-            if len(levels) > MOST_LEVELS:
-                raise ValueError(f"{subject} has more than the {MOST_LEVELS:,} levels that can be drawn.")
+            if len(levels) > MAX_DRAWN_LEVELS:
+                raise ValueError(f"{subject} has more than the {MAX_DRAWN_LEVELS:,} levels that can be drawn.")
             self.names = [shorten(printable(level), 24) for level in schema.levels(column) or levels]
             self.edges, self.positions, cells = np.arange(len(levels) + 1) - 0.5, encoded + jitter, list(levels)
         else:
@@ -80,7 +80,7 @@ class Scale:
         unit = f" ({self.unit[0]})" if self.kind == "duration" else ""
         axis.set_label_text(shorten(printable(name), 60) + unit, **text_style())
         if self.is_discrete:
-            codes = range(0, len(self.names), -(-len(self.names) // MOST_TICKS))
+            codes = range(0, len(self.names), -(-len(self.names) // MAX_TICKS))
             names = [self.names[code] for code in codes]
             axis.set_ticks(codes, names, **text_style())
             if axis is axis.axes.xaxis and len(names) * max(map(text_width, names)) > 50:

@@ -4,13 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastforest.evaluation.printing import fill_docstring
 from fastforest.models.boosted import refuse_boosted
 from fastforest.plot.axes import axes_size, get_axes, require_matplotlib
 from fastforest.plot.boxes import Box, Boxes
 from fastforest.plot.colours import LINE_COLOUR
 from fastforest.plot.layout import place
-from fastforest.plot.options import TREE_OPTIONS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,13 +17,12 @@ PADDING = 6  # the space between a box's border and its text
 GAP = 10  # the least space between two boxes
 STEM = 9  # the length of an edge above its fork, and on each side of its label
 SPACING = 3  # the space around a block of text
-SLACK = 1.03  # Text gets this much more width, since other renderers measure it a little differently.
+WIDTH_MARGIN = 1.03  # Text gets this much more width, since other renderers measure it a little differently.
 LEGIBLE_SCALE, LARGEST_SCALE = 0.6, 1.3
-USUAL_ROOM, LARGEST_FIGURE = np.array([20, 14]) * 72, 60 * 72
+DEFAULT_SIZE, LARGEST_FIGURE = np.array([20, 14]) * 72, 60 * 72
 SYMBOLS = {"<=": "≤", ">=": "≥"}
 
 
-@fill_docstring(tree_options=TREE_OPTIONS)
 def plot_tree(
     model: Any,
     *,
@@ -47,7 +44,15 @@ def plot_tree(
         Which tree of a forest to draw. A forest needs it.
     max_depth : int, optional
         The picture stops after this many tests. By default it has as many as stay legible.
-    {tree_options}
+    feature_names : list of str, optional
+        A name for each column, in place of the names at fit.
+    class_names : list of str, optional
+        A name for each of `classes_`. With several outputs, a list of such lists.
+    digits : int, optional
+        Round numbers to this many significant digits. By default a cut is exact, and as short as that allows.
+    show_missing : bool, optional
+        Whether to say where missing values and unseen levels go. By default this is said only for the columns that
+        had missing values at fit.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure of the size that the tree needs.
 
@@ -74,13 +79,13 @@ def plot_tree(
         show_missing=show_missing,
     )
     require_matplotlib()
-    room = USUAL_ROOM if ax is None else axes_size(get_axes(ax)) / LEGIBLE_SCALE
+    available = DEFAULT_SIZE if ax is None else axes_size(get_axes(ax)) / LEGIBLE_SCALE
     drawing = Drawing(list(boxes.walk(1 if max_depth is None else max_depth)))
     while max_depth is None and any(box.hides_nodes for box in drawing.boxes):
         deeper = list(boxes.walk(len(drawing.tops)))
-        if np.bincount([box.depth for box in deeper]).max() * (GAP + 2 * PADDING) > room[0]:
+        if np.bincount([box.depth for box in deeper]).max() * (GAP + 2 * PADDING) > available[0]:
             break  # Even empty boxes would not fit, so their text need not be measured.
-        if ((attempt := Drawing(deeper)).size > room).any():
+        if ((attempt := Drawing(deeper)).size > available).any():
             break
         drawing = attempt
     if ax is None:
@@ -96,20 +101,20 @@ class Drawing:
     """Boxes with their sizes and places; y grows downwards. An edge's label has room of its own, above its child."""
 
     def __init__(self, boxes: list[Box]) -> None:
-        from fastforest.plot.lettering import Lettering
+        from fastforest.plot.scaled_text import TextWriter
 
         self.boxes = boxes
-        self.bold, self.plain = Lettering(color="black", fontweight="bold"), Lettering(color="#1f2328")
-        self.edge_text = Lettering()  # Edge labels lie on the figure's background, so they keep its text colour.
+        self.bold, self.plain = TextWriter(color="black", fontweight="bold"), TextWriter(color="#1f2328")
+        self.edge_text = TextWriter()  # Edge labels lie on the figure's background, so they keep its text colour.
         self.edges = np.array([self.edge_text.measure(box.edge) for box in boxes])
         self.headings = np.array([self.bold.measure(box.heading) for box in boxes])
         details = np.array([self.plain.measure(box.details) for box in boxes])
-        self.widths = np.maximum(self.headings[:, 0], details[:, 0]) * SLACK + 2 * PADDING
+        self.widths = np.maximum(self.headings[:, 0], details[:, 0]) * WIDTH_MARGIN + 2 * PADDING
         self.heights = self.headings[:, 1] + SPACING + details[:, 1] + 2 * PADDING
 
         position = {box.node: number for number, box in enumerate(boxes)}
         self.parents = [position.get(box.parent, -1) for box in boxes]
-        slots = np.maximum(self.widths, self.edges[:, 0] * SLACK) + GAP
+        slots = np.maximum(self.widths, self.edges[:, 0] * WIDTH_MARGIN) + GAP
         self.centres = place(self.parents, slots.tolist())
         self.centres -= (self.centres - slots / 2).min()
 
@@ -127,9 +132,9 @@ class Drawing:
         from matplotlib.collections import LineCollection
         from matplotlib.patches import FancyBboxPatch
 
-        room = axes_size(ax)
-        scale = min(LARGEST_SCALE, *room / self.size)
-        spare = room / scale - self.size
+        available = axes_size(ax)
+        scale = min(LARGEST_SCALE, *available / self.size)
+        spare = available / scale - self.size
         ax.set(xlim=(-spare[0] / 2, self.size[0] + spare[0] / 2), ylim=(self.size[1] + spare[1], 0), aspect="equal")
         ax.set_axis_off()
         stroke, lines = min(1, max(scale, 0.2)), []

@@ -139,8 +139,8 @@ def test_a_cluster_grows_and_predicts_as_one_thread_does_and_the_client_reads_no
     guarded = features.map_partitions(refuse_the_client, meta=features._meta)
     forest = fastforest.dask.fit(new_forest(max_samples=2000), guarded, labels)
     assert_same_trees(forest, expected)
-    shares = fastforest.dask.predict_proba(forest, guarded).compute()
-    np.testing.assert_array_equal(shares, expected.predict_proba(features.compute()))
+    probabilities = fastforest.dask.predict_proba(forest, guarded).compute()
+    np.testing.assert_array_equal(probabilities, expected.predict_proba(features.compute()))
 
 
 def test_no_task_takes_in_the_whole_table(client, folder):

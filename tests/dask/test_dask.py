@@ -50,7 +50,7 @@ def assert_same_trees(forest, other):
             assert array.tobytes() == arrays[name].tobytes(), name
 
 
-def root_shares(forest):
+def root_probabilities(forest):
     return np.mean([member.tree_.value[0] for member in forest], axis=0)
 
 
@@ -122,8 +122,8 @@ def test_samples_are_bootstraps_of_the_whole_table():
     expected = 400 * 50 * weights / weights.sum()
     assert (counts.sum(axis=1) == 50).all()
     assert (np.abs(counts.sum(axis=0) - expected) <= 4 * np.sqrt(expected)).all()
-    share = weights[53:].sum() / weights.sum()
-    assert counts[:, 53:].sum(axis=1).var() == pytest.approx(50 * share * (1 - share), rel=0.25)
+    fraction = weights[53:].sum() / weights.sum()
+    assert counts[:, 53:].sum(axis=1).var() == pytest.approx(50 * fraction * (1 - fraction), rel=0.25)
 
 
 def test_the_forest_does_not_depend_on_the_rounds_or_the_threads():
@@ -158,7 +158,7 @@ def test_without_a_bootstrap_trees_take_every_row_or_distinct_rows_from_everywhe
     with pytest.warns(UserWarning, match="to fit a worker's memory"):
         forest = fit(classifier(bootstrap=False), LAZY_X, np.arange(1200) // 300, memory_limit="4 MB")
     assert all(member.tree_.n_samples[0] == member.tree_.weight[0] < 1200 for member in forest)
-    np.testing.assert_allclose(root_shares(forest), 0.25, atol=0.01)
+    np.testing.assert_allclose(root_probabilities(forest), 0.25, atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_sparse_blocks_give_the_forest_of_dense_ones():
 
 
 @pytest.mark.parametrize(
-    ("class_weight", "sample_weight", "shares"),
+    ("class_weight", "sample_weight", "probabilities"),
     [
         (None, None, [0.75, 0.25]),
         ("balanced", None, [0.5, 0.5]),
@@ -216,9 +216,9 @@ def test_sparse_blocks_give_the_forest_of_dense_ones():
         (None, np.repeat([0, 0, 1, 3], 300), [0.25, 0.75]),
     ],
 )
-def test_weights_are_of_the_whole_table_though_each_partition_has_one_class(class_weight, sample_weight, shares):
+def test_weights_are_of_the_whole_table_though_each_partition_has_one_class(class_weight, sample_weight, probabilities):
     forest = fit(classifier(8, class_weight=class_weight), LAZY_X, np.repeat(list("aaab"), 300), sample_weight)
-    np.testing.assert_allclose(root_shares(forest)[0], shares, atol=0.02)
+    np.testing.assert_allclose(root_probabilities(forest)[0], probabilities, atol=0.02)
 
 
 def test_fractions_are_of_the_whole_table():
@@ -243,11 +243,11 @@ def test_several_outputs():
     labels = np.column_stack([np.repeat([5, 5, 5, 6], 300), y])
     forest = fit(classifier(class_weight=[{5: 1, 6: 3}, {0: 1, 1: 1, 2: 1}]), LAZY_X, da.from_array(labels, (500, 1)))
     assert [classes.tolist() for classes in forest.classes_] == [[5, 6], [0, 1, 2]]
-    np.testing.assert_allclose(root_shares(forest)[0], [0.5, 0.5, 0], atol=0.04)
+    np.testing.assert_allclose(root_probabilities(forest)[0], [0.5, 0.5, 0], atol=0.04)
     np.testing.assert_array_equal(predict(forest, LAZY_X), forest.predict(X))
-    for lazy, shares in zip(predict_proba(forest, LAZY_X), forest.predict_proba(X), strict=True):
-        assert lazy.shape == shares.shape
-        np.testing.assert_array_equal(lazy, shares)
+    for lazy, probabilities in zip(predict_proba(forest, LAZY_X), forest.predict_proba(X), strict=True):
+        assert lazy.shape == probabilities.shape
+        np.testing.assert_array_equal(lazy, probabilities)
 
 
 def test_poisson_judges_the_table_and_not_a_sample():
@@ -326,14 +326,14 @@ def test_predictions_are_lazy_and_by_partition():
     reads = []
     counted = LAZY_X.map_blocks(lambda block: reads.append(1) or block, meta=X[:0])
     forest = classifier().fit(X, np.array(["low", "middle", "high"])[y])
-    labels, shares = predict(forest, counted), predict_proba(forest, counted)
+    labels, probabilities = predict(forest, counted), predict_proba(forest, counted)
     expected = forest.predict(X), forest.predict_proba(X)
     forest.fit(X, y[::-1])
     assert not reads
-    assert (labels.dtype, labels.chunks, shares.chunks) == (expected[0].dtype, ((300,) * 4,), ((300,) * 4, (3,)))
+    assert (labels.dtype, labels.chunks, probabilities.chunks) == (expected[0].dtype, ((300,) * 4,), ((300,) * 4, (3,)))
     np.testing.assert_array_equal(labels[300:600], expected[0][300:600])
     assert len(reads) == 1
-    np.testing.assert_array_equal(shares, expected[1])
+    np.testing.assert_array_equal(probabilities, expected[1])
 
 
 def test_predictions_join_the_frame_that_they_came_from(tmp_path):

@@ -89,7 +89,7 @@ CASES = [*MODELS, *TIED, "ordered", "ordered oblique", "odd names", "random 0", 
 def tied_forest(n_classes):
     """Four trees that each vote for the class in a column of their own, and rows with every combination of votes.
 
-    Only the first tree is sure. So its class has the largest share in a tie of votes, and often when it is outvoted.
+    Only the first tree is sure. So its class is the likeliest in a tie of votes, and often when it is outvoted.
     """
     columns, votes, parts = list("abcd"), np.repeat(np.arange(n_classes), 5), []
     for number, column in enumerate(columns):

@@ -14,7 +14,7 @@ import pytest
 
 import fastforest as ff
 from fastforest.io.model_file.container import VERSION
-from fastforest.io.model_file.links import link_shape, trace_shape
+from fastforest.io.model_file.shape_bits import bits_to_children, children_to_bits
 from fastforest.io.model_file.trees import _COMPACT_TYPES, _NODE_TYPES
 from fastforest.jit.decorators import frozen
 from fastforest.tree.checks import is_linked
@@ -257,10 +257,10 @@ def test_every_shape_is_linked_or_refused(n_nodes):
     for number in range(2**n_nodes):
         shape = [number >> bit & 1 for bit in range(n_nodes)]
         child, traced, stack = np.empty(n_nodes, np.int32), np.empty(n_nodes, bool), np.empty(n_nodes + 2, np.int32)
-        assert link_shape(frozen(shape, bool), child, stack) == (slow_links(shape) is not None)
+        assert bits_to_children(frozen(shape, bool), child, stack) == (slow_links(shape) is not None)
         if slow_links(shape) is not None:
             assert child.tolist() == slow_links(shape)
-            assert trace_shape(frozen(child), traced, stack) and traced.tolist() == shape
+            assert children_to_bits(frozen(child), traced, stack) and traced.tolist() == shape
 
 
 def test_every_set_of_links_is_judged_rightly():

@@ -54,11 +54,11 @@ def run(model, rows):
 
 
 def assert_agrees(model, rows):
-    prediction, *shares = run(model, rows).values()
+    prediction, *probabilities = run(model, rows).values()
     assert_same(prediction, model.predict(rows))
     if is_classifier(model):
         expected = model.predict_proba(rows)
-        for found, own in zip(shares, expected if model.n_outputs_ > 1 else [expected], strict=True):
+        for found, own in zip(probabilities, expected if model.n_outputs_ > 1 else [expected], strict=True):
             np.testing.assert_array_equal(found, own)  # The last bit can settle a tie.
 
 

@@ -147,9 +147,9 @@ def test_shares_are_added_in_the_order_of_the_trees(database):
     X = pd.DataFrame({"x": [0.0] * 5})
     forest = ff.RandomForestClassifier(3, bootstrap=False, voting="soft").fit(X, range(5))
     for first, second in [(0, 1), (1, 0)]:
-        for member, share, other in zip(forest, [0.1, 0.2, 0.3], [0.3, 0.2, 0.1], strict=True):
+        for member, probability, other in zip(forest, [0.1, 0.2, 0.3], [0.3, 0.2, 0.1], strict=True):
             value = np.full((1, 1, 5), 0.1)
-            value[0, 0, [first, second]] = share, other
+            value[0, 0, [first, second]] = probability, other
             member.tree_ = ff.Tree(n_levels=[0], n_classes=[5], **member.tree_.arrays() | {"value": value})
         database.assert_agrees(forest, X)
 

@@ -1,4 +1,4 @@
-"""The frame of a model file: a fixed prefix, arrays in the narrowest types that hold them, and a JSON index."""
+"""The layout of a model file: a fixed prefix, arrays in the narrowest types that hold them, and a JSON index."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from fastforest.io.storage.faults import Unreadable, is_count, require
+from fastforest.io.storage.errors import UnreadableFile, is_count, require
 from fastforest.tree.checks import lies_in
 
 MAGIC = b"\x89FFOREST"
@@ -16,13 +16,13 @@ VERSION = 3
 _FIELDS = struct.Struct("<8sIQQI")  # magic, version, size of the file, start of the index, checksum of the body
 _PREFIX_SIZE = _FIELDS.size + 4  # The fields have their own checksum, which tells a newer file from a damaged one.
 _TYPES = {name: np.dtype("<" + name) for name in ("u1", "i1", "u2", "i2", "f2", "u4", "i4", "f4", "u8", "i8", "f8")}
-_LEAST_TABLED = 64  # Fewer items do not repay a table's entry in the index.
+_MIN_TABLE_ITEMS = 64  # With fewer items, a table of distinct values costs more in the index than it saves.
 
 
 def check_version(version: int) -> None:
     require(is_count(version, 1), "its format version is not a positive number")
     if version > VERSION:
-        raise Unreadable(
+        raise UnreadableFile(
             f"is newer than this fastforest: it has format version {version}, and this release reads up to {VERSION}. "
             "Upgrade to open it"
         )
@@ -38,7 +38,7 @@ class Writer:
     def put(self, array: np.ndarray) -> Any:
         """Write an array's numbers, flat. Returns the reference to them."""
         name, stored = _narrowest(array := array.ravel())
-        if stored.itemsize >= 4 and array.dtype == np.float64 and len(array) >= _LEAST_TABLED:
+        if stored.itemsize >= 4 and array.dtype == np.float64 and len(array) >= _MIN_TABLE_ITEMS:
             bits = np.sort(array.view(np.int64))
             n_distinct = np.count_nonzero(bits[1:] != bits[:-1]) + 1
             if (
@@ -83,7 +83,7 @@ class Reader:
         name, count, start = reference
         require(is_count(count) and is_count(start, _PREFIX_SIZE), "an array has no proper size or place")
         start, size = start - _PREFIX_SIZE, (count + 7) // 8 if name == "bit" else count * _TYPES[name].itemsize
-        # Bytes are not handed out twice over, so what is allocated stays in proportion to the file.
+        # All arrays together may take no more bytes than the file has, so a small file cannot claim much memory.
         self.unread -= size
         require(start + size <= self.end and self.unread >= 0, "an array is larger than the file has room for")
         content = self.body[start : start + size]
@@ -96,19 +96,19 @@ class Reader:
 def _read_prefix(file: BinaryIO) -> tuple[int, int, int]:
     prefix = file.read(_PREFIX_SIZE)
     if not prefix:
-        raise Unreadable("is empty")
+        raise UnreadableFile("is empty")
     if not MAGIC.startswith(prefix[: len(MAGIC)]):
         hint = ", but looks like a pickle" if prefix[0] == 0x80 else ", or its first bytes are damaged"
-        raise Unreadable(f"is not a fastforest model file{hint}. (A node table needs a name that ends in .csv)")
+        raise UnreadableFile(f"is not a fastforest model file{hint}. (A node table needs a name that ends in .csv)")
     if len(prefix) < _PREFIX_SIZE:
-        raise Unreadable(f"is cut short: it has only {len(prefix)} bytes")
+        raise UnreadableFile(f"is cut short: it has only {len(prefix)} bytes")
     require(prefix[_FIELDS.size :] == _checksum(prefix[: _FIELDS.size]), "the checksum of its first bytes is wrong")
     _, version, size, start, checksum = _FIELDS.unpack_from(prefix)
     check_version(version)
     found = file.seek(0, os.SEEK_END)
     file.seek(_PREFIX_SIZE)
     if found < size:
-        raise Unreadable(f"is cut short: it has {found:,} of its {size:,} bytes")
+        raise UnreadableFile(f"is cut short: it has {found:,} of its {size:,} bytes")
     require(found == size, f"it has {found:,} bytes, and was saved with {size:,}")
     require(_PREFIX_SIZE <= start < size, "its index lies outside it")
     return size, start, checksum

@@ -11,8 +11,8 @@ from fastforest.forest.sampling import Sampling
 from fastforest.forest.strata import MAX_DRAWS, NO_STRATUM, stratum_sizes
 from fastforest.io.model_file.ragged import blocks, read_ragged, write_ragged
 from fastforest.io.storage.description import own_attributes, read_estimator, write_estimator
-from fastforest.io.storage.faults import is_count, require
-from fastforest.io.storage.values import Sink, Source
+from fastforest.io.storage.errors import is_count, require
+from fastforest.io.storage.values import ArraySink, ArraySource
 from fastforest.models.base import describe_fit
 from fastforest.tree.checks import lies_in
 from fastforest.tree.leaves.rows import LeafTargets, check_leaf_targets
@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 _TARGET_TYPES = {"counts": np.int32, "ranks": np.int32, "shares": np.float64}
 
 
-def write_members(forest: Any, sink: Sink) -> dict[str, Any]:
+def write_members(forest: Any, sink: ArraySink) -> dict[str, Any]:
     """Members differ in little but their seed, unless the forest was merged or warm-started."""
     members, names = forest.estimators_, forest._tree_class._get_param_names()
     if any(type(member) is not forest._tree_class for member in members):
@@ -44,7 +44,9 @@ def write_members(forest: Any, sink: Sink) -> dict[str, Any]:
     }
 
 
-def read_members(entry: dict[str, Any], forest: Any, fitted: dict[str, Any], trees: list[Tree], source: Source) -> list:
+def read_members(
+    entry: dict[str, Any], forest: Any, fitted: dict[str, Any], trees: list[Tree], source: ArraySource
+) -> list:
     classes = fitted.get("classes_")
     classes = [classes] if isinstance(classes, np.ndarray) else classes
     description, templates = describe_fit(fitted["schema_"], classes, fitted["n_outputs_"]), []
@@ -54,7 +56,7 @@ def read_members(entry: dict[str, Any], forest: Any, fitted: dict[str, Any], tre
         require(len(attributes) <= 64, "a member has too many attributes")  # Each member gets a copy of them.
         templates.append(vars(template) | attributes | description)
     members = []
-    chosen, states = _choose(templates, entry["template"], len(trees)), entry["random_state"]
+    chosen, states = _by_tree(templates, entry["template"], len(trees)), entry["random_state"]
     require(len(states) == len(trees), "each tree needs its random_state")
     for tree, shared, state in zip(trees, chosen, states, strict=True):
         members.append(object.__new__(forest._tree_class))
@@ -64,42 +66,39 @@ def read_members(entry: dict[str, Any], forest: Any, fitted: dict[str, Any], tre
     return members
 
 
-def write_sampling(origins: Sequence[Any], sink: Sink) -> dict[str, Any] | None:
+def write_sampling(origins: Sequence[Any], sink: ArraySink) -> dict[str, Any] | None:
     samplings, numbers = _distinct([origin and origin.sampling for origin in origins], id)
     seeds = [None if number is None else int(origin.seed) for origin, number in zip(origins, numbers, strict=True)]
-    recipes = [
-        {
-            "rows": int(each.n_rows),
-            "draws": None if each.n_draws is None else int(each.n_draws),
-            "weights": None if each.weights is None else sink.put(np.asarray(each.weights, np.float64)),
-            "groups": None if each.groups is None else sink.put(np.asarray(each.groups, np.int32)),
-            "fingerprint": None if each.fingerprint is None else int(each.fingerprint),
-        }
-        | _write_strata(each, sink)
-        for each in samplings
-    ]
-    return {"recipes": recipes, "recipe": numbers, "seed": seeds} if recipes else None
+    entries = [_write_one_sampling(sampling, sink) for sampling in samplings]
+    return {"recipes": entries, "recipe": numbers, "seed": seeds} if entries else None
 
 
-def _write_strata(sampling: Sampling, sink: Sink) -> dict[str, Any]:
-    if sampling.strata is None or sampling.quotas is None:
-        return {}
-    return {"strata": sink.put(sampling.strata), "quotas": sink.put(sampling.quotas), "replace": sampling.replace}
+def _write_one_sampling(sampling: Sampling, sink: ArraySink) -> dict[str, Any]:
+    entry = {
+        "rows": int(sampling.n_rows),
+        "draws": None if sampling.n_draws is None else int(sampling.n_draws),
+        "weights": None if sampling.weights is None else sink.put(np.asarray(sampling.weights, np.float64)),
+        "groups": None if sampling.groups is None else sink.put(np.asarray(sampling.groups, np.int32)),
+        "fingerprint": None if sampling.fingerprint is None else int(sampling.fingerprint),
+    }
+    if sampling.strata is not None and sampling.quotas is not None:
+        entry |= {"strata": sink.put(sampling.strata), "quotas": sink.put(sampling.quotas), "replace": sampling.replace}
+    return entry
 
 
-def read_sampling(entry: dict[str, Any], n_trees: int, source: Source) -> tuple[list, list]:
+def read_sampling(entry: dict[str, Any], n_trees: int, source: ArraySource) -> tuple[list, list]:
     """Each tree's sampling or None, and its seed."""
-    recipes = [_read_recipe(each, source) for each in entry["recipes"]]
-    sizes = {(each.fingerprint, each.n_rows) for each in recipes if each.fingerprint is not None}
+    distinct = [_read_one_sampling(each, source) for each in entry["recipes"]]
+    sizes = {(each.fingerprint, each.n_rows) for each in distinct if each.fingerprint is not None}
     require(len(sizes) == len(dict(sizes)), "two samples of the same data differ in their number of rows")
-    samplings, seeds = _choose(recipes, entry["recipe"], n_trees), entry["seed"]
+    samplings, seeds = _by_tree(distinct, entry["recipe"], n_trees), entry["seed"]
     require(len(seeds) == n_trees, "each tree needs its seed")
     for sampling, seed in zip(samplings, seeds, strict=True):
         require(sampling is None or is_count(seed, 0, 2**32 - 1), "a seed is out of range")
     return samplings, seeds
 
 
-def _read_recipe(entry: dict[str, Any], source: Source) -> Sampling:
+def _read_one_sampling(entry: dict[str, Any], source: ArraySource) -> Sampling:
     n_rows, n_draws, weights, groups = entry["rows"], entry["draws"], entry["weights"], entry["groups"]
     require(is_count(n_rows, 1, MAX_ROWS), "a sample's number of rows is out of range")
     require(n_draws is None or is_count(n_draws, 1, MAX_DRAWS), "a sample's number of draws is out of range")
@@ -116,35 +115,37 @@ def _read_recipe(entry: dict[str, Any], source: Source) -> Sampling:
     n_units, replace = n_rows if groups is None else groups.max() + 1, entry["replace"] is True
     require(len(strata) == n_units and lies_in(strata, NO_STRATUM, len(quotas)), "the rows' strata are wrong")
     sizes = stratum_sizes(strata)
-    is_sound = len(sizes) == len(quotas) and lies_in(quotas, 0, MAX_DRAWS + 1) and quotas.sum() == n_draws
-    require(is_sound and (quotas <= (sizes * n_draws if replace else sizes)).all(), "a sample's quotas are wrong")
+    is_valid = len(sizes) == len(quotas) and lies_in(quotas, 0, MAX_DRAWS + 1) and quotas.sum() == n_draws
+    require(is_valid and (quotas <= (sizes * n_draws if replace else sizes)).all(), "a sample's quotas are wrong")
     return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"], strata, quotas, replace)
 
 
-def write_targets(origins: Sequence[Any], sink: Sink) -> dict[str, Any] | None:
-    everyone = [origin and origin.targets for origin in origins]
-    scales, numbers = _distinct([kept and kept.values for kept in everyone], id)
-    keepers, entries = list(filter(None, everyone)), []
-    for block in blocks([kept.ranks.size for kept in keepers], [None] * len(keepers)):
+def write_targets(origins: Sequence[Any], sink: ArraySink) -> dict[str, Any] | None:
+    by_tree = [origin and origin.targets for origin in origins]
+    sorted_targets, numbers = _distinct([kept and kept.values for kept in by_tree], id)
+    with_targets, entries = list(filter(None, by_tree)), []
+    for block in blocks([kept.ranks.size for kept in with_targets], [None] * len(with_targets)):
         records = [
             {"counts": np.diff(kept.starts), "ranks": kept.ranks, "shares": kept.weight_fractions}
-            for kept in keepers[block]
+            for kept in with_targets[block]
         ]
         entries.append(write_ragged(records, _TARGET_TYPES, sink))
-    return {"scales": list(map(sink.put, scales)), "scale": numbers, "blocks": entries} if scales else None
+    return (
+        {"scales": list(map(sink.put, sorted_targets)), "scale": numbers, "blocks": entries} if sorted_targets else None
+    )
 
 
-def read_targets(entry: dict[str, Any], trees: list[Tree], source: Source) -> list[LeafTargets | None]:
+def read_targets(entry: dict[str, Any], trees: list[Tree], source: ArraySource) -> list[LeafTargets | None]:
     n_outputs = trees[0].n_outputs
-    scales = [source.get(each, np.float64).reshape(n_outputs, -1) for each in entry["scales"]]
-    for values in scales:
+    sorted_targets = [source.get(each, np.float64).reshape(n_outputs, -1) for each in entry["scales"]]
+    for values in sorted_targets:
         require(np.isfinite(values).all() and (values[:, :-1] <= values[:, 1:]).all(), "its targets are not sorted")
-    chosen = _choose(scales, entry["scale"], len(trees))
-    keepers = [number for number, values in enumerate(chosen) if values is not None]
+    chosen = _by_tree(sorted_targets, entry["scale"], len(trees))
+    with_targets = [number for number, values in enumerate(chosen) if values is not None]
     records = [record for block in entry["blocks"] for record in read_ragged(block, _TARGET_TYPES, source)]
-    require(len(records) == len(keepers), "a tree lacks the targets that it kept")
+    require(len(records) == len(with_targets), "a tree lacks the targets that it kept")
     found: list[LeafTargets | None] = [None] * len(trees)
-    for number, record in zip(keepers, records, strict=True):
+    for number, record in zip(with_targets, records, strict=True):
         starts = np.zeros(len(record["counts"]) + 1, np.int32)
         np.add.accumulate(record["counts"], out=starts[1:])
         kept = found[number] = LeafTargets(
@@ -161,8 +162,8 @@ def _distinct(items: Sequence[Item | None], key: Callable[[Item], Hashable]) -> 
     return [item for _, item in firsts.values()], numbers
 
 
-def _choose(items: list, numbers: list, n_trees: int) -> list:
-    """Undo `_distinct`."""
-    is_sound = all(number is None or is_count(number, 0, len(items) - 1) for number in numbers)
-    require(is_sound and len(numbers) == n_trees, "a tree refers to something that the file lacks")
+def _by_tree(items: list, numbers: list, n_trees: int) -> list:
+    """Undo `_distinct`: the item of each tree, or None."""
+    is_valid = all(number is None or is_count(number, 0, len(items) - 1) for number in numbers)
+    require(is_valid and len(numbers) == n_trees, "a tree refers to something that the file lacks")
     return [None if number is None else items[number] for number in numbers]

@@ -14,8 +14,8 @@ from fastforest.io.model_file.members import (
     write_targets,
 )
 from fastforest.io.model_file.trees import read_trees, write_trees
-from fastforest.io.storage.description import Traits, read_model, write_model
-from fastforest.io.storage.faults import require
+from fastforest.io.storage.description import TreeBuilder, read_model, write_model
+from fastforest.io.storage.errors import require
 from fastforest.models.base import ensemble_of
 from fastforest.models.boosted import BoostedForest, blend_of
 from fastforest.models.forest_base import Forest
@@ -64,7 +64,7 @@ def read_model_file(file: BinaryIO) -> Any:
 
 def _read_trees(model: Any, fitted: dict[str, Any], sections: dict[str, Any], reader: Reader) -> Any:
     """Make one tree or forest fitted, with these attributes and its trees."""
-    trees = read_trees(sections["trees"], Traits.of(model, fitted), reader)
+    trees = read_trees(sections["trees"], TreeBuilder.of(model, fitted), reader)
     if not isinstance(model, Forest):
         require(len(trees) == 1, f"it has {len(trees)} trees for a model of one")
         return model._become_fitted(fitted | {"tree_": trees[0]})

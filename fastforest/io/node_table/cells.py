@@ -10,12 +10,12 @@ from functools import cache
 from typing import Any
 
 from fastforest.evaluation.printing import printable
-from fastforest.io.storage.faults import require
+from fastforest.io.storage.errors import require
 
 CUT, LEVELS, EACH_LEVEL, SUM = "cut", "levels", "each level", "sum"  # the kinds of split
-LONGEST_CELL = 16_000  # Excel cuts at 32,767 UTF-16 units, and a character may take two
+LONGEST_CELL = 16_000  # Excel cuts at 32,767 UTF-16 units, and a character may take two.
 _LONGEST_NAME = 200
-# What a spreadsheet leaves alone: a short whole number, or a word that is neither a truth value nor a date.
+# A spreadsheet does not rewrite a short whole number, or a word that is neither a truth value nor a date.
 _SAFE = re.compile(
     r"(0|[1-9][0-9]{0,8})$|(?!(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d)[^\W\d]", re.I
 )
@@ -49,7 +49,7 @@ class Names:
         return self._numbers[key_of(text)]
 
 
-class Vocabulary:
+class TableNames:
     """The names that one model's table uses."""
 
     def __init__(self, fitted: Mapping[str, Any]) -> None:
@@ -68,7 +68,7 @@ class Vocabulary:
         self.numbers = ["samples", "weight", "impurity", *(heading for each in self.values for heading in each)]
 
 
-def spread(heading: str, text: str) -> dict[str, str]:
+def split_long_cell(heading: str, text: str) -> dict[str, str]:
     """A long text goes on in further columns. Bars keep each piece from starting like a formula."""
     if len(text) <= LONGEST_CELL:
         return {heading: text}
@@ -76,8 +76,8 @@ def spread(heading: str, text: str) -> dict[str, str]:
     return {f"{heading} {number}" if number > 1 else heading: piece for number, piece in enumerate(pieces, 1)}
 
 
-def gather(heading: str, row: Mapping[str, str]) -> str:
-    """Undo `spread`."""
+def join_long_cell(heading: str, row: Mapping[str, str]) -> str:
+    """Undo `split_long_cell`."""
     piece, pieces = row.get(heading, ""), []
     while piece.startswith("|"):
         pieces.append(piece[1:-1])

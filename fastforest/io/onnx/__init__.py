@@ -2,7 +2,7 @@
 
 The graph has three stages. `inputs` encodes the columns as the model does. Then the trees are evaluated: by the
 TreeEnsemble operator where it can hold them (`tree_ensemble`), and else by tensor operations (`walks`). Last,
-`outputs` turns the leaves into labels, shares or numbers.
+`outputs` turns the leaves into labels, probabilities or numbers.
 """
 
 from fastforest.io.onnx.export import to_onnx

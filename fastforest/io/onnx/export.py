@@ -7,7 +7,7 @@ import numpy as np
 from fastforest.io.onnx.graph import Graph
 from fastforest.io.onnx.inputs import add_inputs
 from fastforest.io.onnx.nodes import Nodes, join_trees
-from fastforest.io.onnx.outputs import add_labels, add_up_classes, add_up_numbers, class_shares, node_numbers
+from fastforest.io.onnx.outputs import add_labels, add_up_classes, add_up_numbers, node_numbers, stacked_end_values
 from fastforest.io.onnx.tree_ensemble import TreeEnsemble
 from fastforest.io.onnx.walks import add_up_fractions, walk_trees
 from fastforest.io.portable import plain_labels, votes_by_majority
@@ -74,7 +74,7 @@ def _add_regressor(graph: Graph, ensemble: Ensemble, nodes: Nodes, matrix: str) 
     if n_outputs == 1 and nodes.has_only_cuts:
         sums = TreeEnsemble(graph, nodes, matrix).add_up(np.zeros(len(numbers), np.int64), numbers[:, 0], 1)
     else:
-        sums = add_up_numbers(graph, nodes, numbers, lambda marks: _find_marks(graph, nodes, matrix, marks))
+        sums = add_up_numbers(graph, nodes, numbers, lambda leaf_ids: _find_leaf_ids(graph, nodes, matrix, leaf_ids))
     means = graph.add("Div", sums, float(len(ensemble.trees)))
     if n_outputs == 1:
         graph.add_output("prediction", graph.add("Squeeze", means, [1]), np.float64)
@@ -85,24 +85,28 @@ def _add_regressor(graph: Graph, ensemble: Ensemble, nodes: Nodes, matrix: str) 
 def _add_classifier(
     graph: Graph, ensemble: Ensemble, nodes: Nodes, matrix: str, labels: list[list], by_majority: bool
 ) -> None:
-    shares, votes = class_shares(ensemble), None
-    # If every leaf has one class, then the shares are the votes.
-    is_pure = all((each.data == 1).all() and np.diff(each.indptr)[nodes.can_end].min() == 1 for each in shares)
-    is_pure = is_pure and all(np.diff(each.indptr).max() == 1 for each in shares)
+    probabilities, votes = stacked_end_values(ensemble), None
+    # If every leaf has one class, then the probabilities are the votes.
+    is_pure = all((each.data == 1).all() and np.diff(each.indptr)[nodes.can_end].min() == 1 for each in probabilities)
+    is_pure = is_pure and all(np.diff(each.indptr).max() == 1 for each in probabilities)
     if nodes.missing == "share":
-        sums = [add_up_fractions(graph, nodes, matrix, shares[0])]
-    elif len(shares) == 1 and is_pure and nodes.has_only_cuts:
-        classes = shares[0] @ np.arange(len(labels[0]))
+        sums = [add_up_fractions(graph, nodes, matrix, probabilities[0])]
+    elif len(probabilities) == 1 and is_pure and nodes.has_only_cuts:
+        classes = probabilities[0] @ np.arange(len(labels[0]))
         sums = [TreeEnsemble(graph, nodes, matrix).add_up(classes.astype(int), np.ones(len(classes)), len(labels[0]))]
     else:
         sums, votes = add_up_classes(
-            graph, nodes, shares, by_majority and not is_pure, lambda marks: _find_marks(graph, nodes, matrix, marks)
+            graph,
+            nodes,
+            probabilities,
+            by_majority and not is_pure,
+            lambda leaf_ids: _find_leaf_ids(graph, nodes, matrix, leaf_ids),
         )
     add_labels(graph, labels, sums, votes, ensemble)
 
 
-def _find_marks(graph: Graph, nodes: Nodes, matrix: str, marks: np.ndarray) -> str:
-    """A (rows, trees) tensor with the mark of the node where each row ends. `marks` has an integer for each node."""
+def _find_leaf_ids(graph: Graph, nodes: Nodes, matrix: str, leaf_ids: np.ndarray) -> str:
+    """The (rows, trees) ids of the nodes where the rows end. `leaf_ids` has an integer for each node."""
     if nodes.missing == "learned" and not len(nodes.term_feature):
-        return TreeEnsemble(graph, nodes, matrix).find_marks(marks)
-    return graph.add("Gather", marks.astype(np.int32), walk_trees(graph, nodes, matrix))
+        return TreeEnsemble(graph, nodes, matrix).find_leaf_ids(leaf_ids)
+    return graph.add("Gather", leaf_ids.astype(np.int32), walk_trees(graph, nodes, matrix))

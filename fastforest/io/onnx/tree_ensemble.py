@@ -13,7 +13,7 @@ LEVELS_WORTH_A_COLUMN = 1_000
 UNUSED_LEAVES = 2
 # ONNX Runtime 1.21 and 1.22 copy the subtree under a list of members once for each member, and then take minutes to
 # load a small forest. A graph that would cost them more copies than this is marked so that they refuse it at once.
-MOST_COPIED_NODES = 20_000
+MAX_COPIED_NODES = 20_000
 
 
 class TreeEnsemble:
@@ -61,12 +61,12 @@ class TreeEnsemble:
             **attributes,
         )
 
-    def find_marks(self, marks: np.ndarray) -> str:
-        """The (rows, trees) marks of the leaves that the rows reach. Each tree is a target of its own."""
-        numbers, roots = np.arange(len(marks)), self.nodes.roots
+    def find_leaf_ids(self, leaf_ids: np.ndarray) -> str:
+        """The (rows, trees) ids of the leaves that the rows reach. Each tree is a target of its own."""
+        numbers, roots = np.arange(len(leaf_ids)), self.nodes.roots
         # ONNX Runtime merges neighbouring membership tests whose subtrees have equal weights, even if those send
         # missing values different ways. A fraction, which the cast drops again, makes every leaf's weight unique.
-        weights = marks + numbers / (2 * len(marks))
+        weights = leaf_ids + numbers / (2 * len(leaf_ids))
         trees = np.searchsorted(roots, numbers, side="right") - 1
         return self.graph.cast(self.add_up(trees, weights, len(roots)), np.int32)
 
@@ -96,13 +96,13 @@ class TreeEnsemble:
             self.matrix = graph.add("Concat", self.matrix, positions, axis=1)
         owners, members = map(np.concatenate, zip(*listed, strict=True))
         self.members = members[np.argsort(owners, kind="stable")]
-        if self._count_copied_nodes(np.bincount(owners, minlength=len(nodes.left)) - 1) > MOST_COPIED_NODES:
+        if self._count_copied_nodes(np.bincount(owners, minlength=len(nodes.left)) - 1) > MAX_COPIED_NODES:
             graph.require_newer_runtime()
 
     def _count_copied_nodes(self, n_members: np.ndarray) -> float:
         """How many nodes the old runtimes would add. The count stops once it has passed the limit."""
         layer, n_copies, n_added = self.nodes.roots, np.ones(len(self.nodes.roots)), 0.0
-        while len(layer) and n_added <= MOST_COPIED_NODES:
+        while len(layer) and n_added <= MAX_COPIED_NODES:
             n_added += (n_copies - 1).sum()
             is_split = self.nodes.left[layer] >= 0
             splits, n_copies = layer[is_split], n_copies[is_split]

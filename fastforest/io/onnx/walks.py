@@ -22,8 +22,8 @@ def walk_trees(graph: Graph, nodes: Nodes, matrix: str) -> str:
     return graph.loop(max(tree.max_depth for tree in nodes.trees), roots, np.int32, step)
 
 
-def add_up_fractions(graph: Graph, nodes: Nodes, matrix: str, shares: sparse.csr_array) -> str:
-    """The (rows, classes) shares of a C4.5 tree, in which a row that lacks a value takes every branch in part.
+def add_up_fractions(graph: Graph, nodes: Nodes, matrix: str, probabilities: sparse.csr_array) -> str:
+    """The (rows, classes) probabilities of a C4.5 tree, where a row that lacks a value takes every branch in part.
 
     The part of each row that reaches each node is computed one depth at a time.
     """
@@ -47,9 +47,9 @@ def add_up_fractions(graph: Graph, nodes: Nodes, matrix: str, shares: sparse.csr
             leaves.append(node)
         else:
             pending += range(nodes.left[node], nodes.right[node] + 1)
-    entries, column_of_node = shares[leaves].tocoo(), np.argsort(np.concatenate(layers))
+    entries, column_of_node = probabilities[leaves].tocoo(), np.argsort(np.concatenate(layers))
     reached = graph.add("Gather", graph.add("Concat", *parts, axis=1), column_of_node[leaves][entries.row], axis=1)
-    zeros, classes = (graph.repeat_for_rows(row, matrix) for row in (np.zeros(shares.shape[1]), entries.col))
+    zeros, classes = (graph.repeat_for_rows(row, matrix) for row in (np.zeros(probabilities.shape[1]), entries.col))
     amounts = graph.add("Mul", reached, entries.data)
     return graph.add("ScatterElements", zeros, classes, amounts, axis=1, reduction="add")
 

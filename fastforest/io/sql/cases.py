@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.io.sql.columns import Columns
-from fastforest.io.sql.conditions import Choice, write_choices
+from fastforest.io.sql.conditions import SplitConditions, write_splits
 from fastforest.tree.tree import Tree
 
 # SQLite's parser before 3.46 has a stack of 100, of which each CASE inside another takes up to 6.
@@ -30,7 +30,7 @@ class TreeWriter:
     """Writes expressions that follow the splits of one tree."""
 
     def __init__(self, tree: Tree, columns: Columns) -> None:
-        self.tree, self.dialect, self.choices = tree, columns.dialect, write_choices(tree, columns)
+        self.tree, self.dialect, self.splits = tree, columns.dialect, write_splits(tree, columns)
         self.parents = tree.ancestry()[0].tolist()
 
     def case(self, results: Mapping[int, str], default: str) -> str:
@@ -46,20 +46,20 @@ class TreeWriter:
         cases: dict[int, Case] = {}
         for node in sorted(needed, reverse=True):  # Children have higher numbers than their parents.
             own = Case([], results.get(node, default))
-            if choice := self.choices.get(node):
-                branches = [(test, cases.pop(child, Case([], default))) for child, test in choice.conditions.items()]
-                rest = own if choice.if_missing is None else cases.pop(choice.if_missing, Case([], default))
-                own = self._join(choice, branches, rest)
+            if split := self.splits.get(node):
+                branches = [(test, cases.pop(child, Case([], default))) for child, test in split.conditions.items()]
+                rest = own if split.if_missing is None else cases.pop(split.if_missing, Case([], default))
+                own = self._join(split, branches, rest)
             cases[node] = own
         return cases[0].text() if cases else default
 
-    def _join(self, choice: Choice, branches: list[tuple[str, Case]], rest: Case) -> Case:
+    def _join(self, split: SplitConditions, branches: list[tuple[str, Case]], rest: Case) -> Case:
         """Put the branches in front of the arms of `rest`.
 
         Only the branches are nested. Since the deeper child of a two-way split becomes the rest, the nesting grows
         with the logarithm of the tree's size at most, whatever its depth.
         """
-        if choice.if_missing is not None and branches[0][1].nesting > rest.nesting:
+        if split.if_missing is not None and branches[0][1].nesting > rest.nesting:
             branches, rest = [(f"({branches[0][0]}) IS NOT {self.dialect.true}", rest)], branches[0][1]
         arms, nesting = rest.arms, rest.nesting
         is_constant = not arms
@@ -74,23 +74,25 @@ class TreeWriter:
             nesting = max(nesting, min(branch.nesting + 1, MAX_NESTING))
         return Case(arms, rest.otherwise, nesting)
 
-    def fraction_terms(self, shares: sparse.csr_array) -> Iterator[tuple[int, str]]:
-        """The terms whose sums are the class shares of a C4.5 tree, each with its class.
+    def fraction_terms(self, probabilities: sparse.csr_array) -> Iterator[tuple[int, str]]:
+        """The terms whose sums are the class probabilities of a C4.5 tree, each with its class.
 
-        A leaf's term is the product of the parts of a row that take each branch on its path, times its share. The
-        factors and the terms have the order that `predict` uses, so that rounding settles a tie in the same way.
+        A leaf's term is the product of the fractions of a row that take each branch on its path, times its
+        probability. Factors and terms have the order of `predict`, so that rounding settles a tie in the same way.
         """
         number, weights = self.dialect.number, self.tree.weight.tolist()
         pending = [(0, "")]
         while pending:
             node, factors = pending.pop()
-            entries = np.s_[shares.indptr[node] : shares.indptr[node + 1]]
-            for label, share in zip(shares.indices[entries].tolist(), shares.data[entries].tolist(), strict=True):
-                yield label, factors + number(share)
-            if choice := self.choices.get(node):
-                for child, condition in choice.conditions.items():
+            entries = np.s_[probabilities.indptr[node] : probabilities.indptr[node + 1]]
+            for label, probability in zip(
+                probabilities.indices[entries].tolist(), probabilities.data[entries].tolist(), strict=True
+            ):
+                yield label, factors + number(probability)
+            if split := self.splits.get(node):
+                for child, condition in split.conditions.items():
                     factor = f"CASE WHEN {condition} THEN 1 ELSE 0 END"
                     if weights[child] > 0:
                         part = number(weights[child] / weights[node])
-                        factor = f"CASE WHEN {condition} THEN 1 WHEN {choice.is_known} THEN 0 ELSE {part} END"
+                        factor = f"CASE WHEN {condition} THEN 1 WHEN {split.is_known} THEN 0 ELSE {part} END"
                     pending.append((child, f"{factors}{factor} * "))

@@ -10,7 +10,7 @@ from fastforest.plot.conditions import Reachable, level_sides, oblique_terms, sh
 from fastforest.tree.tree import Tree
 
 
-class Choice(NamedTuple):
+class SplitConditions(NamedTuple):
     """How a split chooses among its children. At most one of the conditions is true for any row."""
 
     conditions: dict[int, str]  # The keys are the children's node numbers.
@@ -18,9 +18,9 @@ class Choice(NamedTuple):
     is_known: str  # In C4.5, a condition that is true if any of the others is.
 
 
-def write_choices(tree: Tree, columns: Columns) -> dict[int, Choice]:
-    """The choice at each split. A list of levels leaves out those that a split above has sent elsewhere."""
-    arrays, routes_missing, choices = tree.structure_arrays(), tree.missing == "learned", {}
+def write_splits(tree: Tree, columns: Columns) -> dict[int, SplitConditions]:
+    """The conditions of each split. A list of levels leaves out those that a split above has sent elsewhere."""
+    arrays, routes_missing, splits = tree.structure_arrays(), tree.missing == "learned", {}
     pending: list[tuple[int, Reachable]] = [(0, {})]
     while pending:
         node, reach = pending.pop()
@@ -61,9 +61,9 @@ def write_choices(tree: Tree, columns: Columns) -> dict[int, Choice]:
                 if is_many_way
                 else " OR ".join(conditions.values())
             )
-        choices[node] = Choice(conditions, if_missing, is_known)
+        splits[node] = SplitConditions(conditions, if_missing, is_known)
         pending += zip(children, reaches, strict=True)
-    return choices
+    return splits
 
 
 def _write_sum(terms: list[tuple[int, float]], columns: Columns) -> str:

@@ -42,8 +42,8 @@ class Dialect(ABC):
     def number(self, x: float) -> str:
         """An expression for exactly this float64."""
 
-    def nearly(self, x: float) -> str:
-        """The same, where an error in the last bit does no harm."""
+    def approximate(self, x: float) -> str:
+        """A shorter form of `number`, for where an error in the last bit does no harm."""
         return self.number(x)
 
     def bind(self, scope: str, values: dict[str, str], body: str) -> str:
@@ -109,7 +109,7 @@ class Dialect(ABC):
         return f"CASE WHEN {clock_at(first)} = {clock} THEN {first} ELSE {otherwise} END"
 
     def clip(self, number: str, low: float, high: float) -> str:
-        return f"LEAST(GREATEST({number}, {self.nearly(low)}), {self.nearly(high)})"
+        return f"LEAST(GREATEST({number}, {self.approximate(low)}), {self.approximate(high)})"
 
     def as_float(self, number: str) -> str:
         return f"CAST({number} AS DOUBLE PRECISION)"
@@ -148,7 +148,7 @@ class SQLite(Dialect):
         operator = " * " if exponent > 53 else " / "
         return f"({int(fraction * 2**53)} * 1.0{operator}{operator.join([str(2**rest), *[str(2**62)] * whole_steps])})"
 
-    def nearly(self, x: float) -> str:
+    def approximate(self, x: float) -> str:
         return repr(x)
 
     def bind_deep(self, scope: str, values: dict[str, str], body: str) -> str:
@@ -194,7 +194,7 @@ class SQLite(Dialect):
         return None
 
     def clip(self, number: str, low: float, high: float) -> str:
-        return f"min(max({number}, {self.nearly(low)}), {self.nearly(high)})"
+        return f"min(max({number}, {self.approximate(low)}), {self.approximate(high)})"
 
     def as_float(self, number: str) -> str:
         return f"CAST({number} AS REAL)"
@@ -265,9 +265,9 @@ class DuckDB(Dialect):
             return super().is_among_texts(value, texts)
         used = set("".join(texts))
         unused = (letter for letter in map(chr, count(ord("|"))) if letter not in used and letter.isprintable())
-        separator, stand_in = next(unused), next(unused)
+        separator, substitute = next(unused), next(unused)
         joined = self.text(separator.join(["", *texts, ""]))
-        return f"contains({joined}, '{separator}' || replace({value}, '{separator}', '{stand_in}') || '{separator}')"
+        return f"contains({joined}, '{separator}' || replace({value}, '{separator}', '{substitute}') || '{separator}')"
 
 
 class PostgreSQL(Dialect):

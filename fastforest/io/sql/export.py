@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.data.labels import as_scalars
-from fastforest.io.portable import end_values, has_pure_leaves, heaviest_classes, plain_labels, votes_by_majority
+from fastforest.io.portable import end_values, has_pure_leaves, likeliest_classes, plain_labels, votes_by_majority
 from fastforest.io.sql.cases import TreeWriter
 from fastforest.io.sql.columns import Columns
 from fastforest.io.sql.dialects import DIALECTS, Dialect
@@ -20,7 +20,7 @@ from fastforest.predict.ensemble import Ensemble
 
 SPARE_DEPTH = 100  # This much of the limit is left for a tree's own expression, and for the query around the whole.
 TERMS_IN_A_GROUP = 100
-MOST_CALIBRATED_CLASSES = 1_600  # Each is a column of a subquery, and PostgreSQL allows few more.
+MAX_SCORED_CLASSES = 1_600  # Each is a column of a subquery, and PostgreSQL allows few more.
 LARGEST_EXPONENT = 600.0  # PostgreSQL raises an error where exp overflows or underflows.
 
 
@@ -103,8 +103,8 @@ class ModelWriter:
         terms = []
         for writer, values in self._writers():
             numbers = dict(enumerate(values.toarray()[:, 0].tolist()))
-            results = {node: self.dialect.nearly(x) for node, x in numbers.items() if node not in writer.choices}
-            terms.append(self._measured(writer.case(results, self.number(0.0))))
+            results = {node: self.dialect.approximate(x) for node, x in numbers.items() if node not in writer.splits}
+            terms.append(self._within_size_limit(writer.case(results, self.number(0.0))))
         return terms[0] if len(self.trees) == 1 else f"({self._add_in_groups(terms)} / {len(self.trees)})"
 
     def write_classifier(self, labels: list[str], by_majority: bool) -> str:
@@ -126,50 +126,50 @@ class ModelWriter:
         return self._calibrate(softmax)
 
     def write_tree(self, labels: list[str]) -> str:
-        [(writer, shares)] = self._writers()
-        winners = enumerate(heaviest_classes(shares).tolist())
-        return self._measured(writer.case({node: labels[winner] for node, winner in winners}, labels[0]))
+        [(writer, probabilities)] = self._writers()
+        winners = enumerate(likeliest_classes(probabilities).tolist())
+        return self._within_size_limit(writer.case({node: labels[winner] for node, winner in winners}, labels[0]))
 
     def write_fractions(self, labels: list[str]) -> str:
-        [(writer, shares)] = self._writers()
-        n_terms = np.bincount(shares.indices).max() + writer.tree.max_depth
+        [(writer, probabilities)] = self._writers()
+        n_terms = np.bincount(probabilities.indices).max() + writer.tree.max_depth
         self._check_depth(int(n_terms), "leaves of one class", "Prune it by confidence, min_samples_leaf or max_depth")
         terms: list[list[str]] = [[] for _ in labels]
-        for label, term in writer.fraction_terms(shares):
-            terms[label].append(self._measured(term))
+        for label, term in writer.fraction_terms(probabilities):
+            terms[label].append(self._within_size_limit(term))
         return self.dialect.best_label(labels, [[self.add(own)] for own in terms])
 
     def write_forest(self, labels: list[str], by_majority: bool) -> str:
-        """Each class's votes and shares are sums over the trees, in their order, since rounding may settle a tie."""
+        """Each class's votes and probabilities are summed in the trees' order, since rounding may settle a tie."""
         n_trees, is_binary = len(self.trees), len(labels) == 2
         self._check_depth(n_trees, "trees", "Use fewer trees")
         is_pure = all(map(has_pure_leaves, self.trees))
         counts_votes = by_majority or is_pure
-        # The shares are not needed if they equal the votes, or if the votes cannot tie.
-        adds_shares = not is_pure and not (by_majority and is_binary and n_trees % 2)
+        # The probabilities are not needed if they equal the votes, or if the votes cannot tie.
+        adds_probabilities = not is_pure and not (by_majority and is_binary and n_trees % 2)
         votes: list[list[str]] = [[] for _ in labels]
         sums: list[list[str]] = [[] for _ in labels]
-        for writer, shares in self._writers():
+        for writer, probabilities in self._writers():
             if counts_votes:
-                leaves = np.flatnonzero(np.diff(shares.indptr))
-                winners = heaviest_classes(shares)[leaves]
-                ballots = sparse.coo_array((np.ones(len(leaves), int), (leaves, winners)), shape=shares.shape)
-                self._add_terms(votes, writer, ballots, range(is_binary, len(labels)))
-            if adds_shares:
-                self._add_terms(sums, writer, shares, range(len(labels)))
-        strengths = [self.add(own) if by_majority else f"{self.add(own)} / {n_trees}" for own in sums]
+                leaves = np.flatnonzero(np.diff(probabilities.indptr))
+                winners = likeliest_classes(probabilities)[leaves]
+                tree_votes = sparse.coo_array((np.ones(len(leaves), int), (leaves, winners)), shape=probabilities.shape)
+                self._add_terms(votes, writer, tree_votes, range(is_binary, len(labels)))
+            if adds_probabilities:
+                self._add_terms(sums, writer, probabilities, range(len(labels)))
+        totals = [self.add(own) if by_majority else f"{self.add(own)} / {n_trees}" for own in sums]
         if not is_binary:
             scores = [
-                [self.add(own)] * counts_votes + [last] * adds_shares
-                for own, last in zip(votes, strengths, strict=True)
+                [self.add(own)] * counts_votes + [last] * adds_probabilities
+                for own, last in zip(votes, totals, strict=True)
             ]
             return self.dialect.best_label(labels, scores)
 
         first, second = labels
-        if_tied = f"CASE WHEN {strengths[1]} > {strengths[0]} THEN {second} ELSE {first} END" if adds_shares else first
+        if_tied = f"CASE WHEN {totals[1]} > {totals[0]} THEN {second} ELSE {first} END" if adds_probabilities else first
         if not counts_votes:
             return if_tied
-        if not adds_shares:
+        if not adds_probabilities:
             return f"CASE WHEN 2 * {self.add(votes[1])} > {n_trees} THEN {second} ELSE {first} END"
         lead = f"sign(2 * {self.add(votes[1])} - {n_trees})"
         return f"CASE {lead} WHEN 1 THEN {second} WHEN 0 THEN {if_tied} ELSE {first} END"
@@ -177,24 +177,24 @@ class ModelWriter:
     def _mean_probabilities(self, codes: Sequence[int]) -> list[str]:
         """The trees' mean probability of each of these classes."""
         terms: list[list[str]] = [[] for _ in range(self.ensemble.width)]
-        for writer, shares in self._writers():
+        for writer, probabilities in self._writers():
             if writer.tree.missing == "share":
-                for code, term in writer.fraction_terms(shares):
-                    terms[code] += [self._measured(term)] if code in codes else []
+                for code, term in writer.fraction_terms(probabilities):
+                    terms[code] += [self._within_size_limit(term)] if code in codes else []
             else:
-                self._add_terms(terms, writer, shares, codes)
+                self._add_terms(terms, writer, probabilities, codes)
         return [f"({self.dialect.as_float(self._add_in_groups(terms[code]))} / {len(self.trees)})" for code in codes]
 
     def _calibrate(self, use_scores: Callable[[list[str]], str]) -> str:
         """An expression over the classes' scores, as `predict.calibration.calibrate_shares` computes them."""
         calibration, n_classes = self.ensemble.share_map(), self.ensemble.width
-        if n_classes > MOST_CALIBRATED_CLASSES:
+        if n_classes > MAX_SCORED_CLASSES:
             raise ValueError(
-                f"SQL holds a calibrated forest of up to {MOST_CALIBRATED_CLASSES:,} classes, but this has "
+                f"SQL holds a calibrated forest of up to {MAX_SCORED_CLASSES:,} classes, but this has "
                 f"{n_classes:,}. Use to_onnx."
             )
         means = {f"p{code}": mean for code, mean in enumerate(self._mean_probabilities(range(n_classes)))}
-        number, scores = self.dialect.nearly, []
+        number, scores = self.dialect.approximate, []
         for name, bias in zip(means, calibration["biases"].tolist(), strict=True):
             mean, pairs = self.dialect.field("means", name), zip(calibration["weights"].tolist(), OFFSETS, strict=True)
             terms = (f"{number(weight)} * ln({mean} + {number(offset)})" for weight, offset in pairs)
@@ -218,9 +218,9 @@ class ModelWriter:
             entries = np.s_[by_class.indptr[label] : by_class.indptr[label + 1]]
             texts = map(str if amounts.dtype.kind == "i" else self.number, by_class.data[entries].tolist())
             if results := dict(zip(by_class.indices[entries].tolist(), texts, strict=True)):
-                terms[label].append(self._measured(writer.case(results, "0")))
+                terms[label].append(self._within_size_limit(writer.case(results, "0")))
 
-    def _measured(self, text: str) -> str:
+    def _within_size_limit(self, text: str) -> str:
         self._n_bytes += len(text.encode()) + len("\n+ ")
         if self._n_bytes > self.dialect.max_bytes:
             raise ValueError(

@@ -1,1 +1,1 @@
-"""What the model file and the node table share: the description of a model, its values, and safe writing."""
+"""Common to the model file and the node table: the description of a model, its values, and atomic writing."""

@@ -21,18 +21,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise ValueError(f"Cannot save to {path}, which is not a regular file.")
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(f"Cannot save to {path}, which is read-only.")
-    draft = target.with_name(f".fastforest-{secrets.token_hex(8)}.tmp")
+    temporary = target.with_name(f".fastforest-{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             if target.exists():
                 _copy_owner(target, file)
-                shutil.copymode(target, draft)
+                shutil.copymode(target, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        os.replace(temporary, target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def _copy_owner(target: Path, file: BinaryIO) -> None:

@@ -11,8 +11,8 @@ import fastforest
 from fastforest.data.feature_weights import with_names_kept
 from fastforest.data.limits import MAX_CLASSES
 from fastforest.data.schema import Schema
-from fastforest.io.storage.faults import Unreadable, is_count, require
-from fastforest.io.storage.values import Sink, Source, Unsavable, decode, encode
+from fastforest.io.storage.errors import UnreadableFile, is_count, require
+from fastforest.io.storage.values import ArraySink, ArraySource, UnsavableType, decode, encode
 from fastforest.jit.decorators import frozen
 from fastforest.models.base import class_lists, describe_fit, ensemble_of, snapshot
 from fastforest.models.boosted import BoostedForest, blend_of
@@ -39,8 +39,8 @@ _REBUILT = {
 }
 
 
-class Traits(NamedTuple):
-    """What all trees of a model that is being read have in common."""
+class TreeBuilder(NamedTuple):
+    """Makes the trees of a model that is being read, from what they all have in common."""
 
     n_levels: np.ndarray
     n_classes: np.ndarray | None
@@ -48,7 +48,7 @@ class Traits(NamedTuple):
     missing: str
 
     @classmethod
-    def of(cls, model: Any, fitted: dict[str, Any]) -> "Traits":
+    def of(cls, model: Any, fitted: dict[str, Any]) -> "TreeBuilder":
         n_classes = frozen(np.atleast_1d(fitted["n_classes_"]), np.intp) if "n_classes_" in fitted else None
         require(model._missing == "learned" or fitted["n_outputs_"] == 1, "ID3 and C4.5 have one output")
         return cls(fitted["schema_"].n_levels, n_classes, fitted["n_outputs_"], model._missing)
@@ -87,27 +87,27 @@ def own_attributes(model: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(model).items() if _is_own_attribute(name)}
 
 
-def write_estimator(model: Any, sink: Sink) -> dict[str, Any]:
+def write_estimator(model: Any, sink: ArraySink) -> dict[str, Any]:
     parameters, attributes = {}, {}
     for name, value in model.get_params(deep=False).items():
         try:
             is_by_column = name in ("feature_weights", "monotonic_cst")
             parameters[name] = encode(with_names_kept(value) if is_by_column else value, sink)
-        except Unsavable as error:
+        except UnsavableType as error:
             parameters[name] = True if name == "oob_score" else getattr(type(model)(), name)
             _warn_of_loss(name, error, f"it will load as {parameters[name]!r}")
     for name, value in own_attributes(model).items():
         try:
             attributes[name] = encode(value, sink)
-        except Unsavable as error:
+        except UnsavableType as error:
             _warn_of_loss(name, error, "it is left out")
     return {"class": type(model).__name__, "parameters": parameters, "attributes": attributes}
 
 
-def read_estimator(entry: dict[str, Any], source: Source) -> tuple[Any, dict[str, Any]]:
+def read_estimator(entry: dict[str, Any], source: ArraySource) -> tuple[Any, dict[str, Any]]:
     """An unfitted estimator, and its own fitted attributes. Parameters that the file lacks keep their defaults."""
     if entry["class"] not in CLASS_NAMES:
-        raise Unreadable(f"is newer than this fastforest, which has no {entry['class']!r:.80}. Upgrade to open it")
+        raise UnreadableFile(f"is newer than this fastforest, which has no {entry['class']!r:.80}. Upgrade to open it")
     model = getattr(fastforest, entry["class"])()
     known = entry["parameters"].keys() & model._get_param_names()
     if unknown := sorted(entry["parameters"].keys() - known):
@@ -117,11 +117,11 @@ def read_estimator(entry: dict[str, Any], source: Source) -> tuple[Any, dict[str
     return model, {name: decode(form, source) for name, form in entry["attributes"].items()}
 
 
-def write_model(model: Any, sink: Sink, *, has_columns: bool = True) -> dict[str, Any]:
+def write_model(model: Any, sink: ArraySink, *, has_columns: bool = True) -> dict[str, Any]:
     """`model` is a `savable_copy`. The forests of a boosted forest share its columns, and go without."""
     try:
         classes = encode(class_lists(vars(model)), sink)
-    except Unsavable as error:
+    except UnsavableType as error:
         raise TypeError(
             f"A file cannot hold class labels of type {error}. Fit on labels that are text, numbers, booleans or "
             "dates, such as y.astype(str), or use pickle."
@@ -130,7 +130,7 @@ def write_model(model: Any, sink: Sink, *, has_columns: bool = True) -> dict[str
     return write_estimator(model, sink) | columns | {"outputs": model.n_outputs_, "classes": classes}
 
 
-def read_model(entry: dict[str, Any], source: Source, schema: Schema | None = None) -> tuple[Any, dict[str, Any]]:
+def read_model(entry: dict[str, Any], source: ArraySource, schema: Schema | None = None) -> tuple[Any, dict[str, Any]]:
     """An unfitted estimator, and all its fitted attributes but the trees."""
     model, attributes = read_estimator(entry, source)
     n_outputs, classes = entry["outputs"], decode(entry["classes"], source)
@@ -157,6 +157,6 @@ def _is_own_attribute(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_") and name not in _REBUILT
 
 
-def _warn_of_loss(name: str, error: Unsavable, outcome: str) -> None:
+def _warn_of_loss(name: str, error: UnsavableType, outcome: str) -> None:
     message = f"A file cannot hold the {error} in {name}, so {outcome}. Predictions are not affected."
     warnings.warn(message, stacklevel=2)

@@ -9,13 +9,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastforest.io.storage.faults import is_count, require
+from fastforest.io.storage.errors import is_count, require
 from fastforest.tree.checks import lies_in
 
 _DTYPE = re.compile(r"b1|[iu][1248]|f[248]|O|[US][1-9]\d{0,7}|[Mm]8\[([1-9]\d{0,8})?(Y|M|W|D|h|m|[munpfa]?s)\]")
 _UNITS = {"U": "u4", "S": "u1", "M": "i8", "m": "i8"}  # the numbers that such arrays are made of
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-_TWISTER_WORDS = 624
+_MT19937_KEY_LENGTH = 624
 # By tag: the type, and the ways to and from JSON. `datetime` comes before `date`, its base.
 _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "float": (float, repr, float),
@@ -29,15 +29,19 @@ _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
-class Sink(Protocol):
+class ArraySink(Protocol):
+    """Stores an array, and returns a reference to it that JSON can hold."""
+
     def put(self, array: np.ndarray) -> Any: ...
 
 
-class Source(Protocol):
+class ArraySource(Protocol):
+    """Gives back the array of such a reference."""
+
     def get(self, reference: Any, dtype: Any) -> np.ndarray: ...
 
 
-class Inline:
+class InlineArrays:
     """Keeps an array's numbers in the JSON itself, where there is no other place for them."""
 
     def put(self, array: np.ndarray) -> Any:
@@ -47,11 +51,11 @@ class Inline:
         return np.fromiter(decode(reference, self), dtype)
 
 
-class Unsavable(TypeError):
+class UnsavableType(TypeError):
     """A value of a type that files do not hold. The message is the name of the type."""
 
 
-def encode(value: Any, sink: Sink) -> Any:
+def encode(value: Any, sink: ArraySink) -> Any:
     """JSON's own types stand for themselves, and any other becomes `{tag: content}`."""
     kind = type(value)
     if value is None or kind in (bool, int, str) or kind is float and math.isfinite(value):
@@ -74,10 +78,10 @@ def encode(value: Any, sink: Sink) -> Any:
         is_subclass = base in (dt.datetime, dt.timedelta) and isinstance(value, base)
         if kind is base or is_subclass and read(write(value)) == value:
             return {tag: write(value)}
-    raise Unsavable(kind.__name__)
+    raise UnsavableType(kind.__name__)
 
 
-def decode(form: Any, source: Source) -> Any:
+def decode(form: Any, source: ArraySource) -> Any:
     if isinstance(form, list):
         return [decode(item, source) for item in form]
     if not isinstance(form, dict):
@@ -95,16 +99,16 @@ def decode(form: Any, source: Source) -> Any:
     return _SCALARS[tag][2](content)
 
 
-def _encode_array(array: np.ndarray, sink: Sink) -> list:
+def _encode_array(array: np.ndarray, sink: ArraySink) -> list:
     array = array.astype(object if array.dtype.kind == "T" else array.dtype.newbyteorder("="), copy=False)
     name, flat = array.dtype.str[1:], array.ravel()
     if not _DTYPE.fullmatch(name):
-        raise Unsavable(str(array.dtype))
+        raise UnsavableType(str(array.dtype))
     items = encode(flat.tolist(), sink) if name == "O" else sink.put(flat.view(_UNITS.get(name[0], name)))
     return [name, list(array.shape), items]
 
 
-def _decode_array(content: list, source: Source) -> np.ndarray:
+def _decode_array(content: list, source: ArraySource) -> np.ndarray:
     name, shape, items = content
     require(_DTYPE.fullmatch(name) and all(map(is_count, shape)), "an array has an unknown type or shape")
     if name == "O":
@@ -114,10 +118,12 @@ def _decode_array(content: list, source: Source) -> np.ndarray:
     return units.view(name).reshape(shape)
 
 
-def _decode_random_state(content: list, source: Source) -> np.random.RandomState:
+def _decode_random_state(content: list, source: ArraySource) -> np.random.RandomState:
     key, position, has_gauss, gauss = source.get(content[0], np.uint32), *content[1:]
     # NumPy trusts the position, and would draw for ever from a key of zeros.
-    require(len(key) == _TWISTER_WORDS and key[1:].any() and is_count(position, 0, len(key)), "a random state is wrong")
+    require(
+        len(key) == _MT19937_KEY_LENGTH and key[1:].any() and is_count(position, 0, len(key)), "a random state is wrong"
+    )
     random = np.random.RandomState(0)
     random.set_state(("MT19937", key, position, has_gauss, gauss))
     return random

@@ -1,4 +1,4 @@
-"""The first pass: it checks every row, and settles the one schema, class list and weighting that all trees share."""
+"""The first pass: it checks every row, and finds the schema, the classes and the class weights for all trees."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from fastforest.dask.partitions import Partitions, Rows
+from fastforest.dask.partitions import PartitionData, Partitions
 from fastforest.data.inference.partitioned import Partition, learn_partition, unite_partitions
 from fastforest.data.labels import read_labels
 from fastforest.data.limits import MAX_CLASSES, check_limit, check_weight_ratio, check_weighted_targets
@@ -27,7 +27,7 @@ class Encoding(NamedTuple):
     classes: list[np.ndarray] | None
     class_factors: list[np.ndarray] | None  # the weight of each class of each output
 
-    def targets(self, rows: Rows) -> np.ndarray:
+    def targets(self, rows: PartitionData) -> np.ndarray:
         n_rows = rows.X.shape[0]
         if self.classes is None:
             return encode_numbers(rows.y, n_rows).values
@@ -37,53 +37,52 @@ class Encoding(NamedTuple):
             raise changed_error()
         return codes
 
-    def weights(self, rows: Rows, targets: np.ndarray) -> np.ndarray | None:
+    def weights(self, rows: PartitionData, targets: np.ndarray) -> np.ndarray | None:
         weights = _read_weights(rows)
         for output, factors in enumerate(self.class_factors or ()):
             weights = factors[targets[:, output]] * (1.0 if weights is None else weights)
         return weights
 
 
-class Size(NamedTuple):
-    """Of one partition."""
+class PartitionSize(NamedTuple):
+    """The number and the weight of one partition's rows."""
 
     n_rows: int = 0
     weight: float = 0.0
     n_weighted: int = 0  # rows whose weight is not zero
-    lightest: float = np.inf  # of those rows
-    heaviest: float = 0.0
+    min_weight: float = np.inf  # of those rows
+    max_weight: float = 0.0
 
     @classmethod
-    def of(cls, n_rows: int, weights: np.ndarray | None) -> "Size":
+    def of(cls, n_rows: int, weights: np.ndarray | None) -> "PartitionSize":
         if weights is None:
             return cls(n_rows, n_rows, n_rows, 1.0, 1.0)
         return cls(n_rows, float(weights.sum()), int(np.count_nonzero(weights)), *weight_range(weights))
 
 
-class Survey(NamedTuple):
+class TableSummary(NamedTuple):
     encoding: Encoding
-    sizes: list[Size]
+    sizes: list[PartitionSize]
     extremes: np.ndarray  # the lowest and the highest encoded target of each output, as two rows
     row_bytes: float  # of an encoded row, in the partition where that is most
-    is_weighted: bool
 
     @property
     def n_rows(self) -> int:
         return sum(size.n_rows for size in self.sizes)
 
 
-class _Question(NamedTuple):
+class _SummaryOptions(NamedTuple):
     owner: str
     is_classifier: bool
     categorical_features: Any
     schema: Schema | None  # of the trees that a warm start adds to
 
 
-class _Findings(NamedTuple):
-    """Of one partition that has rows."""
+class _PartitionSummary(NamedTuple):
+    """What the first pass finds in one partition that has rows."""
 
     columns: Partition
-    size: Size
+    size: PartitionSize
     row_bytes: float
     values: list[np.ndarray]  # of each output: its labels, or its lowest and highest number
     label_weights: list[np.ndarray]
@@ -97,31 +96,31 @@ def changed_error() -> ValueError:
     )
 
 
-def survey(forest: Any, partitions: Partitions, earlier: Ensemble | None, has_weights: bool) -> Survey:
+def summarise_table(forest: Any, partitions: Partitions, earlier: Ensemble | None) -> TableSummary:
     """Learn the columns, classes and sizes of the table. A warm start must agree with the `earlier` trees."""
     known = earlier.schema if earlier else None
-    question = _Question(type(forest).__name__, is_classifier(forest), forest.categorical_features, known)
-    answers = partitions.map("survey", _inspect, question)
-    found = [findings for findings in answers if findings is not None]
-    if not found:
-        raise ValueError(f"X has no rows, while a minimum of 1 is required by {question.owner}.")
-    outputs = list(zip(*(findings.values for findings in found), strict=True))
+    options = _SummaryOptions(type(forest).__name__, is_classifier(forest), forest.categorical_features, known)
+    by_partition = partitions.map("summary", _summarise_partition, options)
+    parts = [part for part in by_partition if part is not None]
+    if not parts:
+        raise ValueError(f"X has no rows, while a minimum of 1 is required by {options.owner}.")
+    outputs = list(zip(*(part.values for part in parts), strict=True))
     if earlier and len(outputs) != earlier.n_outputs:
         raise ValueError(f"With warm_start, y needs {earlier.n_outputs} outputs, like the earlier trees.")
-    sizes = [Size() if findings is None else findings.size for findings in answers]
+    sizes = [PartitionSize() if part is None else part.size for part in by_partition]
     _check_total_weight(sizes, "sample_weight")
 
-    for warning in max(found, key=lambda findings: findings.size.n_rows).warnings:
+    for warning in max(parts, key=lambda part: part.size.n_rows).warnings:
         warn_at_caller(warning)
 
     if known is None:
-        schema = unite_partitions([findings.columns for findings in found], warn_at_caller)
+        schema = unite_partitions([part.columns for part in parts], warn_at_caller)
     else:
-        schema = unite_schemas([findings.columns.schema for findings in found])
+        schema = unite_schemas([part.columns.schema for part in parts])
     encoding = Encoding(schema, None, None)
-    if question.is_classifier:
+    if options.is_classifier:
         classes = earlier.classes if earlier and earlier.classes else _unite_classes(outputs)
-        totals = [_class_totals(found, output, labels) for output, labels in enumerate(classes)]
+        totals = [_class_totals(parts, output, labels) for output, labels in enumerate(classes)]
         encoding = Encoding(encoding.schema, classes, _class_factors(forest, classes, totals))
         extremes = np.array([[0, len(labels) - 1] for labels in classes], np.int32).T
     else:
@@ -130,53 +129,55 @@ def survey(forest: Any, partitions: Partitions, earlier: Ensemble | None, has_we
     if encoding.class_factors is not None:
         sizes = partitions.map("weigh", _weigh, encoding)
         _check_total_weight(sizes, "class_weight")
-    row_bytes = max(findings.row_bytes for findings in found)
+    row_bytes = max(part.row_bytes for part in parts)
     if schema.from_text:  # The partitions measured such columns as float32 codes, but they will be float64.
         row_bytes = 8 * schema.n_features
-    return Survey(encoding, sizes, extremes, row_bytes, has_weights or encoding.class_factors is not None)
+    return TableSummary(encoding, sizes, extremes, row_bytes)
 
 
-def _inspect(rows: Rows, question: _Question) -> _Findings | None:
-    n_rows, owner = rows.X.shape[0], question.owner
+def _summarise_partition(rows: PartitionData, options: _SummaryOptions) -> _PartitionSummary | None:
+    n_rows, owner = rows.X.shape[0], options.owner
     if not n_rows:
         return None
     warnings: list[Warning] = []
-    if question.schema is None:
-        columns, matrix = learn_partition(rows.X, question.categorical_features, owner, warnings.append)
+    if options.schema is None:
+        columns, matrix = learn_partition(rows.X, options.categorical_features, owner, warnings.append)
     else:
-        columns, matrix = Partition(question.schema, {}), question.schema.encode(rows.X, owner, warn=warnings.append)
+        columns, matrix = Partition(options.schema, {}), options.schema.encode(rows.X, owner, warn=warnings.append)
     columns.schema.refuse_infinity(matrix)
-    schema = note_missing(columns.schema, find_missing(matrix), is_new=question.schema is None)
+    schema = note_missing(columns.schema, find_missing(matrix), is_new=options.schema is None)
     columns = columns._replace(schema=schema)
     weights = _read_weights(rows)
-    if question.is_classifier:
+    if options.is_classifier:
         outputs = [read_labels(column) for column in split_outputs(rows.y, n_rows, owner)]
         values, totals = [labels for labels, _ in outputs], [np.bincount(codes, weights) for _, codes in outputs]
     else:
         numbers = encode_numbers(rows.y, n_rows, owner).values.T
         values, totals = [np.array([column.min(), column.max()]) for column in numbers], []
-    return _Findings(columns, Size.of(n_rows, weights), _count_bytes(matrix) / n_rows, values, totals, warnings)
+    return _PartitionSummary(
+        columns, PartitionSize.of(n_rows, weights), _count_bytes(matrix) / n_rows, values, totals, warnings
+    )
 
 
-def _weigh(rows: Rows, encoding: Encoding) -> Size:
+def _weigh(rows: PartitionData, encoding: Encoding) -> PartitionSize:
     n_rows = rows.X.shape[0]
-    return Size.of(n_rows, encoding.weights(rows, encoding.targets(rows))) if n_rows else Size()
+    return PartitionSize.of(n_rows, encoding.weights(rows, encoding.targets(rows))) if n_rows else PartitionSize()
 
 
-def _read_weights(rows: Rows) -> np.ndarray | None:
+def _read_weights(rows: PartitionData) -> np.ndarray | None:
     if rows.sample_weight is None:
         return None
     weights = np.asanyarray(rows.sample_weight)
     if weights.ndim == 1 and weights.dtype.kind in "biuf" and not np.asarray(weights).any():
-        return np.zeros(len(weights))  # only the whole table needs a row that counts
+        return np.zeros(len(weights))  # A partition may weigh nothing, as long as the whole table does not.
     return check_weights(rows.sample_weight, len(weights))
 
 
-def _check_total_weight(sizes: list[Size], subject: str) -> None:
+def _check_total_weight(sizes: list[PartitionSize], subject: str) -> None:
     total = sum(size.weight for size in sizes)
     if not 0 < total < np.inf:
         raise ValueError(f"With this {subject} the rows weigh {total} in all, which must be finite and above zero.")
-    check_weight_ratio(min(size.lightest for size in sizes), max(size.heaviest for size in sizes), subject)
+    check_weight_ratio(min(size.min_weight for size in sizes), max(size.max_weight for size in sizes), subject)
 
 
 def _count_bytes(matrix: Matrix) -> int:
@@ -186,29 +187,29 @@ def _count_bytes(matrix: Matrix) -> int:
 def _unite_classes(outputs: list[tuple[np.ndarray, ...]]) -> list[np.ndarray]:
     classes = [read_labels(np.concatenate(_in_one_dtype(labels)))[0] for labels in outputs]
     check_limit(max(map(len, classes)), MAX_CLASSES, "y", "classes")
-    return _in_one_dtype(classes)  # the predictions of all outputs share one array
+    return _in_one_dtype(classes)  # The predictions of all outputs go into one array.
 
 
 def _in_one_dtype(arrays: Any) -> list[np.ndarray]:
-    """Without turning numbers into text, as NumPy would."""
+    """The arrays in a common dtype, which is object where NumPy would turn numbers into text."""
     kinds = {array.dtype.kind for array in arrays}
     dtype = np.result_type(*{array.dtype for array in arrays}) if len(kinds) == 1 or kinds <= set("biuf") else object
     return [array.astype(dtype) for array in arrays]
 
 
-def _class_totals(found: list[_Findings], output: int, classes: np.ndarray) -> np.ndarray:
+def _class_totals(parts: list[_PartitionSummary], output: int, classes: np.ndarray) -> np.ndarray:
     totals = np.zeros(len(classes))
-    for findings in found:
-        labels = findings.values[output]
+    for part in parts:
+        labels = part.values[output]
         codes = match_classes(labels, classes, len(labels))
         if codes.min() < 0:
             raise ValueError("With warm_start, y cannot have classes that the earlier trees have never seen.")
-        totals[codes] += findings.label_weights[output]
+        totals[codes] += part.label_weights[output]
     return totals
 
 
 def _class_factors(forest: Any, classes: list[np.ndarray], totals: list[np.ndarray]) -> list[np.ndarray] | None:
-    """Weighs a table that has one row for each class, as heavy as all the rows of that class."""
+    """Each class's weight, from a table that has one row for each class, as heavy as all the rows of that class."""
     rules = forest.class_weight
     if rules is None or forest._balances_each_sample():
         return None

@@ -1,4 +1,4 @@
-"""The links of a compact tree, as a file holds them: one bit a node where the numbering is depth first.
+"""The `child` array of a compact tree as one bit a node, which is possible where the numbering is depth first.
 
 In depth-first numbering, splits and leaves are each counted in the order of a walk that takes the left child first.
 """
@@ -10,23 +10,23 @@ from fastforest.jit.pointers import choose
 
 
 @kernel
-def trace_shape(child: np.ndarray, is_split: np.ndarray, stack: np.ndarray) -> bool:
+def children_to_bits(child: np.ndarray, is_split: np.ndarray, stack: np.ndarray) -> bool:
     """Note which steps of the walk meet a split. Returns whether the numbering is depth first."""
     stack[0] = top = n_splits = 0
     for step in range(len(child)):
-        link = child[stack[top]]
-        is_split[step] = link >= 0
-        if link != choose(link >= 0, 2 * n_splits + 1, ~(step - n_splits)):
+        target = child[stack[top]]
+        is_split[step] = target >= 0
+        if target != choose(target >= 0, 2 * n_splits + 1, ~(step - n_splits)):
             return False
-        stack[top], stack[top + 1] = link + 1, link
-        top += choose(link >= 0, 1, -1)
-        n_splits += link >= 0
+        stack[top], stack[top + 1] = target + 1, target
+        top += choose(target >= 0, 1, -1)
+        n_splits += target >= 0
     return True
 
 
 @kernel
-def link_shape(is_split: np.ndarray, child: np.ndarray, stack: np.ndarray) -> bool:
-    """Undo `trace_shape`, for any bits. Returns whether they are a whole tree. `stack` has two more than the nodes."""
+def bits_to_children(is_split: np.ndarray, child: np.ndarray, stack: np.ndarray) -> bool:
+    """Undo `children_to_bits`, and return whether the bits are a whole tree. `stack` needs nodes + 2 entries."""
     stack[0] = top = n_splits = 0
     for step in range(len(child)):
         if (top < 0) | (2 * n_splits >= len(child)):

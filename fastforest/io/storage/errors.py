@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 
-class Unreadable(ValueError):
-    """A fault whose message is complete but for the file's name, as in "is cut short"."""
+class UnreadableFile(ValueError):
+    """An error whose message is complete but for the file's name, as in "is cut short"."""
 
 
 def require(condition: object, problem: str) -> None:
@@ -19,14 +19,14 @@ def is_count(number: Any, least: int = 0, most: int = 2**63 - 1) -> bool:
 
 
 @contextmanager
-def naming_faults(name: str) -> Iterator[None]:
+def errors_naming_file(name: str) -> Iterator[None]:
     """Turn whatever stops a reader into a ValueError that names the file.
 
     Entries that are absent or of the wrong type surface as Python's own errors. Only values need explicit checks.
     """
     try:
         yield
-    except Unreadable as error:
+    except UnreadableFile as error:
         raise ValueError(f"{name} {error}.") from None
     except ValueError as error:
         raise ValueError(f"{name} is damaged: {str(error).removesuffix('.')}.") from error

@@ -17,7 +17,7 @@ from fastforest.plot.axes import text_style
 
 FONT_SIZE = 10.0  # This is in data units, not in points.
 UNHINTED: Any = {"text.hinting": "no_hinting"}  # Letters that snap to pixels make small text too wide for its box.
-RULER_SCALE = 8  # Text is measured at this many times its size, so that rounding to pixels hardly matters.
+MEASURING_SCALE = 8  # Text is measured at this many times its size, so that rounding to pixels hardly matters.
 
 
 class ScaledText(Text):
@@ -42,20 +42,20 @@ class ScaledText(Text):
             return super().get_window_extent(*arguments, **options)
 
 
-class Lettering:
+class TextWriter:
     """Measures and writes lines of text in one style."""
 
     def __init__(self, **style: Any) -> None:
         self.style: dict[str, Any] = {**text_style(), "ha": "center", "va": "top", "fontsize": FONT_SIZE, **style}
-        self._ruler, self._renderer = ScaledText(**self.style), RendererAgg(1, 1, 72 * RULER_SCALE)
-        self._ruler.set_figure(Figure(dpi=72 * RULER_SCALE))
+        self._measured_text, self._renderer = ScaledText(**self.style), RendererAgg(1, 1, 72 * MEASURING_SCALE)
+        self._measured_text.set_figure(Figure(dpi=72 * MEASURING_SCALE))
         self._sizes = {"": (0.0, 0.0)}
 
     def measure(self, lines: list[str]) -> tuple[float, float]:
         if (text := "\n".join(lines)) not in self._sizes:
-            self._ruler.set_text(text)
-            extent = self._ruler.get_window_extent(self._renderer)
-            self._sizes[text] = extent.width / RULER_SCALE, extent.height / RULER_SCALE
+            self._measured_text.set_text(text)
+            extent = self._measured_text.get_window_extent(self._renderer)
+            self._sizes[text] = extent.width / MEASURING_SCALE, extent.height / MEASURING_SCALE
         return self._sizes[text]
 
     def write(self, ax: Axes, x: float, top: float, lines: list[str]) -> None:
