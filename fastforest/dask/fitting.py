@@ -18,14 +18,13 @@ from fastforest.dask.partitions import Partitions, add_constant, add_task, compu
 from fastforest.dask.samples import Sample, allocate_draws, draw, join
 from fastforest.dask.summary import Encoding, TableSummary, summarise_table
 from fastforest.data.limits import MAX_ROWS, check_limit
-from fastforest.data.targets import Targets
-from fastforest.forest.fit import ForestData, plan_forest
+from fastforest.forest.fit import plan_forest
 from fastforest.forest.origins import Origin
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import Sampling
 from fastforest.forest.strata import set_quotas
 from fastforest.models.base import describe_fit, ensemble_of
-from fastforest.models.boosted import refuse_boosted
+from fastforest.models.checks import check_is_forest
 from fastforest.models.forest_base import Forest
 
 AnyForest = TypeVar("AnyForest", bound=Forest)
@@ -93,39 +92,33 @@ def fit(
     n_draws = plan.n_draws if forest.bootstrap else None
     sampling = Sampling(min(plan.n_draws, summary.n_rows), n_draws, weights=None, groups=None, fingerprint=None)
     origins = [replace(origin, sampling=sampling) for origin in origins]
-    description = describe_fit(summary.encoding.schema, summary.encoding.classes, summary.extremes.shape[1])
+    description = describe_fit(summary.encoding.schema, summary.encoding.classes, summary.encoding.n_outputs)
     return forest._become_fitted(forest._fitted_attributes(description, earlier, origins))
 
 
 def _check_forest(forest: Any) -> list[Any]:
     """Refuse what Dask cannot fit, and return the trees that a warm start keeps."""
-    refuse_boosted(forest, "fastforest.dask.fit")
-    if not isinstance(forest, Forest):
-        kind = f"{type(forest).__module__}.{type(forest).__name__}"
-        raise TypeError(f"fastforest.dask.fit takes one of fastforest's four forests, not a {kind}.")
+    check_is_forest(forest, "fastforest.dask.fit")
     forest._check_parameters()
-    if forest.oob_score:
+    if parameter := forest._out_of_bag_parameter():
+        setting = "oob_score" if parameter == "oob_score" else f"{parameter}=True"
         raise ValueError(
-            "oob_score is not available on Dask, since it keeps a prediction for every row in one place. Set "
-            "oob_score=False, and score held-out rows by fastforest.dask.predict."
+            f"{setting} is not available on Dask, since it keeps a prediction for every row in one place. Set "
+            f"{parameter}=False, and score held-out rows by fastforest.dask.predict."
         )
     if forest.stratify:
         raise ValueError(
             f"stratify={forest.stratify!r} is not available on Dask, where each partition draws by itself. Set "
             'stratify=None; class_weight="balanced" draws the classes equally often on average.'
         )
-    if getattr(forest, "calibrate", False):
-        raise ValueError("calibrate=True is not available on Dask, which keeps no out-of-bag rows. Set it to False.")
     return forest._earlier_members()
 
 
 def _make_template(forest: Any, summary: TableSummary) -> Any:
     """The forest that workers copy. Parameters that do not suit the table are refused, by trying them on two rows."""
-    schema, classes, _ = summary.encoding
+    schema = summary.encoding.schema
     blank = np.full((2, schema.n_features), np.nan, np.float32)
-    forest._forest_parameters(schema).growth_parameters(
-        ForestData(schema, blank, Targets(summary.extremes, classes)).training()
-    )
+    forest._forest_parameters(schema).growth_parameters(summary.encoding.data(blank, summary.extremes).training())
     # As in a local fit, these fractions are of the table and not of the sample.
     amounts = {name: getattr(forest, name) for name in ("min_samples_split", "min_samples_leaf")}
     rows = {name: math.ceil(part * summary.n_rows) for name, part in amounts.items() if not isinstance(part, Integral)}
@@ -191,10 +184,9 @@ def _grow_batch(template: Any, encoding: Encoding, seeds: list[int], *parts: lis
 
 def _grow_tree(template: Any, encoding: Encoding, seed: int, sample: Sample) -> Origin:
     """Each sample is ranked by itself, so that its tree does not depend on the other samples of its batch."""
-    targets, sampling = Targets(sample.targets, encoding.classes), sample.sampling()
     if template.criterion == "poisson" and not sample.targets.any():
         # Squared error grows the same single leaf, and does not refuse targets that are all 0.
         template = clone(template).set_params(criterion="squared_error")
-    data, parameters = ForestData(encoding.schema, sample.matrix, targets), template._forest_parameters(encoding.schema)
-    (origin,) = plan_forest(data, parameters, sampling).grow([seed], keep_targets=template._keeps_targets())
+    data, parameters = encoding.data(sample.matrix, sample.targets), template._forest_parameters(encoding.schema)
+    (origin,) = plan_forest(data, parameters, sample.sampling()).grow([seed], keep_targets=template._keeps_targets())
     return replace(origin, sampling=None)  # Its counts are of no use without the rows.

@@ -29,7 +29,7 @@ class BytesPerRow(NamedTuple):
 
     @classmethod
     def of(cls, forest: Any, summary: TableSummary) -> "BytesPerRow":
-        classes, n_outputs = summary.encoding.classes, summary.extremes.shape[1]
+        classes, n_outputs = summary.encoding.classes, summary.encoding.n_outputs
         is_compact = CRITERIA[forest.criterion].measure != "stored" and n_outputs == 1
         width = n_outputs * (1 if classes is None else max(map(len, classes)))
         tree = 40 + (0 if is_compact and forest.monotonic_cst is None else 16 * width)

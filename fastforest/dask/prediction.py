@@ -4,10 +4,9 @@ import operator
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from fastforest.dask.partitions import Blocks, add_constant, add_task, feature_blocks, new_name, refer_to
-from fastforest.models.base import Model, snapshot
+from fastforest.models.base import Model, snapshot, task_of
 
 
 def predict(forest: Any, X: Any) -> Any:
@@ -58,7 +57,7 @@ def predict_proba(forest: Any, X: Any) -> Any:
     array([[1., 0.],
            [0., 1.]])
     """
-    if isinstance(forest, Model) and not is_classifier(forest):
+    if isinstance(forest, Model) and not task_of(forest).has_classes:
         raise TypeError(f"predict_proba needs a classifier, not a {type(forest).__name__}.")
     return _map_method(forest, "predict_proba", X)
 
@@ -69,8 +68,7 @@ def _map_method(forest: Any, method: str, X: Any) -> Any:
             f"The model must be one of fastforest's, not a {type(forest).__module__}.{type(forest).__name__}."
         )
     model, blocks = snapshot(forest), feature_blocks(X)  # A later fit must not change a lazy result.
-    if hasattr(model, "n_jobs"):
-        model.n_jobs = 1  # Dask has its own threads.
+    model.n_jobs = 1  # Dask has its own threads.
     # One row of missing values shows wrong columns now, and gives the result's dtype and width.
     example = getattr(model, method)(_blank_row(X))
     empty = [output[:0] for output in example] if isinstance(example, list) else example[:0]

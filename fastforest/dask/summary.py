@@ -5,18 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
 
 from fastforest.dask.partitions import PartitionData, Partitions
 from fastforest.data.inference.partitioned import Partition, learn_partition, unite_partitions
 from fastforest.data.labels import read_labels
 from fastforest.data.limits import MAX_CLASSES, check_limit, check_weight_ratio, check_weighted_targets
 from fastforest.data.schema import Matrix, Schema, unite_schemas
-from fastforest.data.targets import Targets, encode_numbers, match_classes, split_outputs
+from fastforest.data.targets import Targets, match_classes, split_outputs
+from fastforest.data.tasks import Task
 from fastforest.data.training import find_missing
 from fastforest.data.weights import check_weights, class_weights, weight_range
 from fastforest.exceptions import warn_at_caller
-from fastforest.models.base import note_missing
+from fastforest.forest.fit import ForestData
+from fastforest.models.base import note_missing, task_of
 from fastforest.predict.ensemble import Ensemble
 
 
@@ -24,18 +25,19 @@ class Encoding(NamedTuple):
     """How any partition becomes what trees train on."""
 
     schema: Schema
-    classes: list[np.ndarray] | None
-    class_factors: list[np.ndarray] | None  # the weight of each class of each output
+    task: Task
+    n_outputs: int
+    classes: list[np.ndarray] | None = None
+    class_factors: list[np.ndarray] | None = None  # the weight of each class of each output
 
     def targets(self, rows: PartitionData) -> np.ndarray:
-        n_rows = rows.X.shape[0]
-        if self.classes is None:
-            return encode_numbers(rows.y, n_rows).values
-        outputs = zip(split_outputs(rows.y, n_rows), self.classes, strict=True)
-        codes = np.column_stack([match_classes(column, labels, n_rows) for column, labels in outputs])
-        if codes.min() < 0:
+        targets = self.task.read_like(rows.y, rows.X.shape[0], self.classes, self.n_outputs)
+        if self.task.has_classes and targets.min() < 0:
             raise changed_error()
-        return codes
+        return targets
+
+    def data(self, matrix: Matrix, targets: np.ndarray) -> ForestData:
+        return ForestData(self.schema, matrix, Targets(targets, self.classes), task=self.task)
 
     def weights(self, rows: PartitionData, targets: np.ndarray) -> np.ndarray | None:
         weights = _read_weights(rows)
@@ -73,7 +75,7 @@ class TableSummary(NamedTuple):
 
 class _SummaryOptions(NamedTuple):
     owner: str
-    is_classifier: bool
+    task: Task
     categorical_features: Any
     schema: Schema | None  # of the trees that a warm start adds to
 
@@ -99,7 +101,7 @@ def changed_error() -> ValueError:
 def summarise_table(forest: Any, partitions: Partitions, earlier: Ensemble | None) -> TableSummary:
     """Learn the columns, classes and sizes of the table. A warm start must agree with the `earlier` trees."""
     known = earlier.schema if earlier else None
-    options = _SummaryOptions(type(forest).__name__, is_classifier(forest), forest.categorical_features, known)
+    options = _SummaryOptions(type(forest).__name__, task_of(forest), forest.categorical_features, known)
     by_partition = partitions.map("summary", _summarise_partition, options)
     parts = [part for part in by_partition if part is not None]
     if not parts:
@@ -117,11 +119,11 @@ def summarise_table(forest: Any, partitions: Partitions, earlier: Ensemble | Non
         schema = unite_partitions([part.columns for part in parts], warn_at_caller)
     else:
         schema = unite_schemas([part.columns.schema for part in parts])
-    encoding = Encoding(schema, None, None)
-    if options.is_classifier:
+    encoding = Encoding(schema, options.task, len(outputs))
+    if options.task.has_classes:
         classes = earlier.classes if earlier and earlier.classes else _unite_classes(outputs)
         totals = [_class_totals(parts, output, labels) for output, labels in enumerate(classes)]
-        encoding = Encoding(encoding.schema, classes, _class_factors(forest, classes, totals))
+        encoding = encoding._replace(classes=classes, class_factors=_class_factors(forest, classes, totals))
         extremes = np.array([[0, len(labels) - 1] for labels in classes], np.int32).T
     else:
         extremes = np.array([[np.min(values), np.max(values)] for values in outputs]).T
@@ -148,11 +150,11 @@ def _summarise_partition(rows: PartitionData, options: _SummaryOptions) -> _Part
     schema = note_missing(columns.schema, find_missing(matrix), is_new=options.schema is None)
     columns = columns._replace(schema=schema)
     weights = _read_weights(rows)
-    if options.is_classifier:
+    if options.task.has_classes:
         outputs = [read_labels(column) for column in split_outputs(rows.y, n_rows, owner)]
         values, totals = [labels for labels, _ in outputs], [np.bincount(codes, weights) for _, codes in outputs]
     else:
-        numbers = encode_numbers(rows.y, n_rows, owner).values.T
+        numbers = options.task.read(rows.y, n_rows, owner).values.T
         values, totals = [np.array([column.min(), column.max()]) for column in numbers], []
     return _PartitionSummary(
         columns, PartitionSize.of(n_rows, weights), _count_bytes(matrix) / n_rows, values, totals, warnings

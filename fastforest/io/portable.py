@@ -1,4 +1,4 @@
-"""What the exports to ONNX and SQL both need to know of a model: how it votes, its labels, and its leaves' values."""
+"""What the exports to ONNX and SQL both need to know of a model: its leaves' values, its labels and its levels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,14 +11,6 @@ from fastforest.data.labels import as_scalars
 from fastforest.data.schema import Schema
 from fastforest.tree.compact import leaf_probabilities
 from fastforest.tree.tree import Tree
-
-
-def votes_by_majority(model: Any) -> bool:
-    """Whether the trees' votes choose the class, so that their probabilities only break a tie."""
-    voting = getattr(model, "voting", "soft")
-    if voting not in ("hard", "soft"):
-        raise ValueError(f"voting must be 'hard' or 'soft', not {voting!r}.")
-    return voting == "hard"
 
 
 def end_values(tree: Tree, output: int) -> sparse.csr_array:

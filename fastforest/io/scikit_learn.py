@@ -11,11 +11,12 @@ from fastforest.data.frames.names import describe_column
 from fastforest.data.monotonic import read_monotonic_cst
 from fastforest.grow.criteria import CRITERIA
 from fastforest.io.float32_cuts import find_too_fine_column, thresholds_for_float32
-from fastforest.io.portable import has_pure_leaves, votes_by_majority
+from fastforest.io.portable import has_pure_leaves
 from fastforest.models.base import ensemble_of, snapshot
-from fastforest.models.boosted import refuse_boosted
 from fastforest.models.forests import ExtraTreesClassifier, ExtraTreesRegressor
+from fastforest.models.registry import stored_parts
 from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.links import VOTE
 from fastforest.tree.tree import Tree
 
 SPLIT_LEAF, SPLIT_NUMERIC = -1, 0  # scikit-learn's values for a node's `split_kind`
@@ -74,13 +75,12 @@ def to_sklearn(model: Any) -> Any:
     >>> type(converted).__module__.startswith("sklearn"), converted.predict([[2.5], [2.6]]).tolist()
     (True, ['short', 'long'])
     """
-    refuse_boosted(model, "to_sklearn")
     ensemble = ensemble_of(model := snapshot(model))
-    ensemble.refuse_calibration("to_sklearn")
-    _check_convertible(ensemble, type(model).__name__)
+    ensemble.refuse("to_sklearn", weighted_sum=True, calibration=True, advice="to_onnx takes the model as it is.")
+    _check_convertible(ensemble)
     template = _fit_template(model, ensemble)
     converted = _copy_estimator(model, template)
-    if not hasattr(model, "estimators_"):
+    if stored_parts(model) == "tree_":
         converted.tree_ = _convert_tree(ensemble.trees[0], template.tree_)
     else:
         converted.estimators_, converted.n_estimators = [], len(ensemble.trees)
@@ -97,11 +97,11 @@ def to_sklearn(model: Any) -> Any:
     return converted
 
 
-def _check_convertible(ensemble: Ensemble, owner: str) -> None:
-    if ensemble.trees[0].missing != "learned":
+def _check_convertible(ensemble: Ensemble) -> None:
+    if not ensemble.is_cart:
         raise ValueError(
-            f"scikit-learn cannot hold the tree of {owner}: it has neither many-way splits nor that way with missing "
-            "values. DecisionTreeClassifier converts."
+            f"scikit-learn cannot hold the tree of {ensemble.owner}: it has neither many-way splits nor that way with "
+            "missing values. DecisionTreeClassifier converts."
         )
     schema = ensemble.schema
     for j in range(schema.n_features):
@@ -120,8 +120,8 @@ def _fit_template(model: Any, ensemble: Ensemble) -> Any:
     from sklearn import ensemble as forests
     from sklearn import tree as trees
 
-    task = "Regressor" if ensemble.classes is None else "Classifier"
-    if hasattr(model, "estimators_"):
+    task = "Classifier" if ensemble.task.has_classes else "Regressor"
+    if stored_parts(model) == "estimators_":
         family = "ExtraTrees" if isinstance(model, ExtraTreesClassifier | ExtraTreesRegressor) else "RandomForest"
         template = getattr(forests, family + task)(n_estimators=1, n_jobs=1, random_state=0)
     else:
@@ -198,7 +198,7 @@ def _check_precision(ensemble: Ensemble) -> None:
 
 def _check_voting(model: Any, ensemble: Ensemble) -> None:
     """scikit-learn's forests average probabilities, which is the majority vote only where the leaves are pure."""
-    if ensemble.classes is None or len(ensemble.trees) == 1 or not votes_by_majority(model):
+    if ensemble.link is not VOTE or len(ensemble.trees) == 1:
         return
     members = zip(model.estimators_, ensemble.trees, strict=True)
     if not (impure := [(member, tree) for member, tree in members if not has_pure_leaves(tree)]):

@@ -10,6 +10,7 @@ import numpy as np
 from fastforest.evaluation.printing import shorten, text_width
 from fastforest.grow.criteria import CRITERIA
 from fastforest.models.base import ensemble_of
+from fastforest.models.registry import stored_parts
 from fastforest.plot.colours import NUMBER_COLOUR, class_colour, tint
 from fastforest.plot.conditions import AT_MOST, BELOW, Branch, format_float
 from fastforest.plot.outline import Outline, OutlineNode, percent, pick_tree
@@ -36,15 +37,18 @@ class Box(NamedTuple):
 class Boxes:
     """The boxes of one tree. `symbols` replaces relations such as "<=", and `options` are those of `Outline`."""
 
-    def __init__(self, model: Any, tree_index: int | None, symbols: dict[str, str], **options: Any) -> None:
+    def __init__(
+        self, model: Any, caller: str, tree_index: int | None, symbols: dict[str, str], **options: Any
+    ) -> None:
         ensemble = ensemble_of(model)
-        if hasattr(model, "estimators_") and tree_index is None:
+        ensemble.refuse(caller, weighted_sum=True, advice="Pass one of its forests_.")
+        if stored_parts(model) == "estimators_" and tree_index is None:
             last = len(ensemble.trees) - 1
             raise ValueError(f"A forest needs tree_index, from 0 to {last}, to say which tree to show.")
         self.outline, self.symbols = Outline(ensemble, pick_tree(ensemble, tree_index), **options), symbols
-        self.impurity_name = CRITERIA[getattr(model, "criterion", "entropy")].impurity_label
+        self.impurity_name = CRITERIA[model.criterion if ensemble.is_cart else "entropy"].impurity_label
         self.value_digits = self.outline.digits
-        if ensemble.classes is None:
+        if self.outline.classes is None:
             numbers = self.outline.tree.value[:, :, 0]
             self.lowest, self.highest = numbers.min(axis=0).tolist(), numbers.max(axis=0).tolist()
             self.value_digits = self.value_digits or max(map(_digits_to_show, self.lowest, self.highest))

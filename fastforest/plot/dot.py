@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from fastforest.models.boosted import refuse_boosted
 from fastforest.plot.boxes import Boxes
 from fastforest.plot.colours import LINE_COLOUR
 
@@ -56,9 +55,9 @@ def export_graphviz(
     >>> print(export_graphviz(tree, show_missing=False).splitlines()[-2])
     0 -> 2 [label=" > 1.5 "];
     """
-    refuse_boosted(model, "export_graphviz")
     boxes = Boxes(
         model,
+        "export_graphviz",
         tree_index,
         {},
         feature_names=feature_names,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fastforest.models.base import ensemble_of
-from fastforest.models.boosted import refuse_boosted
+from fastforest.models.registry import stored_parts
 from fastforest.plot.conditions import MISSING, Branch
 from fastforest.plot.outline import Outline, OutlineNode, percent, pick_tree
 
@@ -56,14 +56,14 @@ def export_text(
     if petal < 2.6 then setosa (2 rows, 100%)
     if petal >= 2.6 then versicolor (1 row, 100%)
     """
-    refuse_boosted(model, "export_text")
     ensemble = ensemble_of(model)
+    ensemble.refuse("export_text", weighted_sum=True, advice="Pass one of its forests_.")
 
     def rules(index: int | None) -> str:
         outline = Outline(ensemble, pick_tree(ensemble, index), feature_names, class_names, digits, show_missing)
         return "".join(f"{line}\n" for line in _lines(outline, max_depth))
 
-    if hasattr(model, "estimators_") and tree_index is None:
+    if stored_parts(model) == "estimators_" and tree_index is None:
         return "\n".join(f"tree {index}\n{rules(index)}" for index in range(len(ensemble.trees)))
     return rules(tree_index)
 

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastforest.models.boosted import refuse_boosted
 from fastforest.plot.axes import axes_size, get_axes, require_matplotlib
 from fastforest.plot.boxes import Box, Boxes
 from fastforest.plot.colours import LINE_COLOUR
@@ -68,9 +67,9 @@ def plot_tree(
     >>> ax.texts[0].get_text()
     'size'
     """
-    refuse_boosted(model, "plot_tree")
     boxes = Boxes(
         model,
+        "plot_tree",
         tree_index,
         SYMBOLS,
         feature_names=feature_names,

@@ -304,7 +304,7 @@ NUMBERS, WORDS = pd.DataFrame({"a": [1.0, 2.0]}), pd.DataFrame({"a": ["p", "q"]}
         ({"forest": classifier(max_depth=0)}, ValueError, "max_depth"),
         ({"forest": classifier(monotonic_cst=[1])}, ValueError, "monotonic_cst has shape"),
         ({"forest": classifier(class_weight=[{0: 1}, {0: 1}])}, ValueError, "each of the 1 outputs"),
-        ({"forest": DecisionTreeClassifier()}, TypeError, "four forests"),
+        ({"forest": DecisionTreeClassifier()}, TypeError, "dask.fit needs a forest"),
         ({"forest": ensemble.RandomForestClassifier()}, TypeError, "not a sklearn"),
     ],
 )

@@ -13,7 +13,7 @@ from fastforest.io.model_file.ragged import blocks, read_ragged, write_ragged
 from fastforest.io.storage.description import own_attributes, read_estimator, write_estimator
 from fastforest.io.storage.errors import is_count, require
 from fastforest.io.storage.values import ArraySink, ArraySource
-from fastforest.models.base import describe_fit
+from fastforest.models.base import class_lists, describe_fit
 from fastforest.tree.checks import lies_in
 from fastforest.tree.leaves.rows import LeafTargets, check_leaf_targets
 from fastforest.tree.tree import Tree
@@ -47,9 +47,7 @@ def write_members(forest: Any, sink: ArraySink) -> dict[str, Any]:
 def read_members(
     entry: dict[str, Any], forest: Any, fitted: dict[str, Any], trees: list[Tree], source: ArraySource
 ) -> list:
-    classes = fitted.get("classes_")
-    classes = [classes] if isinstance(classes, np.ndarray) else classes
-    description, templates = describe_fit(fitted["schema_"], classes, fitted["n_outputs_"]), []
+    description, templates = describe_fit(fitted["schema_"], class_lists(fitted), fitted["n_outputs_"]), []
     for each in entry["templates"]:
         template, attributes = read_estimator(each, source)
         require(type(template) is forest._tree_class, "a member does not suit its forest")

@@ -17,28 +17,21 @@ from fastforest.io.model_file.trees import read_trees, write_trees
 from fastforest.io.storage.description import TreeBuilder, read_model, write_model
 from fastforest.io.storage.errors import require
 from fastforest.models.base import ensemble_of
-from fastforest.models.boosted import BoostedForest, blend_of
-from fastforest.models.forest_base import Forest
-from fastforest.predict.calibration import has_shape
+from fastforest.models.registry import stored_parts
+from fastforest.predict.links import has_shape
 
 
 def write_model_file(model: Any, file: BinaryIO) -> None:
     writer = Writer(file)
-    index: dict[str, Any] = {"release": fastforest.__version__, "model": write_model(model, writer)}
-    if isinstance(model, BoostedForest):
-        index["forests"] = [
-            {"model": write_model(forest, writer, has_columns=False)} | _write_trees(forest, writer)
-            for forest in model.forests_
-        ]
-    else:
-        index |= _write_trees(model, writer)
-    writer.finish(index)
+    writer.finish({"release": fastforest.__version__} | _write_sections(model, writer, has_columns=True))
 
 
-def _write_trees(model: Any, writer: Writer) -> dict[str, Any]:
-    """The sections of one tree or forest, other than `model`."""
-    ensemble, sections = ensemble_of(model), dict[str, Any]()
-    if isinstance(model, Forest):
+def _write_sections(model: Any, writer: Writer, *, has_columns: bool) -> dict[str, Any]:
+    sections: dict[str, Any] = {"model": write_model(model, writer, has_columns=has_columns)}
+    if stored_parts(model) == "forests_":
+        return sections | {"forests": [_write_sections(each, writer, has_columns=False) for each in model.forests_]}
+    ensemble = ensemble_of(model)
+    if stored_parts(model) == "estimators_":
         sections["members"] = write_members(model, writer)
         for name, write in (("sampling", write_sampling), ("targets", write_targets)):
             if (section := write(ensemble.origins, writer)) is not None:
@@ -50,24 +43,29 @@ def read_model_file(file: BinaryIO) -> Any:
     """Sections that this release does not know are passed over."""
     reader = Reader(file)
     model, fitted = read_model(reader.index["model"], reader)
-    if not isinstance(model, BoostedForest):
-        return _read_trees(model, fitted, reader.index, reader)
+    read = {"tree_": _read_tree, "estimators_": _read_forest, "forests_": _read_weighted_sum}[stored_parts(model)]
+    return read(model, fitted, reader.index, reader)
+
+
+def _read_tree(model: Any, fitted: dict[str, Any], sections: dict[str, Any], reader: Reader) -> Any:
+    trees = read_trees(sections["trees"], TreeBuilder.of(model, fitted), reader)
+    require(len(trees) == 1, f"it has {len(trees)} trees for a model of one")
+    return model._become_fitted(fitted | {"tree_": trees[0]})
+
+
+def _read_weighted_sum(model: Any, fitted: dict[str, Any], sections: dict[str, Any], reader: Reader) -> Any:
     forests = []
-    for sections in reader.index["forests"]:
-        forest, own = read_model(sections["model"], reader, fitted["schema_"])
-        require(isinstance(forest, Forest), "a boosted forest can hold forests only")
-        forests.append(_read_trees(forest, own, sections, reader))
+    for own_sections in sections["forests"]:
+        forest, own_fitted = read_model(own_sections["model"], reader, fitted["schema_"])
+        require(stored_parts(forest) == "estimators_", "a boosted forest can hold forests only")
+        forests.append(_read_forest(forest, own_fitted, own_sections, reader))
     require(has_shape(fitted["influences_"], len(forests)), "each forest needs its influence")
-    blend_of(model._become_fitted(fitted | {"forests_": forests}))  # This checks the weights.
+    ensemble_of(model._become_fitted(fitted | {"forests_": forests}))  # This checks the weights.
     return model
 
 
-def _read_trees(model: Any, fitted: dict[str, Any], sections: dict[str, Any], reader: Reader) -> Any:
-    """Make one tree or forest fitted, with these attributes and its trees."""
+def _read_forest(model: Any, fitted: dict[str, Any], sections: dict[str, Any], reader: Reader) -> Any:
     trees = read_trees(sections["trees"], TreeBuilder.of(model, fitted), reader)
-    if not isinstance(model, Forest):
-        require(len(trees) == 1, f"it has {len(trees)} trees for a model of one")
-        return model._become_fitted(fitted | {"tree_": trees[0]})
     require(trees, "it has no trees")
     members = read_members(sections["members"], model, fitted, trees, reader)
     unknown: list[Any] = [None] * len(trees)

@@ -11,6 +11,7 @@ from typing import Any
 
 from fastforest.evaluation.printing import printable
 from fastforest.io.storage.errors import require
+from fastforest.models.base import class_lists
 
 CUT, LEVELS, EACH_LEVEL, SUM = "cut", "levels", "each level", "sum"  # the kinds of split
 LONGEST_CELL = 16_000  # Excel cuts at 32,767 UTF-16 units, and a character may take two.
@@ -52,17 +53,15 @@ class Names:
 class TableNames:
     """The names that one model's table uses."""
 
-    def __init__(self, fitted: Mapping[str, Any]) -> None:
-        schema, n_outputs, classes = fitted["schema_"], fitted["n_outputs_"], fitted.get("classes_")
+    def __init__(self, fitted: dict[str, Any]) -> None:
+        schema, n_outputs, classes = fitted["schema_"], fitted["n_outputs_"], class_lists(fitted)
         self.features = Names(map(schema.name, range(schema.n_features)), "feature")
         self.levels = cache(lambda column: Names(schema.levels(column), f"level of {schema.name(column)!r} called"))
         suffixes = [""] if n_outputs == 1 else [f" of output {output}" for output in range(n_outputs)]
         self.predictions = [f"prediction{suffix}" for suffix in suffixes]
         # By output, the headings of the numbers that the tree's `value` holds.
         self.values = [[heading] for heading in self.predictions]
-        self.classes = (
-            [] if classes is None else [Names(c, "class") for c in ([classes] if n_outputs == 1 else classes)]
-        )
+        self.classes = [Names(labels, "class") for labels in classes or ()]
         for output, names in enumerate(self.classes):
             self.values[output] = [f"share{suffixes[output]}: {text}" for text in names.texts]
         self.numbers = ["samples", "weight", "impurity", *(heading for each in self.values for heading in each)]

@@ -14,8 +14,7 @@ from fastforest.io.storage.description import write_model
 from fastforest.io.storage.errors import require
 from fastforest.io.storage.values import InlineArrays
 from fastforest.models.base import ensemble_of
-from fastforest.models.boosted import BoostedForest
-from fastforest.models.forest_base import Forest
+from fastforest.models.registry import stored_parts
 from fastforest.plot.conditions import level_sides, oblique_terms
 from fastforest.plot.outline import Outline, OutlineNode
 from fastforest.tree.fields import Arrays
@@ -24,12 +23,11 @@ _LONGEST_BRANCH = 200
 
 
 def write_node_table(model: Any, file: BinaryIO) -> None:
-    if isinstance(model, BoostedForest):
-        raise ValueError(f"A CSV table holds a single tree. Save a {type(model).__name__} under another ending.")
-    if isinstance(model, Forest):
+    if stored_parts(model) != "tree_":
+        example = "forest[0]" if stored_parts(model) == "estimators_" else "model.forests_[0][0]"
         raise ValueError(
-            "A CSV table holds a single tree. Save one of the forest's trees, as in save(forest[0], path), or the "
-            "whole forest under a name that does not end in .csv."
+            f"A CSV table holds a single tree. Save a {type(model).__name__} under another ending than .csv, or one of "
+            f"its trees, as in save({example}, path)."
         )
     ensemble, naming = ensemble_of(model), TableNames(vars(model))
     (tree,) = ensemble.trees

@@ -1,26 +1,22 @@
-"""`to_onnx`, which chooses how the trees are evaluated and joins the graph's stages."""
+"""`to_onnx`, which joins the graph's stages."""
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fastforest.io.onnx.graph import Graph
 from fastforest.io.onnx.inputs import add_inputs
-from fastforest.io.onnx.nodes import Nodes, join_trees
-from fastforest.io.onnx.outputs import add_labels, add_up_classes, add_up_numbers, node_numbers, stacked_end_values
-from fastforest.io.onnx.tree_ensemble import TreeEnsemble
-from fastforest.io.onnx.walks import add_up_fractions, walk_trees
-from fastforest.io.portable import plain_labels, votes_by_majority
+from fastforest.io.onnx.nodes import join_trees, tested_columns
+from fastforest.io.onnx.outputs import add_labels, add_link, add_numbers, add_weighted_sum
+from fastforest.io.onnx.sums import add_group_sums
+from fastforest.io.portable import plain_labels
 from fastforest.models.base import ensemble_of
-from fastforest.models.boosted import refuse_boosted
-from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.links import VOTE
 
 if TYPE_CHECKING:
     import onnx
 
 
 def to_onnx(model: Any) -> "onnx.ModelProto":
-    """Convert a fitted tree or forest to an ONNX model that predicts the same. Needs the `onnx` extra.
+    """Convert a fitted model to an ONNX model that predicts the same. Needs the `onnx` extra.
 
     The graph has one input of shape (rows,) for each column, under the column's name. Text columns are strings, in
     which any text that is no level counts as missing. All others are float64, with NaN for missing: booleans are 0
@@ -30,7 +26,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     Parameters
     ----------
     model : estimator
-        A fitted fastforest tree or forest.
+        A fitted fastforest tree, forest or boosted forest.
 
     Returns
     -------
@@ -56,57 +52,22 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     >>> session.run(["label"], {"colour": np.array(["red", "green"]), "size": np.array([0.8, np.nan])})[0].tolist()
     ['cherry', 'lime']
     """
-    refuse_boosted(model, "to_onnx")
     ensemble = ensemble_of(model)
-    names = ensemble.schema.names
-    graph, nodes = Graph(taken_names=() if names is None else names), join_trees(ensemble.trees)
-    matrix = add_inputs(graph, ensemble.schema, nodes.columns)
-    if ensemble.classes is None:
-        _add_regressor(graph, ensemble, nodes, matrix)
+    names, columns = ensemble.schema.names, tested_columns(ensemble.trees)
+    graph = Graph(taken_names=() if names is None else names)
+    matrix = add_inputs(graph, ensemble.schema, columns)
+    labels = [plain_labels(classes, "ONNX") for classes in ensemble.classes or ()]
+    by_group = [
+        add_group_sums(graph, group, join_trees(group.trees, columns), matrix, counts_votes=ensemble.link is VOTE)
+        for _, group in ensemble.parts()
+    ]
+    if ensemble.is_weighted_sum:
+        scores = [add_weighted_sum(graph, ensemble, [sums.means[0] for sums in by_group], matrix)]
     else:
-        labels = [plain_labels(classes, "ONNX") for classes in ensemble.classes]
-        _add_classifier(graph, ensemble, nodes, matrix, labels, votes_by_majority(model) and not ensemble.is_calibrated)
-    return graph.to_model(type(model).__name__)
-
-
-def _add_regressor(graph: Graph, ensemble: Ensemble, nodes: Nodes, matrix: str) -> None:
-    numbers, n_outputs = node_numbers(ensemble), ensemble.n_outputs
-    if n_outputs == 1 and nodes.has_only_cuts:
-        sums = TreeEnsemble(graph, nodes, matrix).add_up(np.zeros(len(numbers), np.int64), numbers[:, 0], 1)
+        scores = by_group[0].means
+    answers = [add_link(graph, ensemble.link, each) for each in scores]
+    if ensemble.task.has_classes:
+        add_labels(graph, labels, answers, by_group[0] if ensemble.link is VOTE else None)
     else:
-        sums = add_up_numbers(graph, nodes, numbers, lambda leaf_ids: _find_leaf_ids(graph, nodes, matrix, leaf_ids))
-    means = graph.add("Div", sums, float(len(ensemble.trees)))
-    if n_outputs == 1:
-        graph.add_output("prediction", graph.add("Squeeze", means, [1]), np.float64)
-    else:
-        graph.add_output("prediction", means, np.float64, n_outputs)
-
-
-def _add_classifier(
-    graph: Graph, ensemble: Ensemble, nodes: Nodes, matrix: str, labels: list[list], by_majority: bool
-) -> None:
-    probabilities, votes = stacked_end_values(ensemble), None
-    # If every leaf has one class, then the probabilities are the votes.
-    is_pure = all((each.data == 1).all() and np.diff(each.indptr)[nodes.can_end].min() == 1 for each in probabilities)
-    is_pure = is_pure and all(np.diff(each.indptr).max() == 1 for each in probabilities)
-    if nodes.missing == "share":
-        sums = [add_up_fractions(graph, nodes, matrix, probabilities[0])]
-    elif len(probabilities) == 1 and is_pure and nodes.has_only_cuts:
-        classes = probabilities[0] @ np.arange(len(labels[0]))
-        sums = [TreeEnsemble(graph, nodes, matrix).add_up(classes.astype(int), np.ones(len(classes)), len(labels[0]))]
-    else:
-        sums, votes = add_up_classes(
-            graph,
-            nodes,
-            probabilities,
-            by_majority and not is_pure,
-            lambda leaf_ids: _find_leaf_ids(graph, nodes, matrix, leaf_ids),
-        )
-    add_labels(graph, labels, sums, votes, ensemble)
-
-
-def _find_leaf_ids(graph: Graph, nodes: Nodes, matrix: str, leaf_ids: np.ndarray) -> str:
-    """The (rows, trees) ids of the nodes where the rows end. `leaf_ids` has an integer for each node."""
-    if nodes.missing == "learned" and not len(nodes.term_feature):
-        return TreeEnsemble(graph, nodes, matrix).find_leaf_ids(leaf_ids)
-    return graph.add("Gather", leaf_ids.astype(np.int32), walk_trees(graph, nodes, matrix))
+        add_numbers(graph, answers[0], ensemble.n_outputs)
+    return graph.to_model(ensemble.owner)

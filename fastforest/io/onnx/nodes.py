@@ -42,7 +42,15 @@ class Nodes:
         return self.missing == "learned" and not len(self.term_feature) and bool(self.level_start.max() < 0)
 
 
-def join_trees(trees: Sequence[Tree]) -> Nodes:
+def tested_columns(trees: Sequence[Tree]) -> np.ndarray:
+    """The columns that some split tests. Trees without splits get the first, since the operators need a column."""
+    structures = (tree.structure_arrays() for tree in trees)
+    tested = [np.union1d(arrays["feature"][arrays["left"] >= 0], arrays["oblique_feature"]) for arrays in structures]
+    columns = np.unique(np.concatenate(tested)).astype(np.int64)
+    return columns if len(columns) else np.array([0])
+
+
+def join_trees(trees: Sequence[Tree], columns: np.ndarray) -> Nodes:
     """Join the trees' arrays, and renumber their nodes, columns and level positions."""
     structures, sizes = [tree.structure_arrays() for tree in trees], [tree.node_count for tree in trees]
     roots, n_levels = np.cumsum([0, *sizes[:-1]]), trees[0].n_levels
@@ -61,7 +69,6 @@ def join_trees(trees: Sequence[Tree]) -> Nodes:
 
     left, feature, many_way, term_feature = map(join, ("left", "feature", "many_way", "oblique_feature"))
     is_split, root_of_node = left >= 0, np.repeat(roots, sizes)
-    columns = np.union1d(feature[is_split], term_feature).astype(np.int64) if is_split.any() else np.array([0])
     splits_levels = is_split & ~many_way & (np.concatenate(n_terms) == 0) & (n_levels[feature.clip(0)] > 0)
     return Nodes(
         columns=columns,

@@ -9,23 +9,24 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.data.labels import as_scalars
-from fastforest.io.portable import end_values, has_pure_leaves, likeliest_classes, plain_labels, votes_by_majority
+from fastforest.io.portable import end_values, has_pure_leaves, likeliest_classes, plain_labels
 from fastforest.io.sql.cases import TreeWriter
 from fastforest.io.sql.columns import Columns
 from fastforest.io.sql.dialects import DIALECTS, Dialect
 from fastforest.models.base import ensemble_of
-from fastforest.models.boosted import refuse_boosted
-from fastforest.predict.calibration import OFFSETS, PROBABILITY_RANGE
 from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.links import OFFSETS, PROBABILITY_RANGE, SOFTMAX, VOTE, Calibration
+from fastforest.predict.tree_group import LOG_OFFSET, TreeGroup
+from fastforest.tree.tree import Tree
 
 SPARE_DEPTH = 100  # This much of the limit is left for a tree's own expression, and for the query around the whole.
-TERMS_IN_A_GROUP = 100
-MAX_SCORED_CLASSES = 1_600  # Each is a column of a subquery, and PostgreSQL allows few more.
+TERMS_IN_A_SUM = 100
+MAX_MEANS = 1_600  # Each mean that a link reads is a column of a subquery, and PostgreSQL allows few more.
 LARGEST_EXPONENT = 600.0  # PostgreSQL raises an error where exp overflows or underflows.
 
 
 def export_sql(model: Any, *, dialect: str = "sqlite", probability_of: Any = None) -> str:
-    """Write a fitted tree or forest as one SQL expression that gives what `predict` gives.
+    """Write a fitted model as one SQL expression that gives what `predict` gives.
 
     The table's columns may have any type that holds their values, text included. A cell that `predict` would refuse,
     or whose meaning is unclear, stops the query with an error that names its column. NULL, NaN and unseen levels go
@@ -34,7 +35,7 @@ def export_sql(model: Any, *, dialect: str = "sqlite", probability_of: Any = Non
     Parameters
     ----------
     model : estimator
-        A fitted fastforest tree or forest of one output.
+        A fitted fastforest tree, forest or boosted forest of one output.
     dialect : {"sqlite", "duckdb", "postgresql"}, default="sqlite"
         The database that will run the expression.
     probability_of : class label, default=None
@@ -62,7 +63,6 @@ def export_sql(model: Any, *, dialect: str = "sqlite", probability_of: Any = Non
     ('cherry', 0.0)
     >>> database.close()
     """
-    refuse_boosted(model, "export_sql")
     ensemble = ensemble_of(model)
     if not isinstance(dialect, str) or dialect not in DIALECTS:
         raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, not {dialect!r}.")
@@ -78,7 +78,7 @@ def export_sql(model: Any, *, dialect: str = "sqlite", probability_of: Any = Non
         body = writer.write_regressor()
     else:
         labels = list(map(writer.dialect.literal, plain_labels(ensemble.classes[0], writer.dialect.name)))
-        body = writer.write_classifier(labels, votes_by_majority(model))
+        body = writer.write_classifier(labels)
     return writer.columns.bind(body)
 
 
@@ -98,40 +98,38 @@ class ModelWriter:
         self.trees, self.dialect, self.columns = ensemble.trees, dialect, Columns(ensemble.schema, dialect)
         self.ensemble = ensemble
         self.number, self.add, self._n_bytes = cache(dialect.number), dialect.add, 0
+        self.has_softmax = ensemble.is_calibrated or ensemble.link is SOFTMAX
 
     def write_regressor(self) -> str:
-        terms = []
-        for writer, values in self._writers():
-            numbers = dict(enumerate(values.toarray()[:, 0].tolist()))
-            results = {node: self.dialect.approximate(x) for node, x in numbers.items() if node not in writer.splits}
-            terms.append(self._within_size_limit(writer.case(results, self.number(0.0))))
-        return terms[0] if len(self.trees) == 1 else f"({self._add_in_groups(terms)} / {len(self.trees)})"
+        if self.ensemble.is_weighted_sum:
+            return self._with_scores(lambda scores: scores[0])
+        return self._mean_numbers(self.ensemble.groups[0])[0]
 
-    def write_classifier(self, labels: list[str], by_majority: bool) -> str:
-        if self.ensemble.is_calibrated:
-            return self._calibrate(lambda scores: self.dialect.best_label(labels, [[score] for score in scores]))
+    def write_classifier(self, labels: list[str]) -> str:
+        if self.has_softmax:
+            return self._with_scores(lambda scores: self.dialect.best_label(labels, [[score] for score in scores]))
         if self.trees[0].missing == "share":
             return self.write_fractions(labels)
-        return self.write_tree(labels) if len(self.trees) == 1 else self.write_forest(labels, by_majority)
+        return self.write_tree(labels) if len(self.trees) == 1 else self.write_forest(labels)
 
     def write_probability(self, code: int) -> str:
-        if not self.ensemble.is_calibrated:
-            return self._mean_probabilities([code])[0]
+        if not self.has_softmax:
+            return self._mean_probabilities(self.ensemble.groups[0], [code])[0]
 
         def softmax(scores: list[str]) -> str:
             leads = (f"{score} - {scores[code]}" for score in scores)
             odds = [f"exp({self.dialect.clip(lead, -LARGEST_EXPONENT, LARGEST_EXPONENT)})" for lead in leads]
-            return self.dialect.clip(f"1 / {self._add_in_groups(odds)}", *PROBABILITY_RANGE)
+            return self.dialect.clip(f"1 / {self._add_in_chunks(odds)}", *PROBABILITY_RANGE)
 
-        return self._calibrate(softmax)
+        return self._with_scores(softmax)
 
     def write_tree(self, labels: list[str]) -> str:
-        [(writer, probabilities)] = self._writers()
+        [(writer, probabilities)] = self._writers(self.trees)
         winners = enumerate(likeliest_classes(probabilities).tolist())
         return self._within_size_limit(writer.case({node: labels[winner] for node, winner in winners}, labels[0]))
 
     def write_fractions(self, labels: list[str]) -> str:
-        [(writer, probabilities)] = self._writers()
+        [(writer, probabilities)] = self._writers(self.trees)
         n_terms = np.bincount(probabilities.indices).max() + writer.tree.max_depth
         self._check_depth(int(n_terms), "leaves of one class", "Prune it by confidence, min_samples_leaf or max_depth")
         terms: list[list[str]] = [[] for _ in labels]
@@ -139,9 +137,9 @@ class ModelWriter:
             terms[label].append(self._within_size_limit(term))
         return self.dialect.best_label(labels, [[self.add(own)] for own in terms])
 
-    def write_forest(self, labels: list[str], by_majority: bool) -> str:
+    def write_forest(self, labels: list[str]) -> str:
         """Each class's votes and probabilities are summed in the trees' order, since rounding may settle a tie."""
-        n_trees, is_binary = len(self.trees), len(labels) == 2
+        n_trees, is_binary, by_majority = len(self.trees), len(labels) == 2, self.ensemble.link is VOTE
         self._check_depth(n_trees, "trees", "Use fewer trees")
         is_pure = all(map(has_pure_leaves, self.trees))
         counts_votes = by_majority or is_pure
@@ -149,7 +147,7 @@ class ModelWriter:
         adds_probabilities = not is_pure and not (by_majority and is_binary and n_trees % 2)
         votes: list[list[str]] = [[] for _ in labels]
         sums: list[list[str]] = [[] for _ in labels]
-        for writer, probabilities in self._writers():
+        for writer, probabilities in self._writers(self.trees):
             if counts_votes:
                 leaves = np.flatnonzero(np.diff(probabilities.indptr))
                 winners = likeliest_classes(probabilities)[leaves]
@@ -174,42 +172,75 @@ class ModelWriter:
         lead = f"sign(2 * {self.add(votes[1])} - {n_trees})"
         return f"CASE {lead} WHEN 1 THEN {second} WHEN 0 THEN {if_tied} ELSE {first} END"
 
-    def _mean_probabilities(self, codes: Sequence[int]) -> list[str]:
+    def _mean_numbers(self, group: TreeGroup) -> list[str]:
+        """The trees' mean of each output."""
+        terms: list[list[str]] = [[] for _ in range(group.n_outputs)]
+        for tree in group.trees:
+            writer = TreeWriter(tree, self.columns)
+            for output, own in enumerate(terms):
+                numbers = enumerate(end_values(tree, output).toarray()[:, 0].tolist())
+                results = {node: self.dialect.approximate(x) for node, x in numbers if node not in writer.splits}
+                own.append(self._within_size_limit(writer.case(results, self.number(0.0))))
+        return [own[0] if len(own) == 1 else f"({self._add_in_chunks(own)} / {len(own)})" for own in terms]
+
+    def _mean_probabilities(self, group: TreeGroup, codes: Sequence[int]) -> list[str]:
         """The trees' mean probability of each of these classes."""
-        terms: list[list[str]] = [[] for _ in range(self.ensemble.width)]
-        for writer, probabilities in self._writers():
+        terms: list[list[str]] = [[] for _ in range(group.width)]
+        for writer, probabilities in self._writers(group.trees):
             if writer.tree.missing == "share":
                 for code, term in writer.fraction_terms(probabilities):
                     terms[code] += [self._within_size_limit(term)] if code in codes else []
             else:
                 self._add_terms(terms, writer, probabilities, codes)
-        return [f"({self.dialect.as_float(self._add_in_groups(terms[code]))} / {len(self.trees)})" for code in codes]
+        return [f"({self.dialect.as_float(self._add_in_chunks(terms[code]))} / {len(group.trees)})" for code in codes]
 
-    def _calibrate(self, use_scores: Callable[[list[str]], str]) -> str:
-        """An expression over the classes' scores, as `predict.calibration.calibrate_shares` computes them."""
-        calibration, n_classes = self.ensemble.share_map(), self.ensemble.width
-        if n_classes > MAX_SCORED_CLASSES:
+    def _with_scores(self, use_scores: Callable[[list[str]], str]) -> str:
+        """An expression over the scores of a calibration or of a weighted sum. Each mean is computed once for a row."""
+        ensemble, number = self.ensemble, self.dialect.approximate
+        if (n_means := sum(group.width for _, group in ensemble.parts())) > MAX_MEANS:
             raise ValueError(
-                f"SQL holds a calibrated forest of up to {MAX_SCORED_CLASSES:,} classes, but this has "
-                f"{n_classes:,}. Use to_onnx."
+                f"SQL holds a calibrated forest of up to {MAX_MEANS:,} classes, and a boosted one of as many classes "
+                f"times forests, but this has {n_means:,}. Use to_onnx."
             )
-        means = {f"p{code}": mean for code, mean in enumerate(self._mean_probabilities(range(n_classes)))}
-        number, scores = self.dialect.approximate, []
-        for name, bias in zip(means, calibration["biases"].tolist(), strict=True):
-            mean, pairs = self.dialect.field("means", name), zip(calibration["weights"].tolist(), OFFSETS, strict=True)
-            terms = (f"{number(weight)} * ln({mean} + {number(offset)})" for weight, offset in pairs)
-            scores.append(f"({' + '.join([number(bias), *terms])})")
-        return self.dialect.bind_deep("means", means, use_scores(scores))
+        means: dict[str, str] = {}
+        if isinstance(ensemble.link, Calibration):
+            biases, weights = (ensemble.link.fitted_map()[name].tolist() for name in ("biases", "weights"))
+            fields = self._name_means(ensemble.groups[0], means)
+            terms = [self._logarithms(fields, *pair) for pair in zip(weights, OFFSETS, strict=True)]
+        else:  # These are the steps of `Ensemble.combine` and `TreeGroup.term`.
+            biases, terms = ensemble.biases.tolist(), []
+            for weight, group in ensemble.parts():
+                fields = self._name_means(group, means)
+                if group.task.has_classes:
+                    terms.append(self._logarithms(fields, weight, LOG_OFFSET))
+                elif ensemble.width == 2:
+                    terms.append([f"{number(sign * weight)} * {fields[0]}" for sign in (-1, 1)])
+                else:
+                    terms.append([f"{number(weight)} * {field}" for field in fields])
+        body = use_scores([f"({' + '.join(own)})" for own in zip(map(number, biases), *terms, strict=True)])
+        return self.dialect.bind_deep("means", means, body) if means else body
 
-    def _add_in_groups(self, terms: list[str]) -> str:
-        """Groups keep the expression shallow. They change the sum by no more than rounding."""
-        while len(terms) > TERMS_IN_A_GROUP:
-            starts = range(0, len(terms), TERMS_IN_A_GROUP)
-            terms = [self.add(terms[start : start + TERMS_IN_A_GROUP]) for start in starts]
+    def _name_means(self, group: TreeGroup, means: dict[str, str]) -> list[str]:
+        """Add the group's means to `means`, and return the expressions that refer to them."""
+        has_classes = group.task.has_classes
+        own = self._mean_probabilities(group, range(group.width)) if has_classes else self._mean_numbers(group)
+        named = {f"p{number}": mean for number, mean in enumerate(own, len(means))}
+        means |= named
+        return [self.dialect.field("means", name) for name in named]
+
+    def _logarithms(self, means: list[str], weight: float, offset: float) -> list[str]:
+        number = self.dialect.approximate
+        return [f"{number(weight)} * ln({mean} + {number(offset)})" for mean in means]
+
+    def _add_in_chunks(self, terms: list[str]) -> str:
+        """Partial sums keep the expression shallow. They change the sum by no more than rounding."""
+        while len(terms) > TERMS_IN_A_SUM:
+            starts = range(0, len(terms), TERMS_IN_A_SUM)
+            terms = [self.add(terms[start : start + TERMS_IN_A_SUM]) for start in starts]
         return self.add(terms)
 
-    def _writers(self) -> Iterator[tuple[TreeWriter, sparse.csr_array]]:
-        return ((TreeWriter(tree, self.columns), end_values(tree, 0)) for tree in self.trees)
+    def _writers(self, trees: Sequence[Tree]) -> Iterator[tuple[TreeWriter, sparse.csr_array]]:
+        return ((TreeWriter(tree, self.columns), end_values(tree, 0)) for tree in trees)
 
     def _add_terms(self, terms: list[list[str]], writer: TreeWriter, amounts: Any, codes: Sequence[int]) -> None:
         """Append one tree's term to each of these classes' lists. `amounts` is a sparse (nodes, classes) table."""

@@ -5,33 +5,19 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
-import fastforest
 from fastforest.data.feature_weights import with_names_kept
 from fastforest.data.limits import MAX_CLASSES
 from fastforest.data.schema import Schema
 from fastforest.io.storage.errors import UnreadableFile, is_count, require
 from fastforest.io.storage.values import ArraySink, ArraySource, UnsavableType, decode, encode
 from fastforest.jit.decorators import frozen
-from fastforest.models.base import class_lists, describe_fit, ensemble_of, snapshot
-from fastforest.models.boosted import BoostedForest, blend_of
+from fastforest.models.base import class_lists, describe_fit, ensemble_of, snapshot, task_of
 from fastforest.models.oob_attributes import drop_stale_figures
+from fastforest.models.registry import MODELS, stored_parts
 from fastforest.tree.fields import Arrays
 from fastforest.tree.tree import Tree
 
-CLASS_NAMES = (
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "ID3Classifier",
-    "C45Classifier",
-    "RandomForestClassifier",
-    "RandomForestRegressor",
-    "ExtraTreesClassifier",
-    "ExtraTreesRegressor",
-    "BoostedForestClassifier",
-    "BoostedForestRegressor",
-)
 # Fitted attributes that have a place of their own in a file, or follow from those that do.
 _REBUILT = {
     *("schema_", "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"),
@@ -67,14 +53,13 @@ class TreeBuilder(NamedTuple):
 def savable_copy(model: Any) -> Any:
     """A checked copy of the model for a writer, which other threads cannot change while it is written."""
     name = type(model).__name__
-    if name not in CLASS_NAMES or type(model) is not getattr(fastforest, name):
+    if MODELS.get(name) is not type(model):
         raise TypeError(
             f"save takes one of fastforest's own estimators, not a {type(model).__module__}.{name}. "
             "For a subclass, a pipeline or anything else, use pickle or joblib."
         )
     model = snapshot(model)
-    if isinstance(model, BoostedForest):
-        blend_of(model)
+    if stored_parts(model) == "forests_":
         model.forests_ = list(map(savable_copy, model.forests_))
         return model
     if ensemble_of(model).trees[0].missing != model._missing:
@@ -106,9 +91,9 @@ def write_estimator(model: Any, sink: ArraySink) -> dict[str, Any]:
 
 def read_estimator(entry: dict[str, Any], source: ArraySource) -> tuple[Any, dict[str, Any]]:
     """An unfitted estimator, and its own fitted attributes. Parameters that the file lacks keep their defaults."""
-    if entry["class"] not in CLASS_NAMES:
+    if entry["class"] not in MODELS:
         raise UnreadableFile(f"is newer than this fastforest, which has no {entry['class']!r:.80}. Upgrade to open it")
-    model = getattr(fastforest, entry["class"])()
+    model = MODELS[entry["class"]]()
     known = entry["parameters"].keys() & model._get_param_names()
     if unknown := sorted(entry["parameters"].keys() - known):
         warnings.warn(f"This release has no {', '.join(unknown)}: the model is loaded without.", stacklevel=2)
@@ -118,7 +103,7 @@ def read_estimator(entry: dict[str, Any], source: ArraySource) -> tuple[Any, dic
 
 
 def write_model(model: Any, sink: ArraySink, *, has_columns: bool = True) -> dict[str, Any]:
-    """`model` is a `savable_copy`. The forests of a boosted forest share its columns, and go without."""
+    """`model` is a `savable_copy`. The forests of a boosted forest have its columns, so they are written without."""
     try:
         classes = encode(class_lists(vars(model)), sink)
     except UnsavableType as error:
@@ -135,7 +120,7 @@ def read_model(entry: dict[str, Any], source: ArraySource, schema: Schema | None
     model, attributes = read_estimator(entry, source)
     n_outputs, classes = entry["outputs"], decode(entry["classes"], source)
     require(is_count(n_outputs, 1, 2**31 - 1), "its number of outputs is wrong")
-    require(isinstance(model, ClassifierMixin) == (classes is not None), "only a classifier has classes")
+    require(task_of(model).has_classes == (classes is not None), "only a classifier has classes")
     if classes is not None:
         require(type(classes) is list and len(classes) == n_outputs, "each output needs its classes")
         for labels in classes:
