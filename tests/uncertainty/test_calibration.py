@@ -14,7 +14,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.metrics import log_loss
 
 import fastforest as ff
-from fastforest.predict.calibration import OFFSETS
+from fastforest.predict.links import OFFSETS
 
 
 def draw(n_rows, biases, seed=0):
