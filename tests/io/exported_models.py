@@ -44,7 +44,8 @@ def mixed_rows(seed, n_rows=150):
 def on_thresholds(model, rows, seed=0):
     """The rows with some cells missing, some unseen, and many numbers on a threshold or on the float after it."""
     rng, rows = np.random.default_rng(seed), rows.reset_index(drop=True)
-    trees = [member.tree_ for member in getattr(model, "estimators_", [model])[:5]]
+    forests = getattr(model, "forests_", [model])
+    trees = [member.tree_ for forest in forests for member in getattr(forest, "estimators_", [forest])[:5]]
     for column, name in enumerate(rows):
         kind, values = model.schema_.kind(column), rows[name]
         cuts = np.concatenate([tree.threshold[tree.feature == column] for tree in trees])
@@ -122,6 +123,20 @@ def case(name):
         model.set_params(random_state=0)
     model.fit(X[columns], score if "regression" in name else labels == "mid" if "binary" in name else labels)
     return model, on_thresholds(model, mixed_rows(1, 400)[0][columns])
+
+
+BOOSTED = ["numbers", "two classes", "three classes", "oblique numbers", "unweighted numbers", "unweighted classes"]
+
+
+@cache
+def boosted_case(name):
+    """A boosted forest in which every forest counts, or if "unweighted" none, and rows that it has not seen."""
+    X, labels, score = mixed_rows(0, 300)
+    kind = ff.BoostedForestRegressor if "numbers" in name else ff.BoostedForestClassifier
+    y = score if "numbers" in name else labels == "mid" if name == "two classes" else labels
+    model = kind(8, max_stages=2, oblique="oblique" in name, random_state=0).fit(X, y)
+    model.weights_ = 0 * model.weights_ if "unweighted" in name else model.weights_ + 0.1
+    return model, on_thresholds(model, mixed_rows(1, 200)[0])
 
 
 def raw_case(folder, name, n_rows=2_000, **options):

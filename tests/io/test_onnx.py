@@ -15,7 +15,18 @@ import fastforest as ff
 from fastforest import to_onnx
 from fastforest.io.onnx import graph
 from tests.drawn_models import chain, with_tree
-from tests.io.exported_models import CASES, RAW_TABLES, TIED, assert_same, case, mixed_rows, on_thresholds, raw_case
+from tests.io.exported_models import (
+    BOOSTED,
+    CASES,
+    RAW_TABLES,
+    TIED,
+    assert_same,
+    boosted_case,
+    case,
+    mixed_rows,
+    on_thresholds,
+    raw_case,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:fastforest", "ignore::UserWarning:tests")
 RUNTIME_VERSION = tuple(map(int, onnxruntime.__version__.split(".")[:2]))
@@ -241,3 +252,12 @@ def test_a_graph_that_would_exhaust_an_old_runtime_is_marked_as_too_new_for_it()
     assert (to_onnx(shallow).ir_version, to_onnx(deep).ir_version) == (10, 11)
     assert_agrees(shallow, X)
     assert_agrees(deep, X)
+
+
+@pytest.mark.parametrize("name", BOOSTED)
+def test_a_boosted_forest(name):
+    model, rows = boosted_case(name)
+    prediction, *probabilities = run(model, rows).values()
+    assert_same(prediction, model.predict(rows))
+    if is_classifier(model):
+        assert_same(probabilities[0], model.predict_proba(rows))

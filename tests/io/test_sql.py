@@ -13,7 +13,17 @@ from fastforest.io.sql.dialects import DIALECTS
 from fastforest.io.sql.export import SPARE_DEPTH
 from tests.drawn_models import chain, with_tree
 from tests.io.databases import postgresql_server, run_duckdb, run_sqlite
-from tests.io.exported_models import CASES, RAW_TABLES, assert_same, case, mixed_rows, on_thresholds, raw_case
+from tests.io.exported_models import (
+    BOOSTED,
+    CASES,
+    RAW_TABLES,
+    assert_same,
+    boosted_case,
+    case,
+    mixed_rows,
+    on_thresholds,
+    raw_case,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:fastforest", "ignore::UserWarning:tests")
 
@@ -221,3 +231,11 @@ def test_columns_may_have_the_names_that_the_expression_uses(database):
     names = ["x1", "x0", "cell", "inputs", "kind", "chars", "number", "means", "p0"]
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, len(names))), columns=names)
     database.assert_agrees(ff.RandomForestClassifier(3, random_state=0).fit(X, np.arange(60) % 3), X)
+
+
+@pytest.mark.parametrize("name", BOOSTED)
+def test_a_boosted_forest(database, name):
+    model, rows = boosted_case(name)
+    database.assert_agrees(model, rows)
+    if "classes" in name:
+        database.assert_same_probabilities(model, rows, codes=[1])

@@ -24,10 +24,11 @@ _LONGEST_BRANCH = 200
 
 def write_node_table(model: Any, file: BinaryIO) -> None:
     if stored_parts(model) != "tree_":
-        example = "forest[0]" if stored_parts(model) == "estimators_" else "model.forests_[0][0]"
+        is_forest = stored_parts(model) == "estimators_"
+        subject, member = ("forest", "forest[0]") if is_forest else (type(model).__name__, "model.forests_[0][0]")
         raise ValueError(
-            f"A CSV table holds a single tree. Save a {type(model).__name__} under another ending than .csv, or one of "
-            f"its trees, as in save({example}, path)."
+            f"A CSV table holds a single tree. Save a {subject} under another ending than .csv, or one of its trees, "
+            f"as in save({member}, path)."
         )
     ensemble, naming = ensemble_of(model), TableNames(vars(model))
     (tree,) = ensemble.trees

@@ -93,7 +93,7 @@ def read_estimator(entry: dict[str, Any], source: ArraySource) -> tuple[Any, dic
     """An unfitted estimator, and its own fitted attributes. Parameters that the file lacks keep their defaults."""
     if entry["class"] not in MODELS:
         raise UnreadableFile(f"is newer than this fastforest, which has no {entry['class']!r:.80}. Upgrade to open it")
-    model = MODELS[entry["class"]]()
+    model: Any = MODELS[entry["class"]]()
     known = entry["parameters"].keys() & model._get_param_names()
     if unknown := sorted(entry["parameters"].keys() - known):
         warnings.warn(f"This release has no {', '.join(unknown)}: the model is loaded without.", stacklevel=2)
