@@ -10,12 +10,13 @@ import numpy as np
 from fastforest.evaluation.printing import shorten, text_width
 from fastforest.grow.criteria import CRITERIA
 from fastforest.models.base import ensemble_of
+from fastforest.models.registry import stored_parts
 from fastforest.plot.colours import NUMBER_COLOUR, class_colour, tint
 from fastforest.plot.conditions import AT_MOST, BELOW, Branch, format_float
-from fastforest.plot.outline import Entry, Outline, percent, pick_tree
+from fastforest.plot.outline import Outline, OutlineNode, percent, pick_tree
 
-MOST_CLASSES = 3
-MOST_ITEMS = 8  # A longer list of levels, oblique terms or outputs is abridged.
+MAX_LISTED_CLASSES = 3
+MAX_ITEMS = 8  # A longer list of levels, oblique terms or outputs is abridged.
 LONGEST_NAME, LONGEST_LINE, LONGEST_LINE_OF_LEVELS = 150, 50, 22
 STRONGEST_FILL = 0.7  # Black text is hard to read on a stronger colour.
 
@@ -36,15 +37,18 @@ class Box(NamedTuple):
 class Boxes:
     """The boxes of one tree. `symbols` replaces relations such as "<=", and `options` are those of `Outline`."""
 
-    def __init__(self, model: Any, tree_index: int | None, symbols: dict[str, str], **options: Any) -> None:
+    def __init__(
+        self, model: Any, caller: str, tree_index: int | None, symbols: dict[str, str], **options: Any
+    ) -> None:
         ensemble = ensemble_of(model)
-        if hasattr(model, "estimators_") and tree_index is None:
+        ensemble.refuse(caller, weighted_sum=True, advice="Pass one of its forests_.")
+        if stored_parts(model) == "estimators_" and tree_index is None:
             last = len(ensemble.trees) - 1
             raise ValueError(f"A forest needs tree_index, from 0 to {last}, to say which tree to show.")
         self.outline, self.symbols = Outline(ensemble, pick_tree(ensemble, tree_index), **options), symbols
-        self.impurity_name = CRITERIA[getattr(model, "criterion", "entropy")].impurity_label
+        self.impurity_name = CRITERIA[model.criterion if ensemble.is_cart else "entropy"].impurity_label
         self.value_digits = self.outline.digits
-        if ensemble.classes is None:
+        if self.outline.classes is None:
             numbers = self.outline.tree.value[:, :, 0]
             self.lowest, self.highest = numbers.min(axis=0).tolist(), numbers.max(axis=0).tolist()
             self.value_digits = self.value_digits or max(map(_digits_to_show, self.lowest, self.highest))
@@ -75,7 +79,7 @@ class Boxes:
             return predictions
         return _abridge([f"y{output}: {text}" for output, text in enumerate(predictions)], "outputs")
 
-    def _details(self, entry: Entry) -> list[str]:
+    def _details(self, entry: OutlineNode) -> list[str]:
         outline, node = self.outline, entry.node
         lines, impurity = outline.sizes(node), outline.tree.impurity[node]
         if impurity > 0:
@@ -84,10 +88,14 @@ class Boxes:
             if entry.split:
                 lines += [f"value {line}" if outline.tree.n_outputs == 1 else line for line in self._predictions(node)]
         elif outline.tree.weight[node] > 0:
-            shares = outline.value(node)[0]
-            codes = [code for code in np.argsort(-shares, kind="stable")[:MOST_CLASSES] if shares[code] > 0]
+            probabilities = outline.value(node)[0]
+            codes = [
+                code
+                for code in np.argsort(-probabilities, kind="stable")[:MAX_LISTED_CLASSES]
+                if probabilities[code] > 0
+            ]
             if entry.split or len(codes) > 1:
-                lines += [f"{shorten(outline.classes[0][code])}: {percent(shares[code])}" for code in codes]
+                lines += [f"{shorten(outline.classes[0][code])}: {percent(probabilities[code])}" for code in codes]
         return lines + [f"... {entry.n_hidden:,} more nodes"] * (entry.n_hidden > 0)
 
     def _fill(self, node: int) -> str:
@@ -112,9 +120,9 @@ def _digits_to_show(lowest: float, highest: float) -> int:
 
 
 def _abridge(items: list[str], noun: str) -> list[str]:
-    if len(items) <= MOST_ITEMS:
+    if len(items) <= MAX_ITEMS:
         return items
-    return [*items[: MOST_ITEMS - 1], f"... {len(items) - MOST_ITEMS + 1:,} more {noun}"]
+    return [*items[: MAX_ITEMS - 1], f"... {len(items) - MAX_ITEMS + 1:,} more {noun}"]
 
 
 def _list_levels(levels: list[str]) -> list[str]:

@@ -5,33 +5,19 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
-import fastforest
 from fastforest.data.feature_weights import with_names_kept
 from fastforest.data.limits import MAX_CLASSES
 from fastforest.data.schema import Schema
-from fastforest.io.storage.faults import Unreadable, is_count, require
-from fastforest.io.storage.values import Sink, Source, Unsavable, decode, encode
+from fastforest.io.storage.errors import UnreadableFile, is_count, require
+from fastforest.io.storage.values import ArraySink, ArraySource, UnsavableType, decode, encode
 from fastforest.jit.decorators import frozen
-from fastforest.models.base import class_lists, describe_fit, ensemble_of, snapshot
-from fastforest.models.boosted import BoostedForest, blend_of
+from fastforest.models.base import class_lists, describe_fit, ensemble_of, snapshot, task_of
 from fastforest.models.oob_attributes import drop_stale_figures
+from fastforest.models.registry import MODELS, stored_parts
 from fastforest.tree.fields import Arrays
 from fastforest.tree.tree import Tree
 
-CLASS_NAMES = (
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "ID3Classifier",
-    "C45Classifier",
-    "RandomForestClassifier",
-    "RandomForestRegressor",
-    "ExtraTreesClassifier",
-    "ExtraTreesRegressor",
-    "BoostedForestClassifier",
-    "BoostedForestRegressor",
-)
 # Fitted attributes that have a place of their own in a file, or follow from those that do.
 _REBUILT = {
     *("schema_", "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"),
@@ -39,8 +25,8 @@ _REBUILT = {
 }
 
 
-class Traits(NamedTuple):
-    """What all trees of a model that is being read have in common."""
+class TreeBuilder(NamedTuple):
+    """Makes the trees of a model that is being read, from what they all have in common."""
 
     n_levels: np.ndarray
     n_classes: np.ndarray | None
@@ -48,7 +34,7 @@ class Traits(NamedTuple):
     missing: str
 
     @classmethod
-    def of(cls, model: Any, fitted: dict[str, Any]) -> "Traits":
+    def of(cls, model: Any, fitted: dict[str, Any]) -> "TreeBuilder":
         n_classes = frozen(np.atleast_1d(fitted["n_classes_"]), np.intp) if "n_classes_" in fitted else None
         require(model._missing == "learned" or fitted["n_outputs_"] == 1, "ID3 and C4.5 have one output")
         return cls(fitted["schema_"].n_levels, n_classes, fitted["n_outputs_"], model._missing)
@@ -67,14 +53,13 @@ class Traits(NamedTuple):
 def savable_copy(model: Any) -> Any:
     """A checked copy of the model for a writer, which other threads cannot change while it is written."""
     name = type(model).__name__
-    if name not in CLASS_NAMES or type(model) is not getattr(fastforest, name):
+    if MODELS.get(name) is not type(model):
         raise TypeError(
             f"save takes one of fastforest's own estimators, not a {type(model).__module__}.{name}. "
             "For a subclass, a pipeline or anything else, use pickle or joblib."
         )
     model = snapshot(model)
-    if isinstance(model, BoostedForest):
-        blend_of(model)
+    if stored_parts(model) == "forests_":
         model.forests_ = list(map(savable_copy, model.forests_))
         return model
     if ensemble_of(model).trees[0].missing != model._missing:
@@ -87,28 +72,28 @@ def own_attributes(model: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(model).items() if _is_own_attribute(name)}
 
 
-def write_estimator(model: Any, sink: Sink) -> dict[str, Any]:
+def write_estimator(model: Any, sink: ArraySink) -> dict[str, Any]:
     parameters, attributes = {}, {}
     for name, value in model.get_params(deep=False).items():
         try:
             is_by_column = name in ("feature_weights", "monotonic_cst")
             parameters[name] = encode(with_names_kept(value) if is_by_column else value, sink)
-        except Unsavable as error:
+        except UnsavableType as error:
             parameters[name] = True if name == "oob_score" else getattr(type(model)(), name)
             _warn_of_loss(name, error, f"it will load as {parameters[name]!r}")
     for name, value in own_attributes(model).items():
         try:
             attributes[name] = encode(value, sink)
-        except Unsavable as error:
+        except UnsavableType as error:
             _warn_of_loss(name, error, "it is left out")
     return {"class": type(model).__name__, "parameters": parameters, "attributes": attributes}
 
 
-def read_estimator(entry: dict[str, Any], source: Source) -> tuple[Any, dict[str, Any]]:
+def read_estimator(entry: dict[str, Any], source: ArraySource) -> tuple[Any, dict[str, Any]]:
     """An unfitted estimator, and its own fitted attributes. Parameters that the file lacks keep their defaults."""
-    if entry["class"] not in CLASS_NAMES:
-        raise Unreadable(f"is newer than this fastforest, which has no {entry['class']!r:.80}. Upgrade to open it")
-    model = getattr(fastforest, entry["class"])()
+    if entry["class"] not in MODELS:
+        raise UnreadableFile(f"is newer than this fastforest, which has no {entry['class']!r:.80}. Upgrade to open it")
+    model: Any = MODELS[entry["class"]]()
     known = entry["parameters"].keys() & model._get_param_names()
     if unknown := sorted(entry["parameters"].keys() - known):
         warnings.warn(f"This release has no {', '.join(unknown)}: the model is loaded without.", stacklevel=2)
@@ -117,11 +102,11 @@ def read_estimator(entry: dict[str, Any], source: Source) -> tuple[Any, dict[str
     return model, {name: decode(form, source) for name, form in entry["attributes"].items()}
 
 
-def write_model(model: Any, sink: Sink, *, has_columns: bool = True) -> dict[str, Any]:
-    """`model` is a `savable_copy`. The forests of a boosted forest share its columns, and go without."""
+def write_model(model: Any, sink: ArraySink, *, has_columns: bool = True) -> dict[str, Any]:
+    """`model` is a `savable_copy`. The forests of a boosted forest have its columns, so they are written without."""
     try:
         classes = encode(class_lists(vars(model)), sink)
-    except Unsavable as error:
+    except UnsavableType as error:
         raise TypeError(
             f"A file cannot hold class labels of type {error}. Fit on labels that are text, numbers, booleans or "
             "dates, such as y.astype(str), or use pickle."
@@ -130,12 +115,12 @@ def write_model(model: Any, sink: Sink, *, has_columns: bool = True) -> dict[str
     return write_estimator(model, sink) | columns | {"outputs": model.n_outputs_, "classes": classes}
 
 
-def read_model(entry: dict[str, Any], source: Source, schema: Schema | None = None) -> tuple[Any, dict[str, Any]]:
+def read_model(entry: dict[str, Any], source: ArraySource, schema: Schema | None = None) -> tuple[Any, dict[str, Any]]:
     """An unfitted estimator, and all its fitted attributes but the trees."""
     model, attributes = read_estimator(entry, source)
     n_outputs, classes = entry["outputs"], decode(entry["classes"], source)
     require(is_count(n_outputs, 1, 2**31 - 1), "its number of outputs is wrong")
-    require(isinstance(model, ClassifierMixin) == (classes is not None), "only a classifier has classes")
+    require(task_of(model).has_classes == (classes is not None), "only a classifier has classes")
     if classes is not None:
         require(type(classes) is list and len(classes) == n_outputs, "each output needs its classes")
         for labels in classes:
@@ -157,6 +142,6 @@ def _is_own_attribute(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_") and name not in _REBUILT
 
 
-def _warn_of_loss(name: str, error: Unsavable, outcome: str) -> None:
+def _warn_of_loss(name: str, error: UnsavableType, outcome: str) -> None:
     message = f"A file cannot hold the {error} in {name}, so {outcome}. Predictions are not affected."
     warnings.warn(message, stacklevel=2)
