@@ -1,12 +1,13 @@
-"""Plain threads for short jobs, where joblib's polling would cost more than the work."""
+"""`map_threads`, the one way in which the package runs work on threads. `n_jobs` is read by joblib's rules."""
 
 import functools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import joblib
+import numpy as np
 from joblib.parallel import get_active_backend
 
 Item = TypeVar("Item")
@@ -23,51 +24,64 @@ def count_threads(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(_cpu_count() + 1 + n_jobs, 1)
 
 
-def take_each(queue: deque[Item]) -> Iterator[Item]:
-    """Take items from a queue that other threads take from too. A shared iterator is not safe without the GIL."""
-    while True:
-        try:
-            yield queue.popleft()
-        except IndexError:
-            return
-
-
 def map_threads(
-    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None, *, caller_waits: bool = False
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    n_jobs: int | None,
+    *,
+    cancelled: np.ndarray | None = None,
+    caller_waits: bool = False,
+    on_joblib: bool = False,
 ) -> list[Result]:
-    """`[function(item) for item in items]` on `n_jobs` threads. An error or Ctrl-C drops the items not yet begun.
+    """`[function(item) for item in items]` on `n_jobs` threads.
 
-    The calling thread is one of them, unless `caller_waits`: then it sees Ctrl-C even while kernels run.
+    An error or Ctrl-C drops the items not yet begun, and sets `cancelled[0]` to 1, so that those under way can stop.
+    The calling thread does part of the work, unless `caller_waits`: then it sees Ctrl-C even while kernels run.
+    With `on_joblib` the threads are joblib's. That is for long fits, since joblib polls for results only every 10 ms.
     """
-    pending = list(enumerate(items))
-    n_threads = min(count_threads(n_jobs), len(pending)) if len(pending) > 1 else 1
-    queue = deque(pending)
+    queue = deque(enumerate(items))  # Unlike an iterator, a deque is safe for several threads without the GIL.
+    n_items = len(queue)
+    n_threads = min(count_threads(n_jobs), n_items) if n_items > 1 else 1
     results: dict[int, Result] = {}
     errors: list[BaseException] = []
 
-    def drain() -> None:
-        try:
-            for index, item in take_each(queue):
-                if errors:
-                    return
-                results[index] = function(item)
-        except BaseException as error:
-            errors.append(error)
+    def stop(error: BaseException) -> None:
+        errors.insert(0 if isinstance(error, KeyboardInterrupt) else len(errors), error)
+        if cancelled is not None:
+            cancelled[0] = 1
 
-    others = [threading.Thread(target=drain) for _ in range(n_threads - (not caller_waits))]
+    def work() -> None:
+        while not errors:
+            try:
+                index, item = queue.popleft()
+            except IndexError:
+                return
+            try:
+                results[index] = function(item)
+            except BaseException as error:
+                stop(error)
+
     try:
-        for thread in others:
-            thread.start()
-        if not caller_waits:
-            drain()
-        for thread in others:
-            while thread.is_alive():
-                thread.join(0.25)  # A wait without end cannot be interrupted on Windows.
-    except KeyboardInterrupt as interrupt:
-        errors.insert(0, interrupt)
+        if on_joblib and n_threads > 1:
+            joblib.Parallel(n_threads, prefer="threads", require="sharedmem")([joblib.delayed(work)()] * n_threads)
+        else:
+            _run_on_own_threads(work, n_threads, caller_waits)
+    except BaseException as error:
+        stop(error)
     if errors:
         raise errors[0]
-    return [results[index] for index in range(len(pending))]
+    return [results[index] for index in range(n_items)]
+
+
+def _run_on_own_threads(work: Callable[[], None], n_threads: int, caller_waits: bool) -> None:
+    others = [threading.Thread(target=work) for _ in range(n_threads - (not caller_waits))]
+    for thread in others:
+        thread.start()
+    if not caller_waits:
+        work()
+    for thread in others:
+        while thread.is_alive():
+            thread.join(0.25)  # A wait without end cannot be interrupted on Windows.
 
 
 def row_blocks(n_rows: int, n_jobs: int | None, *, least: int = 64, most: int = 1 << 15) -> list[slice]:

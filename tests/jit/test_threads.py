@@ -3,6 +3,7 @@
 import _thread
 import itertools
 import threading
+import time
 
 import joblib
 import numpy as np
@@ -49,6 +50,23 @@ def test_an_error_drops_the_items_not_yet_begun(caller_waits):
     with pytest.raises(ZeroDivisionError):
         map_threads(lambda item: begun.append(item) or 1 / item, [2, 1, 0, 3], 1, caller_waits=caller_waits)
     assert begun == [2, 1, 0]
+
+
+@pytest.mark.parametrize("options", [{}, {"caller_waits": True}, {"on_joblib": True}])
+def test_an_error_raises_the_flag_for_the_items_under_way(options):
+    cancelled, meeting, flags = np.zeros(1, np.uint8), threading.Barrier(2, timeout=30), []
+    assert map_threads(abs, [-1, -2, -3], 2, cancelled=cancelled, **options) == [1, 2, 3]
+    assert not cancelled[0]
+
+    def fail_or_watch(fails):
+        meeting.wait()
+        if fails:
+            raise MemoryError
+        flags.append(any(cancelled[0] or time.sleep(0.01) for _ in range(3000)))
+
+    with pytest.raises(MemoryError):
+        map_threads(fail_or_watch, [True, False], 2, cancelled=cancelled, **options)
+    assert flags == [True]
 
 
 def test_row_blocks_cover_the_rows_evenly():
