@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from fastforest.evaluation.printing import Grid, Printed, fill_docstring, printable
+from fastforest.evaluation.printing import PrintsAsTables, TextTable, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,17 +14,9 @@ if TYPE_CHECKING:
 
 MOST_PRINTED = 30  # With more classes than this, only the commonest mistakes are printed.
 MOST_DRAWN, MOST_DENSE = 2_000, 20_000
-AX_AND_RETURNS = """
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-"""
 
 
-class ConfusionMatrix(Printed):
+class ConfusionMatrix(PrintsAsTables):
     """How often each true class, a row, was predicted as each class, a column.
 
     `matrix[true, predicted]` looks a count up by its labels. `evaluate` makes this object.
@@ -83,13 +75,17 @@ class ConfusionMatrix(Printed):
 
     to_pandas = to_frame
 
-    @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the counts, each shaded by its share of the true class.
+        """Draw the counts, each shaded by its fraction of the true class.
 
         Parameters
         ----------
-        {ax_and_returns}
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
         """
         from fastforest.plot.reports import plot_confusion_matrix
 
@@ -109,16 +105,16 @@ class ConfusionMatrix(Printed):
         if len(self.labels) > limit:
             raise ValueError(f"{len(self.labels):,} classes are too many to {action}: the limit is {limit:,}.")
 
-    def _grids(self) -> list[Grid]:
+    def _tables(self) -> list[TextTable]:
         names = self._names()
         if len(names) <= MOST_PRINTED:
             rows = [[name, *map(format_count, row)] for name, row in zip(names, self.counts, strict=True)]
-            return [Grid("Confusion matrix (rows: true, columns: predicted)", ["", *names], rows)]
+            return [TextTable("Confusion matrix (rows: true, columns: predicted)", ["", *names], rows)]
         cells = self._cells.tocoo()
         wrong = np.flatnonzero((cells.row != cells.col) & (cells.data > 0))
         worst = wrong[np.argsort(-cells.data[wrong], kind="stable")[:10]]
         rows = [[names[cells.row[k]], names[cells.col[k]], format_count(cells.data[k])] for k in worst]
-        return [Grid(f"Commonest mistakes among {len(names):,} classes", ["true", "predicted", "count"], rows)]
+        return [TextTable(f"Commonest mistakes among {len(names):,} classes", ["true", "predicted", "count"], rows)]
 
 
 def format_count(count: float) -> str:

@@ -11,7 +11,7 @@ from fastforest.data.labels import as_scalars, read_labels
 from fastforest.data.targets import encode_numbers, match_classes, split_outputs
 from fastforest.data.weights import check_weights
 from fastforest.evaluation.confusion import ConfusionMatrix
-from fastforest.evaluation.probability_scores import ShareBlocks, score_shares
+from fastforest.evaluation.probability_scores import ProbabilityBlocks, score_probabilities
 from fastforest.evaluation.reports import (
     ClassificationReport,
     MultiClassificationReport,
@@ -75,12 +75,14 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Any:
 
     reports, all_right = [], np.ones(n_rows, bool)
     class_lists = [model.classes_] if len(columns) == 1 else model.classes_
-    shares = _read_shares(model, X, n_rows, class_lists)
+    blocks = _read_probabilities(model, X, n_rows, class_lists)
     for output, (classes, column, answers) in enumerate(zip(class_lists, columns, predicted, strict=True)):
         labels, places, true = unite_classes(classes, column)
         answers = places[match_classes(answers, classes, n_rows)]
         all_right &= true == answers
-        scores = None if shares is None else score_shares(shares, output, places=places, true=true, weights=weights)
+        scores = (
+            None if blocks is None else score_probabilities(blocks, output, places=places, true=true, weights=weights)
+        )
         reports.append(ClassificationReport(ConfusionMatrix(labels, true, answers, weights), n_rows, scores))
     if len(reports) == 1:
         return reports[0]
@@ -116,12 +118,12 @@ def _check_new_labels(new: list, classes: list, *, is_any_known: bool) -> None:
         )
 
 
-def _read_shares(model: Any, X: Any, n_rows: int, class_lists: list) -> ShareBlocks | None:
-    """The model's shares, if it has a table of them for each output. A classifier chain has only one for all."""
+def _read_probabilities(model: Any, X: Any, n_rows: int, class_lists: list) -> ProbabilityBlocks | None:
+    """The probabilities, if the model has a table of them for each output. A classifier chain has one for all."""
     if not hasattr(model, "predict_proba"):
         return None
-    shares = ShareBlocks(model.predict_proba, X, n_rows, max(map(len, class_lists)))
-    return shares if len(class_lists) == 1 or isinstance(shares.first, list) else None
+    blocks = ProbabilityBlocks(model.predict_proba, X, n_rows, max(map(len, class_lists)))
+    return blocks if len(class_lists) == 1 or isinstance(blocks.first, list) else None
 
 
 def _output_names(y: Any, n_outputs: int) -> list:

@@ -12,19 +12,6 @@ from fastforest.data.frames.columns import Cells, categorize, factorize, infer_k
 from fastforest.data.frames.series import read_series
 from fastforest.data.labels import read_labels
 from fastforest.data.targets import only_output
-from fastforest.evaluation.printing import fill_docstring
-
-LABELS = """
-    y : array-like of shape (rows,)
-        The labels.
-"""
-SPLIT = f"""
-    x : array-like of shape (rows,)
-        The column to split by. The split has a branch for each of its values, unless there is a threshold.
-    {LABELS.strip()}
-    threshold : number, date or duration, optional
-        Split in the two branches `x <= threshold` and `x > threshold`.
-"""
 
 
 class CrossTable(NamedTuple):
@@ -37,13 +24,13 @@ class CrossTable(NamedTuple):
     n_missing: int
 
 
-@fill_docstring(parameters=LABELS)
 def entropy(y: Any) -> float:
-    """The entropy of the labels: -sum(p * log2(p)) over the classes' shares p.
+    """The entropy of the labels: -sum(p * log2(p)) over the classes' proportions p.
 
     Parameters
     ----------
-    {parameters}
+    y : array-like of shape (rows,)
+        The labels.
 
     Returns
     -------
@@ -58,13 +45,13 @@ def entropy(y: Any) -> float:
     return _entropy(np.bincount(_class_codes(y)))
 
 
-@fill_docstring(parameters=LABELS)
 def gini(y: Any) -> float:
-    """The Gini impurity of the labels: 1 - sum(p ** 2) over the classes' shares p.
+    """The Gini impurity of the labels: 1 - sum(p ** 2) over the classes' proportions p.
 
     Parameters
     ----------
-    {parameters}
+    y : array-like of shape (rows,)
+        The labels.
 
     Returns
     -------
@@ -80,18 +67,22 @@ def gini(y: Any) -> float:
     return float(1 - np.sum((counts / counts.sum()) ** 2))
 
 
-@fill_docstring(parameters=SPLIT)
 def information_gain(x: Any, y: Any, *, threshold: Any = None) -> float:
     """How far a split on x lowers the entropy of y.
 
     Parameters
     ----------
-    {parameters}
+    x : array-like of shape (rows,)
+        The column to split by. The split has a branch for each of its values, unless there is a threshold.
+    y : array-like of shape (rows,)
+        The labels.
+    threshold : number, date or duration, optional
+        Split in the two branches `x <= threshold` and `x > threshold`.
 
     Returns
     -------
     float
-        In bits. It is measured on the rows where x is known, and multiplied by their share of all rows.
+        In bits. It is measured on the rows where x is known, and multiplied by their fraction of all rows.
 
     Examples
     --------
@@ -101,13 +92,17 @@ def information_gain(x: Any, y: Any, *, threshold: Any = None) -> float:
     return _gain(_cross_table(x, y, threshold))
 
 
-@fill_docstring(parameters=SPLIT)
 def gain_ratio(x: Any, y: Any, *, threshold: Any = None) -> float:
     """The information gain of a split on x, divided by the entropy of the branch sizes.
 
     Parameters
     ----------
-    {parameters}
+    x : array-like of shape (rows,)
+        The column to split by. The split has a branch for each of its values, unless there is a threshold.
+    y : array-like of shape (rows,)
+        The labels.
+    threshold : number, date or duration, optional
+        Split in the two branches `x <= threshold` and `x > threshold`.
 
     Returns
     -------
@@ -124,13 +119,17 @@ def gain_ratio(x: Any, y: Any, *, threshold: Any = None) -> float:
     return _gain(table) / split_entropy if split_entropy else 0.0
 
 
-@fill_docstring(parameters=SPLIT)
 def gini_index(x: Any, y: Any, *, threshold: Any = None) -> float:
     """The mean Gini impurity of the branches of a split on x, weighted by their sizes. Lower is better.
 
     Parameters
     ----------
-    {parameters}
+    x : array-like of shape (rows,)
+        The column to split by. The split has a branch for each of its values, unless there is a threshold.
+    y : array-like of shape (rows,)
+        The labels.
+    threshold : number, date or duration, optional
+        Split in the two branches `x <= threshold` and `x > threshold`.
 
     Returns
     -------

@@ -1,17 +1,15 @@
 """The out-of-bag score as the forest grows, and the strength and correlation of its trees (Breiman 2001)."""
 
-import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastforest.evaluation.printing import Grid, Printed, count, format_number, printable
+from fastforest.evaluation.margins import Margins
+from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable
 from fastforest.forest.metrics import check_scoring, default_metric, name_of
-from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction
+from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import progress
-from fastforest.forest.running_votes import RunningVotes
 from fastforest.models.checks import forest_ensemble, read_training_data
 
 if TYPE_CHECKING:
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OobCurve(Printed):
+class OobCurve(PrintsAsTables):
     """The out-of-bag score of a forest's first 1, 2, ... trees, as `oob_curve` returns it.
 
     Attributes
@@ -34,7 +32,7 @@ class OobCurve(Printed):
     metric : str
         "accuracy", "R²", or the name of the scorer or function.
     strength : float or None
-        The mean margin of the true class's share of the votes over that of its best rival.
+        The mean margin of the true class's fraction of the votes over that of its best rival.
     correlation : float or None
         The mean correlation between two trees' margins. It, `strength` and `margins` need a classifier of one output.
     margins : ndarray of shape (rows,) or None
@@ -75,16 +73,16 @@ class OobCurve(Printed):
 
         return pd.DataFrame({"score": self.scores, "n_rows": self.n_rows}, pd.Index(self.n_trees, name="n_trees"))
 
-    def _grids(self) -> list[Grid]:
+    def _tables(self) -> list[TextTable]:
         total = len(self.scores)
         steps = [step * 10**power for power in range(len(str(total))) for step in (1, 2, 5)]
         shown = [*(n for n in steps if n < total), total][-8:]
         rows = [[f"{n:,}", format_number(self.scores[n - 1]), f"{self.n_rows[n - 1]:,}"] for n in shown]
         title = f"Out-of-bag {printable(self.metric)} of {count(total, 'tree')}"
-        grids = [Grid(title, ["trees", "score", "rows"], rows)]
+        tables = [TextTable(title, ["trees", "score", "rows"], rows)]
         if self.strength is not None:
-            grids.append(Grid(f"Strength {self.strength:.3f}, correlation {self.correlation:.3f}", [], []))
-        return grids
+            tables.append(TextTable(f"Strength {self.strength:.3f}, correlation {self.correlation:.3f}", [], []))
+        return tables
 
     def plot(self, *, ax: "Axes | None" = None, **line_options: Any) -> "Axes":
         """Draw the score against the number of trees.
@@ -152,21 +150,21 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     ensemble, n_jobs = forest_ensemble(forest, "oob_curve"), forest.n_jobs
     matrix, targets = read_training_data(ensemble, X, y, n_jobs, "oob_curve")
     out_of_bag, is_classifier = OutOfBag(ensemble, matrix, n_jobs), ensemble.classes is not None
-    votes = RunningVotes(out_of_bag, targets, forest.voting == "hard") if is_classifier else None
+    hard_voting = is_classifier and forest.voting == "hard"
+    margins = Margins(out_of_bag, targets[:, 0]) if is_classifier and ensemble.n_outputs == 1 else None
     score = forest.oob_score if scoring is None else scoring
     is_given = callable(score) or isinstance(score, str)
     score, metric = (score, name_of(score)) if is_given else default_metric(is_classifier)
 
     scores, n_rows = [], []
     with progress(forest.verbose, len(ensemble.trees), "tree") as advance:
-        for prediction in _predict_after_each_tree(out_of_bag, votes):
+        for prediction in out_of_bag.staged_predict(hard_voting, margins.add_chunk if margins else None):
             n_rows.append(np.count_nonzero(out_of_bag.is_scored(prediction)))
             scores.append(out_of_bag.score(score, targets, prediction))
             advance(1)
-    is_covered, strength, correlation, margins = out_of_bag.check_coverage(targets), None, None, None
-    if votes and ensemble.n_outputs == 1:
-        strength, correlation = votes.strength_and_correlation() if is_covered else (np.nan, np.nan)
-        margins = votes.margins
+    is_covered, strength, correlation = out_of_bag.check_coverage(targets), None, None
+    if margins:
+        strength, correlation = margins.strength_and_correlation() if is_covered else (np.nan, np.nan)
     return OobCurve(
         scores=np.array(scores, float) if is_covered else np.full(len(scores), np.nan),
         n_trees=np.arange(1, len(scores) + 1),
@@ -174,17 +172,5 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
         metric=metric,
         strength=strength,
         correlation=correlation,
-        margins=margins,
+        margins=margins.by_row if margins else None,
     )
-
-
-def _predict_after_each_tree(out_of_bag: OutOfBag, votes: RunningVotes | None) -> Iterator[OutOfBagPrediction]:
-    """Each prediction lasts until the next is asked for. A classifier's probabilities wait until a scorer asks."""
-    n_trees, means_after = np.zeros(out_of_bag.n_rows, np.intp), out_of_bag.running_means()
-    winners = np.zeros((out_of_bag.n_rows, out_of_bag.ensemble.n_outputs), np.intp)
-    for number in range(len(out_of_bag.ensemble.trees)):
-        rows, get_means = out_of_bag.scored_rows(number), functools.partial(means_after, number + 1)
-        n_trees[rows] += 1
-        if votes:
-            winners[rows] = votes.winners_of(number)
-        yield OutOfBagPrediction(winners if votes else get_means(), n_trees, get_means)

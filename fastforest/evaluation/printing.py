@@ -66,7 +66,7 @@ def fill_docstring(**parts: str) -> Callable[[Documented], Documented]:
     return fill
 
 
-class Grid(NamedTuple):
+class TextTable(NamedTuple):
     """Rows of text under a title. The first cell of each row names it."""
 
     title: str
@@ -90,17 +90,17 @@ class Grid(NamedTuple):
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.title)}</p>{table}</div>'
 
 
-class Printed:
+class PrintsAsTables:
     """A result that shows itself as tables: as text in a terminal, and as HTML in a notebook."""
 
-    def _grids(self) -> list[Grid]:
+    def _tables(self) -> list[TextTable]:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return "\n\n".join(grid.text() for grid in self._grids())
+        return "\n\n".join(table.text() for table in self._tables())
 
     def _repr_html_(self) -> str:
-        return "\n".join(grid.html() for grid in self._grids())
+        return "\n".join(table.html() for table in self._tables())
 
 
 def _cells(tag: str, cells: list[str]) -> str:

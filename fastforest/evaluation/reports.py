@@ -6,22 +6,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn import metrics
 
-from fastforest.evaluation.confusion import AX_AND_RETURNS, MOST_PRINTED, ConfusionMatrix, format_count
-from fastforest.evaluation.printing import Grid, Printed, count, fill_docstring, printable
-from fastforest.evaluation.probability_scores import ShareScores
+from fastforest.evaluation.confusion import MOST_PRINTED, ConfusionMatrix, format_count
+from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, printable
+from fastforest.evaluation.probability_scores import ProbabilityScores
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
 
-class ClassificationReport(Printed):
+class ClassificationReport(PrintsAsTables):
     """How well a classifier of one output predicts. `evaluate` makes this object.
 
     Attributes
     ----------
     accuracy : float
-        The share of rows that are right.
+        The fraction of rows that are right.
     classes : list
         The classes of the model and of y, sorted.
     precision, recall, f1 : dict
@@ -37,9 +37,9 @@ class ClassificationReport(Printed):
         The area under the precision-recall curve of the second of two classes, as in scikit-learn; NaN if y lacks that
         class. With more classes, it is the mean over y's classes of each against the rest.
     log_loss : float or None
-        The mean of -ln(the share of the true class). A share of 0 counts as 2.2e-16, as in scikit-learn.
+        The mean of -ln(the probability of the true class). A probability of 0 counts as 2.2e-16, as in scikit-learn.
     brier_score : float or None
-        The mean squared error of the shares, summed over the classes. With two classes it is that of one class.
+        The mean squared error of the probabilities, summed over the classes. With two classes it is that of one class.
     n_rows : int
         The number of rows that were evaluated.
 
@@ -57,7 +57,7 @@ class ClassificationReport(Printed):
     brier_score: float | None = None
     _reliability: np.ndarray | None = None
 
-    def __init__(self, matrix: ConfusionMatrix, n_rows: int, scores: ShareScores | None = None) -> None:
+    def __init__(self, matrix: ConfusionMatrix, n_rows: int, scores: ProbabilityScores | None = None) -> None:
         if scores is not None:
             self.roc_auc, self.average_precision, self.log_loss, self.brier_score, self._reliability = scores
         cells = matrix._cells
@@ -82,19 +82,22 @@ class ClassificationReport(Printed):
         columns = {name: list(getattr(self, name).values()) for name in ("precision", "recall", "f1", "support")}
         return pd.DataFrame(columns, pd.Index(self.classes, name="class", tupleize_cols=False))
 
-    @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the confusion matrix.
 
         Parameters
         ----------
-        {ax_and_returns}
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
         """
         ax = self.confusion_matrix.plot(ax=ax)
-        ax.set_title(f"accuracy {_ratio(self.accuracy)}")
+        ax.set_title(f"accuracy {_format_score(self.accuracy)}")
         return ax
 
-    @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot_reliability(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw how often a predicted probability comes true, in ten bins. A calibrated model is on the diagonal.
 
@@ -103,7 +106,12 @@ class ClassificationReport(Printed):
 
         Parameters
         ----------
-        {ax_and_returns}
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
         """
         from fastforest.plot.reports import plot_reliability
 
@@ -111,26 +119,28 @@ class ClassificationReport(Printed):
             raise ValueError("This report has no probabilities to draw: evaluate a model that has predict_proba.")
         return plot_reliability(self._reliability, ax)
 
-    def _grids(self) -> list[Grid]:
+    def _tables(self) -> list[TextTable]:
         named = list(zip(self.confusion_matrix._names(), self.classes, strict=True))
-        title = f"Accuracy {_ratio(self.accuracy)} on {count(self.n_rows, 'row')}"
+        title = f"Accuracy {_format_score(self.accuracy)} on {count(self.n_rows, 'row')}"
         if len(named) > MOST_PRINTED:
             named = sorted(named, key=lambda pair: -self.support[pair[1]])[:MOST_PRINTED]
             title += f"; the {MOST_PRINTED} largest of {len(self.classes):,} classes"
         ratios = self.precision, self.recall, self.f1
         rows = [
-            [name, *(_ratio(by[label]) for by in ratios), format_count(self.support[label])] for name, label in named
+            [name, *(_format_score(by[label]) for by in ratios), format_count(self.support[label])]
+            for name, label in named
         ]
-        grids = [Grid(title, ["", "precision", "recall", "f1", "support"], rows)]
+        tables = [TextTable(title, ["", "precision", "recall", "f1", "support"], rows)]
         if self.roc_auc is not None:
-            line = f"ROC AUC {_ratio(self.roc_auc)}, log loss {self.log_loss:.4g}, Brier score {self.brier_score:.4g}"
+            line = f"ROC AUC {_format_score(self.roc_auc)}, log loss {self.log_loss:.4g}"
+            line += f", Brier score {self.brier_score:.4g}"
             if self.average_precision is not None:
-                line += f", average precision {_ratio(self.average_precision)}"
-            grids.append(Grid(line, [], []))
-        return grids + self.confusion_matrix._grids()
+                line += f", average precision {_format_score(self.average_precision)}"
+            tables.append(TextTable(line, [], []))
+        return tables + self.confusion_matrix._tables()
 
 
-class RegressionReport(Printed):
+class RegressionReport(PrintsAsTables):
     """How well a regressor of one output predicts. `evaluate` makes this object.
 
     Attributes
@@ -178,29 +188,33 @@ class RegressionReport(Printed):
         scores = {name: getattr(self, name) for name in ("r2", "rmse", "mae", "poisson_deviance")}
         return pd.DataFrame({name: [score] for name, score in scores.items() if score is not None})
 
-    @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the predictions against the true values.
 
         Parameters
         ----------
-        {ax_and_returns}
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
         """
         from fastforest.plot.reports import plot_predictions
 
         ax = plot_predictions(self._true, self._predicted, ax)
-        ax.set_title(",  ".join(map(" ".join, self._grids()[0].rows[:3])))
+        ax.set_title(",  ".join(map(" ".join, self._tables()[0].rows[:3])))
         return ax
 
-    def _grids(self) -> list[Grid]:
-        rows = [["R2", _ratio(self.r2)], ["RMSE", format_count(self.rmse)], ["MAE", format_count(self.mae)]]
+    def _tables(self) -> list[TextTable]:
+        rows = [["R2", _format_score(self.r2)], ["RMSE", format_count(self.rmse)], ["MAE", format_count(self.mae)]]
         if self.poisson_deviance is not None:
             rows.append(["Poisson deviance", format_count(self.poisson_deviance)])
-        return [Grid(f"Regression on {count(self.n_rows, 'row')}", [], rows)]
+        return [TextTable(f"Regression on {count(self.n_rows, 'row')}", [], rows)]
 
 
-class MultiOutputReport(Printed):
-    """What the reports on several outputs share. `outputs` has a report for each output."""
+class MultiOutputReport(PrintsAsTables):
+    """What the reports on several outputs have in common. `outputs` has a report for each output."""
 
     def __init__(self, outputs: list[Any], names: list[str]) -> None:
         self.outputs, self.n_rows, self._names = outputs, outputs[0].n_rows, list(map(printable, names))
@@ -217,7 +231,6 @@ class MultiOutputReport(Printed):
         frame = pd.concat([report.to_frame() for report in self.outputs], keys=self._names, names=["output"])
         return frame if "class" in frame.index.names else frame.droplevel(1)
 
-    @fill_docstring(ax_and_returns=AX_AND_RETURNS)
     def plot(self, *, output: int = 0, ax: "Axes | None" = None) -> "Axes":
         """Draw the report of one output.
 
@@ -225,7 +238,12 @@ class MultiOutputReport(Printed):
         ----------
         output : int, default=0
             Which output to draw.
-        {ax_and_returns}
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
         """
         from fastforest.plot.axes import text_style
 
@@ -242,11 +260,11 @@ class MultiOutputReport(Printed):
     def _summary(self) -> list[list[str]]:
         raise NotImplementedError
 
-    def _grids(self) -> list[Grid]:
-        grids = [Grid(f"{len(self.outputs)} outputs on {count(self.n_rows, 'row')}", [], self._summary())]
+    def _tables(self) -> list[TextTable]:
+        tables = [TextTable(f"{len(self.outputs)} outputs on {count(self.n_rows, 'row')}", [], self._summary())]
         for name, report in zip(self._names, self.outputs, strict=True):
-            grids += [grid._replace(title=f"{name}: {grid.title}") for grid in report._grids()]
-        return grids
+            tables += [table._replace(title=f"{name}: {table.title}") for table in report._tables()]
+        return tables
 
 
 class MultiClassificationReport(MultiOutputReport):
@@ -257,11 +275,11 @@ class MultiClassificationReport(MultiOutputReport):
     outputs : list of ClassificationReport
         The report of each output.
     accuracy : float
-        The share of rows that are right in every output.
+        The fraction of rows that are right in every output.
     classes, precision, recall, f1, support, confusion_matrix : list
         That attribute of each output's report.
     roc_auc, average_precision, log_loss, brier_score : float or None
-        The means over the outputs, or None if the model has no shares.
+        The means over the outputs, or None if the model has no `predict_proba`.
     n_rows : int
         The number of rows that were evaluated.
 
@@ -288,7 +306,7 @@ class MultiClassificationReport(MultiOutputReport):
         )
 
     def _summary(self) -> list[list[str]]:
-        return [["right in every output", _ratio(self.accuracy)]]
+        return [["right in every output", _format_score(self.accuracy)]]
 
 
 class MultiRegressionReport(MultiOutputReport):
@@ -323,12 +341,12 @@ class MultiRegressionReport(MultiOutputReport):
 
     def _summary(self) -> list[list[str]]:
         return [
-            ["mean R2", _ratio(self.r2)],
+            ["mean R2", _format_score(self.r2)],
             ["mean RMSE", format_count(self.rmse)],
             ["mean MAE", format_count(self.mae)],
         ]
 
 
-def _ratio(ratio: float) -> str:
+def _format_score(ratio: float) -> str:
     """A score to three decimals. It is never rounded up to 1.000."""
     return "-" if math.isnan(ratio) else f"{min(ratio, 0.999) if ratio < 1 - 1e-12 else ratio:.3f}"

@@ -24,29 +24,29 @@ _BLOCK_ROWS = 1024
 _WORD_BITS = 32
 
 
-class Side(NamedTuple):
-    """One of the two tables that are compared. A tree does not count for a row that it drew, if `oob` is set."""
+class TableLeaves(NamedTuple):
+    """The leaves of one of the two tables. A tree does not count for a row that it drew, if `oob` is set."""
 
     leaves: np.ndarray  # (trees, rows); -1 where the tree does not count
-    counting: np.ndarray  # (rows, words), with a bit for each tree that counts
+    tree_bits: np.ndarray  # (rows, words), with a bit for each tree that counts
 
 
-class Mates(NamedTuple):
+class LeafNeighbors(NamedTuple):
     """In each tree, the other table's rows in a row's leaf are `rows[tree, first[tree, row] : stop[tree, row]]`."""
 
     rows: np.ndarray
     first: np.ndarray
     stop: np.ndarray
-    counting: np.ndarray
-    other_counting: np.ndarray
-    all_count: bool
+    tree_bits: np.ndarray
+    other_tree_bits: np.ndarray
+    all_trees_count: bool
     is_one_table: bool
 
 
 def proximity(
     forest: Any, X: Any, *, n_neighbors: int | None = None, oob: bool = False, other: Any = None
 ) -> sparse.csr_matrix:
-    """The share of the trees in which two rows reach the same leaf.
+    """The fraction of the trees in which two rows reach the same leaf.
 
     On training rows this leaks the labels, since a tree has parted the rows that it drew by their labels, whether or
     not the columns say anything about them. Use `oob=True` there.
@@ -57,8 +57,8 @@ def proximity(
     X : array, frame or sparse matrix
         Any rows with the columns of the fit.
     n_neighbors : int, optional
-        If given, a row keeps only so many of its highest shares, its own 1 among them, and of equal shares those of
-        the earlier rows. Memory is then linear in the rows, and the matrix is no longer symmetric.
+        If given, a row keeps only so many of its highest proximities, its own 1 among them, and of equal ones those
+        of the earlier rows. Memory is then linear in the rows, and the matrix is no longer symmetric.
     oob : bool, default=False
         Whether to count only the trees that drew neither row. Then X or `other` must be the training data, in the
         same order. Any other table counts as new rows, which no tree drew. A pair that no tree left out gets 0.
@@ -88,28 +88,32 @@ def proximity(
     if not isinstance(oob, bool | np.bool_):
         raise ValueError(f"oob must be True or False, not {oob!r}.")
     matrices = [ensemble.encode(table) for table in ([X] if other is None else [X, other])]
-    mates = _find_mates(_read_sides(ensemble, matrices, oob, n_jobs), n_jobs, all_count=not oob)
+    neighbors = _find_neighbors(_find_leaves(ensemble, matrices, oob, n_jobs), n_jobs, all_trees_count=not oob)
     n_rows, n_others = matrices[0].shape[0], matrices[-1].shape[0]
-    most, n_meetings = min(int(n_neighbors or n_others), n_others), np.ones(n_rows, np.int64)
-    for first, stop in zip(mates.first, mates.stop, strict=True):
-        n_meetings += stop - first
+    most, n_matches = min(int(n_neighbors or n_others), n_others), np.ones(n_rows, np.int64)
+    for first, stop in zip(neighbors.first, neighbors.stop, strict=True):
+        n_matches += stop - first
 
     def count_block(rows: slice) -> sparse.csr_matrix:
-        room = np.minimum(n_meetings[rows], most)
-        shares, columns, starts = np.empty(room.sum()), np.empty(room.sum(), np.int32), np.empty(len(room) + 1, np.intp)
-        count_meetings(mates, rows.start, new_sums(n_others), np.empty(most), (shares, columns, starts))
-        arrays = shares[: starts[-1]].copy(), columns[: starts[-1]].copy(), starts
-        return sparse.csr_matrix(arrays, shape=(len(room), n_others))
+        capacity = np.minimum(n_matches[rows], most)
+        proximities, columns, starts = (
+            np.empty(capacity.sum()),
+            np.empty(capacity.sum(), np.int32),
+            np.empty(len(capacity) + 1, np.intp),
+        )
+        fill_proximities(neighbors, rows.start, new_sums(n_others), np.empty(most), (proximities, columns, starts))
+        arrays = proximities[: starts[-1]].copy(), columns[: starts[-1]].copy(), starts
+        return sparse.csr_matrix(arrays, shape=(len(capacity), n_others))
 
-    blocks = short_blocks(n_rows, n_jobs, ADD_STEPS * int(n_meetings.max()), least=64, most=_BLOCK_ROWS)
-    return sparse.vstack(map_with_progress(forest, count_block, blocks, "block"), format="csr")
+    blocks = short_blocks(n_rows, n_jobs, ADD_STEPS * int(n_matches.max()), least=64, most=_BLOCK_ROWS)
+    return sparse.vstack(map_with_progress(count_block, blocks, n_jobs, forest.verbose, "block"), format="csr")
 
 
-def _read_sides(ensemble: Ensemble, matrices: list[Matrix], oob: bool, n_jobs: int | None) -> list[Side]:
+def _find_leaves(ensemble: Ensemble, matrices: list[Matrix], oob: bool, n_jobs: int | None) -> list[TableLeaves]:
     sampling = shared_sampling(ensemble, "proximity with oob=True") if oob else None
     leaves = [ensemble.ends(matrix, n_jobs).T for matrix in matrices]
     if sampling is None:
-        return [Side(each, np.zeros((0, 0), np.uint32)) for each in leaves]
+        return [TableLeaves(each, np.zeros((0, 0), np.uint32)) for each in leaves]
     is_training = [is_training_table(matrix, sampling, n_jobs) for matrix in matrices]
     if not any(is_training):
         raise ValueError(
@@ -121,9 +125,10 @@ def _read_sides(ensemble: Ensemble, matrices: list[Matrix], oob: bool, n_jobs: i
         message = f"Some inputs do not have OOB scores: {n_unseen} rows were in every sample, and get no neighbours."
         warn_at_caller(OutOfBagWarning(message))
     masks = (
-        left_out if is_old else np.ones(each.shape, bool) for each, is_old in zip(leaves, is_training, strict=True)
+        left_out if is_fitted else np.ones(each.shape, bool)
+        for each, is_fitted in zip(leaves, is_training, strict=True)
     )
-    return [Side(np.where(mask, each, -1), _as_bits(mask.T)) for each, mask in zip(leaves, masks, strict=True)]
+    return [TableLeaves(np.where(mask, each, -1), _as_bits(mask.T)) for each, mask in zip(leaves, masks, strict=True)]
 
 
 def _as_bits(marks: np.ndarray) -> np.ndarray:
@@ -131,9 +136,9 @@ def _as_bits(marks: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.packbits(padded, axis=1)).view(np.uint32)
 
 
-def _find_mates(sides: list[Side], n_jobs: int | None, *, all_count: bool) -> Mates:
+def _find_neighbors(tables: list[TableLeaves], n_jobs: int | None, *, all_trees_count: bool) -> LeafNeighbors:
     """Group the rows of the last table by their leaves, and find each leaf of the first among those."""
-    own, other = sides[0], sides[-1]
+    own, other = tables[0], tables[-1]
     rows, (first, stop) = np.empty(other.leaves.shape, np.int32), np.empty((2, *own.leaves.shape), np.int32)
 
     def group(tree: int) -> None:
@@ -144,33 +149,41 @@ def _find_mates(sides: list[Side], n_jobs: int | None, *, all_count: bool) -> Ma
         first[tree], stop[tree] = starts[nodes], starts[nodes + 1]
 
     map_threads(group, range(len(rows)), n_jobs)
-    return Mates(rows, first, stop, own.counting, other.counting, all_count=all_count, is_one_table=len(sides) == 1)
+    return LeafNeighbors(
+        rows,
+        first,
+        stop,
+        own.tree_bits,
+        other.tree_bits,
+        all_trees_count=all_trees_count,
+        is_one_table=len(tables) == 1,
+    )
 
 
 @helper
-def _replace_top(heap: np.ndarray, share: float) -> None:
+def _replace_top(heap: np.ndarray, value: float) -> None:
     place = 0
     while 2 * place + 1 < len(heap):
         left, right = 2 * place + 1, min(2 * place + 2, len(heap) - 1)
         child = right if heap[right] < heap[left] else left
-        if heap[child] >= share:
+        if heap[child] >= value:
             break
         heap[place] = heap[child]
         place = child
-    heap[place] = share
+    heap[place] = value
 
 
 @helper
-def _cut_off(shares: Pointer, n: int, heap: np.ndarray) -> tuple[float, int]:
-    """The least of the `len(heap)` highest shares, and how many of those have just that share."""
+def _cut_off(proximities: Pointer, n: int, heap: np.ndarray) -> tuple[float, int]:
+    """The least of the `len(heap)` highest proximities, and how many of those have just that value."""
     most = len(heap)
     if n <= most:
         return 0.0, 0
     for place in range(most):
         heap[place] = 0.0
     for i in range(n):
-        if shares[i] > heap[0]:  # The heap holds the highest shares so far, with the least of them at its top.
-            _replace_top(heap, shares[i])
+        if proximities[i] > heap[0]:  # The heap holds the highest so far, with the least of them at its top.
+            _replace_top(heap, proximities[i])
     n_equal = 0
     for place in range(most):
         n_equal += heap[place] == heap[0]
@@ -178,33 +191,37 @@ def _cut_off(shares: Pointer, n: int, heap: np.ndarray) -> tuple[float, int]:
 
 
 @helper
-def _count_common_trees(mates: Mates, row: int, other: int) -> int:
+def _count_common_trees(neighbors: LeafNeighbors, row: int, other: int) -> int:
     n_trees = 0
-    for word in range(mates.counting.shape[1]):
-        n_trees += count_bits(np.int64(mates.counting[row, word] & mates.other_counting[other, word]))
+    for word in range(neighbors.tree_bits.shape[1]):
+        n_trees += count_bits(np.int64(neighbors.tree_bits[row, word] & neighbors.other_tree_bits[other, word]))
     return n_trees
 
 
 @kernel
-def count_meetings(mates: Mates, first_row: int, scratch: SparseSums, heap: np.ndarray, out: tuple) -> None:
-    """Fill a CSR block with each row's `len(heap)` highest shares. Ties go to itself, then to earlier rows."""
-    shares, columns, starts = out
-    sums, n_trees = bare(scratch), len(mates.rows)
+def fill_proximities(
+    neighbors: LeafNeighbors, first_row: int, scratch: SparseSums, heap: np.ndarray, out: tuple
+) -> None:
+    """Fill a CSR block with each row's `len(heap)` highest proximities. Ties go to itself, then to earlier rows."""
+    proximities, columns, starts = out
+    sums, n_trees = bare(scratch), len(neighbors.rows)
     starts[0] = kept = 0
     for row in range(first_row, first_row + len(starts) - 1):
-        if mates.is_one_table:
-            add(sums, row, 1.0)  # This extra meeting puts a row ahead of its duplicates.
+        if neighbors.is_one_table:
+            add(sums, row, 1.0)  # This extra match puts a row ahead of its duplicates.
         for tree in range(n_trees):
-            rows = bare(mates.rows[tree])
-            for entry in range(mates.first[tree, row], mates.stop[tree, row]):
+            rows = bare(neighbors.rows[tree])
+            for entry in range(neighbors.first[tree, row], neighbors.stop[tree, row]):
                 add(sums, rows[entry], 1.0)
         n = drain(sums)
         for i in range(n):
-            sums.amounts[i] /= n_trees if mates.all_count else _count_common_trees(mates, row, sums.places[i])
+            sums.amounts[i] /= (
+                n_trees if neighbors.all_trees_count else _count_common_trees(neighbors, row, sums.places[i])
+            )
         least, n_equal = _cut_off(sums.amounts, n, heap)
         for i in range(n):
             n_equal -= sums.amounts[i] == least
             if sums.amounts[i] > least or sums.amounts[i] == least and n_equal >= 0:
-                shares[kept], columns[kept] = min(sums.amounts[i], 1.0), sums.places[i]
+                proximities[kept], columns[kept] = min(sums.amounts[i], 1.0), sums.places[i]
                 kept += 1
         starts[row - first_row + 1] = kept

@@ -1,4 +1,4 @@
-"""Which training rows an out-of-bag figure stands on, and whether those are typical of all rows."""
+"""Which training rows an out-of-bag figure is computed on, and whether those are typical of all rows."""
 
 import math
 from collections import Counter
@@ -8,14 +8,14 @@ import numpy as np
 from fastforest.data.frames.cells import show
 from fastforest.predict.ensemble import Ensemble
 
-# A row is rarely out of bag if both a smaller share and a smaller number of the trees are expected to leave it out.
-_RARE_SHARE, _RARE_COUNT = 0.1, 5
-_MANY_ROWS = 0.05  # as a share of all rows
+# A row is rarely out of bag if the trees expected to leave it out are below both this fraction and this count.
+_RARE_FRACTION, _RARE_COUNT = 0.1, 5
+_MANY_ROWS = 0.05  # as a fraction of all rows
 
 
 def least_useful_chance(n_trees: int) -> float:
     """A row with a lower chance of being left out by a tree is rarely out of bag."""
-    return min(_RARE_SHARE, _RARE_COUNT / n_trees)
+    return min(_RARE_FRACTION, _RARE_COUNT / n_trees)
 
 
 def find_rare_classes(is_rare: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -25,7 +25,7 @@ def find_rare_classes(is_rare: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 def hides_rows(log_chances: np.ndarray, class_codes: np.ndarray | None) -> bool:
     """Whether, with these chances of being out of bag, a class or many rows would rarely be."""
-    is_rare = log_chances < math.log(_RARE_SHARE)
+    is_rare = log_chances < math.log(_RARE_FRACTION)
     outputs = () if class_codes is None else class_codes.T
     return bool(is_rare.mean() >= _MANY_ROWS) or any(len(find_rare_classes(is_rare, codes)) for codes in outputs)
 

@@ -80,11 +80,11 @@ def score_rows(
     is_scored: np.ndarray,
     *,
     classes: list[np.ndarray] | None,
-    get_shares: Callable[[], np.ndarray],
+    get_probabilities: Callable[[], np.ndarray],
 ) -> float:
     """The metric on some of the rows of two (rows, outputs) tables, which hold numbers or positions in `classes`.
 
-    `get_shares` gives the mean class shares of all rows. It is called only for a scorer that asks for them.
+    `get_probabilities` gives the mean probabilities of all rows. It is called only for a scorer that asks for them.
     """
     if not is_scored.any():
         return np.nan
@@ -95,12 +95,12 @@ def score_rows(
             return metric(_as_y(true), _as_y(predicted))
         metric, classes = _as_probability_scorer(metric), [np.arange(len(labels)) for labels in classes]
     if classes is None:
-        return get_scorer(metric)(_Numbers(_as_y(predicted)), None, _as_y(true))
+        return get_scorer(metric)(_FixedRegressor(_as_y(predicted)), None, _as_y(true))
     if isinstance(metric, str):  # Every named scorer takes numbers as labels, but "f1" and others refuse text.
         classes = [labels if labels.dtype.kind in "biuf" else np.arange(len(labels)) for labels in classes]
-    answers = _Classes(classes, predicted, lambda: get_shares().compress(is_scored, axis=0))
+    stand_in = _FixedClassifier(classes, predicted, lambda: get_probabilities().compress(is_scored, axis=0))
     try:
-        return get_scorer(metric)(answers, None, answers.labels(true))
+        return get_scorer(metric)(stand_in, None, stand_in.labels(true))
     except ValueError:
         if all(len(np.unique(column)) == len(labels) for column, labels in zip(true.T, classes, strict=True)):
             raise
@@ -111,7 +111,7 @@ def _as_y(table: np.ndarray) -> np.ndarray:
     return table[:, 0] if table.shape[1] == 1 else table
 
 
-class _Numbers(RegressorMixin, BaseEstimator):
+class _FixedRegressor(RegressorMixin, BaseEstimator):
     """Stands in for the forest when a scorer asks it to predict."""
 
     def __init__(self, predicted: np.ndarray) -> None:
@@ -121,12 +121,14 @@ class _Numbers(RegressorMixin, BaseEstimator):
         return self.predicted
 
 
-class _Classes(ClassifierMixin, BaseEstimator):
+class _FixedClassifier(ClassifierMixin, BaseEstimator):
     """The same for classes."""
 
-    def __init__(self, classes: list[np.ndarray], codes: np.ndarray, get_shares: Callable[[], np.ndarray]) -> None:
+    def __init__(
+        self, classes: list[np.ndarray], codes: np.ndarray, get_probabilities: Callable[[], np.ndarray]
+    ) -> None:
         self.classes, self.classes_ = classes, classes[0] if len(classes) == 1 else classes
-        self.codes, self.get_shares = codes, get_shares
+        self.codes, self.get_probabilities = codes, get_probabilities
 
     def labels(self, codes: np.ndarray) -> np.ndarray:
         return _as_y(np.column_stack([labels[column] for labels, column in zip(self.classes, codes.T, strict=True)]))
@@ -135,6 +137,6 @@ class _Classes(ClassifierMixin, BaseEstimator):
         return self.labels(self.codes)
 
     def predict_proba(self, X: None) -> Any:
-        shares = self.get_shares().reshape(*self.codes.shape, -1)
-        by_output = [shares[:, output, : len(labels)] for output, labels in enumerate(self.classes)]
+        probabilities = self.get_probabilities().reshape(*self.codes.shape, -1)
+        by_output = [probabilities[:, output, : len(labels)] for output, labels in enumerate(self.classes)]
         return by_output[0] if len(by_output) == 1 else by_output

@@ -1,10 +1,11 @@
 """The one accumulator of predictions for the training rows by the trees that did not draw them.
 
-Every out-of-bag figure learns from `OutOfBag` which rows each tree left out, and which rows count in a score.
+Every out-of-bag figure learns from `OutOfBag` which rows each tree left out (`left_out`), what the trees predict for
+them, and how much each row counts (`score_weights`).
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +14,24 @@ from fastforest.data.schema import Matrix
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
 from fastforest.forest.coverage import describe_hidden_rows
 from fastforest.forest.metrics import score_rows
-from fastforest.jit.threads import count_threads, map_threads
+from fastforest.forest.totals import ReachedNodes, Totals, TreeVariants, add_variants, add_votes, find_winners
+from fastforest.jit.decorators import frozen
+from fastforest.jit.threads import count_threads, map_threads, row_blocks
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import ForestTable, Masks
-from fastforest.predict.pack import walked_form
+from fastforest.predict.pack import leaf_predictions, walked_form
 from fastforest.predict.votes import break_ties, count_votes
-from fastforest.predict.walk import MEANS, PROBABILITIES
+from fastforest.predict.walk import LEAVES, MEANS, PROBABILITIES
 from fastforest.tree.batches import by_rows, table_chunks
+from fastforest.tree.fields import LeafArrays
+from fastforest.tree.tree import Tree
 
 ALL = slice(None)
 _TREES_PER_THREAD = 8  # The leaves that the rows reach are held for this many trees at a time.
+_MOST_CELLS = 1 << 23  # Fewer trees are held if a thread's tables would have more cells than this.
+
+# It gets a chunk of rows, their votes as (rows, width), and for each tree the class that it gave its `scored_rows`.
+VoteListener = Callable[[slice, np.ndarray, list[np.ndarray]], None]
 
 
 class OutOfBagPrediction(NamedTuple):
@@ -33,7 +42,7 @@ class OutOfBagPrediction(NamedTuple):
     get_means: Callable[[], np.ndarray]  # (rows, width): their mean probabilities or numbers, which few scores need
 
 
-def mean_over_trees(sums: np.ndarray, n_trees: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+def _mean_over_trees(sums: np.ndarray, n_trees: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Each row's sums over its number of trees; NaN if that is 0."""
     return np.divide(sums, np.where(n_trees > 0, n_trees, np.nan)[:, None], out=out)
 
@@ -81,6 +90,16 @@ class OutOfBag:
             has_weight |= True if sampling.weights is None else sampling.weights > 0
         return has_weight
 
+    @functools.cached_property
+    def score_weights(self) -> np.ndarray:
+        """How much each row counts in a figure. Sample weights steer the trees, but a row that has any counts once."""
+        return frozen(self.has_weight, np.float64)
+
+    def average(self, by_row: np.ndarray) -> float:
+        """The mean of a number for each row, by `score_weights`. Rows where it is NaN are left out."""
+        rows = self.has_weight & ~np.isnan(by_row)
+        return float(np.average(by_row[rows], weights=self.score_weights[rows])) if rows.any() else np.nan
+
     def scored_rows(self, tree: int, rows: slice = ALL) -> np.ndarray:
         """The rows with weight that the tree of this number left out, counted from the start of `rows`."""
         return np.flatnonzero(self.left_out(rows, slice(tree, tree + 1))[0].view(bool) & self.has_weight[rows])
@@ -88,7 +107,7 @@ class OutOfBag:
     def means(self) -> np.ndarray:
         """Each row's mean probabilities or numbers, as (rows, width); NaN if no tree left it out."""
         sums = self.ensemble.sums(self.matrix, self._mode, self.n_jobs, self.masks())
-        return mean_over_trees(sums, self.n_trees, out=sums)
+        return _mean_over_trees(sums, self.n_trees, out=sums)
 
     def predict(self, hard_voting: bool = False) -> OutOfBagPrediction:
         """The prediction of the whole forest."""
@@ -101,37 +120,47 @@ class OutOfBag:
                 predicted[rows] = break_ties(votes, sums[rows], n_outputs)
             else:
                 predicted[rows] = sums[rows].reshape(rows.stop - rows.start, n_outputs, -1).argmax(axis=2)
-        means = mean_over_trees(sums, self.n_trees, out=sums)
+        means = _mean_over_trees(sums, self.n_trees, out=sums)
         return OutOfBagPrediction(predicted, self.n_trees, lambda: means)
 
-    def running_means(self) -> Callable[[int], np.ndarray]:
-        """A function that gives the `means` of the first so many trees. It adds only the trees since its last call."""
+    def staged_predict(self, hard_voting: bool, on_votes: VoteListener | None = None) -> Iterator[OutOfBagPrediction]:
+        """The prediction of the first tree, the first two, and so on. Each lasts until the next is asked for."""
+        ensemble, n_trees, n_added = self.ensemble, np.zeros(self.n_rows, np.intp), 0
+        winners = None if self._mode == MEANS else self._staged_winners(hard_voting, on_votes)
+        predicted = np.zeros((self.n_rows, ensemble.n_outputs), np.intp)
         sums: Any = 0.0
-        n_trees, n_added = np.zeros(self.n_rows), 0
 
-        def means_after(count: int) -> np.ndarray:
-            nonlocal sums, n_trees, n_added
-            for trees in (slice(number, number + 1) for number in range(n_added, count)):
-                table = ForestTable(self.ensemble.trees[trees])
-                sums += table.sums(self.matrix, self._mode, self.n_jobs, self.masks(0, trees))
-                n_trees += self.left_out(ALL, trees)[0]
-            n_added = count
-            return mean_over_trees(sums, n_trees)
+        def get_means() -> np.ndarray:
+            """A classifier's probabilities take much memory, so they are added up only once a scorer asks for them."""
+            nonlocal sums, n_added
+            for trees in (slice(start, start + 1) for start in range(n_added, number + 1)):
+                sums += self._walk(trees, self._mode)
+            n_added = number + 1
+            return _mean_over_trees(sums, n_trees)
 
-        return means_after
+        for number in range(len(ensemble.trees)):
+            n_trees += self.left_out(ALL, slice(number, number + 1))[0]
+            if winners is not None:
+                predicted[self.scored_rows(number)] = np.concatenate(winners[number])
+            yield OutOfBagPrediction(get_means() if winners is None else predicted, n_trees, get_means)
 
-    def leaves(self, chunk: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each tree: its `scored_rows` in a chunk of the table, and the number of the leaf that each reaches."""
-        block, trees = self.matrix[chunk], self.ensemble.trees
+    def predict_variants(
+        self, vary: Callable[[Tree], TreeVariants], n_variants: int, tree_counts: Sequence[int], hard_voting: bool
+    ) -> Iterator[tuple[int, list[OutOfBagPrediction]]]:
+        """For each of the rising `tree_counts`, the prediction of each variant of the forest's first so many trees.
 
-        def walk(number: int) -> tuple[np.ndarray, np.ndarray]:
-            nodes = ForestTable([trees[number]]).leaves(block, 1, self.masks(chunk.start, slice(number, number + 1)))
-            rows = self.scored_rows(number, chunk)
-            return rows, ~walked_form(trees[number]).child[nodes[rows, 0]]
-
-        step = _TREES_PER_THREAD * count_threads(self.n_jobs)
-        for start in range(0, len(trees), step):
-            yield from map_threads(walk, range(len(trees))[start : start + step], self.n_jobs)
+        Every tree is walked once. The predictions last until the next are asked for.
+        """
+        trees, totals, n_trees = self.ensemble.trees, self._new_totals(self.n_rows, n_variants), np.zeros(self.n_rows)
+        tree_cells = max(max(tree.node_count for tree in trees) * (n_variants + self.ensemble.width), self.n_rows)
+        step = count_threads(self.n_jobs) * min(_MOST_CELLS // tree_cells + 1, _TREES_PER_THREAD)
+        for before, count in zip([0, *tree_counts], tree_counts, strict=False):
+            for batch in (slice(start, min(start + step, count)) for start in range(before, count, step)):
+                self._add_variants(batch, map_threads(vary, trees[batch], self.n_jobs), totals)
+                n_trees += self.left_out(ALL, batch).sum(axis=0, dtype=np.int32)
+            get_means = [functools.partial(_mean_over_trees, sums, n_trees) for sums in totals.sums.swapaxes(0, 1)]
+            predicted = [get() for get in get_means] if self._mode == MEANS else self._winners(totals, hard_voting)
+            yield count, [OutOfBagPrediction(own, n_trees, get) for own, get in zip(predicted, get_means, strict=True)]
 
     def is_scored(self, prediction: OutOfBagPrediction) -> np.ndarray:
         return self.has_weight & (prediction.n_trees > 0)
@@ -140,7 +169,7 @@ class OutOfBag:
         """`metric` is a scorer, its name, or a function of `(y_true, y_pred)`. `targets` is (rows, outputs)."""
         is_scored, classes = self.is_scored(prediction), self.ensemble.classes
         return score_rows(
-            metric, targets, prediction.predicted, is_scored, classes=classes, get_shares=prediction.get_means
+            metric, targets, prediction.predicted, is_scored, classes=classes, get_probabilities=prediction.get_means
         )
 
     def hidden_rows(self, targets: np.ndarray) -> str | None:
@@ -161,3 +190,60 @@ class OutOfBag:
             )
             warn_at_caller(OutOfBagWarning(message))
         return cause is None
+
+    def _walk(self, trees: slice, mode: int) -> np.ndarray:
+        return ForestTable(self.ensemble.trees[trees]).sums(self.matrix, mode, self.n_jobs, self.masks(0, trees))
+
+    def _new_totals(self, n_rows: int, n_variants: int) -> Totals:
+        shape = n_rows, n_variants, self.ensemble.width
+        return Totals(np.zeros(shape), np.zeros((n_rows, 0, 0) if self._mode == MEANS else shape, np.int32))
+
+    def _add_variants(self, batch: slice, variants: list[TreeVariants], totals: Totals) -> None:
+        ends = self._walk(batch, LEAVES)
+
+        def add_block(rows: slice) -> None:  # Threads divide the rows, so that every sum keeps the order of the trees.
+            block = Totals(*(each[rows] for each in totals))
+            scratch = ReachedNodes(*np.empty((2, rows.stop - rows.start + 1), np.intp))
+            for number, (tree, mask) in enumerate(zip(variants, self.left_out(rows, batch), strict=True)):
+                add_variants(tree, frozen(mask), frozen(ends[rows]), number, scratch, block)
+
+        map_threads(add_block, row_blocks(self.n_rows, self.n_jobs, least=2048, most=1 << 13), self.n_jobs)
+
+    def _winners(self, totals: Totals, hard_voting: bool) -> list[np.ndarray]:
+        winners = np.empty((totals.sums.shape[1], self.n_rows, self.ensemble.n_outputs), np.intp)
+        blocks = row_blocks(self.n_rows, self.n_jobs, least=2048)
+        map_threads(lambda rows: find_winners(totals, rows.start, rows.stop, hard_voting, winners), blocks, self.n_jobs)
+        return list(winners)
+
+    def _staged_winners(self, hard_voting: bool, on_votes: VoteListener | None) -> list[list[np.ndarray]]:
+        """By tree and chunk of rows: the classes that lead for the tree's `scored_rows`, just after it has voted.
+
+        Going chunk by chunk spares a table of all rows by all classes.
+        """
+        trees, n_outputs = self.ensemble.trees, self.ensemble.n_outputs
+        leaves = [LeafArrays(*map(frozen, walked_form(tree).leaves)) for tree in trees]
+        leaf_classes, small_type = list(map(leaf_predictions, trees)), np.min_scalar_type(trees[0].max_n_classes)
+        by_tree: list[list[np.ndarray]] = [[] for _ in trees]
+        for chunk in table_chunks(self.n_rows, self.ensemble.width):
+            totals, voted_for = self._new_totals(chunk.stop - chunk.start, 1), []
+            for number, (rows, reached) in enumerate(self._leaves(chunk)):
+                winners = np.empty((len(rows), n_outputs), np.intp)
+                add_votes(leaves[number], leaf_classes[number], rows, reached, totals, hard_voting, winners)
+                by_tree[number].append(winners.astype(small_type))
+                voted_for.append(leaf_classes[number][:, 0].take(reached).astype(small_type))
+            if on_votes is not None:
+                on_votes(chunk, totals.votes[:, 0], voted_for)
+        return by_tree
+
+    def _leaves(self, chunk: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each tree: its `scored_rows` in a chunk of the table, and the number of the leaf that each reaches."""
+        block, trees = self.matrix[chunk], self.ensemble.trees
+
+        def walk(number: int) -> tuple[np.ndarray, np.ndarray]:
+            nodes = ForestTable([trees[number]]).leaves(block, 1, self.masks(chunk.start, slice(number, number + 1)))
+            rows = self.scored_rows(number, chunk)
+            return rows, ~walked_form(trees[number]).child[nodes[rows, 0]]
+
+        step = _TREES_PER_THREAD * count_threads(self.n_jobs)
+        for start in range(0, len(trees), step):
+            yield from map_threads(walk, range(len(trees))[start : start + step], self.n_jobs)

@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from fastforest.jit.threads import map_threads
@@ -30,13 +31,20 @@ def progress(verbose: int, total: int, unit: str) -> Iterator[Callable[..., None
         yield advance
 
 
-def map_with_progress(model: Any, function: Callable[[Item], Result], items: Sequence[Item], unit: str) -> list[Result]:
-    """`map_threads` on the model's threads, with a step of its progress bar for each item."""
-    with progress(getattr(model, "verbose", 0), len(items), unit) as advance:
+def map_with_progress(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_jobs: int | None,
+    verbose: int,
+    unit: str,
+    cancelled: np.ndarray | None = None,
+) -> list[Result]:
+    """`map_threads`, with a step of a progress bar for each item."""
+    with progress(verbose, len(items), unit) as advance:
 
         def step(item: Item) -> Result:
             result = function(item)
             advance(1)
             return result
 
-        return map_threads(step, items, getattr(model, "n_jobs", 1))
+        return map_threads(step, items, n_jobs, cancelled=cancelled)

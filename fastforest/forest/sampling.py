@@ -47,7 +47,7 @@ def draw_seeds(random_state: Any, count: int, *, skip: int = 0, used: Collection
 
 
 class Sampling:
-    """A recipe for samples, from which a tree's seed draws the same sample again.
+    """How samples are drawn. With it, a tree's seed draws the same sample again.
 
     Rows are drawn `n_draws` times, with chances in proportion to `weights`; without `n_draws`, every tree sees every
     row with its weight. With `groups`, codes from 0, whole groups are drawn, each with the mean weight of its rows.
@@ -153,6 +153,7 @@ class Sampling:
 
     @functools.cached_property
     def _chances(self) -> tuple[int, np.ndarray, np.ndarray]:
+        """The number of units, their cumulative chances, and where in those to start looking for each even step."""
         n_units = self.n_rows if self.groups is None else int(self.groups.max()) + 1
         if self.weights is None:
             return n_units, NO_WEIGHTS, _NO_GUIDE

@@ -12,9 +12,9 @@ import numpy as np
 from fastforest.data.limits import check_limit
 
 MAX_DRAWS = 2**31 - 1
-SUBSAMPLE_SHARE = 0.632  # A bootstrap sample holds this share of the rows, 1 - 1/e, on average.
+SUBSAMPLE_SHARE = 0.632  # A bootstrap sample holds this fraction of the rows, 1 - 1/e, on average.
 NO_STRATUM = -1  # A unit without weight has this, and is never drawn.
-MOST_DRAWS_OF_A_UNIT = 2  # on average. Such a unit is still out of bag for about one tree in eight.
+MOST_DRAWS_OF_A_UNIT = 2  # A unit that is drawn this often on average is still out of bag for about one tree in eight.
 _FEWEST_UNITS = 10  # The quota of a smaller band of weights would draw the same units for nearly every tree.
 
 
@@ -77,8 +77,8 @@ def set_quotas(sizes: np.ndarray, max_samples: Any, *, replace: bool, is_balance
 
 
 def _apportion(n_draws: int, sizes: np.ndarray) -> np.ndarray:
-    """Share out the draws by largest remainders, with at least one for each stratum that has units."""
-    is_small = np.zeros(len(sizes), bool)  # These strata get one draw, and the others share the rest.
+    """Divide the draws by largest remainders, with at least one for each stratum that has units."""
+    is_small = np.zeros(len(sizes), bool)  # These strata get one draw, and the others divide the rest.
     while True:
         others = np.where(is_small, 0, sizes)
         due = others * float(n_draws - is_small.sum()) / others.sum()

@@ -22,7 +22,7 @@ from fastforest.forest.sampling import draw_seeds
 from fastforest.models.checks import check_is_forest, check_rows_to_spare
 from fastforest.models.docstrings import with_shared_docs
 from fastforest.selection.boruta_report import CONFIRMED, DECISIONS, TENTATIVE
-from fastforest.selection.boruta_rounds import judge_columns
+from fastforest.selection.boruta_rounds import run_boruta
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +58,7 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     report_ : Verdicts
         Each column's decision, hits and Z-scores. It prints as a table.
     n_iter_ : int
-        The rounds that were played.
+        The rounds that were run.
     n_features_in_, feature_names_in_
         The number of columns, and their names if X had any.
 
@@ -131,7 +131,7 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         data.schema.refuse_infinity(data.matrix)
         check_rows_to_spare(data.matrix, "BorutaSelector")
         seeds = draw_seeds(forest.random_state if self.random_state is None else self.random_state, self.max_iter)
-        report, schema = judge_columns(forest, data, alpha=self.alpha, seeds=seeds), data.schema
+        report, schema = run_boruta(forest, data, alpha=self.alpha, seeds=seeds), data.schema
         self.report_, self.n_iter_, self.n_features_in_ = report, len(report.z_scores), schema.n_features
         self.confirmed_, self.tentative_, self.rejected_ = (
             [report.feature_names[j] for j in np.flatnonzero(report.decisions == name)] for name in DECISIONS

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastforest.evaluation.printing import Grid, Printed, count, format_number, printable, shorten
+from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +16,7 @@ _MOST_PRINTED = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verdicts(Printed):
+class Verdicts(PrintsAsTables):
     """The `report_` of a `BorutaSelector`.
 
     Attributes
@@ -102,7 +102,7 @@ class Verdicts(Printed):
     def _order(self) -> np.ndarray:
         return np.lexsort((-self._medians(), np.array(list(map(DECISIONS.index, self.decisions)))))
 
-    def _grids(self) -> list[Grid]:
+    def _tables(self) -> list[TextTable]:
         medians, rounds = self._medians(), self._rounds()
         rows = [
             [
@@ -116,4 +116,4 @@ class Verdicts(Printed):
         tally = ", ".join(f"{np.count_nonzero(self.decisions == name):,} {name}" for name in DECISIONS)
         title = f"{tally} after {count(len(self.z_scores), 'round')}"
         title += f"; the best {len(rows)}" * (len(rows) < len(rounds))
-        return [Grid(title, ["", "decision", "median Z", "hits"], rows)]
+        return [TextTable(title, ["", "decision", "median Z", "hits"], rows)]

@@ -23,8 +23,8 @@ from fastforest.selection.boruta_report import CONFIRMED, REJECTED, TENTATIVE, V
 _FEWEST_SHADOWS = 5
 
 
-def judge_columns(forest: Any, data: ForestData, *, alpha: float, seeds: list[int]) -> Verdicts:
-    """Play a round for each seed, or until every column is decided."""
+def run_boruta(forest: Any, data: ForestData, *, alpha: float, seeds: list[int]) -> Verdicts:
+    """Run a round for each seed, or until every column is decided."""
     schema, n_features = data.schema, data.schema.n_features
     weights, signs = (
         read_feature_weights(forest.feature_weights, schema),
@@ -78,7 +78,7 @@ def _with_shadows(
 def _shuffler(n_rows: int, groups: np.ndarray | None, random: np.random.Generator) -> Callable:
     """A function that says where a new shuffle takes some rows.
 
-    The rows of a group move together, or else a shadow would have far less luck than a column that follows the groups.
+    The rows of a group move together. Otherwise a column that follows the groups would beat its shadow by chance.
     """
     if groups is None:
         return lambda rows: random.choice(n_rows, len(rows), replace=False)
@@ -106,18 +106,18 @@ def _z_scores(forest: Any, data: ForestData, forest_seed: int, shuffle_seed: int
     out_of_bag = OutOfBag(ensemble, data.matrix, data.n_jobs)
     if cause := out_of_bag.hidden_rows(data.targets.values):
         raise ValueError(f"BorutaSelector cannot judge the columns. {cause}")
-    importances = importances_by_tree(forest, out_of_bag, data.targets.values, shuffle_seed)
+    importances = importances_by_tree(out_of_bag, data.targets.values, shuffle_seed)
     means, errors = importances.mean(axis=1), importances.std(axis=1) / np.sqrt(importances.shape[1])
     return means / np.maximum(errors, np.maximum(1e-9 * np.abs(means), 1e-300))
 
 
 def _decide(decisions: np.ndarray, hits: np.ndarray, n_rounds: int, alpha: float) -> None:
-    """Test each open column's hits against the tosses of a fair coin.
+    """Test each tentative column's hits against the tosses of a fair coin.
 
     A false confirmation is the worse error, so its chance over all columns is bounded (Bonferroni). Rejections bound
-    only their false share (Benjamini and Hochberg), which clears a wide table of its noise in half the rounds.
+    only their false discovery rate (Benjamini and Hochberg), which rids a wide table of its noise in half the rounds.
     """
-    is_open = decisions == TENTATIVE
+    is_tentative = decisions == TENTATIVE
     too_few = false_discovery_control(np.where(decisions == REJECTED, 0, binom.cdf(hits, n_rounds, 0.5)))
-    decisions[is_open & (too_few < alpha)] = REJECTED
-    decisions[is_open & (binom.sf(hits - 1, n_rounds, 0.5) * len(hits) < alpha)] = CONFIRMED
+    decisions[is_tentative & (too_few < alpha)] = REJECTED
+    decisions[is_tentative & (binom.sf(hits - 1, n_rounds, 0.5) * len(hits) < alpha)] = CONFIRMED

@@ -20,9 +20,8 @@ from fastforest.selection.truncated_trees import StopRule, predict_truncated
 
 _TRUNCATING_PARAMETERS = frozenset({"n_estimators", "max_depth", "min_samples_split"})
 
-Family = dict[
-    int, Any
-]  # unfitted forests that differ only in how far their trees are truncated, by their place in the grid
+# Unfitted forests that differ only in how far their trees are truncated, by their place in the grid.
+Family = dict[int, Any]
 
 
 def score_candidates(
@@ -30,13 +29,13 @@ def score_candidates(
 ) -> np.ndarray:
     """The out-of-bag score of the forest with each set of parameters. `metric` is as for `score_rows`."""
     families, scores = _find_families(forest, candidates), np.empty(len(candidates))
-    by_reading: dict[Hashable, list[Family]] = defaultdict(list)
+    by_encoding: dict[Hashable, list[Family]] = defaultdict(list)
     for family in families:
-        by_reading[_identity(_first_of(family).categorical_features)].append(family)
+        by_encoding[_as_key(_first_of(family).categorical_features)].append(family)
     with progress(forest.verbose, len(candidates), "candidate") as advance:
-        for readers in by_reading.values():
-            data = _read_data(list(map(_first_of, readers)), X, y, sample_weight, groups)
-            for family in readers:
+        for same_encoding in by_encoding.values():
+            data = _read_data(list(map(_first_of, same_encoding)), X, y, sample_weight, groups)
+            for family in same_encoding:
                 for place, score in _score_family(family, data, metric).items():
                     scores[place] = score
                 advance(len(family))
@@ -55,7 +54,7 @@ def _find_families(forest: Any, candidates: list[dict[str, Any]]) -> list[Family
         # These two choose among the splits of the whole tree, so a shallower tree would keep other ones.
         is_pruned = candidate.max_leaf_nodes is not None or candidate.ccp_alpha != 0
         free = {"n_estimators"} if is_pruned else _TRUNCATING_PARAMETERS
-        settings = {name: _identity(value) for name, value in parameters.items()}
+        settings = {name: _as_key(value) for name, value in parameters.items()}
         key = frozenset(item for item in settings.items() if item[0] not in free), is_pruned
         if key not in families or not checked >= settings.items():
             candidate._check_parameters()
@@ -66,8 +65,8 @@ def _find_families(forest: Any, candidates: list[dict[str, Any]]) -> list[Family
     return list(families.values())
 
 
-def _identity(value: Any) -> Hashable:
-    """The type counts, since 1 is one feature and 1.0 is all of them."""
+def _as_key(value: Any) -> Hashable:
+    """A parameter's value as the key of a dict. The type counts, since 1 is one feature and 1.0 is all of them."""
     return (type(value), value) if isinstance(value, Number | str) else id(value)
 
 
@@ -87,11 +86,11 @@ def _score_family(family: Family, data: ForestData, metric: Any) -> dict[int, fl
     """Grow the largest forest of a family, and score each member as a part of that."""
     first, targets = _first_of(family), data.targets.values
     plan = first._plan(data, max(forest.n_estimators for forest in family.values()))
-    recipes, places = {}, defaultdict(list)
+    growth, places = {}, defaultdict(list)
     for place, forest in family.items():
-        if (key := (forest.max_depth, _identity(forest.min_samples_split))) not in recipes:
-            recipes[key] = forest._forest_parameters(data.schema).growth_parameters(plan.training)
-        places[forest.n_estimators, StopRule(recipes[key].max_depth, recipes[key].min_split_rows)].append(place)
+        if (key := (forest.max_depth, _as_key(forest.min_samples_split))) not in growth:
+            growth[key] = forest._forest_parameters(data.schema).growth_parameters(plan.training)
+        places[forest.n_estimators, StopRule(growth[key].max_depth, growth[key].min_split_rows)].append(place)
     tree_counts, rules = (sorted(set(each)) for each in zip(*places, strict=True))
     fewest_rows = min(rule.min_split_rows for rule in rules)
     plan = replace(

@@ -13,7 +13,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from fastforest.evaluation.printing import Grid, Printed, count, format_number, printable, shorten
+from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
 from fastforest.forest.metrics import check_scoring, default_metric, is_scorer, name_of
 from fastforest.models.checks import check_is_forest
 from fastforest.models.docstrings import with_shared_docs
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _MOST_PRINTED = 10
 
 
-class SearchResults(Printed, dict):
+class SearchResults(PrintsAsTables, dict):
     """The `cv_results_` of an `OOBSearch`: a dict of columns, which prints its best candidates as a table.
 
     Parameters
@@ -71,13 +71,15 @@ class SearchResults(Printed, dict):
     def _names(self) -> list[str]:
         return [key.removeprefix("param_") for key in self if key.startswith("param_")]
 
-    def _grids(self) -> list[Grid]:
+    def _tables(self) -> list[TextTable]:
         names, ranks, rows = self._names(), self["rank_test_score"], []
         for place in np.argsort(ranks, kind="stable")[:_MOST_PRINTED]:
             cells = [shorten(printable(self["params"][place].get(name, ""))) for name in names]
             rows.append([str(ranks[place]), format_number(self["mean_test_score"][place]), *cells])
         title = f"Out-of-bag {printable(self.metric)} of {count(len(ranks), 'candidate')}"
-        return [Grid(title + f"; the best {len(rows)}" * (len(ranks) > len(rows)), ["rank", "score", *names], rows)]
+        return [
+            TextTable(title + f"; the best {len(rows)}" * (len(ranks) > len(rows)), ["rank", "score", *names], rows)
+        ]
 
 
 def _tabulate(candidates: list[dict[str, Any]], scores: np.ndarray, metric: str) -> SearchResults:
@@ -99,7 +101,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
     """Tune a forest on its out-of-bag rows, with the interface of scikit-learn's `GridSearchCV`.
 
     Each candidate gets the score that its own fit would have out of bag. But the table is read and ranked once, and
-    candidates that differ only in `n_estimators`, `max_depth` and `min_samples_split` share one grown forest.
+    candidates that differ only in `n_estimators`, `max_depth` and `min_samples_split` are scored on one forest.
 
     Parameters
     ----------
@@ -196,8 +198,8 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         check_scoring(self.scoring)
         if callable(self.scoring) and not is_scorer(self.scoring):
             raise ValueError(
-                f"scoring={name_of(self.scoring)} does not say whether higher is better, or whether it needs shares. "
-                "Pass a scorer's name, or wrap it in sklearn.metrics.make_scorer."
+                f"scoring={name_of(self.scoring)} does not say whether higher is better, or whether it needs "
+                "probabilities. Pass a scorer's name, or wrap it in sklearn.metrics.make_scorer."
             )
         own = self.forest.oob_score
         return own if self.scoring is None and isinstance(own, str) else self.scoring

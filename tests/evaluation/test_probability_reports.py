@@ -9,7 +9,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.svm import LinearSVC
 
 import fastforest as ff
-from fastforest.evaluation import probability_scores as share_scores
+from fastforest.evaluation import probability_scores
 
 RANDOM = np.random.RandomState(0)
 X = RANDOM.normal(size=(600, 2))
@@ -29,7 +29,7 @@ def in_classes(n_classes):
 @pytest.mark.parametrize("min_samples_leaf", [1, 10])
 @pytest.mark.parametrize("n_classes", [2, 3, 20])
 def test_average_precision_is_that_of_scikit_learn(n_classes, min_samples_leaf, weights, monkeypatch):
-    monkeypatch.setattr(share_scores, "CELLS_IN_A_BLOCK", 2000)
+    monkeypatch.setattr(probability_scores, "CELLS_IN_A_BLOCK", 2000)
     y = in_classes(n_classes)
     model = fit(y, min_samples_leaf=min_samples_leaf)
     by_class = [

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.multioutput import ClassifierChain
 
 import fastforest as ff
-from fastforest.evaluation import probability_scores as share_scores
+from fastforest.evaluation import probability_scores
 
 
 def noisy_classes(n_classes, n_rows=400):
@@ -53,7 +53,7 @@ def test_many_classes_are_scored_in_blocks(form, monkeypatch):
     X, y = noisy_classes(20)
     table = form({"a": X[:, 0], "b": X[:, 1]} if form in (pd.DataFrame, pl.DataFrame, pa.table) else X)
     model = ff.DecisionTreeClassifier(max_depth=4).fit(X if form is sparse.coo_array else table, y)
-    monkeypatch.setattr(share_scores, "CELLS_IN_A_BLOCK", 20 * 70)
+    monkeypatch.setattr(probability_scores, "CELLS_IN_A_BLOCK", 20 * 70)
     assert scores(ff.evaluate(model, table, y)) == pytest.approx(expected_scores(y, model.predict_proba(table)))
 
 

@@ -10,9 +10,18 @@ import numpy as np
 from fastforest.data.feature_weights import find_columns
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.weights import scoring_weights
-from fastforest.evaluation.printing import Grid, Printed, count, format_number, name_classes, printable, shorten, spread
+from fastforest.evaluation.printing import (
+    PrintsAsTables,
+    TextTable,
+    count,
+    format_number,
+    name_classes,
+    printable,
+    shorten,
+    spread,
+)
 from fastforest.explain.partial_dependence.grids import decode, make_grid, name_point
-from fastforest.explain.partial_dependence.kernels import read_tree, sum_over_grid
+from fastforest.explain.partial_dependence.kernels import sum_over_grid, to_grid_tree
 from fastforest.forest.progress import map_with_progress
 from fastforest.jit.threads import map_threads, row_blocks
 from fastforest.models.base import ensemble_of
@@ -31,7 +40,7 @@ _PRINTED_ROWS, _PRINTED_COLUMNS = 12, 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PartialDependence(Printed):
+class PartialDependence(PrintsAsTables):
     """What a model predicts when one or two columns are set to each point of a grid, as `partial_dependence` finds it.
 
     Attributes
@@ -66,7 +75,7 @@ class PartialDependence(Printed):
     output_names: list[str] | None
     _schema: Schema = field(repr=False)
     _points: dict[int, np.ndarray] = field(repr=False)  # the encoded grid, by column
-    _is_shares: bool = field(repr=False)
+    _is_shares: bool = field(repr=False)  # whether the values are probabilities; stored pickles have this name
 
     def to_frame(self) -> "pd.DataFrame":
         """`average`, with a row for each point or pair of points, and a column for each class or output.
@@ -143,7 +152,7 @@ class PartialDependence(Printed):
         name = "prediction" if self.output_names is None else self.output_names[place]
         return f"share of {name}" if self._is_shares else name
 
-    def _grids(self) -> list[Grid]:
+    def _tables(self) -> list[TextTable]:
         def name_points(j: int, places: np.ndarray) -> list[str]:
             return [name_point(self._schema, j, point) for point in self._points[j][places]]
 
@@ -160,7 +169,9 @@ class PartialDependence(Printed):
         if len(rows) * len(columns) < table.size:
             title += f" ({len(rows)} x {len(columns)} of {table.shape[0]} x {table.shape[1]} values)"
         cells = zip(name_points(first, rows), table[np.ix_(rows, columns)], strict=True)
-        return [Grid(title, [" \\ ".join(names), *header], [[name, *map(format_number, row)] for name, row in cells])]
+        return [
+            TextTable(title, [" \\ ".join(names), *header], [[name, *map(format_number, row)] for name, row in cells])
+        ]
 
 
 def partial_dependence(
@@ -242,24 +253,26 @@ def _predict_over_grid(model: Any, ensemble: Ensemble, matrix: Matrix, points: d
     n_jobs, sizes = getattr(model, "n_jobs", 1), [len(each) for each in points.values()]
     rising = {j: np.sort(each) for j, each in points.items()}
     means = np.zeros((matrix.shape[0], sizes[0], math.prod(sizes[1:]), ensemble.width))
-    can_sweep = ensemble.is_cart and not any(
+    takes_one_pass = ensemble.is_cart and not any(
         len(tree.to_compact().split_arrays.oblique_start) for tree in ensemble.trees
     )
-    trees = map_threads(read_tree, ensemble.trees, n_jobs) if can_sweep else []
+    trees = map_threads(to_grid_tree, ensemble.trees, n_jobs) if takes_one_pass else []
 
     def fill(part: slice) -> None:
         for rows, block in dense_blocks(matrix, part):
-            if not can_sweep:
+            if not takes_one_pass:
                 _predict_point_by_point(ensemble, block, rising, means[rows])
                 continue
             sum_over_grid(trees, block, ensemble.schema.n_levels, rising, means[rows])
             means[rows] /= len(trees)
-            if ensemble.classes is not None:  # A running sum may end a rounding error beyond what a share can be.
+            if ensemble.classes is not None:  # Rounding may take a running sum beyond what a probability can be.
                 means[rows].clip(0, 1, out=means[rows])
             if ensemble.is_calibrated:
                 means[rows] = ensemble.calibrated(means[rows].reshape(-1, ensemble.width)).reshape(means[rows].shape)
 
-    map_with_progress(model, fill, row_blocks(len(means), n_jobs, most=_BLOCK_ROWS), "block")
+    map_with_progress(
+        fill, row_blocks(len(means), n_jobs, most=_BLOCK_ROWS), n_jobs, getattr(model, "verbose", 0), "block"
+    )
     for axis, (j, given) in enumerate(points.items(), start=1):
         if not np.array_equal(given, rising[j]):
             means = means.take(np.searchsorted(rising[j], given), axis=axis)
@@ -269,7 +282,7 @@ def _predict_over_grid(model: Any, ensemble: Ensemble, matrix: Matrix, points: d
 def _predict_point_by_point(
     ensemble: Ensemble, block: np.ndarray, grid: dict[int, np.ndarray], out: np.ndarray
 ) -> None:
-    """An oblique split divides rows and points together, and ID3 and C4.5 may stop or share a row."""
+    """An oblique split divides rows and points together, and ID3 and C4.5 may stop or divide a row."""
     rows, by_point = block.astype(np.float64), out.reshape(len(out), -1, ensemble.width)
     for number, point in enumerate(itertools.product(*grid.values())):
         rows[:, list(grid)] = point

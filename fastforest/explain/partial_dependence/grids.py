@@ -22,15 +22,15 @@ _TIME_STEPS = (86_400e6, 3600e6, 60e6, 1e6, 1.0)  # a day, an hour, a minute, a 
 def make_grid(schema: Schema, matrix: Matrix, columns: list[int], grid: Any) -> list[np.ndarray]:
     """The encoded points of each column, as the argument `grid` of `partial_dependence` asks."""
     points = []
-    for j, wish in zip(columns, _wishes(schema, columns, grid), strict=True):
-        wish = _SIZES[len(columns)] if wish is None else wish
-        if _is_list(wish):
-            points.append(_encode(schema, j, wish))
-        elif isinstance(wish, Integral) and int(wish) >= 2:
+    for j, request in zip(columns, _requests_by_column(schema, columns, grid), strict=True):
+        request = _SIZES[len(columns)] if request is None else request
+        if _is_list(request):
+            points.append(_encode(schema, j, request))
+        elif isinstance(request, Integral) and int(request) >= 2:
             column = matrix[:, [j]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, j]
-            points.append(_choose(schema, j, column[~np.isnan(column)], int(wish)))
+            points.append(_choose(schema, j, column[~np.isnan(column)], int(request)))
         else:
-            raise ValueError(f"grid must give a column a list of values or a count of 2 or more, not {wish!r}.")
+            raise ValueError(f"grid must give a column a list of values or a count of 2 or more, not {request!r}.")
         if not len(points[-1]):
             raise ValueError(f"{describe_column(schema.names, j)} has no value to put on the grid.")
     return points
@@ -40,7 +40,7 @@ def _is_list(thing: Any) -> bool:
     return isinstance(thing, Iterable) and not isinstance(thing, str | bytes)
 
 
-def _wishes(schema: Schema, columns: list[int], grid: Any) -> list[Any]:
+def _requests_by_column(schema: Schema, columns: list[int], grid: Any) -> list[Any]:
     """For each column: None, a count or its values."""
     if isinstance(grid, Mapping):
         by_column = dict(zip(find_columns(grid, schema, "grid"), grid.values(), strict=True))

@@ -21,7 +21,7 @@ _NODE, _ROWS, _POINTS, _N_FIELDS = 0, 1, 3, 7  # A pending node has a start and 
 _LEAST_EXACT_RATIO = 1e-4  # A sum this much smaller than the largest term still has about 11 right digits.
 
 
-class Axis(NamedTuple):
+class GridAxis(NamedTuple):
     """One column's encoded points. A grid over one column has a second axis of one point, whose feature is -1."""
 
     feature: int
@@ -31,7 +31,7 @@ class Axis(NamedTuple):
     order: Pointer  # the points' numbers, which splits move about unless they are rising
 
 
-class SweptTree(NamedTuple):
+class GridTree(NamedTuple):
     """A two-way tree without oblique splits. Leaf i predicts the entries from `start[i]` to `start[i + 1]`."""
 
     child: Pointer
@@ -44,7 +44,9 @@ class SweptTree(NamedTuple):
     largest_value: float  # by magnitude
 
 
-class _Block(NamedTuple):
+class _RowBlock(NamedTuple):
+    """Some dense rows, and the table to which the leaves add their predictions."""
+
     X: Pointer
     n_features: int
     rows: Pointer  # the rows' numbers, which splits move about
@@ -52,7 +54,7 @@ class _Block(NamedTuple):
     width: int
 
 
-def read_tree(tree: Tree) -> SweptTree:
+def to_grid_tree(tree: Tree) -> GridTree:
     compact = tree.to_compact()
     leaves, n_leaves = compact.leaves, len(compact.leaves.weight)
     if compact.measure in CLASS_MEASURES:
@@ -64,11 +66,11 @@ def read_tree(tree: Tree) -> SweptTree:
     split_arrays = SplitArrays(*map(frozen, compact.split_arrays, SPLIT_TYPES))
     entries = frozen(start, np.int64), frozen(column, np.int32), frozen(value)
     has_levels, largest_value = len(split_arrays.level_start) > 0, float(np.abs(value).max())
-    return SweptTree(frozen(compact.child), split_arrays, has_levels, *entries, bool(tree.is_classifier), largest_value)
+    return GridTree(frozen(compact.child), split_arrays, has_levels, *entries, bool(tree.is_classifier), largest_value)
 
 
 def sum_over_grid(
-    trees: list[SweptTree], block: Matrix, n_levels: np.ndarray, grid: dict[int, np.ndarray], sums: np.ndarray
+    trees: list[GridTree], block: Matrix, n_levels: np.ndarray, grid: dict[int, np.ndarray], sums: np.ndarray
 ) -> None:
     """Fill `sums`, zeros of shape (rows, first points, second points, width), with the total over the trees.
 
@@ -88,22 +90,22 @@ def sum_over_grid(
 
 
 def _sum_trees(
-    trees: list[SweptTree], block: Matrix, grid: dict[int, np.ndarray], rising: list[int], sums: np.ndarray
+    trees: list[GridTree], block: Matrix, grid: dict[int, np.ndarray], rising: list[int], sums: np.ndarray
 ) -> None:
     """The columns in `rising` are filled in by a running sum."""
     columns = [*grid.items(), (-1, np.zeros(1))][:2]
-    axes = [Axis(j, frozen(points), len(points), j in rising, np.arange(len(points))) for j, points in columns]
-    rows = _Block(block, block.shape[1], np.arange(len(block), dtype=np.int32), sums, sums.shape[3])
+    axes = [GridAxis(j, frozen(points), len(points), j in rising, np.arange(len(points))) for j, points in columns]
+    rows = _RowBlock(block, block.shape[1], np.arange(len(block), dtype=np.int32), sums, sums.shape[3])
     stack = np.empty(_N_FIELDS * (max(len(tree.child) for tree in trees) // 2 + 2), np.int64)
     for tree in trees:
-        _sweep(tree, axes[0], axes[1], rows, len(block), stack)
+        _add_tree(tree, axes[0], axes[1], rows, len(block), stack)
     for number, axis in enumerate(axes, start=1):
         if axis.is_rising:
             np.cumsum(sums, axis=number, out=sums)
 
 
 @helper
-def _turns_right(tree: SweptTree, split: int, value: float) -> bool:
+def _turns_right(tree: GridTree, split: int, value: float) -> bool:
     if tree.has_levels and tree.split_arrays.level_start[split] >= 0 and value == value:
         position = tree.split_arrays.level_position[tree.split_arrays.level_start[split] + int(value)]
         value = position if position >= 0 else np.nan
@@ -111,7 +113,7 @@ def _turns_right(tree: SweptTree, split: int, value: float) -> bool:
 
 
 @helper
-def _divide_rows(tree: SweptTree, split: int, block: _Block, start: int, stop: int) -> int:
+def _divide_rows(tree: GridTree, split: int, block: _RowBlock, start: int, stop: int) -> int:
     """Move the rows that go left to the front, without a branch on their way. Returns where the others start."""
     rows, column, middle = block.rows, ahead(block.X, tree.split_arrays.feature[split]), start
     if tree.has_levels and tree.split_arrays.level_start[split] >= 0:
@@ -130,7 +132,7 @@ def _divide_rows(tree: SweptTree, split: int, block: _Block, start: int, stop: i
 
 
 @helper
-def _divide_points(tree: SweptTree, split: int, axis: Axis, start: int, stop: int) -> int:
+def _divide_points(tree: GridTree, split: int, axis: GridAxis, start: int, stop: int) -> int:
     order, middle = axis.order, start
     if axis.is_rising:
         for i in range(start, stop):
@@ -144,18 +146,18 @@ def _divide_points(tree: SweptTree, split: int, axis: Axis, start: int, stop: in
 
 
 @helper
-def _count_marks(axis: Axis, start: int, stop: int) -> int:
+def _count_marks(axis: GridAxis, start: int, stop: int) -> int:
     return 1 + (stop < axis.size) if axis.is_rising else stop - start
 
 
 @helper
-def _mark(axis: Axis, start: int, stop: int, number: int) -> tuple[int, int]:
+def _mark(axis: GridAxis, start: int, stop: int, number: int) -> tuple[int, int]:
     """A point at which a leaf's value counts, and the sign that it counts with."""
     return (start + number * (stop - start), 1 - 2 * number) if axis.is_rising else (axis.order[start + number], 1)
 
 
 @helper
-def _add_leaf(tree: SweptTree, leaf: int, first: Axis, second: Axis, block: _Block, pending: Pointer) -> None:
+def _add_leaf(tree: GridTree, leaf: int, first: GridAxis, second: GridAxis, block: _RowBlock, pending: Pointer) -> None:
     a, a_stop, b, b_stop = pending[_POINTS], pending[_POINTS + 1], pending[_POINTS + 2], pending[_POINTS + 3]
     row_size = first.size * second.size * block.width
     for first_mark in range(_count_marks(first, a, a_stop)):
@@ -171,9 +173,11 @@ def _add_leaf(tree: SweptTree, leaf: int, first: Axis, second: Axis, block: _Blo
 
 
 @kernel
-def _sweep(swept: SweptTree, across: Axis, down: Axis, rows: _Block, n_rows: int, stack: np.ndarray) -> None:
+def _add_tree(
+    grid_tree: GridTree, first_axis: GridAxis, second_axis: GridAxis, rows: _RowBlock, n_rows: int, stack: np.ndarray
+) -> None:
     """Depth first, so that both children can use the same run of rows or points, each in its turn."""
-    tree, first, second, block, top = bare(swept), bare(across), bare(down), bare(rows), 0
+    tree, first, second, block, top = bare(grid_tree), bare(first_axis), bare(second_axis), bare(rows), 0
     for field in range(_N_FIELDS):
         stack[field] = 0
     stack[_ROWS + 1], stack[_POINTS + 1], stack[_POINTS + 3] = n_rows, first.size, second.size

@@ -1,6 +1,5 @@
 """Breiman's permutation importance, measured for each tree on the rows that it never saw."""
 
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastforest.data.schema import Matrix
-from fastforest.evaluation.printing import Grid, Printed, count, format_number, printable, shorten
-from fastforest.explain.permutation.kernels import Judge, Splits, add_shuffled_losses, new_tile
+from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
+from fastforest.explain.permutation.kernels import BinaryTree, LossInputs, add_shuffled_losses, new_buffers
 from fastforest.explain.permutation.whole_model import shuffle_blend
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import map_with_progress
@@ -27,12 +26,12 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_BLOCK_ROWS = 1 << 12  # Between two such blocks, a thread hears of Ctrl-C.
+_BLOCK_ROWS = 1 << 12  # A thread checks for Ctrl-C after each block of this many rows.
 _MOST_PRINTED = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Importances(Printed):
+class Importances(PrintsAsTables):
     """How much worse the trees predict their out-of-bag rows when one column is shuffled among those rows.
 
     Attributes
@@ -86,12 +85,12 @@ class Importances(Printed):
     def _order(self) -> np.ndarray:
         return np.argsort(-self.importances_mean, kind="stable")
 
-    def _grids(self) -> list[Grid]:
+    def _tables(self) -> list[TextTable]:
         shown, figures = self._order()[:_MOST_PRINTED], np.column_stack([self.importances_mean, self.importances_std])
         rows = [[shorten(printable(self.feature_names[j])), *map(format_number, figures[j])] for j in shown]
         title = f"{self.measure.capitalize()} when shuffled, over {count(self.importances.shape[1], self._repeat)}"
         title += f"; the first {len(rows)} of {len(figures):,} columns" * (len(rows) < len(figures))
-        return [Grid(title, ["", "mean", "std"], rows)]
+        return [TextTable(title, ["", "mean", "std"], rows)]
 
     def plot(self, *, max_features: int | None = 20, ax: "Axes | None" = None) -> "Axes":
         """Draw a bar for each of the most important columns, with the standard deviation as whiskers.
@@ -160,26 +159,25 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     if blend:
         return _summarise(shuffle_blend(forest, blend, matrix, targets, random_state), ensemble, "shuffle")
     out_of_bag = OutOfBag(ensemble, matrix, forest.n_jobs)
-    importances = importances_by_tree(forest, out_of_bag, targets, random_state)
+    importances = importances_by_tree(out_of_bag, targets, random_state, forest.verbose)
     if not out_of_bag.check_coverage(targets, warn_of_luck=False):
         importances[:] = np.nan
     return _summarise(importances, ensemble, "tree")
 
 
-def importances_by_tree(forest: Any, out_of_bag: OutOfBag, targets: np.ndarray, random_state: Any) -> np.ndarray:
-    """As (features, trees that left out two rows or more). `forest` gives the threads and the progress bar."""
-    trees, targets, is_over = out_of_bag.ensemble.trees, frozen(targets, np.float64), threading.Event()
-    seeds, matrix = draw_seeds(random_state, len(trees)), out_of_bag.matrix
+def importances_by_tree(out_of_bag: OutOfBag, targets: np.ndarray, random_state: Any, verbose: int = 0) -> np.ndarray:
+    """The increases of the loss, as (features, trees that left out two rows or more)."""
+    trees, targets, cancelled = out_of_bag.ensemble.trees, frozen(targets, np.float64), np.zeros(1, np.uint8)
+    seeds, matrix, weights = draw_seeds(random_state, len(trees)), out_of_bag.matrix, out_of_bag.score_weights
     matrix = np.ascontiguousarray(matrix) if isinstance(matrix, np.ndarray) else matrix
 
     def measure(number: int) -> np.ndarray | None:
-        return _rises(trees[number], out_of_bag.scored_rows(number), seeds[number], matrix, targets, is_over)
+        # The rows stand in a random circle, and each takes its values from the next, so that none keeps its own.
+        order = np.random.default_rng(seeds[number]).permutation(out_of_bag.scored_rows(number))
+        return _loss_increases(trees[number], matrix, order, targets[order], weights[order], cancelled)
 
-    try:
-        results = map_with_progress(forest, measure, range(len(trees)), "tree")
-    finally:
-        is_over.set()  # After Ctrl-C, this stops the other threads in the middle of their trees.
-    by_tree = [rises for rises in results if rises is not None]
+    results = map_with_progress(measure, range(len(trees)), out_of_bag.n_jobs, verbose, "tree", cancelled)
+    by_tree = [increases for increases in results if increases is not None]
     if not by_tree:
         raise ValueError("No tree of this forest left two rows out of bag, so there is nothing to shuffle.")
     return np.column_stack(by_tree)
@@ -196,30 +194,27 @@ def _summarise(importances: np.ndarray, ensemble: Ensemble, repeat: str) -> Impo
     )
 
 
-def _rises(
-    tree: Tree, order: np.ndarray, seed: int, matrix: Matrix, targets: np.ndarray, is_over: threading.Event
+def _loss_increases(
+    tree: Tree, matrix: Matrix, order: np.ndarray, targets: np.ndarray, weights: np.ndarray, cancelled: np.ndarray
 ) -> np.ndarray | None:
-    """The rise of one tree's mean loss for each column, on the rows in `order`; None if they are too few."""
-    rises = np.zeros(matrix.shape[1])
+    """The increase of one tree's mean loss for each column, on the rows in `order`; None if they are too few."""
+    increases = np.zeros(matrix.shape[1])
     if len(order) < 2:
         return None
     if tree.node_count == 1:
-        return rises
+        return increases
     compact = walked_form(tree)
     split_arrays = SplitArrays(*map(frozen, compact.split_arrays, SPLIT_TYPES))
-    splits = Splits(
+    binary_tree = BinaryTree(
         frozen(compact.child), split_arrays, len(split_arrays.level_start) > 0, len(split_arrays.oblique_start) > 0
     )
-
-    # The rows stand in a random circle, and each takes its values from the next, so that none keeps its own.
-    np.random.default_rng(seed).shuffle(order)
-    judge = Judge(leaf_predictions(tree).ravel(), targets[order].ravel(), tree.n_outputs, tree.is_classifier)
-    tile = new_tile(len(rises), matrix.dtype)
+    loss = LossInputs(leaf_predictions(tree).ravel(), targets.ravel(), weights, tree.n_outputs, tree.is_classifier)
+    buffers = new_buffers(len(increases), matrix.dtype)
     for first, block, rows in _overlapping_blocks(matrix, np.append(order, order[0])):
-        if is_over.is_set():
+        if cancelled[0]:
             return None
-        add_shuffled_losses(splits, judge, frozen(block).ravel(), rows * len(rises), first, tile, rises)
-    return rises / len(judge.targets)
+        add_shuffled_losses(binary_tree, loss, frozen(block).ravel(), rows * len(increases), first, buffers, increases)
+    return increases / (weights.sum() * tree.n_outputs)
 
 
 def _overlapping_blocks(matrix: Matrix, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:

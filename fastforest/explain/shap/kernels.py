@@ -1,8 +1,8 @@
 """Path-dependent Shapley values of one tree, by Gauss-Legendre quadrature, with a row in each lane.
 
-On the path to a leaf, the tests of feature j let through a share z of the training weight (its cover) and a share o of
-the row (1 or 0, or a fraction for C4.5). Shapley's weight of a coalition is a beta integral, so a leaf of value v gives
-feature i
+On the path to a leaf, the tests of feature j let through a fraction z of the training weight (its cover) and a
+fraction o of the row (1 or 0, or in between for C4.5). Shapley's weight of a coalition is a beta integral, so a leaf of
+value v gives feature i
 
     v * integral over t from 0 to 1 of  G(t) * r_i(t),   G = product of f_j,  f = (1 - t) z + t o,  r = (o - z) / f.
 
@@ -26,16 +26,16 @@ from fastforest.tree.route import NodeArrays, next_node
 _TINY = 1e-300  # This stands in for an f of 0, under which G is 0 too.
 
 
-class Game(NamedTuple):
-    """One of the numbers that a tree predicts."""
+class NodeValues(NamedTuple):
+    """One of the numbers that a tree predicts, by node."""
 
-    share: Pointer  # each node's share of its parent's weight
+    fraction: Pointer  # each node's fraction of its parent's weight
     value: Pointer
     is_needed: Pointer  # whether a path through the node can end in a value other than 0
-    stops: bool  # If True, a missing value ends the path, as if it took one more branch of no weight.
+    stops_at_missing: bool  # If True, a missing value ends the path, as if by one more branch of no weight.
 
 
-class Rule(NamedTuple):
+class Quadrature(NamedTuple):
     """Quadrature on [0, 1]."""
 
     n_points: int
@@ -44,7 +44,7 @@ class Rule(NamedTuple):
     weights: Pointer
 
 
-class Path(NamedTuple):
+class PathStack(NamedTuple):
     """The branches from the root to the current node, by depth. Depth 0 stands for "no test yet"."""
 
     latest: Pointer  # by feature: the depth of its latest test
@@ -52,37 +52,39 @@ class Path(NamedTuple):
     next_child: Pointer
     previous: Pointer  # the depth of the same feature's test before this one
     cover: Pointer  # z
-    taken: Pointer  # lanes: the child that each row goes to, or -1
-    follows: Pointer  # lanes: o
-    inverse: Pointer  # lanes for each point: 1 / f
-    product: Pointer  # lanes for each point: G times the point's weight
-    below: Pointer  # lanes for each point: the sum of v * product over the leaves so far
+    taken: Pointer  # for each lane: the child that each row goes to, or -1
+    row_fraction: Pointer  # for each lane: o
+    inverse: Pointer  # for each point and lane: 1 / f
+    product: Pointer  # for each point and lane: G times the point's weight
+    below: Pointer  # for each point and lane: the sum of v * product over the leaves so far
 
 
-def new_path(n_features: int, max_depth: int, n_points: int) -> Path:
+def new_path_stack(n_features: int, max_depth: int, n_points: int) -> PathStack:
     size = max_depth + 2
     node, next_child, previous = np.zeros((3, size), np.intp)
     by_lane = np.empty(size * LANES, np.int32), np.ones(size * LANES)
     by_point = np.empty((3, size * n_points * LANES))
     by_point[:, : n_points * LANES] = 1
-    return Path(np.zeros(n_features, np.intp), node, next_child, previous, np.ones(size), *by_lane, *by_point)
+    return PathStack(np.zeros(n_features, np.intp), node, next_child, previous, np.ones(size), *by_lane, *by_point)
 
 
 @kernel
-def survey(nodes: NodeArrays, weight: np.ndarray, parent: np.ndarray, share: np.ndarray, reach: np.ndarray) -> int:
-    """Note each node's share of its parent's and of the root's weight. Returns the most distinct features on a path.
+def compute_covers(
+    nodes: NodeArrays, weight: np.ndarray, parent: np.ndarray, fraction: np.ndarray, root_fraction: np.ndarray
+) -> int:
+    """Note each node's fraction of its parent's and of the root's weight.
 
-    `parent` is used up.
+    Returns the most distinct features on a path. `parent` is overwritten.
     """
     feature = nodes.split_arrays.feature
-    share[0] = reach[0] = 1.0
+    fraction[0] = root_fraction[0] = 1.0
     for node in range(len(weight)):
         first, stop, total = nodes.left[node], nodes.right[node] + (nodes.left[node] >= 0), 0.0
         for child in range(first, stop):
             total += weight[child]
         for child in range(first, stop):
-            share[child] = weight[child] / total if total > 0 else 1 / (stop - first)
-            reach[child] = reach[node] * share[child]
+            fraction[child] = weight[child] / total if total > 0 else 1 / (stop - first)
+            root_fraction[child] = root_fraction[node] * fraction[child]
     # From here on, a split's link skips the ancestors that repeat a feature, so a climb has at most D steps.
     most = 0
     for node in range(len(weight)):
@@ -98,15 +100,15 @@ def survey(nodes: NodeArrays, weight: np.ndarray, parent: np.ndarray, share: np.
 
 
 @kernel
-def mark_needed(nodes: NodeArrays, value: np.ndarray, stops: bool, is_needed: np.ndarray) -> None:
+def mark_needed(nodes: NodeArrays, value: np.ndarray, stops_at_missing: bool, is_needed: np.ndarray) -> None:
     for node in range(len(value) - 1, -1, -1):
-        is_needed[node] = (value[node] != 0) & (stops | (nodes.left[node] < 0))
+        is_needed[node] = (value[node] != 0) & (stops_at_missing | (nodes.left[node] < 0))
         for child in range(nodes.left[node], nodes.right[node] + (nodes.left[node] >= 0)):
             is_needed[node] |= is_needed[child]
 
 
 @helper
-def _open_split(nodes: NodeArrays, path: Path, depth: int, node: int, rows: Pointer, n_features: int) -> None:
+def _open_split(nodes: NodeArrays, path: PathStack, depth: int, node: int, rows: Pointer, n_features: int) -> None:
     path.node[depth], path.next_child[depth] = node, nodes.left[node]
     path.previous[depth + 1] = path.latest[nodes.split_arrays.feature[node]]
     path.latest[nodes.split_arrays.feature[node]] = depth + 1
@@ -115,12 +117,12 @@ def _open_split(nodes: NodeArrays, path: Path, depth: int, node: int, rows: Poin
 
 
 @helper
-def _descend(rule: Rule, path: Path, depth: int, value: float) -> None:
-    """Work out the branch at this depth, whose cover and follows are known."""
-    cover, follows, step = path.cover[depth], load(path.follows, depth * LANES), rule.n_points * LANES
-    for point in range(rule.n_points):
+def _descend(quadrature: Quadrature, path: PathStack, depth: int, value: float) -> None:
+    """Work out the branch at this depth, whose cover and row_fraction are known."""
+    cover, row_fraction, step = path.cover[depth], load(path.row_fraction, depth * LANES), quadrature.n_points * LANES
+    for point in range(quadrature.n_points):
         here, before = depth * step + point * LANES, path.previous[depth] * step + point * LANES
-        factor = follows * rule.points[point] + cover * rule.complements[point]
+        factor = row_fraction * quadrature.points[point] + cover * quadrature.complements[point]
         product = load(path.product, here - step) * (factor * load(path.inverse, before))
         store(path.inverse, here, 1.0 / maximum(factor, _TINY))
         store(path.product, here, product)
@@ -128,12 +130,12 @@ def _descend(rule: Rule, path: Path, depth: int, value: float) -> None:
 
 
 @helper
-def _ascend(rule: Rule, path: Path, depth: int, credits: Pointer) -> None:
+def _ascend(quadrature: Quadrature, path: PathStack, depth: int, credits: Pointer) -> None:
     """Leave the branch at this depth, and credit its feature."""
-    previous, step, credit = path.previous[depth], rule.n_points * LANES, floats(0.0)
-    gap = load(path.follows, depth * LANES) - path.cover[depth]
-    gap_before = load(path.follows, previous * LANES) - path.cover[previous]
-    for point in range(rule.n_points):
+    previous, step, credit = path.previous[depth], quadrature.n_points * LANES, floats(0.0)
+    gap = load(path.row_fraction, depth * LANES) - path.cover[depth]
+    gap_before = load(path.row_fraction, previous * LANES) - path.cover[previous]
+    for point in range(quadrature.n_points):
         here, before = depth * step + point * LANES, previous * step + point * LANES
         below = load(path.below, here)
         credit += below * (gap * load(path.inverse, here) - gap_before * load(path.inverse, before))
@@ -142,7 +144,9 @@ def _ascend(rule: Rule, path: Path, depth: int, credits: Pointer) -> None:
 
 
 @helper
-def _explain_tile(nodes: NodeArrays, game: Game, rule: Rule, path: Path, rows: np.ndarray, credits: Pointer) -> None:
+def _explain_tile(
+    nodes: NodeArrays, values: NodeValues, quadrature: Quadrature, path: PathStack, rows: np.ndarray, credits: Pointer
+) -> None:
     depth, entered = 0, 0
     while True:
         if entered >= 0:
@@ -150,33 +154,40 @@ def _explain_tile(nodes: NodeArrays, game: Game, rule: Rule, path: Path, rows: n
         node, child, entered = path.node[depth], path.next_child[depth], -1
         path.next_child[depth] += 1
         is_stop, previous = child > nodes.right[node], path.previous[depth + 1]
-        if child > nodes.right[node] + game.stops:
+        if child > nodes.right[node] + values.stops_at_missing:
             path.latest[nodes.split_arrays.feature[node]] = previous
             if depth == 0:
                 return
-        elif is_stop or game.is_needed[child]:
-            share, end = (0.0, node) if is_stop else (game.share[child], np.int64(child))
-            if_missing = np.float64(is_stop) if game.stops else share
+        elif is_stop or values.is_needed[child]:
+            fraction, end = (0.0, node) if is_stop else (values.fraction[child], np.int64(child))
+            if_missing = np.float64(is_stop) if values.stops_at_missing else fraction
             taken = load(path.taken, depth * LANES)
             passes = where(taken == child, floats(1.0), where(taken < 0, floats(if_missing), 0.0))
             depth += 1
-            path.cover[depth] = path.cover[previous] * share
-            store(path.follows, depth * LANES, load(path.follows, previous * LANES) * passes)
+            path.cover[depth] = path.cover[previous] * fraction
+            store(path.row_fraction, depth * LANES, load(path.row_fraction, previous * LANES) * passes)
             is_end = is_stop or nodes.left[child] < 0
-            _descend(rule, path, depth, game.value[end] if is_end else 0.0)
+            _descend(quadrature, path, depth, values.value[end] if is_end else 0.0)
             if not is_end:
                 entered = child
                 continue
         else:
             continue
-        _ascend(rule, path, depth, ahead(credits, nodes.split_arrays.feature[path.node[depth - 1]] * LANES))
+        _ascend(quadrature, path, depth, ahead(credits, nodes.split_arrays.feature[path.node[depth - 1]] * LANES))
         depth -= 1
 
 
 @kernel
-def explain_rows(nodes: NodeArrays, game: Game, rule: Rule, path: Path, tiles: np.ndarray, credits: np.ndarray) -> None:
+def explain_rows(
+    nodes: NodeArrays,
+    values: NodeValues,
+    quadrature: Quadrature,
+    path: PathStack,
+    tiles: np.ndarray,
+    credits: np.ndarray,
+) -> None:
     """Add to `credits` (tiles, features, LANES) the values of `tiles` (tiles, LANES, features). The root is a split."""
-    for point in range(rule.n_points):
-        store(path.product, point * LANES, floats(rule.weights[point]))
+    for point in range(quadrature.n_points):
+        store(path.product, point * LANES, floats(quadrature.weights[point]))
     for tile in range(len(tiles)):
-        _explain_tile(nodes, bare(game), bare(rule), bare(path), tiles[tile], bare(credits[tile]))
+        _explain_tile(nodes, bare(values), bare(quadrature), bare(path), tiles[tile], bare(credits[tile]))

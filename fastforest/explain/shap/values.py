@@ -1,4 +1,4 @@
-"""Exact path-dependent TreeSHAP. The method is derived in shapley_kernels.py."""
+"""Exact path-dependent TreeSHAP. The method is derived in kernels.py."""
 
 import functools
 import itertools
@@ -10,8 +10,23 @@ from scipy import sparse
 from scipy.special import exprel, roots_legendre
 
 from fastforest.data.schema import Matrix, Schema
-from fastforest.evaluation.printing import Grid, Printed, count, format_number, name_classes, printable, shorten
-from fastforest.explain.shap.kernels import Game, Rule, explain_rows, mark_needed, new_path, survey
+from fastforest.evaluation.printing import (
+    PrintsAsTables,
+    TextTable,
+    count,
+    format_number,
+    name_classes,
+    printable,
+    shorten,
+)
+from fastforest.explain.shap.kernels import (
+    NodeValues,
+    Quadrature,
+    compute_covers,
+    explain_rows,
+    mark_needed,
+    new_path_stack,
+)
 from fastforest.jit.decorators import frozen
 from fastforest.jit.lanes import LANES
 from fastforest.jit.threads import count_threads, map_threads
@@ -27,7 +42,7 @@ from fastforest.tree.tree import Tree
 if TYPE_CHECKING:
     import pandas as pd
 
-Column = tuple[int, int]  # an output and one of its classes; the class is 0 in regression
+OutputClass = tuple[int, int]  # an output and one of its classes; the class is 0 in regression
 _POINTS = 32  # One pass over a tree takes at most this many quadrature points, which bounds the memory for a deep tree.
 _BLOCK_TILES = 64
 _PRINTED_FEATURES, _PRINTED_OUTPUTS = 20, 6
@@ -50,7 +65,7 @@ class _Time(float):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ShapValues(Printed):
+class ShapValues(PrintsAsTables):
     """Each column's part in each prediction, as `shap_values` returns it.
 
     `values.sum(axis=1) + base_values` is the model's `predict_proba`, or a regressor's `predict`.
@@ -109,7 +124,7 @@ class ShapValues(Printed):
             return ["prediction"]
         return self.output_names or [f"y{output}" for output in range(self.values.shape[2])]
 
-    def _grids(self) -> list[Grid]:
+    def _tables(self) -> list[TextTable]:
         n_rows, n_features = self.values.shape[:2]
         table = (self.values[0] if n_rows == 1 else np.abs(self.values).mean(axis=0)).reshape(n_features, -1)
         order = np.argsort(-np.abs(table).sum(axis=1), kind="stable")[:_PRINTED_FEATURES]
@@ -119,7 +134,9 @@ class ShapValues(Printed):
         title = f"{'SHAP values' if n_rows == 1 else 'Mean absolute SHAP values'} of {count(n_rows, 'row')}"
         if shown.size < table.size:
             title += f" ({len(shown)} x {shown.shape[1]} of {n_features} x {table.shape[1]} values)"
-        return [Grid(title, ["", *(shorten(printable(name), 24) for name in self._outputs()[:_PRINTED_OUTPUTS])], rows)]
+        return [
+            TextTable(title, ["", *(shorten(printable(name), 24) for name in self._outputs()[:_PRINTED_OUTPUTS])], rows)
+        ]
 
     def to_shap(self) -> Any:
         """The same as a `shap.Explanation`, for the plots of the shap package, which must be installed.
@@ -164,8 +181,8 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     ----------
     model : a fitted tree, forest or `BoostedForestRegressor`
         A forest's `n_jobs` threads do the work. A classifier of several outputs is explained for the classes of all,
-        side by side. Oblique splits are refused. With `calibrate=True`, the exact values of the trees' own shares
-        are rescaled, so that they add up to `predict_proba`.
+        side by side. Oblique splits are refused. With `calibrate=True`, the exact values of the trees' own
+        probabilities are rescaled, so that they add up to `predict_proba`.
     X : array, frame or sparse matrix
         Any rows with the columns of the fit.
 
@@ -236,14 +253,14 @@ def _explain_ensemble(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) ->
 
     widths = [1] * ensemble.n_outputs if classes is None else list(map(len, classes))
     columns = [(output, k) for output, width in enumerate(widths) for k in range(width)]
-    # Shares add up to 1, so one class of each output follows from the others. The heaviest would take the longest.
+    # Probabilities add up to 1, so one class of each output follows from the others. The heaviest would be slowest.
     implied = [] if classes is None else list(enumerate(trees[0].node_predictions()[0].tolist()))
     credits, base = np.zeros((len(columns), len(tiles), n_features, LANES)), np.zeros(len(columns))
     wanted = {column: credits[place] for place, column in enumerate(columns) if column not in implied}
 
     step = _TREES_PER_THREAD * count_threads(n_jobs)
     for start in range(0, len(trees), step):
-        batch = map_threads(_Explainer, trees[start : start + step], n_jobs)
+        batch = map_threads(_TreeExplainer, trees[start : start + step], n_jobs)
         _explain(batch, tiles, wanted, n_jobs)
         for explainer in batch:
             base += explainer.base[tuple(np.transpose(columns))]
@@ -267,7 +284,7 @@ def _explain_ensemble(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) ->
 
 
 def _explain(
-    batch: list["_Explainer"], tiles: np.ndarray, credits: dict[Column, np.ndarray], n_jobs: int | None
+    batch: list["_TreeExplainer"], tiles: np.ndarray, credits: dict[OutputClass, np.ndarray], n_jobs: int | None
 ) -> None:
     """Add the values of some trees. Each task has its own rows and columns, and is short enough for Ctrl-C."""
     tile_steps, columns = sum(explainer.tile_steps for explainer in batch), list(credits)
@@ -275,7 +292,7 @@ def _explain(
     size = max(CALL_STEPS // (tile_steps * (blocks[0].stop + 1)), 1)
     groups = [{column: credits[column] for column in columns[at : at + size]} for at in range(0, len(columns), size)]
 
-    def explain(task: tuple[slice, dict[Column, np.ndarray]]) -> None:
+    def explain(task: tuple[slice, dict[OutputClass, np.ndarray]]) -> None:
         for explainer in batch:
             explainer.add_credits(tiles, *task)
 
@@ -283,26 +300,26 @@ def _explain(
 
 
 @functools.cache
-def _rules(n_points: int) -> list[Rule]:
+def _quadratures(n_points: int) -> list[Quadrature]:
     """Gauss-Legendre quadrature, in parts whose results add up."""
     roots, weights = roots_legendre(n_points)
     parts = np.array_split(np.array([1 + roots, 1 - roots, weights]) / 2, -(-n_points // _POINTS), axis=1)
-    return [Rule(part.shape[1], *map(frozen, part)) for part in parts]
+    return [Quadrature(part.shape[1], *map(frozen, part)) for part in parts]
 
 
-class _Explainer:
+class _TreeExplainer:
     """One tree, expanded for the kernel."""
 
     def __init__(self, tree: Tree) -> None:
-        self.nodes, self.stops = tree.node_arrays(), tree.missing == "stop"
+        self.nodes, self.stops_at_missing = tree.node_arrays(), tree.missing == "stop"
         if len(self.nodes.split_arrays.oblique_feature):
             raise ValueError(
                 "shap_values cannot explain oblique splits, since one test reads several columns: fit with "
                 "oblique=False, or use oob_permutation_importance."
             )
-        (parent, depth), (self.share, reach) = tree.ancestry(), np.empty((2, tree.node_count))
-        n_distinct = survey(self.nodes, tree.statistic("weight"), parent, self.share, reach)
-        self.max_depth, self.rules = int(depth.max()), _rules((n_distinct + 1) // 2) if n_distinct else []
+        (parent, depth), (self.fraction, root_fraction) = tree.ancestry(), np.empty((2, tree.node_count))
+        n_distinct = compute_covers(self.nodes, tree.statistic("weight"), parent, self.fraction, root_fraction)
+        self.max_depth, self.quadratures = int(depth.max()), _quadratures((n_distinct + 1) // 2) if n_distinct else []
         self.tile_steps = tree.node_count * (20 + 3 * n_distinct)  # an upper bound for one tile and one column
         self.leaf_probabilities: Any = None
         if tree.leaf_model.is_sparse:  # Only the leaves' values count, and a leaf has few of the classes.
@@ -310,28 +327,30 @@ class _Explainer:
             leaf = np.repeat(np.arange(tree.n_leaves), np.diff(leaves.start))
             entries = leaf_probabilities(leaves), (leaves.column, leaf_nodes(child)[leaf])
             self.leaf_probabilities = sparse.csr_array(entries, shape=(tree.max_n_classes, tree.node_count))
-            self.base = (self.leaf_probabilities @ reach)[None]
+            self.base = (self.leaf_probabilities @ root_fraction)[None]
             return
-        # A shift changes no Shapley value. Numbers keep their digits when centred, and class shares keep their zeros.
+        # A shift changes no Shapley value. Numbers keep their digits when centred, and probabilities keep their zeros.
         value = tree.statistic("value")
         centre = 0.0 if tree.is_classifier else value[0]
         self.value = frozen((value - centre).transpose(1, 2, 0))
-        self.base = centre + np.einsum("okn,n->ok", self.value, reach * (self.nodes.left < 0))
+        self.base = centre + np.einsum("okn,n->ok", self.value, root_fraction * (self.nodes.left < 0))
 
-    def add_credits(self, tiles: np.ndarray, block: slice, credits: dict[Column, np.ndarray]) -> None:
+    def add_credits(self, tiles: np.ndarray, block: slice, credits: dict[OutputClass, np.ndarray]) -> None:
         """Add the values of a block of tiles, for each of these columns."""
-        is_needed = np.empty(len(self.share), bool)
-        for rule in self.rules:
-            path = new_path(tiles.shape[2], self.max_depth, rule.n_points)
+        is_needed = np.empty(len(self.fraction), bool)
+        for quadrature in self.quadratures:
+            path = new_path_stack(tiles.shape[2], self.max_depth, quadrature.n_points)
             for column, out in credits.items():
                 value = self._node_values(column)
-                mark_needed(self.nodes, value, self.stops, is_needed)
-                game = Game(share=self.share, value=value, is_needed=is_needed, stops=self.stops)
-                explain_rows(self.nodes, game, rule, path, tiles[block], out[block])
+                mark_needed(self.nodes, value, self.stops_at_missing, is_needed)
+                node_values = NodeValues(
+                    fraction=self.fraction, value=value, is_needed=is_needed, stops_at_missing=self.stops_at_missing
+                )
+                explain_rows(self.nodes, node_values, quadrature, path, tiles[block], out[block])
 
-    def _node_values(self, column: Column) -> np.ndarray:
-        if (shares := self.leaf_probabilities) is None:
+    def _node_values(self, column: OutputClass) -> np.ndarray:
+        if (probabilities := self.leaf_probabilities) is None:
             return self.value[column]
-        values, run = np.zeros(len(self.share)), slice(*shares.indptr[column[1] : column[1] + 2])
-        values[shares.indices[run]] = shares.data[run]
+        values, run = np.zeros(len(self.fraction)), slice(*probabilities.indptr[column[1] : column[1] + 2])
+        values[probabilities.indices[run]] = probabilities.data[run]
         return frozen(values)
