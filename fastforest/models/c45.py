@@ -5,8 +5,10 @@ from typing import Any
 
 from sklearn.utils._param_validation import Interval
 
+from fastforest.grow.quinlan.grower import QuinlanGrower
 from fastforest.models.docstrings import public_estimator
 from fastforest.models.quinlan import QuinlanTree
+from fastforest.tree.tree import Tree
 
 
 @public_estimator
@@ -15,7 +17,7 @@ class C45Classifier(QuinlanTree):
 
     Of the columns with at least the average gain, a node tests the one with the best gain ratio. A categorical column
     gets a branch for each level, and a numeric one is cut in two. A row whose value is missing or unseen goes down
-    every branch, with that branch's share of its weight. `ccp_alpha` prunes last.
+    every branch, with that branch's fraction of its weight. `ccp_alpha` prunes last.
 
     Parameters
     ----------
@@ -59,3 +61,8 @@ class C45Classifier(QuinlanTree):
         categorical_features: Any = None,
     ) -> None:
         self._keep_parameters(locals())
+
+    def _prune_by_errors(self, tree: Tree, grower: QuinlanGrower) -> Tree:
+        if self.confidence is None:
+            return tree
+        return grower.prune(tree, float(self.confidence), bool(self.subtree_raising))
