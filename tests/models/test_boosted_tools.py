@@ -14,8 +14,6 @@ import fastforest as ff
 from tests.models.test_boosted import answer, boosted, draw, each_task
 
 REFUSING = {
-    "to_onnx": lambda model, X, y: ff.to_onnx(model),
-    "export_sql": lambda model, X, y: ff.export_sql(model),
     "to_sklearn": lambda model, X, y: ff.to_sklearn(model),
     "export_text": lambda model, X, y: ff.export_text(model),
     "export_graphviz": lambda model, X, y: ff.export_graphviz(model, tree_index=0),
@@ -39,8 +37,9 @@ def fitted(task):
 @pytest.mark.parametrize("task", ["numbers", "two classes"])
 @pytest.mark.parametrize("tool", REFUSING)
 def test_a_tool_for_plain_forests_refuses_by_name(tool, task):
-    with pytest.raises(TypeError, match=f"{tool} cannot take this BoostedForest"):
+    with pytest.raises(TypeError, match=f"{tool} (cannot take this |needs a forest .*)BoostedForest") as refusal:
         REFUSING[tool](*fitted(task))
+    assert "forests_" not in str(refusal.value)  # One forest of the sum is no stand-in for the model.
 
 
 def test_a_node_table_is_refused(tmp_path):

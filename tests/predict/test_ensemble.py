@@ -211,3 +211,13 @@ def test_merging_the_same_trees_twice_warns():
     parts = [ff.RandomForestRegressor(n, random_state=0).fit(X, AMOUNT) for n in (2, 3)]
     with pytest.warns(UserWarning, match="2 trees repeat"):
         ff.merge(parts)
+
+
+def test_a_change_of_voting_changes_the_link_of_a_fitted_forest():
+    forest = ff.RandomForestClassifier(5, max_depth=2, random_state=0).fit(X, LABEL)
+    by_votes, by_probabilities = forest.predict(X), forest.predict_proba(X).argmax(axis=1)
+    assert (by_votes != by_probabilities).any()
+    np.testing.assert_array_equal(forest.set_params(voting="soft").predict(X), by_probabilities)
+    with pytest.raises(ValueError, match="voting must be 'hard' or 'soft', not 'loud'"):
+        forest.set_params(voting="loud").predict(X)
+    np.testing.assert_array_equal(forest.set_params(voting="hard").predict(X), by_votes)
