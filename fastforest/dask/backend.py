@@ -9,7 +9,7 @@ from typing import Any
 from distributed import as_completed
 from distributed.comm.core import CommClosedError
 
-from fastforest.forest.parallel import TASKS_PER_PROCESS, Grown, Job, deal, grow_share
+from fastforest.forest.fit import TASKS_PER_PROCESS, Grown, Job, grow_batch, split_seeds
 
 _SCATTER_ATTEMPTS = 4
 
@@ -33,7 +33,7 @@ def grow_on_dask(job: Job, seeds: Sequence[int], backend: Any, keep: Callable[[G
 
 def _submit(job: Job, seeds: Sequence[int], backend: Any) -> Generator[Grown, None, None]:
     client, options = backend.client, backend.submit_kwargs
-    batches = deal(seeds, TASKS_PER_PROCESS * max(backend.effective_n_jobs(-1), 1))
+    batches = split_seeds(seeds, TASKS_PER_PROCESS * max(backend.effective_n_jobs(-1), 1))
     try:  # The job goes to one worker and the others fetch it, since a broadcast never ends if a worker dies.
         scattered = client.scatter(job, workers=options.get("workers"), hash=False)
     except CommClosedError as error:
@@ -44,7 +44,7 @@ def _submit(job: Job, seeds: Sequence[int], backend: Any) -> Generator[Grown, No
     if not hints or options.keys() & {"workers", "resources"}:
         hints = [{}]
     futures = [
-        client.submit(grow_share, scattered, batch, **hint | options | {"pure": False})
+        client.submit(grow_batch, scattered, batch, **hint | options | {"pure": False})
         for batch, hint in zip(batches, itertools.cycle(hints))
     ]
     try:

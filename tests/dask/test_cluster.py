@@ -16,7 +16,7 @@ from sklearn.model_selection import cross_val_score
 import fastforest.dask
 from benchmarks.cluster import KillOnce, local_cluster, make_table, sorted_by_label, split
 from fastforest import RandomForestClassifier
-from fastforest.data.training import Training
+from fastforest.data.training import TrainingSet
 from fastforest.grow.grower import Grower
 from tests.dask.test_dask import assert_same_trees
 
@@ -80,13 +80,13 @@ def grow_and_log(grower, queue):
 
 @pytest.fixture
 def stowaway(monkeypatch, tmp_path):
-    stowaway, initialise = Stowaway(tmp_path), Training.__init__
+    stowaway, initialise = Stowaway(tmp_path), TrainingSet.__init__
 
     def initialise_and_board(training, *arguments, **options):
         initialise(training, *arguments, **options)
         training.stowaway = stowaway
 
-    monkeypatch.setattr(Training, "__init__", initialise_and_board)
+    monkeypatch.setattr(TrainingSet, "__init__", initialise_and_board)
     return stowaway
 
 
