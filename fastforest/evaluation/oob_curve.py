@@ -149,12 +149,12 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     check_scoring(scoring)
     ensemble, n_jobs = forest_ensemble(forest, "oob_curve"), forest.n_jobs
     matrix, targets = read_training_data(ensemble, X, y, n_jobs, "oob_curve")
-    out_of_bag, is_classifier = OutOfBag(ensemble, matrix, n_jobs), ensemble.classes is not None
+    out_of_bag, is_classifier = OutOfBag(ensemble, matrix, n_jobs), ensemble.task.has_classes
     hard_voting = is_classifier and forest.voting == "hard"
     margins = Margins(out_of_bag, targets[:, 0]) if is_classifier and ensemble.n_outputs == 1 else None
     score = forest.oob_score if scoring is None else scoring
     is_given = callable(score) or isinstance(score, str)
-    score, metric = (score, name_of(score)) if is_given else default_metric(is_classifier)
+    score, metric = (score, name_of(score)) if is_given else default_metric(ensemble.task)
 
     scores, n_rows = [], []
     with progress(forest.verbose, len(ensemble.trees), "tree") as advance:

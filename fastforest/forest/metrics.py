@@ -6,7 +6,18 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import d2_log_loss_score, get_scorer, get_scorer_names, log_loss, make_scorer, roc_auc_score
+from sklearn.metrics import (
+    accuracy_score,
+    d2_log_loss_score,
+    get_scorer,
+    get_scorer_names,
+    log_loss,
+    make_scorer,
+    r2_score,
+    roc_auc_score,
+)
+
+from fastforest.data.tasks import Task
 
 # scikit-learn's metrics of probabilities give their second parameter one of these names, but for older log losses.
 _PROBABILITY_PARAMETERS = frozenset({"y_score", "y_proba", "y_prob"})
@@ -38,22 +49,22 @@ def name_of(metric: Any) -> str:
     return metric if isinstance(metric, str) else sign + getattr(function, "__name__", "score")
 
 
-def accuracy(true: np.ndarray, predicted: np.ndarray) -> float:
+def _accuracy(true: np.ndarray, predicted: np.ndarray) -> float:
     """The same as `accuracy_score`, whose checks of its input would take longer than a tree's predictions."""
     is_right = true == predicted
     return np.count_nonzero(is_right if true.ndim == 1 else is_right.all(axis=1)) / len(true)
 
 
-def r_squared(true: np.ndarray, predicted: np.ndarray) -> float:
+def _r_squared(true: np.ndarray, predicted: np.ndarray) -> float:
     """The same as `r2_score`, without its checks."""
     errors, spreads = np.mean((true - predicted) ** 2, axis=0), true.var(axis=0)
     unexplained = np.divide(errors, spreads, out=np.array(errors > 0, float), where=spreads > 0)
     return 1 - unexplained.mean() if len(true) > 1 else np.nan
 
 
-def default_metric(is_classifier: bool) -> tuple[Callable[..., float], str]:
-    """The function, and its name."""
-    return (accuracy, "accuracy") if is_classifier else (r_squared, "R²")
+def default_metric(task: Task) -> tuple[Callable[..., float], str]:
+    """The task's metric, without its checks where there is such a version, and its name."""
+    return {accuracy_score: _accuracy, r2_score: _r_squared}.get(task.metric, task.metric), task.metric_name
 
 
 def _takes_probabilities(metric: Callable[..., float]) -> bool:

@@ -21,7 +21,7 @@ from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import ForestTable, Masks
 from fastforest.predict.pack import leaf_predictions, walked_form
 from fastforest.predict.votes import break_ties, count_votes
-from fastforest.predict.walk import LEAVES, MEANS, PROBABILITIES
+from fastforest.predict.walk import LEAVES
 from fastforest.tree.batches import by_rows, table_chunks
 from fastforest.tree.fields import LeafArrays
 from fastforest.tree.tree import Tree
@@ -60,7 +60,7 @@ class OutOfBag:
 
     def __init__(self, ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> None:
         self.ensemble, self.matrix, self.n_jobs, self.n_rows = ensemble, by_rows(matrix), n_jobs, matrix.shape[0]
-        self._mode = MEANS if ensemble.classes is None else PROBABILITIES
+        self._has_votes = ensemble.task.has_classes
 
         def pack_left_out(origin: Any) -> np.ndarray:
             return np.packbits(origin.sampling.counts(origin.seed) == 0)
@@ -106,27 +106,27 @@ class OutOfBag:
 
     def means(self) -> np.ndarray:
         """Each row's mean probabilities or numbers, as (rows, width); NaN if no tree left it out."""
-        sums = self.ensemble.sums(self.matrix, self._mode, self.n_jobs, self.masks())
+        sums = self.ensemble.sums(self.matrix, self.ensemble.mode, self.n_jobs, self.masks())
         return _mean_over_trees(sums, self.n_trees, out=sums)
 
     def predict(self, hard_voting: bool = False) -> OutOfBagPrediction:
         """The prediction of the whole forest."""
         ensemble, n_outputs = self.ensemble, self.ensemble.n_outputs
-        sums = ensemble.sums(self.matrix, self._mode, self.n_jobs, self.masks())
-        predicted = sums if ensemble.classes is None else np.empty((self.n_rows, n_outputs), np.intp)
-        for rows in table_chunks(self.n_rows, ensemble.width) if ensemble.classes is not None else ():
-            if hard_voting:
+        sums = ensemble.sums(self.matrix, ensemble.mode, self.n_jobs, self.masks())
+        if hard_voting and self._has_votes:
+            predicted = np.empty((self.n_rows, n_outputs), np.intp)
+            for rows in table_chunks(self.n_rows, ensemble.width):
                 votes = count_votes(ensemble, self.matrix[rows], self.n_jobs, self.masks(rows.start))
                 predicted[rows] = break_ties(votes, sums[rows], n_outputs)
-            else:
-                predicted[rows] = sums[rows].reshape(rows.stop - rows.start, n_outputs, -1).argmax(axis=2)
+        else:
+            predicted = ensemble.task.decide(sums, n_outputs)  # For numbers this is `sums`, which become means below.
         means = _mean_over_trees(sums, self.n_trees, out=sums)
         return OutOfBagPrediction(predicted, self.n_trees, lambda: means)
 
     def staged_predict(self, hard_voting: bool, on_votes: VoteListener | None = None) -> Iterator[OutOfBagPrediction]:
         """The prediction of the first tree, the first two, and so on. Each lasts until the next is asked for."""
         ensemble, n_trees, n_added = self.ensemble, np.zeros(self.n_rows, np.intp), 0
-        winners = None if self._mode == MEANS else self._staged_winners(hard_voting, on_votes)
+        winners = self._staged_winners(hard_voting, on_votes) if self._has_votes else None
         predicted = np.zeros((self.n_rows, ensemble.n_outputs), np.intp)
         sums: Any = 0.0
 
@@ -134,7 +134,7 @@ class OutOfBag:
             """A classifier's probabilities take much memory, so they are added up only once a scorer asks for them."""
             nonlocal sums, n_added
             for trees in (slice(start, start + 1) for start in range(n_added, number + 1)):
-                sums += self._walk(trees, self._mode)
+                sums += self._walk(trees, self.ensemble.mode)
             n_added = number + 1
             return _mean_over_trees(sums, n_trees)
 
@@ -159,7 +159,7 @@ class OutOfBag:
                 self._add_variants(batch, map_threads(vary, trees[batch], self.n_jobs), totals)
                 n_trees += self.left_out(ALL, batch).sum(axis=0, dtype=np.int32)
             get_means = [functools.partial(_mean_over_trees, sums, n_trees) for sums in totals.sums.swapaxes(0, 1)]
-            predicted = [get() for get in get_means] if self._mode == MEANS else self._winners(totals, hard_voting)
+            predicted = self._winners(totals, hard_voting) if self._has_votes else [get() for get in get_means]
             yield count, [OutOfBagPrediction(own, n_trees, get) for own, get in zip(predicted, get_means, strict=True)]
 
     def is_scored(self, prediction: OutOfBagPrediction) -> np.ndarray:
@@ -196,7 +196,7 @@ class OutOfBag:
 
     def _new_totals(self, n_rows: int, n_variants: int) -> Totals:
         shape = n_rows, n_variants, self.ensemble.width
-        return Totals(np.zeros(shape), np.zeros((n_rows, 0, 0) if self._mode == MEANS else shape, np.int32))
+        return Totals(np.zeros(shape), np.zeros(shape if self._has_votes else (n_rows, 0, 0), np.int32))
 
     def _add_variants(self, batch: slice, variants: list[TreeVariants], totals: Totals) -> None:
         ends = self._walk(batch, LEAVES)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.metrics import check_scoring as make_callable
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
 from fastforest.forest.metrics import check_scoring, default_metric, is_scorer, name_of
+from fastforest.models.base import task_of
 from fastforest.models.checks import check_is_forest
 from fastforest.models.docstrings import with_shared_docs
 from fastforest.selection.candidates import score_candidates
@@ -181,7 +182,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         scoring, candidates = self._read_scoring(), list(ParameterGrid(self.param_grid))
         if not candidates:
             raise ValueError("param_grid holds no candidate.")
-        metric, name = default_metric(is_classifier(self.forest)) if scoring is None else (scoring, name_of(scoring))
+        metric, name = default_metric(task_of(self.forest)) if scoring is None else (scoring, name_of(scoring))
         scores = score_candidates(self.forest, candidates, X, y, sample_weight, groups, metric)
         if np.isnan(scores).all():
             raise ValueError(f"No candidate has an out-of-bag {name}: too few rows or classes were ever left out.")

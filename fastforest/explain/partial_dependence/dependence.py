@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -21,14 +22,12 @@ from fastforest.evaluation.printing import (
     spread,
 )
 from fastforest.explain.partial_dependence.grids import decode, make_grid, name_point
-from fastforest.explain.partial_dependence.kernels import sum_over_grid, to_grid_tree
+from fastforest.explain.partial_dependence.kernels import GridTree, sum_over_grid, to_grid_tree
 from fastforest.forest.progress import map_with_progress
 from fastforest.jit.threads import map_threads, row_blocks
 from fastforest.models.base import ensemble_of
-from fastforest.models.boosted import BoostedForest, blend_of
-from fastforest.predict.blend import ForestBlend
-from fastforest.predict.calibration import to_probabilities
 from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.tree_group import TreeGroup
 from fastforest.tree.batches import by_rows, dense_blocks
 
 if TYPE_CHECKING:
@@ -206,18 +205,14 @@ def partial_dependence(
     >>> result.average, result.individual[-1]
     (array([5., 8.]), array([10., 14.]))
     """
-    blend = blend_of(model) if isinstance(model, BoostedForest) else None
-    ensemble = blend.ensembles[0] if blend else ensemble_of(model)
+    ensemble = ensemble_of(model)
     schema, matrix, classes = ensemble.schema, by_rows(ensemble.encode_finite(X)), ensemble.classes
     columns = find_columns(features if np.ndim(features) else [features], schema, "features")
     if len(columns) not in (1, 2):
         raise ValueError(f"features must be one column or two, not {len(columns)}.")
     points = dict(zip(columns, make_grid(schema, matrix, columns, grid), strict=True))
     weights = scoring_weights(sample_weight, matrix.shape[0])
-    if blend:
-        individual = _blend_over_grid(model, blend, matrix, points)
-    else:
-        individual = _predict_over_grid(model, ensemble, matrix, points)
+    individual = _predict_over_grid(ensemble, matrix, points, model.n_jobs, model.get_params().get("verbose", 0))
 
     names: list[str] | None = None
     if classes is not None:
@@ -237,53 +232,58 @@ def partial_dependence(
         output_names=names,
         _schema=schema,
         _points=points,
-        _is_shares=classes is not None,
+        _is_shares=ensemble.task.has_classes,
     )
 
 
-def _blend_over_grid(model: Any, blend: ForestBlend, matrix: Matrix, points: dict[int, np.ndarray]) -> np.ndarray:
-    shape = matrix.shape[0], *map(len, points.values())
-    parts = (_predict_over_grid(model, each, matrix, points).reshape(-1, each.width) for _, each in blend.parts())
-    scores = blend.add_up(math.prod(shape), parts)
-    return (scores if blend.classes is None else to_probabilities(scores)).reshape(*shape, -1)
+def _predict_over_grid(
+    ensemble: Ensemble, matrix: Matrix, points: dict[int, np.ndarray], n_jobs: int | None, verbose: int
+) -> np.ndarray:
+    """The probabilities or the numbers, as (rows, points of each column, `ensemble.width`)."""
+    sizes, rising = [len(each) for each in points.values()], {j: np.sort(each) for j, each in points.items()}
+    answers = np.zeros((matrix.shape[0], sizes[0], math.prod(sizes[1:]), ensemble.width))
+    groups = [(group, _to_grid_trees(group, n_jobs)) for _, group in ensemble.parts()]
 
+    def means_of_parts(block: np.ndarray, out: np.ndarray) -> Iterator[np.ndarray]:
+        for group, trees in groups:
+            # The means of a lone group are found in place, which spares a copy of them.
+            means = np.zeros((*out.shape[:3], group.width)) if ensemble.is_weighted_sum else out
+            _fill_means(group, trees, block, rising, means)
+            yield means.reshape(-1, group.width)
 
-def _predict_over_grid(model: Any, ensemble: Ensemble, matrix: Matrix, points: dict[int, np.ndarray]) -> np.ndarray:
-    """The mean of the trees, as (rows, points of each column, `ensemble.width`)."""
-    n_jobs, sizes = getattr(model, "n_jobs", 1), [len(each) for each in points.values()]
-    rising = {j: np.sort(each) for j, each in points.items()}
-    means = np.zeros((matrix.shape[0], sizes[0], math.prod(sizes[1:]), ensemble.width))
-    takes_one_pass = ensemble.is_cart and not any(
-        len(tree.to_compact().split_arrays.oblique_start) for tree in ensemble.trees
-    )
-    trees = map_threads(to_grid_tree, ensemble.trees, n_jobs) if takes_one_pass else []
+    def fill(some_rows: slice) -> None:
+        for rows, block in dense_blocks(matrix, some_rows):
+            by_point = answers[rows].reshape(-1, ensemble.width)
+            by_point[:] = ensemble.link(ensemble.combine(len(by_point), means_of_parts(block, answers[rows])))
 
-    def fill(part: slice) -> None:
-        for rows, block in dense_blocks(matrix, part):
-            if not takes_one_pass:
-                _predict_point_by_point(ensemble, block, rising, means[rows])
-                continue
-            sum_over_grid(trees, block, ensemble.schema.n_levels, rising, means[rows])
-            means[rows] /= len(trees)
-            if ensemble.classes is not None:  # Rounding may take a running sum beyond what a probability can be.
-                means[rows].clip(0, 1, out=means[rows])
-            if ensemble.is_calibrated:
-                means[rows] = ensemble.calibrated(means[rows].reshape(-1, ensemble.width)).reshape(means[rows].shape)
-
-    map_with_progress(
-        fill, row_blocks(len(means), n_jobs, most=_BLOCK_ROWS), n_jobs, getattr(model, "verbose", 0), "block"
-    )
+    map_with_progress(fill, row_blocks(len(answers), n_jobs, most=_BLOCK_ROWS), n_jobs, verbose, "block")
     for axis, (j, given) in enumerate(points.items(), start=1):
         if not np.array_equal(given, rising[j]):
-            means = means.take(np.searchsorted(rising[j], given), axis=axis)
-    return means.reshape(len(means), *sizes, -1)
+            answers = answers.take(np.searchsorted(rising[j], given), axis=axis)
+    return answers.reshape(len(answers), *sizes, -1)
 
 
-def _predict_point_by_point(
-    ensemble: Ensemble, block: np.ndarray, grid: dict[int, np.ndarray], out: np.ndarray
+def _to_grid_trees(group: TreeGroup, n_jobs: int | None) -> list[GridTree] | None:
+    """None if the kernel cannot take the trees.
+
+    An oblique split divides rows and points together, and ID3 and C4.5 may stop or divide a row.
+    """
+    if not group.is_cart or any(len(tree.to_compact().split_arrays.oblique_start) for tree in group.trees):
+        return None
+    return map_threads(to_grid_tree, group.trees, n_jobs)
+
+
+def _fill_means(
+    group: TreeGroup, trees: list[GridTree] | None, block: np.ndarray, grid: dict[int, np.ndarray], means: np.ndarray
 ) -> None:
-    """An oblique split divides rows and points together, and ID3 and C4.5 may stop or divide a row."""
-    rows, by_point = block.astype(np.float64), out.reshape(len(out), -1, ensemble.width)
-    for number, point in enumerate(itertools.product(*grid.values())):
-        rows[:, list(grid)] = point
-        by_point[:, number] = ensemble.means(rows, 1)
+    """Fill zeros of shape (rows, first points, second points, `group.width`) with the mean of the group's trees."""
+    if trees is None:
+        rows, by_point = block.astype(np.float64), means.reshape(len(means), -1, group.width)
+        for number, point in enumerate(itertools.product(*grid.values())):
+            rows[:, list(grid)] = point
+            by_point[:, number] = group.means(rows, 1)
+        return
+    sum_over_grid(trees, block, group.schema.n_levels, grid, means)
+    means /= len(trees)
+    if group.task.has_classes:  # Rounding may take a running sum beyond what a probability can be.
+        means.clip(0, 1, out=means)

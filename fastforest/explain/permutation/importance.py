@@ -9,13 +9,13 @@ import numpy as np
 from fastforest.data.schema import Matrix
 from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
 from fastforest.explain.permutation.kernels import BinaryTree, LossInputs, add_shuffled_losses, new_buffers
-from fastforest.explain.permutation.whole_model import shuffle_blend
+from fastforest.explain.permutation.whole_model import importances_by_shuffle
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import map_with_progress
 from fastforest.forest.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
-from fastforest.models.boosted import BoostedForest, blend_of
-from fastforest.models.checks import forest_ensemble, read_training_data
+from fastforest.models.base import Model, ensemble_of
+from fastforest.models.checks import check_is_forest, read_training_data
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.pack import leaf_predictions, walked_form
 from fastforest.tree.batches import dense_blocks
@@ -153,16 +153,26 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     >>> result.feature_names[result.importances_mean.argmax()]
     'x1'
     """
-    blend = blend_of(forest) if isinstance(forest, BoostedForest) else None
-    ensemble = blend.ensembles[0] if blend else forest_ensemble(forest, "oob_permutation_importance")
-    matrix, targets = read_training_data(ensemble, X, y, forest.n_jobs, "oob_permutation_importance")
-    if blend:
-        return _summarise(shuffle_blend(forest, blend, matrix, targets, random_state), ensemble, "shuffle")
-    out_of_bag = OutOfBag(ensemble, matrix, forest.n_jobs)
-    importances = importances_by_tree(out_of_bag, targets, random_state, forest.verbose)
-    if not out_of_bag.check_coverage(targets, warn_of_luck=False):
-        importances[:] = np.nan
-    return _summarise(importances, ensemble, "tree")
+    if not (isinstance(forest, Model) and ensemble_of(forest).is_weighted_sum):
+        check_is_forest(forest, "oob_permutation_importance")
+    ensemble = ensemble_of(forest)
+    first = Ensemble.of_group(ensemble.groups[0])
+    matrix, targets = read_training_data(first, X, y, forest.n_jobs, "oob_permutation_importance")
+    out_of_bag = OutOfBag(first, matrix, forest.n_jobs)
+    if ensemble.is_weighted_sum:
+        importances = importances_by_shuffle(ensemble, out_of_bag, targets, random_state, forest.verbose)
+    else:
+        importances = importances_by_tree(out_of_bag, targets, random_state, forest.verbose)
+        if not out_of_bag.check_coverage(targets, warn_of_luck=False):
+            importances[:] = np.nan
+    return Importances(
+        importances=importances,
+        importances_mean=importances.mean(axis=1),
+        importances_std=importances.std(axis=1),
+        feature_names=list(map(ensemble.schema.name, range(len(importances)))),
+        measure="decrease of accuracy" if ensemble.task.has_classes else "increase of mean squared error",
+        _repeat="shuffle" if ensemble.is_weighted_sum else "tree",
+    )
 
 
 def importances_by_tree(out_of_bag: OutOfBag, targets: np.ndarray, random_state: Any, verbose: int = 0) -> np.ndarray:
@@ -181,17 +191,6 @@ def importances_by_tree(out_of_bag: OutOfBag, targets: np.ndarray, random_state:
     if not by_tree:
         raise ValueError("No tree of this forest left two rows out of bag, so there is nothing to shuffle.")
     return np.column_stack(by_tree)
-
-
-def _summarise(importances: np.ndarray, ensemble: Ensemble, repeat: str) -> Importances:
-    return Importances(
-        importances=importances,
-        importances_mean=importances.mean(axis=1),
-        importances_std=importances.std(axis=1),
-        feature_names=list(map(ensemble.schema.name, range(len(importances)))),
-        measure="increase of mean squared error" if ensemble.classes is None else "decrease of accuracy",
-        _repeat=repeat,
-    )
 
 
 def _loss_increases(
