@@ -1,15 +1,11 @@
 """Users' names as printable text, and small tables that print well in a terminal and in a notebook."""
 
 import re
-import textwrap
 import unicodedata
-from collections.abc import Callable
 from html import escape
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-
-Documented = TypeVar("Documented")
 
 # Controls, line separators and direction overrides, and the code points that UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -50,20 +46,6 @@ def name_classes(classes: list[np.ndarray]) -> list[str]:
 def spread(size: int, most: int) -> np.ndarray:
     """Up to `most` of the positions below `size`, evenly apart, from the first to the last."""
     return np.linspace(0, size - 1, min(size, most)).round().astype(np.intp)
-
-
-def fill_docstring(**parts: str) -> Callable[[Documented], Documented]:
-    """A decorator that puts shared text in place of each `{name}` of a docstring, at that line's indentation."""
-
-    def fill(documented: Documented) -> Documented:
-        if documented.__doc__:  # Python drops docstrings under -OO.
-            texts = {name: textwrap.dedent(text).strip() for name, text in parts.items()}
-            documented.__doc__ = re.sub(
-                rf"( *)\{{({'|'.join(parts)})\}}", lambda at: textwrap.indent(texts[at[2]], at[1]), documented.__doc__
-            )
-        return documented
-
-    return fill
 
 
 class TextTable(NamedTuple):

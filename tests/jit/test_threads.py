@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from fastforest import RandomForestClassifier
-from fastforest.forest import parallel
+from fastforest.forest import fit as forest_fit
 from fastforest.grow.grower import Grower
 from fastforest.jit.records import aligned_zeros
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
@@ -79,7 +79,7 @@ def test_row_blocks_cover_the_rows_evenly():
 
 @pytest.fixture(params=["plain threads", "joblib's threads"])
 def either_pool(request, monkeypatch):
-    monkeypatch.setattr(parallel, "_SHORT_JOB", np.inf if request.param == "plain threads" else 0)
+    monkeypatch.setattr(forest_fit, "_SHORT_JOB", np.inf if request.param == "plain threads" else 0)
 
 
 def test_threads_grow_the_same_forest_and_count_its_trees(either_pool, capsys):
