@@ -4,8 +4,8 @@ A tree or a forest is one group of trees, whose means are its scores. A boosted 
 scores are its biases plus the weighted sum of their terms. In each case a link turns the scores into answers.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -75,10 +75,6 @@ class Ensemble:
         """The plain mean of some trees, from the fields of a `TreeGroup`."""
         return cls.of_group(TreeGroup(**fields))
 
-    def with_trees(self, trees: Sequence[Tree], origins: Sequence[Any] = ()) -> "Ensemble":
-        """The plain mean of other trees for the same columns and classes."""
-        return self.of_group(replace(self.groups[0], trees=tuple(trees), origins=tuple(origins)))
-
     @cached_property
     def trees(self) -> tuple[Tree, ...]:
         return tuple(tree for group in self.groups for tree in group.trees)
@@ -132,7 +128,9 @@ class Ensemble:
 
     def predict(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
         """The probabilities or the numbers, as (rows, `width`)."""
-        return self.link(self.scores(matrix, n_jobs))
+        # A single row would notice the time of further calls, so the plain case makes none.
+        scores = self.scores(matrix, n_jobs) if self.is_weighted_sum else self.groups[0].means(matrix, n_jobs)
+        return scores if self.link.function is None else self.link.function(scores)
 
     def scores(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
         """What the link gets, as (rows, `width`)."""

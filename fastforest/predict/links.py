@@ -12,7 +12,7 @@ PROBABILITY_RANGE = (1e-15, 1 - 1e-15)
 
 
 class Link:
-    """A function of the (rows, width) scores. Its name tells an export what to write."""
+    """A function of the (rows, width) scores. Without a `function`, the scores are the answers."""
 
     def __init__(self, name: str, function: Callable[[np.ndarray], np.ndarray] | None = None) -> None:
         self.name, self.function = name, function
@@ -28,11 +28,8 @@ class Calibration(Link):
     """
 
     def __init__(self, fitted_map: dict[str, np.ndarray] | None, owner: str) -> None:
-        super().__init__("calibration")
+        super().__init__("calibration", lambda scores: apply_calibration(scores, self.fitted_map()))
         self._map, self._owner = fitted_map, owner
-
-    def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return apply_calibration(scores, self.fitted_map())
 
     def fitted_map(self) -> dict[str, np.ndarray]:
         """The "weights", one for each of `OFFSETS`, and the "biases", one for each class."""

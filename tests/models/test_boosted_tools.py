@@ -55,11 +55,9 @@ def test_shapley_values_add_up_to_the_prediction():
     assert (result.feature_names[sizes.argmax()], result.feature_names[sizes.argmin()]) == ("a", "noise")
 
 
-def test_shapley_values_that_cannot_be_exact_are_refused():
+def test_shapley_values_explain_a_classifier_and_refuse_oblique_splits():
     model, X, _ = fitted("three classes")
-    with pytest.raises(ValueError, match="cannot be exact for a BoostedForestClassifier"):
-        ff.shap_values(model, X[:2])
-    for forest in model.forests_:
+    for forest in (model, *model.forests_):
         result = ff.shap_values(forest, X[:2])
         assert_allclose(result.values.sum(axis=1) + result.base_values, answer(forest, X[:2]), atol=1e-12)
     X = np.random.default_rng(0).normal(size=(300, 4))

@@ -138,7 +138,7 @@ def test_onnx_holds_the_map_and_to_sklearn_refuses_it(fitted):
     assert_allclose(shares, model.predict_proba(X), rtol=1e-12)
     with pytest.raises(ValueError, match="to_sklearn cannot hold the map of calibrate=True"):
         ff.to_sklearn(model)
-    assert ff.to_sklearn(copy.copy(model).set_params(calibrate=False))
+    assert ff.to_sklearn(copy.copy(model).set_params(calibrate=False, voting="soft"))
 
 
 def test_partial_dependence_and_the_search_apply_the_map(fitted):
@@ -169,7 +169,7 @@ def test_a_map_never_serves_other_trees(fitted):
     model, X, y = fitted
     plain, other = copy.copy(model).set_params(calibrate=False), forest(5, calibrate=False, random_state=1).fit(X, y)
     for call in (lambda: ff.merge([other, model]), lambda: ff.subforest(model, slice(3))):
-        with pytest.raises(ValueError, match="cannot keep the map"):
+        with pytest.raises(ValueError, match="cannot hold the map.*warm_start=True"):
             call()
     merged, part = ff.merge([plain, other]), ff.subforest(plain, slice(3))
     with pytest.warns(UserWarning, match="does not fit new trees"):
