@@ -45,7 +45,7 @@ class Origin:
             tree=tree,
             sampling=sampling and Sampling.from_fields(sampling),
             seed=plain["seed"],
-            targets=targets and LeafTargets(**targets),
+            targets=targets and LeafTargets(*targets.values()),  # by position, since 0.2.0 had other names
         )
 
 
