@@ -96,11 +96,8 @@ def proximity(
 
     def count_block(rows: slice) -> sparse.csr_matrix:
         capacity = np.minimum(n_matches[rows], most)
-        proximities, columns, starts = (
-            np.empty(capacity.sum()),
-            np.empty(capacity.sum(), np.int32),
-            np.empty(len(capacity) + 1, np.intp),
-        )
+        proximities, columns = np.empty(capacity.sum()), np.empty(capacity.sum(), np.int32)
+        starts = np.empty(len(capacity) + 1, np.intp)
         fill_proximities(neighbors, rows.start, new_sums(n_others), np.empty(most), (proximities, columns, starts))
         arrays = proximities[: starts[-1]].copy(), columns[: starts[-1]].copy(), starts
         return sparse.csr_matrix(arrays, shape=(len(capacity), n_others))
@@ -215,9 +212,8 @@ def fill_proximities(
                 add(sums, rows[entry], 1.0)
         n = drain(sums)
         for i in range(n):
-            sums.amounts[i] /= (
-                n_trees if neighbors.all_trees_count else _count_common_trees(neighbors, row, sums.places[i])
-            )
+            n_common = n_trees if neighbors.all_trees_count else _count_common_trees(neighbors, row, sums.places[i])
+            sums.amounts[i] /= n_common
         least, n_equal = _cut_off(sums.amounts, n, heap)
         for i in range(n):
             n_equal -= sums.amounts[i] == least

@@ -48,11 +48,8 @@ class _LogLoss:
 
     def __init__(self, terms: np.ndarray, codes: np.ndarray, row_weights: np.ndarray, prior: np.ndarray) -> None:
         n_terms, n_classes, n_rows = terms.shape
-        self.terms, self.fractions, self.n_effective = (
-            terms,
-            row_weights / row_weights.sum(),
-            _effective_sample_size(row_weights),
-        )
+        self.terms, self.fractions = terms, row_weights / row_weights.sum()
+        self.n_effective = _effective_sample_size(row_weights)
         frequencies = np.bincount(codes, self.fractions, n_classes)
         # One more row is spread over all rows, with a random class. This keeps the weights finite if no row is wrong.
         smoothing = 1 / (self.n_effective + 1)
@@ -112,9 +109,8 @@ def blend_numbers(terms: np.ndarray, targets: np.ndarray, row_weights: np.ndarra
     def squared_error(weights: np.ndarray) -> float:
         return max(np.r_[weights, -1] @ moments @ np.r_[weights, -1], 0.0)
 
-    penalty = 2 * _WEIGHT_PENALTY * squared_error(prior) / _effective_sample_size(row_weights) + 1e-12 * (
-        moments.max() or 1.0
-    )
+    penalty = 2 * _WEIGHT_PENALTY * squared_error(prior) / _effective_sample_size(row_weights)
+    penalty += 1e-12 * (moments.max() or 1.0)
     weights = _least_non_negative(moments[:-1, :-1] + penalty * np.eye(len(prior)), moments[:-1, -1] + penalty * prior)
     return Blend(weights, means[-1:] - weights @ means[:-1], squared_error(weights) * unit**2)
 

@@ -92,11 +92,8 @@ def _oblique_turn(tree: BinaryTree, buffers: WalkBuffers, split: int, rows: Shuf
 def _note_detour(buffers: WalkBuffers, n_detours: int, child: int, row: int, column: int, turns_away: bool) -> int:
     """Write the detour, and keep it if it is the first for this row and column. Returns the new number."""
     cell = row * buffers.n_features + column
-    buffers.detours.child[n_detours], buffers.detours.row[n_detours], buffers.detours.column[n_detours] = (
-        child,
-        row,
-        column,
-    )
+    detours = buffers.detours
+    detours.child[n_detours], detours.row[n_detours], detours.column[n_detours] = child, row, column
     is_new = turns_away & (buffers.has_detour[cell] == 0)
     buffers.has_detour[cell] |= turns_away
     return n_detours + is_new
@@ -184,7 +181,6 @@ def add_shuffled_losses(
         for detour in range(n_detours):
             row, column = buffers.detours.row[detour], buffers.detours.column[detour]
             place = first + start + row
-            increases[column] += _row_loss(loss, ~buffers.detours.child[detour], place) - _row_loss(
-                loss, ~buffers.ends[row], place
-            )
+            shuffled, own = ~buffers.detours.child[detour], ~buffers.ends[row]
+            increases[column] += _row_loss(loss, shuffled, place) - _row_loss(loss, own, place)
             buffers.has_detour[row * buffers.n_features + column] = 0
