@@ -16,7 +16,7 @@ from sklearn.model_selection import cross_val_score
 import fastforest.dask
 from benchmarks.cluster import KillOnce, local_cluster, make_table, sorted_by_label, split
 from fastforest import RandomForestClassifier
-from fastforest.data.training import Training
+from fastforest.data.training import TrainingSet
 from fastforest.grow.grower import Grower
 from tests.dask.test_dask import assert_same_trees
 
@@ -80,13 +80,13 @@ def grow_and_log(grower, queue):
 
 @pytest.fixture
 def stowaway(monkeypatch, tmp_path):
-    stowaway, initialise = Stowaway(tmp_path), Training.__init__
+    stowaway, initialise = Stowaway(tmp_path), TrainingSet.__init__
 
     def initialise_and_board(training, *arguments, **options):
         initialise(training, *arguments, **options)
         training.stowaway = stowaway
 
-    monkeypatch.setattr(Training, "__init__", initialise_and_board)
+    monkeypatch.setattr(TrainingSet, "__init__", initialise_and_board)
     return stowaway
 
 
@@ -139,8 +139,8 @@ def test_a_cluster_grows_and_predicts_as_one_thread_does_and_the_client_reads_no
     guarded = features.map_partitions(refuse_the_client, meta=features._meta)
     forest = fastforest.dask.fit(new_forest(max_samples=2000), guarded, labels)
     assert_same_trees(forest, expected)
-    shares = fastforest.dask.predict_proba(forest, guarded).compute()
-    np.testing.assert_array_equal(shares, expected.predict_proba(features.compute()))
+    probabilities = fastforest.dask.predict_proba(forest, guarded).compute()
+    np.testing.assert_array_equal(probabilities, expected.predict_proba(features.compute()))
 
 
 def test_no_task_takes_in_the_whole_table(client, folder):

@@ -3,13 +3,14 @@
 import _thread
 import itertools
 import threading
+import time
 
 import joblib
 import numpy as np
 import pytest
 
 from fastforest import RandomForestClassifier
-from fastforest.forest import parallel
+from fastforest.forest import fit as forest_fit
 from fastforest.grow.grower import Grower
 from fastforest.jit.records import aligned_zeros
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
@@ -51,6 +52,23 @@ def test_an_error_drops_the_items_not_yet_begun(caller_waits):
     assert begun == [2, 1, 0]
 
 
+@pytest.mark.parametrize("options", [{}, {"caller_waits": True}, {"on_joblib": True}])
+def test_an_error_raises_the_flag_for_the_items_under_way(options):
+    cancelled, meeting, flags = np.zeros(1, np.uint8), threading.Barrier(2, timeout=30), []
+    assert map_threads(abs, [-1, -2, -3], 2, cancelled=cancelled, **options) == [1, 2, 3]
+    assert not cancelled[0]
+
+    def fail_or_watch(fails):
+        meeting.wait()
+        if fails:
+            raise MemoryError
+        flags.append(any(cancelled[0] or time.sleep(0.01) for _ in range(3000)))
+
+    with pytest.raises(MemoryError):
+        map_threads(fail_or_watch, [True, False], 2, cancelled=cancelled, **options)
+    assert flags == [True]
+
+
 def test_row_blocks_cover_the_rows_evenly():
     for n_rows, n_jobs in itertools.product([0, 1, 127, 128, 1000, 100_001], [1, 2, 7]):
         blocks = row_blocks(n_rows, n_jobs, most=5000)
@@ -61,7 +79,7 @@ def test_row_blocks_cover_the_rows_evenly():
 
 @pytest.fixture(params=["plain threads", "joblib's threads"])
 def either_pool(request, monkeypatch):
-    monkeypatch.setattr(parallel, "_SHORT_JOB", np.inf if request.param == "plain threads" else 0)
+    monkeypatch.setattr(forest_fit, "_SHORT_JOB", np.inf if request.param == "plain threads" else 0)
 
 
 def test_threads_grow_the_same_forest_and_count_its_trees(either_pool, capsys):

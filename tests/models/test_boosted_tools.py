@@ -14,8 +14,6 @@ import fastforest as ff
 from tests.models.test_boosted import answer, boosted, draw, each_task
 
 REFUSING = {
-    "to_onnx": lambda model, X, y: ff.to_onnx(model),
-    "export_sql": lambda model, X, y: ff.export_sql(model),
     "to_sklearn": lambda model, X, y: ff.to_sklearn(model),
     "export_text": lambda model, X, y: ff.export_text(model),
     "export_graphviz": lambda model, X, y: ff.export_graphviz(model, tree_index=0),
@@ -39,8 +37,9 @@ def fitted(task):
 @pytest.mark.parametrize("task", ["numbers", "two classes"])
 @pytest.mark.parametrize("tool", REFUSING)
 def test_a_tool_for_plain_forests_refuses_by_name(tool, task):
-    with pytest.raises(TypeError, match=f"{tool} cannot take a BoostedForest"):
+    with pytest.raises(TypeError, match=f"{tool} (cannot take this |needs a forest .*)BoostedForest") as refusal:
         REFUSING[tool](*fitted(task))
+    assert "forests_" not in str(refusal.value)  # One forest of the sum is no stand-in for the model.
 
 
 def test_a_node_table_is_refused(tmp_path):
@@ -56,11 +55,9 @@ def test_shapley_values_add_up_to_the_prediction():
     assert (result.feature_names[sizes.argmax()], result.feature_names[sizes.argmin()]) == ("a", "noise")
 
 
-def test_shapley_values_that_cannot_be_exact_are_refused():
+def test_shapley_values_explain_a_classifier_and_refuse_oblique_splits():
     model, X, _ = fitted("three classes")
-    with pytest.raises(ValueError, match="cannot be exact for a BoostedForestClassifier"):
-        ff.shap_values(model, X[:2])
-    for forest in model.forests_:
+    for forest in (model, *model.forests_):
         result = ff.shap_values(forest, X[:2])
         assert_allclose(result.values.sum(axis=1) + result.base_values, answer(forest, X[:2]), atol=1e-12)
     X = np.random.default_rng(0).normal(size=(300, 4))

@@ -1,6 +1,5 @@
 """Breiman's permutation importance, measured for each tree on the rows that it never saw."""
 
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastforest.data.schema import Matrix
-from fastforest.evaluation.printing import Grid, Printed, count, format_number, printable, shorten
-from fastforest.explain.permutation.kernels import Judge, Splits, add_shuffled_losses, new_tile
-from fastforest.explain.permutation.whole_model import shuffle_blend
+from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
+from fastforest.explain.permutation.kernels import BinaryTree, LossInputs, add_shuffled_losses, new_buffers
+from fastforest.explain.permutation.whole_model import importances_by_shuffle
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import map_with_progress
 from fastforest.forest.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
-from fastforest.models.boosted import BoostedForest, blend_of
-from fastforest.models.checks import forest_ensemble, read_training_data
+from fastforest.models.base import Model, ensemble_of
+from fastforest.models.checks import check_is_forest, read_training_data
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.pack import leaf_predictions, walked_form
 from fastforest.tree.batches import dense_blocks
@@ -27,12 +26,12 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_BLOCK_ROWS = 1 << 12  # Between two such blocks, a thread hears of Ctrl-C.
+_BLOCK_ROWS = 1 << 12  # A thread checks for Ctrl-C after each block of this many rows.
 _MOST_PRINTED = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Importances(Printed):
+class Importances(PrintsAsTables):
     """How much worse the trees predict their out-of-bag rows when one column is shuffled among those rows.
 
     Attributes
@@ -86,12 +85,12 @@ class Importances(Printed):
     def _order(self) -> np.ndarray:
         return np.argsort(-self.importances_mean, kind="stable")
 
-    def _grids(self) -> list[Grid]:
+    def _tables(self) -> list[TextTable]:
         shown, figures = self._order()[:_MOST_PRINTED], np.column_stack([self.importances_mean, self.importances_std])
         rows = [[shorten(printable(self.feature_names[j])), *map(format_number, figures[j])] for j in shown]
         title = f"{self.measure.capitalize()} when shuffled, over {count(self.importances.shape[1], self._repeat)}"
         title += f"; the first {len(rows)} of {len(figures):,} columns" * (len(rows) < len(figures))
-        return [Grid(title, ["", "mean", "std"], rows)]
+        return [TextTable(title, ["", "mean", "std"], rows)]
 
     def plot(self, *, max_features: int | None = 20, ax: "Axes | None" = None) -> "Axes":
         """Draw a bar for each of the most important columns, with the standard deviation as whiskers.
@@ -154,72 +153,67 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     >>> result.feature_names[result.importances_mean.argmax()]
     'x1'
     """
-    blend = blend_of(forest) if isinstance(forest, BoostedForest) else None
-    ensemble = blend.ensembles[0] if blend else forest_ensemble(forest, "oob_permutation_importance")
-    matrix, targets = read_training_data(ensemble, X, y, forest.n_jobs, "oob_permutation_importance")
-    if blend:
-        return _summarise(shuffle_blend(forest, blend, matrix, targets, random_state), ensemble, "shuffle")
-    out_of_bag = OutOfBag(ensemble, matrix, forest.n_jobs)
-    importances = importances_by_tree(forest, out_of_bag, targets, random_state)
-    if not out_of_bag.check_coverage(targets, warn_of_luck=False):
-        importances[:] = np.nan
-    return _summarise(importances, ensemble, "tree")
-
-
-def importances_by_tree(forest: Any, out_of_bag: OutOfBag, targets: np.ndarray, random_state: Any) -> np.ndarray:
-    """As (features, trees that left out two rows or more). `forest` gives the threads and the progress bar."""
-    trees, targets, is_over = out_of_bag.ensemble.trees, frozen(targets, np.float64), threading.Event()
-    seeds, matrix = draw_seeds(random_state, len(trees)), out_of_bag.matrix
-    matrix = np.ascontiguousarray(matrix) if isinstance(matrix, np.ndarray) else matrix
-
-    def measure(number: int) -> np.ndarray | None:
-        return _rises(trees[number], out_of_bag.scored_rows(number), seeds[number], matrix, targets, is_over)
-
-    try:
-        results = map_with_progress(forest, measure, range(len(trees)), "tree")
-    finally:
-        is_over.set()  # After Ctrl-C, this stops the other threads in the middle of their trees.
-    by_tree = [rises for rises in results if rises is not None]
-    if not by_tree:
-        raise ValueError("No tree of this forest left two rows out of bag, so there is nothing to shuffle.")
-    return np.column_stack(by_tree)
-
-
-def _summarise(importances: np.ndarray, ensemble: Ensemble, repeat: str) -> Importances:
+    if not (isinstance(forest, Model) and ensemble_of(forest).is_weighted_sum):
+        check_is_forest(forest, "oob_permutation_importance")
+    ensemble = ensemble_of(forest)
+    first = Ensemble.of_group(ensemble.groups[0])
+    matrix, targets = read_training_data(first, X, y, forest.n_jobs, "oob_permutation_importance")
+    out_of_bag = OutOfBag(first, matrix, forest.n_jobs)
+    if ensemble.is_weighted_sum:
+        importances = importances_by_shuffle(ensemble, out_of_bag, targets, random_state, forest.verbose)
+    else:
+        importances = importances_by_tree(out_of_bag, targets, random_state, forest.verbose)
+        if not out_of_bag.check_coverage(targets, warn_of_luck=False):
+            importances[:] = np.nan
     return Importances(
         importances=importances,
         importances_mean=importances.mean(axis=1),
         importances_std=importances.std(axis=1),
         feature_names=list(map(ensemble.schema.name, range(len(importances)))),
-        measure="increase of mean squared error" if ensemble.classes is None else "decrease of accuracy",
-        _repeat=repeat,
+        measure="decrease of accuracy" if ensemble.task.has_classes else "increase of mean squared error",
+        _repeat="shuffle" if ensemble.is_weighted_sum else "tree",
     )
 
 
-def _rises(
-    tree: Tree, order: np.ndarray, seed: int, matrix: Matrix, targets: np.ndarray, is_over: threading.Event
+def importances_by_tree(out_of_bag: OutOfBag, targets: np.ndarray, random_state: Any, verbose: int = 0) -> np.ndarray:
+    """The increases of the loss, as (features, trees that left out two rows or more)."""
+    trees, targets, cancelled = out_of_bag.ensemble.trees, frozen(targets, np.float64), np.zeros(1, np.uint8)
+    seeds, matrix, weights = draw_seeds(random_state, len(trees)), out_of_bag.matrix, out_of_bag.score_weights
+    matrix = np.ascontiguousarray(matrix) if isinstance(matrix, np.ndarray) else matrix
+
+    def measure(number: int) -> np.ndarray | None:
+        # The rows stand in a random circle, and each takes its values from the next, so that none keeps its own.
+        order = np.random.default_rng(seeds[number]).permutation(out_of_bag.scored_rows(number))
+        return _loss_increases(trees[number], matrix, order, targets[order], weights[order], cancelled)
+
+    results = map_with_progress(measure, range(len(trees)), out_of_bag.n_jobs, verbose, "tree", cancelled)
+    by_tree = [increases for increases in results if increases is not None]
+    if not by_tree:
+        raise ValueError("No tree of this forest left two rows out of bag, so there is nothing to shuffle.")
+    return np.column_stack(by_tree)
+
+
+def _loss_increases(
+    tree: Tree, matrix: Matrix, order: np.ndarray, targets: np.ndarray, weights: np.ndarray, cancelled: np.ndarray
 ) -> np.ndarray | None:
-    """The rise of one tree's mean loss for each column, on the rows in `order`; None if they are too few."""
-    rises = np.zeros(matrix.shape[1])
+    """The increase of one tree's mean loss for each column, on the rows in `order`; None if they are too few."""
+    increases = np.zeros(matrix.shape[1])
     if len(order) < 2:
         return None
     if tree.node_count == 1:
-        return rises
+        return increases
     compact = walked_form(tree)
     split_arrays = SplitArrays(*map(frozen, compact.split_arrays, SPLIT_TYPES))
-    splits = Splits(
+    binary_tree = BinaryTree(
         frozen(compact.child), split_arrays, len(split_arrays.level_start) > 0, len(split_arrays.oblique_start) > 0
     )
-
-    # The rows stand in a random circle, and each takes its values from the next, so that none keeps its own.
-    np.random.default_rng(seed).shuffle(order)
-    judge = Judge(leaf_predictions(tree).ravel(), targets[order].ravel(), tree.n_outputs, tree.is_classifier)
-    tile = new_tile(len(rises), matrix.dtype)
+    loss = LossInputs(leaf_predictions(tree).ravel(), targets.ravel(), weights, tree.n_outputs, tree.is_classifier)
+    buffers = new_buffers(len(increases), matrix.dtype)
     for first, block, rows in _overlapping_blocks(matrix, np.append(order, order[0])):
-        if is_over.is_set():
+        if cancelled[0]:
             return None
-        add_shuffled_losses(splits, judge, frozen(block).ravel(), rows * len(rises), first, tile, rises)
-    return rises / len(judge.targets)
+        add_shuffled_losses(binary_tree, loss, frozen(block).ravel(), rows * len(increases), first, buffers, increases)
+    return increases / (weights.sum() * tree.n_outputs)
 
 
 def _overlapping_blocks(matrix: Matrix, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
