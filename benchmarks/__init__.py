@@ -1,4 +1,4 @@
-"""Benchmarks, run from the checkout as `python -m benchmarks.NAME`; docs/benchmarks.md gives the method."""
+"""Benchmarks, run from the checkout as `python -m benchmarks.NAME`. See docs/contributing/benchmarks.md."""
 
 import os
 from pathlib import Path

@@ -12,7 +12,7 @@ from fastforest.evaluation.oob_curve import OobCurve
 from fastforest.explain.partial_dependence.dependence import PartialDependence
 from fastforest.explain.permutation.importance import Importances
 from fastforest.explain.shap.values import ShapValues
-from fastforest.selection.boruta_report import Verdicts
+from fastforest.selection.boruta_report import BorutaReport
 from fastforest.selection.oob_search import SearchResults
 
 PUBLIC = [getattr(ff, name) for name in ff.__all__ if not name.endswith("Warning")]
@@ -23,7 +23,7 @@ CLASSES = [
     PartialDependence,
     SearchResults,
     ShapValues,
-    Verdicts,
+    BorutaReport,
 ]
 FUNCTIONS = [*filter(inspect.isfunction, PUBLIC), ff.dask.fit, ff.dask.predict, ff.dask.predict_proba]
 METHODS = {

@@ -12,7 +12,7 @@ STAGES = [
 ]
 # These reach upward from inside a function, because a released method or a user's joblib backend asks for it.
 UPWARD = {
-    ("forest/parallel.py", "dask"),
+    ("forest/fit.py", "dask"),
     *((f"evaluation/{name}.py", "plot") for name in ("confusion", "oob_curve", "reports")),
     ("explain/partial_dependence/dependence.py", "plot"),
     ("explain/permutation/importance.py", "plot"),

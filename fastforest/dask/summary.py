@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.dask.partitions import PartitionData, Partitions
-from fastforest.data.inference.partitioned import Partition, learn_partition, unite_partitions
 from fastforest.data.labels import read_labels
 from fastforest.data.limits import MAX_CLASSES, check_limit, check_weight_ratio, check_weighted_targets
+from fastforest.data.partitioned import Partition, learn_partition, unite_partitions
 from fastforest.data.schema import Matrix, Schema, unite_schemas
 from fastforest.data.targets import Targets, match_classes, split_outputs
 from fastforest.data.tasks import Task

@@ -181,7 +181,7 @@ class Schema:
         """What decides how a table is encoded and split."""
         return self.kinds, self.name_tuple, self.categories, self.forced, self.ordered, self.zones
 
-    def _replace(self, **changes: Any) -> "Schema":
+    def replace(self, **changes: Any) -> "Schema":
         """A schema with these arguments of the constructor changed."""
         return Schema(**self._arguments() | changes)
 
@@ -282,7 +282,7 @@ class Schema:
         """
         return self._encoder.encode(X, owner or "the model", warn)
 
-    def _find_codes(self, j: int, levels: Iterable[Level]) -> np.ndarray:
+    def find_codes(self, j: int, levels: Iterable[Level]) -> np.ndarray:
         """The code that each level of another schema's column j gets here, or -1. So 4 finds "4", as in `encode`."""
         encoder = LevelEncoder(self.kinds[j], self.categories[j], self.describe(j), loose_text=self.loose_text)
         return np.fromiter(map(encoder.find_level, levels), np.int32)
@@ -350,5 +350,5 @@ def unite_schemas(schemas: list[Schema], *, same_table: bool = False) -> Schema:
     agreed = [
         j for j in first.ordered if all(s.is_ordered(j) and s.categories[j] == first.categories[j] for s in schemas)
     ]
-    parts = (schema if len(schema.ordered) == len(agreed) else schema._replace(ordered=agreed) for schema in schemas)
+    parts = (schema if len(schema.ordered) == len(agreed) else schema.replace(ordered=agreed) for schema in schemas)
     return combine_schemas(parts, same_table=same_table)

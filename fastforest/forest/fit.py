@@ -236,17 +236,9 @@ def _grow_on_threads(
                     pack_and_keep(grown)
         except Cancelled:
             pass  # Whoever raised the flag has the error to report.
-        except BaseException:
-            cancelled[0] = 1
-            raise
 
     n_drawn = max(min(job.growth_parameters.max_features, training.n_features), LANES)
     work = training.n_rows * n_drawn * training.targets.shape[1] * len(seeds)
     n_threads = 1 if work < _TINY_JOB and not has_scheduler else n_threads
-    try:
-        if n_threads == 1 or has_scheduler or work < _SHORT_JOB:
-            map_threads(run_thread, range(n_threads), n_threads, caller_waits=work * training.n_rows > _BRIEF_AT_WORST)
-        else:
-            Parallel(n_threads, prefer="threads", require="sharedmem")(map(delayed(run_thread), range(n_threads)))
-    finally:
-        cancelled[0] = 1  # After Ctrl-C, this stops the trees that still grow.
+    waits, on_joblib = work * training.n_rows > _BRIEF_AT_WORST, work >= _SHORT_JOB and not has_scheduler
+    map_threads(run_thread, range(n_threads), n_threads, cancelled=cancelled, caller_waits=waits, on_joblib=on_joblib)

@@ -12,7 +12,7 @@ import numpy as np
 from fastforest.data.limits import check_limit
 
 MAX_DRAWS = 2**31 - 1
-SUBSAMPLE_SHARE = 0.632  # A bootstrap sample holds this fraction of the rows, 1 - 1/e, on average.
+SUBSAMPLE_FRACTION = 0.632  # A bootstrap sample holds this fraction of the rows, 1 - 1/e, on average.
 NO_STRATUM = -1  # A unit without weight has this, and is never drawn.
 MOST_DRAWS_OF_A_UNIT = 2  # A unit that is drawn this often on average is still out of bag for about one tree in eight.
 _FEWEST_UNITS = 10  # The quota of a smaller band of weights would draw the same units for nearly every tree.
@@ -66,7 +66,7 @@ def set_quotas(sizes: np.ndarray, max_samples: Any, *, replace: bool, is_balance
         if n_draws < n_strata:
             raise ValueError(f"With stratify, max_samples={n_draws} is too few for the {n_strata} classes.")
     else:
-        n_draws = max(int(min((max_samples or (1 if replace else SUBSAMPLE_SHARE)) * n_units, 2.0**62)), n_strata)
+        n_draws = max(int(min((max_samples or (1 if replace else SUBSAMPLE_FRACTION)) * n_units, 2.0**62)), n_strata)
     if n_draws > n_units and not replace:
         limit = f"the rarest class allows {n_units:,}" if is_balanced else f"only {n_units:,} have any weight"
         raise ValueError(

@@ -90,7 +90,7 @@ def number_aliases(schema: Schema, column: int) -> dict[float, float]:
     """The numbers that `predict` takes for a level of numbers because one is the other in float32, with that level."""
     levels = schema.categories[column]
     others = float32_forms(levels) if schema.kinds[column] == NUMBER else []
-    codes = schema._find_codes(column, others).tolist()
+    codes = schema.find_codes(column, others).tolist()
     return {other: float(levels[code]) for other, code in zip(others, codes, strict=True) if code >= 0}
 
 

@@ -22,7 +22,7 @@ from fastforest.forest.fit import ForestData, plan_forest
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import Bagging, Sampling, draw_seeds, plan_sampling
-from fastforest.forest.strata import SUBSAMPLE_SHARE
+from fastforest.forest.strata import SUBSAMPLE_FRACTION
 from fastforest.jit.decorators import frozen
 from fastforest.models.base import describe_fit, ensemble_of, note_missing
 from fastforest.models.forest_base import Forest
@@ -73,7 +73,7 @@ class Stages:
             )
         self.random = check_random_state(model.random_state)
         self.residual_sampling = _replace_fields(self.sampling, fingerprint=None)
-        self.n_sampled_rows = SUBSAMPLE_SHARE * np.count_nonzero(self.row_weights)
+        self.n_sampled_rows = SUBSAMPLE_FRACTION * np.count_nonzero(self.row_weights)
         self.members: list[_Member] = []
 
     def run(self) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from fastforest.jit.threads import map_threads
 from fastforest.models.base import Model, class_lists, describe_fit, ensemble_of, note_missing
 from fastforest.models.cart import CartTree
 from fastforest.models.docstrings import with_shared_docs
-from fastforest.models.oob_attributes import OutOfBagAttribute, drop_stale_figures, is_stale, note_scored_trees
+from fastforest.models.oob_attributes import OutOfBagAttribute, drop_stale_attributes, is_stale, note_scored_trees
 from fastforest.models.parameter_constraints import CART_CONSTRAINTS
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.links import IDENTITY, Link
@@ -215,7 +215,7 @@ class Forest(MetaEstimatorMixin, Model):
         return super()._become_fitted(note_scored_trees(attributes))
 
     def __getstate__(self) -> dict[str, Any]:
-        drop_stale_figures(state := super().__getstate__())
+        drop_stale_attributes(state := super().__getstate__())
         state.pop("_scored_trees", None)
         return state
 

@@ -111,7 +111,7 @@ def _adopt(forest: Any, description: dict[str, Any]) -> list[Any]:
     old, old_codes = ensemble.schema, {}
     if old.categories != new.categories or old.ordered != new.ordered:
         for j in old.categories.keys() - new.ordered:
-            old_codes[j] = old._find_codes(j, new.categories[j])
+            old_codes[j] = old.find_codes(j, new.categories[j])
 
     @functools.cache
     def salted(sampling: Sampling) -> Sampling:

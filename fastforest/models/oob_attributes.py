@@ -28,7 +28,7 @@ class OutOfBagAttribute:
 
     def __set__(self, forest: Any, value: Any) -> None:
         state = vars(forest)
-        drop_stale_figures(state)
+        drop_stale_attributes(state)
         state[self.name] = value
         if "estimators_" in state:
             state["_scored_trees"] = trees_in(state)
@@ -48,7 +48,7 @@ def is_stale(state: dict[str, Any]) -> bool:
     return "_scored_trees" in state and sorted(map(id, state["_scored_trees"])) != sorted(map(id, trees_in(state)))
 
 
-def drop_stale_figures(state: dict[str, Any]) -> None:
+def drop_stale_attributes(state: dict[str, Any]) -> None:
     if is_stale(state):
         for name in (*_NAMES, "_scored_trees"):
             state.pop(name, None)

@@ -41,7 +41,7 @@ class Boxes:
         self, model: Any, caller: str, tree_index: int | None, symbols: dict[str, str], **options: Any
     ) -> None:
         ensemble = ensemble_of(model)
-        ensemble.refuse(caller, weighted_sum=True, advice="Pass one of its forests_.")
+        ensemble.refuse(caller, weighted_sum=True)
         if stored_parts(model) == "estimators_" and tree_index is None:
             last = len(ensemble.trees) - 1
             raise ValueError(f"A forest needs tree_index, from 0 to {last}, to say which tree to show.")

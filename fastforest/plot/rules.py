@@ -57,7 +57,7 @@ def export_text(
     if petal >= 2.6 then versicolor (1 row, 100%)
     """
     ensemble = ensemble_of(model)
-    ensemble.refuse("export_text", weighted_sum=True, advice="Pass one of its forests_.")
+    ensemble.refuse("export_text", weighted_sum=True)
 
     def rules(index: int | None) -> str:
         outline = Outline(ensemble, pick_tree(ensemble, index), feature_names, class_names, digits, show_missing)

@@ -55,7 +55,7 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         The names of the columns with each decision.
     support_ : ndarray of shape (features,)
         Whether each column is selected.
-    report_ : Verdicts
+    report_ : BorutaReport
         Each column's decision, hits and Z-scores. It prints as a table.
     n_iter_ : int
         The rounds that were run.

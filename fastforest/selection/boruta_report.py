@@ -16,7 +16,7 @@ _MOST_PRINTED = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verdicts(PrintsAsTables):
+class BorutaReport(PrintsAsTables):
     """The `report_` of a `BorutaSelector`.
 
     Attributes

@@ -18,12 +18,12 @@ from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import draw_seeds
 from fastforest.grow.parameters import count_features
-from fastforest.selection.boruta_report import CONFIRMED, REJECTED, TENTATIVE, Verdicts
+from fastforest.selection.boruta_report import CONFIRMED, REJECTED, TENTATIVE, BorutaReport
 
 _FEWEST_SHADOWS = 5
 
 
-def run_boruta(forest: Any, data: ForestData, *, alpha: float, seeds: list[int]) -> Verdicts:
+def run_boruta(forest: Any, data: ForestData, *, alpha: float, seeds: list[int]) -> BorutaReport:
     """Run a round for each seed, or until every column is decided."""
     schema, n_features = data.schema, data.schema.n_features
     weights, signs = (
@@ -55,7 +55,7 @@ def run_boruta(forest: Any, data: ForestData, *, alpha: float, seeds: list[int])
             if TENTATIVE not in decisions:
                 break
     names = list(map(schema.name, range(n_features)))
-    return Verdicts(names, decisions, hits, np.array(z_scores), np.array(shadow_z_scores))
+    return BorutaReport(names, decisions, hits, np.array(z_scores), np.array(shadow_z_scores))
 
 
 def _with_shadows(

@@ -62,7 +62,4 @@ def table_chunks(n_rows: int, width: int) -> list[slice]:
 def interruptible(job: Callable[[np.ndarray], Result]) -> Result:
     """Run `job(cancelled)` while the caller listens for Ctrl-C, which raises that flag so that the job can stop."""
     cancelled = np.zeros(1, np.uint8)
-    try:
-        return map_threads(job, [cancelled], 1, caller_waits=True)[0]
-    finally:
-        cancelled[0] = 1
+    return map_threads(job, [cancelled], 1, cancelled=cancelled, caller_waits=True)[0]

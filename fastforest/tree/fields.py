@@ -33,7 +33,7 @@ class CompactField(NamedTuple):
     is_offsets: bool = False  # whether it holds the starts of runs in another array, and then the end of the last
 
 
-class Field(NamedTuple):
+class TreeField(NamedTuple):
     """One of the arrays by node that a `Tree` shows."""
 
     dtype: Any
@@ -43,18 +43,20 @@ class Field(NamedTuple):
     is_optional: bool = False  # whether the constructor of a `Tree` can do without it
 
 
-def _extra(dtype: Any, doc: str, at_leaf: Any = None) -> Field:
+def _extra(dtype: Any, doc: str, at_leaf: Any = None) -> TreeField:
     """A field that is empty in a tree without its kind of split."""
-    return Field(dtype, doc, at_leaf, is_by_node=False, is_optional=True)
+    return TreeField(dtype, doc, at_leaf, is_by_node=False, is_optional=True)
 
 
 STRUCTURE = {
-    "left": Field(np.int32, "The first child; -1 at a leaf.", LEAF),
-    "right": Field(np.int32, "The last child; -1 at a leaf.", LEAF),
-    "many_way": Field(np.bool_, "Whether level code c goes to the child `left + c`.", False, is_optional=True),
-    "feature": Field(np.int32, "The column tested; -2 at a leaf. Of an oblique split, one of its columns.", NO_FEATURE),
-    "threshold": Field(np.float64, "`x <= threshold` goes to `left`.", NO_FEATURE),
-    "missing_left": Field(np.bool_, "Whether a missing value goes to `left`.", False, is_optional=True),
+    "left": TreeField(np.int32, "The first child; -1 at a leaf.", LEAF),
+    "right": TreeField(np.int32, "The last child; -1 at a leaf.", LEAF),
+    "many_way": TreeField(np.bool_, "Whether level code c goes to the child `left + c`.", False, is_optional=True),
+    "feature": TreeField(
+        np.int32, "The column tested; -2 at a leaf. Of an oblique split, one of its columns.", NO_FEATURE
+    ),
+    "threshold": TreeField(np.float64, "`x <= threshold` goes to `left`.", NO_FEATURE),
+    "missing_left": TreeField(np.bool_, "Whether a missing value goes to `left`.", False, is_optional=True),
     "level_start": _extra(np.int64, "Where a category split's run in `level_position` starts; -1 at other nodes.", -1),
     "level_position": _extra(np.int32, "By level code, the number that takes the place of x. -1 counts as missing."),
     "oblique_start": _extra(np.int64, "A node's terms run from here to the next node's. Their sum replaces x."),
@@ -62,10 +64,10 @@ STRUCTURE = {
     "oblique_weight": _extra(np.float64, "The factor of each oblique term."),
 }
 STATISTICS = {
-    "n_samples": Field(np.int64, "The number of distinct training rows that reach the node."),
-    "weight": Field(np.float64, "The weight of the node's training rows, which includes their bootstrap counts."),
-    "value": Field(np.float64, "Class probabilities or means: (nodes, outputs, classes or 1).", is_by_node=False),
-    "impurity": Field(np.float64, "The impurity of the node's training rows under the tree's criterion."),
+    "n_samples": TreeField(np.int64, "The number of distinct training rows that reach the node."),
+    "weight": TreeField(np.float64, "The weight of the node's training rows, which includes their bootstrap counts."),
+    "value": TreeField(np.float64, "Class probabilities or means: (nodes, outputs, classes or 1).", is_by_node=False),
+    "impurity": TreeField(np.float64, "The impurity of the node's training rows under the tree's criterion."),
 }
 FIELDS = STRUCTURE | STATISTICS
 

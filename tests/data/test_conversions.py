@@ -137,8 +137,8 @@ def test_partitions_that_a_reader_typed_apart_share_their_levels():
     assert combine_schemas([numbers, text], same_table=True) == text
     merged = combine_schemas([numbers, text]).categories[0]
     assert merged == (2, 4, "2", "4", "5more")
-    assert numbers._find_codes(0, merged).tolist() == [0, 1, 0, 1, -1]
-    assert text._find_codes(0, merged).tolist() == [0, 1, 0, 1, 2]
+    assert numbers.find_codes(0, merged).tolist() == [0, 1, 0, 1, -1]
+    assert text.find_codes(0, merged).tolist() == [0, 1, 0, 1, 2]
 
 
 MONTHS = pd.period_range("2020-01", periods=2, freq="M")

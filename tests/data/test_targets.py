@@ -15,7 +15,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from fastforest.data.frames.series import as_array
 from fastforest.data.limits import MAX_CLASSES
-from fastforest.data.targets import accuracy, encode_classes, encode_numbers, match_classes, match_outputs
+from fastforest.data.targets import encode_classes, encode_numbers, match_classes, match_outputs
+from fastforest.data.tasks import accuracy
 from fastforest.data.weights import check_weights, class_weights
 
 DAYS = [dt.datetime(2020, 1, day) for day in (9, 2, 9, 5)]

@@ -25,7 +25,7 @@ ODD_VALUES += [[], [[]], {}, {"float": "nan"}, {"range": [0, 10**15, 1]}, ["u1",
 
 
 class Opened:
-    """A model file taken apart by docs/format.md alone."""
+    """A model file taken apart by docs/contributing/format.md alone."""
 
     def __init__(self, name):
         content = kept(name).read_bytes()

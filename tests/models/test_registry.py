@@ -73,5 +73,7 @@ def test_a_model_that_is_not_registered_is_not_saved():
 
 def test_the_manual_shows_the_added_model():
     source = Path(added_model.__file__).read_text("utf-8")
-    assert f"```python\n{source}```" in (Path(__file__).parents[2] / "docs" / "architecture.md").read_text("utf-8")
+    assert f"```python\n{source}```" in (Path(__file__).parents[2] / "docs/contributing/architecture.md").read_text(
+        "utf-8"
+    )
     assert source.count("\n") < 60

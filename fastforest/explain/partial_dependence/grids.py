@@ -78,7 +78,7 @@ def _encode(schema: Schema, j: int, values: Any) -> np.ndarray:
     cells, name = list(values if isinstance(values, list | tuple) else as_array(values, "grid")), schema.name(j)
     if not cells:
         return np.empty(0)
-    column = schema.select([j])._replace(names=[name], labels=None)
+    column = schema.select([j]).replace(names=[name], labels=None)
     try:
         points = column.encode([{name: cell} for cell in cells], warn=None)
         column.refuse_infinity(points)

@@ -1,1 +1,1 @@
-"""The binary file of `save` and `load`, which docs/format.md describes."""
+"""The binary file of `save` and `load`, which docs/contributing/format.md describes."""

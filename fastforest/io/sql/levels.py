@@ -118,7 +118,7 @@ class TextLevels:
 
     def _find(self, values: list) -> dict:
         """For each value, the literal of the level that `predict` finds, or None."""
-        codes = self.schema._find_codes(self.column, values).tolist()
+        codes = self.schema.find_codes(self.column, values).tolist()
         return {
             value: self.dialect.text(self.texts[code]) if code >= 0 else None
             for value, code in zip(values, codes, strict=True)

@@ -13,7 +13,7 @@ from fastforest.io.storage.errors import UnreadableFile, is_count, require
 from fastforest.io.storage.values import ArraySink, ArraySource, UnsavableType, decode, encode
 from fastforest.jit.decorators import frozen
 from fastforest.models.base import class_lists, describe_fit, ensemble_of, snapshot, task_of
-from fastforest.models.oob_attributes import drop_stale_figures
+from fastforest.models.oob_attributes import drop_stale_attributes
 from fastforest.models.registry import MODELS, stored_parts
 from fastforest.tree.fields import Arrays
 from fastforest.tree.tree import Tree
@@ -64,7 +64,7 @@ def savable_copy(model: Any) -> Any:
         return model
     if ensemble_of(model).trees[0].missing != model._missing:
         raise ValueError(f"This {name} holds a tree that was fitted on other rules for missing values.")
-    drop_stale_figures(vars(model))
+    drop_stale_attributes(vars(model))
     return model
 
 

@@ -67,7 +67,7 @@ def unite_partitions(partitions: Sequence[Partition], warn: Warn) -> Schema:
     is_usable = [kind != MISSING and categories.get(j) != () for j, kind in enumerate(kinds)]
     problems.report(warn, has_usable_column=any(is_usable))
     zones = {j: zone for j, zone in whole.zones.items() if kinds[j] == DATETIME}
-    return whole._replace(kinds="".join(kinds), categories=categories, zones=zones, loose_text=has_text_levels(kinds))
+    return whole.replace(kinds="".join(kinds), categories=categories, zones=zones, loose_text=has_text_levels(kinds))
 
 
 def _with_converted(schema: Schema, converted: dict[int, Column]) -> Schema:
@@ -78,7 +78,7 @@ def _with_converted(schema: Schema, converted: dict[int, Column]) -> Schema:
     zones = {j: converted[j].zone for j in changed if converted[j].kind == DATETIME and converted[j].zone != UTC}
     # Each converted column ends in one missing entry, so any other one is a marker.
     with_markers = {j for j in changed if converted[j].count_missing() > 1}
-    return schema._replace(
+    return schema.replace(
         kinds="".join(converted[j].kind if j in changed else kind for j, kind in enumerate(schema.kinds)),
         categories={j: levels for j, levels in schema.categories.items() if j not in changed},
         incomplete=with_markers.union(schema.incomplete or ()),
