@@ -52,9 +52,7 @@ STRUCTURE = {
     "left": TreeField(np.int32, "The first child; -1 at a leaf.", LEAF),
     "right": TreeField(np.int32, "The last child; -1 at a leaf.", LEAF),
     "many_way": TreeField(np.bool_, "Whether level code c goes to the child `left + c`.", False, is_optional=True),
-    "feature": TreeField(
-        np.int32, "The column tested; -2 at a leaf. Of an oblique split, one of its columns.", NO_FEATURE
-    ),
+    "feature": TreeField(np.int32, "The column tested, or one of an oblique split's; -2 at a leaf.", NO_FEATURE),
     "threshold": TreeField(np.float64, "`x <= threshold` goes to `left`.", NO_FEATURE),
     "missing_left": TreeField(np.bool_, "Whether a missing value goes to `left`.", False, is_optional=True),
     "level_start": _extra(np.int64, "Where a category split's run in `level_position` starts; -1 at other nodes.", -1),
