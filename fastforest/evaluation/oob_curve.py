@@ -123,7 +123,8 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     Parameters
     ----------
     forest : a fitted forest
-        It needs `bootstrap=True`. Its `voting` is followed.
+        It needs `bootstrap=True`. Its `voting` is followed, and rows count by the `sample_weight` of its fit. With
+        `calibrate=True`, every point goes through the whole forest's map, and the margins are still those of the votes.
     X, y
         The training data, in the same order. Anything else raises a ValueError.
     scoring : str, scorer or function, optional
@@ -159,6 +160,7 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     scores, n_rows = [], []
     with progress(forest.verbose, len(ensemble.trees), "tree") as advance:
         for prediction in out_of_bag.staged_predict(hard_voting, margins.add_chunk if margins else None):
+            prediction = prediction.through(ensemble.link) if ensemble.is_calibrated else prediction
             n_rows.append(np.count_nonzero(out_of_bag.is_scored(prediction)))
             scores.append(out_of_bag.score(score, targets, prediction))
             advance(1)

@@ -1,5 +1,6 @@
 """Applies a scorer, its name or a function of `(y_true, y_pred)` to out-of-bag predictions."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -9,19 +10,33 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import (
     accuracy_score,
     d2_log_loss_score,
+    d2_tweedie_score,
     get_scorer,
     get_scorer_names,
     log_loss,
     make_scorer,
+    mean_poisson_deviance,
+    mean_tweedie_deviance,
     r2_score,
     roc_auc_score,
 )
+from sklearn.metrics import check_scoring as make_callable
 
-from fastforest.data.tasks import Task
+from fastforest.data.frames.cells import show
+from fastforest.data.tasks import Classes, Task
 
 # scikit-learn's metrics of probabilities give their second parameter one of these names, but for older log losses.
 _PROBABILITY_PARAMETERS = frozenset({"y_score", "y_proba", "y_prob"})
 _PROBABILITY_METRICS = (log_loss, d2_log_loss_score)
+_DEVIANCES = (mean_poisson_deviance, mean_tweedie_deviance, d2_tweedie_score)
+# These named scorers single out one of two classes. Each has what `make_scorer` needs to be told which.
+_POSITIVE_CLASS_SCORERS = {
+    "precision": "precision_score, pos_label={0}",
+    "recall": "recall_score, pos_label={0}",
+    "f1": "f1_score, pos_label={0}",
+    "jaccard": "jaccard_score, pos_label={0}",
+    "average_precision": 'average_precision_score, pos_label={0}, response_method="predict_proba"',
+}
 
 
 def check_scoring(scoring: Any) -> None:
@@ -29,6 +44,55 @@ def check_scoring(scoring: Any) -> None:
         raise ValueError(
             f"scoring must be one scorer, or a name from sklearn.metrics.get_scorer_names(), not {scoring!r}."
         )
+
+
+def check_direction(scoring: Any) -> None:
+    """Refuse a plain function for a tool that must know whether a higher score is a better one."""
+    if callable(scoring) and not is_scorer(scoring):
+        raise ValueError(
+            f"scoring={name_of(scoring)} does not say whether higher is better, or whether it needs "
+            "probabilities. Pass a scorer's name, or wrap it in sklearn.metrics.make_scorer."
+        )
+
+
+def check_metric(metric: Any, classes: Classes, sample_weight: np.ndarray | None) -> None:
+    """Refuse a scorer, name or function that would have to guess the positive class, or to ignore the weights."""
+    if not (isinstance(metric, str) or callable(metric)):
+        return
+    if isinstance(metric, str) and metric in _POSITIVE_CLASS_SCORERS and classes is not None and len(classes) == 1:
+        labels = classes[0]
+        if len(labels) == 2 and not (labels.dtype.kind in "biuf" and 1 in labels):
+            arguments = _POSITIVE_CLASS_SCORERS[metric].format(show(labels[0]))
+            raise ValueError(
+                f"The scorer {metric!r} takes the label 1 as the positive class, but the classes are "
+                f"{show(labels[0])} and {show(labels[1])}. Say which is positive, as in "
+                f"sklearn.metrics.make_scorer({arguments})."
+            )
+    if sample_weight is not None and are_unequal(sample_weight) and not _takes_weights(metric):
+        raise ValueError(
+            f"The metric {name_of(metric)} takes no sample_weight, but the rows have weights, which count in every "
+            "out-of-bag figure. Choose a metric that takes them, or give your function a parameter sample_weight."
+        )
+
+
+def are_unequal(weights: np.ndarray) -> bool:
+    """Whether the weights above 0 differ. If they do not, any metric is right on their rows without them."""
+    return bool(weights.min(where=weights > 0, initial=np.inf) < weights.max())
+
+
+def _function_of(metric: Any) -> Any:
+    """The function of `(y_true, y_pred)` within a scorer, its name or a `functools.partial`."""
+    scorer = get_scorer(metric)  # This returns a callable as it is.
+    function = getattr(scorer, "_score_func", scorer)
+    return getattr(function, "func", function)
+
+
+def _takes_weights(metric: Any) -> bool:
+    try:
+        parameters = inspect.signature(_function_of(metric)).parameters.values()
+    except ValueError:  # Some built-in functions have no signature.
+        return False
+    return any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 def is_scorer(metric: Any) -> bool:
@@ -49,15 +113,18 @@ def name_of(metric: Any) -> str:
     return metric if isinstance(metric, str) else sign + getattr(function, "__name__", "score")
 
 
-def _accuracy(true: np.ndarray, predicted: np.ndarray) -> float:
+def _accuracy(true: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
     """The same as `accuracy_score`, whose checks of its input would take longer than a tree's predictions."""
-    is_right = true == predicted
-    return np.count_nonzero(is_right if true.ndim == 1 else is_right.all(axis=1)) / len(true)
+    is_right = true == predicted if true.ndim == 1 else (true == predicted).all(axis=1)
+    if sample_weight is None:
+        return np.count_nonzero(is_right) / len(true)
+    return float(np.average(is_right, weights=sample_weight))
 
 
-def _r_squared(true: np.ndarray, predicted: np.ndarray) -> float:
+def _r_squared(true: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
     """The same as `r2_score`, without its checks."""
-    errors, spreads = np.mean((true - predicted) ** 2, axis=0), true.var(axis=0)
+    mean = functools.partial(np.average, axis=0, weights=sample_weight)
+    errors, spreads = mean((true - predicted) ** 2), mean((true - mean(true)) ** 2)
     unexplained = np.divide(errors, spreads, out=np.array(errors > 0, float), where=spreads > 0)
     return 1 - unexplained.mean() if len(true) > 1 else np.nan
 
@@ -90,32 +157,50 @@ def score_rows(
     predicted: np.ndarray,
     is_scored: np.ndarray,
     *,
-    classes: list[np.ndarray] | None,
+    classes: Classes,
     get_probabilities: Callable[[], np.ndarray],
+    sample_weight: np.ndarray | None = None,
 ) -> float:
     """The metric on some of the rows of two (rows, outputs) tables, which hold numbers or positions in `classes`.
 
     `get_probabilities` gives the mean probabilities of all rows. It is called only for a scorer that asks for them.
     """
+    check_metric(metric, classes, sample_weight)
     if not is_scored.any():
         return np.nan
+    weights = {}
+    if sample_weight is not None and are_unequal(sample_weight):
+        weights["sample_weight"] = sample_weight.compress(is_scored)
     # These are copies, since a user's function may write to them.
     true, predicted = (each.copy() if is_scored.all() else each.compress(is_scored, 0) for each in (true, predicted))
+    if classes is None and _function_of(metric) in _DEVIANCES:
+        # A few trees often predict a count of 0, which a deviance refuses. The log loss clips its input like this.
+        predicted[predicted == 0] = np.finfo(float).eps * (np.abs(true).max() or 1)
     if callable(metric) and not is_scorer(metric):
         if classes is None or not _takes_probabilities(metric):
-            return metric(_as_y(true), _as_y(predicted))
+            return metric(_as_y(true), _as_y(predicted), **weights)
         metric, classes = _as_probability_scorer(metric), [np.arange(len(labels)) for labels in classes]
     if classes is None:
-        return get_scorer(metric)(_FixedRegressor(_as_y(predicted)), None, _as_y(true))
-    if isinstance(metric, str):  # Every named scorer takes numbers as labels, but "f1" and others refuse text.
+        return get_scorer(metric)(_FixedRegressor(_as_y(predicted)), None, _as_y(true), **weights)
+    if isinstance(metric, str):  # Every named scorer takes numbers as labels, but the Brier score refuses text.
         classes = [labels if labels.dtype.kind in "biuf" else np.arange(len(labels)) for labels in classes]
     stand_in = _FixedClassifier(classes, predicted, lambda: get_probabilities().compress(is_scored, axis=0))
     try:
-        return get_scorer(metric)(stand_in, None, stand_in.labels(true))
+        return get_scorer(metric)(stand_in, None, stand_in.labels(true), **weights)
     except ValueError:
         if all(len(np.unique(column)) == len(labels) for column, labels in zip(true.T, classes, strict=True)):
             raise
         return np.nan  # Scores such as the log loss are undefined until each class has a row.
+
+
+def scorer_for(model: Any, scoring: Any) -> Callable[..., float]:
+    """A scorer of the fitted model on new rows, which takes the same labels as `score_rows` does."""
+    is_brier = isinstance(scoring, str) and scoring.endswith("brier_score")
+    if is_brier and model.n_outputs_ == 1 and len(model.classes_) == 2:
+        # The score is the same whichever class is positive, but with text labels scikit-learn wants to be told.
+        options = {"greater_is_better": not scoring.startswith("neg_"), "pos_label": model.classes_[1]}
+        return make_scorer(_function_of(scoring), response_method="predict_proba", **options)
+    return make_callable(model, scoring)
 
 
 def _as_y(table: np.ndarray) -> np.ndarray:

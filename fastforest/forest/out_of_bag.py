@@ -4,7 +4,9 @@ Every out-of-bag figure learns from `OutOfBag` which rows each tree left out (`l
 them, and how much each row counts (`score_weights`).
 """
 
+import copy
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +21,7 @@ from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import ForestTable, Masks
+from fastforest.predict.links import Link
 from fastforest.predict.pack import leaf_predictions, walked_form
 from fastforest.predict.votes import break_ties, count_votes
 from fastforest.predict.walk import LEAVES
@@ -41,10 +44,21 @@ class OutOfBagPrediction(NamedTuple):
     n_trees: np.ndarray  # (rows,): how many of the trees left the row out
     get_means: Callable[[], np.ndarray]  # (rows, width): their mean probabilities or numbers, which few scores need
 
+    def through(self, link: Link) -> "OutOfBagPrediction":
+        """A classifier's prediction after a link, such as its calibration. The most probable class then wins."""
+        probabilities = link(self.get_means())
+        return OutOfBagPrediction(probabilities.argmax(axis=1)[:, None], self.n_trees, lambda: probabilities)
+
 
 def _mean_over_trees(sums: np.ndarray, n_trees: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Each row's sums over its number of trees; NaN if that is 0."""
     return np.divide(sums, np.where(n_trees > 0, n_trees, np.nan)[:, None], out=out)
+
+
+def _with_mean_one(weights: np.ndarray) -> np.ndarray:
+    """Weights whose mean is 1 where they are above 0. Equal weights become exactly 1."""
+    weights = weights / weights.max()
+    return weights / (weights.sum() / np.count_nonzero(weights))
 
 
 def check_same_data(ensemble: Ensemble, fingerprint: int, parameter: str) -> None:
@@ -66,6 +80,12 @@ class OutOfBag:
             return np.packbits(origin.sampling.counts(origin.seed) == 0)
 
         self._bits = np.array(map_threads(pack_left_out, ensemble.origins, n_jobs))  # one for each tree and row
+
+    def on(self, matrix: Matrix) -> "OutOfBag":
+        """The same trees and samples, for a table in which some values of the same rows have changed."""
+        twin = copy.copy(self)
+        twin.matrix, twin.n_trees = by_rows(matrix), self.n_trees
+        return twin
 
     def left_out(self, rows: slice = ALL, trees: slice = ALL) -> np.ndarray:
         """Zeros and ones of shape (trees, rows), with 1 where the tree did not draw the row."""
@@ -92,8 +112,16 @@ class OutOfBag:
 
     @functools.cached_property
     def score_weights(self) -> np.ndarray:
-        """How much each row counts in a figure. Sample weights steer the trees, but a row that has any counts once."""
-        return frozen(self.has_weight, np.float64)
+        """How much each row counts in a figure. It is its `sample_weight`, scaled to a mean of 1, and no class weight.
+
+        If the trees were given different weights, as after a merge, it is the mean over the trees.
+        """
+        weights = np.zeros(self.n_rows)
+        for sampling, n_trees in Counter(origin.sampling for origin in self.ensemble.origins).items():
+            given = getattr(sampling, "sample_weight", None)
+            weights += n_trees if given is None else n_trees * _with_mean_one(given)
+        weights *= self.has_weight
+        return frozen(_with_mean_one(weights))
 
     def average(self, by_row: np.ndarray) -> float:
         """The mean of a number for each row, by `score_weights`. Rows where it is NaN are left out."""
@@ -167,9 +195,14 @@ class OutOfBag:
 
     def score(self, metric: Any, targets: np.ndarray, prediction: OutOfBagPrediction) -> float:
         """`metric` is a scorer, its name, or a function of `(y_true, y_pred)`. `targets` is (rows, outputs)."""
-        is_scored, classes = self.is_scored(prediction), self.ensemble.classes
         return score_rows(
-            metric, targets, prediction.predicted, is_scored, classes=classes, get_probabilities=prediction.get_means
+            metric,
+            targets,
+            prediction.predicted,
+            self.is_scored(prediction),
+            classes=self.ensemble.classes,
+            get_probabilities=prediction.get_means,
+            sample_weight=self.score_weights,
         )
 
     def hidden_rows(self, targets: np.ndarray) -> str | None:

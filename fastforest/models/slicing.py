@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from fastforest.models.base import describe_fit, ensemble_of, snapshot
-from fastforest.models.checks import forest_ensemble
+from fastforest.models.checks import check_is_forest
 from fastforest.uncertainty.calibration import CALIBRATE_AGAIN
 
 
@@ -32,19 +33,25 @@ def subforest(forest: Any, index: Any) -> Any:
     >>> len(subforest(forest, slice(4))), len(subforest(forest, [0, -1]))
     (4, 2)
     """
-    forest_ensemble(forest, "subforest").refuse("subforest", calibration=True, advice=CALIBRATE_AGAIN)
-    whole = snapshot(forest)
-    ensemble = ensemble_of(whole)
-    members = [copy.copy(whole.estimators_[number]) for number in _positions(index, len(ensemble.trees))]
+    check_is_forest(forest, "subforest")
+    check_is_fitted(forest)
+    # Only the chosen members are copied and checked, so that the time does not grow with the whole forest.
+    chosen = copy.copy(forest)
+    state = vars(chosen)
+    state["estimators_"] = [state["estimators_"][number] for number in _positions(index, len(state["estimators_"]))]
+    state.pop("_scored_trees", None)
+    chosen = snapshot(chosen)
+    ensemble, members = ensemble_of(chosen), chosen.estimators_
+    ensemble.refuse("subforest", calibration=True, advice=CALIBRATE_AGAIN)
     description = describe_fit(ensemble.schema, copy.deepcopy(ensemble.classes), ensemble.n_outputs)
     for member in members:
         vars(member).update(description)
-    part = clone(whole).set_params(n_estimators=len(members))
+    part = clone(chosen).set_params(n_estimators=len(members))
     return part._become_fitted(description | {"estimators_": members, "estimator_": part.estimator})
 
 
 def _positions(index: Any, n_trees: int) -> np.ndarray:
-    chosen = np.arange(n_trees)[index] if isinstance(index, slice) else np.atleast_1d(index)
+    chosen = np.arange(*index.indices(n_trees)) if isinstance(index, slice) else np.atleast_1d(index)
     if chosen.size and (chosen.ndim != 1 or chosen.dtype.kind not in "biu"):
         raise TypeError(f"index must be a slice, a list of positions or a list of booleans, not {index!r:.80}.")
     if chosen.dtype.kind == "b":

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from fastforest.forest.fit import ForestData
+from fastforest.forest.metrics import check_metric
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import draw_seeds
@@ -35,6 +36,7 @@ def score_candidates(
     with progress(forest.verbose, len(candidates), "candidate") as advance:
         for same_encoding in by_encoding.values():
             data = _read_data(list(map(_first_of, same_encoding)), X, y, sample_weight, groups)
+            check_metric(metric, data.targets.classes, data.sample_weight)
             for family in same_encoding:
                 for place, score in _score_family(family, data, metric).items():
                     scores[place] = score

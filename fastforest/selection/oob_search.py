@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.metrics import check_scoring as make_callable
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
-from fastforest.forest.metrics import check_scoring, default_metric, is_scorer, name_of
+from fastforest.forest.metrics import check_direction, check_scoring, default_metric, name_of, scorer_for
 from fastforest.models.base import task_of
 from fastforest.models.checks import check_is_forest
 from fastforest.models.docstrings import with_shared_docs
@@ -157,7 +156,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
 
     @with_shared_docs
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Score every candidate, and fit the best. Weights steer the trees, but every row counts once in a score.
+        """Score every candidate, and fit the best. Rows count by their weights, in the trees and in the scores.
 
         Parameters
         ----------
@@ -190,18 +189,14 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         place, start = int(results["rank_test_score"].argmin()), time.perf_counter()
         best = clone(self.forest).set_params(**clone(candidates[place], safe=False))
         self.best_estimator_ = best.fit(X, y, sample_weight, groups=groups)
-        self.refit_time_, self.scorer_ = time.perf_counter() - start, make_callable(best, scoring)
+        self.refit_time_, self.scorer_ = time.perf_counter() - start, scorer_for(best, scoring)
         self.best_index_, self.best_params_, self.best_score_ = place, candidates[place], float(scores[place])
         self.cv_results_ = results
         return self
 
     def _read_scoring(self) -> Any:
         check_scoring(self.scoring)
-        if callable(self.scoring) and not is_scorer(self.scoring):
-            raise ValueError(
-                f"scoring={name_of(self.scoring)} does not say whether higher is better, or whether it needs "
-                "probabilities. Pass a scorer's name, or wrap it in sklearn.metrics.make_scorer."
-            )
+        check_direction(self.scoring)
         own = self.forest.oob_score
         return own if self.scoring is None and isinstance(own, str) else self.scoring
 

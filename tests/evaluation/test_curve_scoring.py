@@ -35,7 +35,7 @@ def share_of_yes(forest, X, y):
     ],
 )
 def test_each_point_is_the_score_of_so_many_trees(scoring, name, twin):
-    curve = ff.oob_curve(fit(8, voting="soft", oob_score="f1"), X, Y, scoring=scoring)
+    curve = ff.oob_curve(fit(8, voting="soft", oob_score="f1_macro"), X, Y, scoring=scoring)
     assert curve.metric == name
     for n_trees in (3, 8):
         shares = fit(n_trees, oob_score=True).oob_decision_function_[:, 1]

@@ -10,6 +10,7 @@ from fastforest.data.schema import Matrix
 from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
 from fastforest.explain.permutation.kernels import BinaryTree, LossInputs, add_shuffled_losses, new_buffers
 from fastforest.explain.permutation.whole_model import importances_by_shuffle
+from fastforest.forest.metrics import check_direction, check_scoring, name_of
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import map_with_progress
 from fastforest.forest.sampling import draw_seeds
@@ -37,13 +38,14 @@ class Importances(PrintsAsTables):
     Attributes
     ----------
     importances : ndarray of shape (features, trees)
-        The change for each column and each tree that left out two rows or more; in a boosted forest, each shuffle.
+        The change for each column and each tree that left out two rows or more; in a boosted forest, or with
+        `scoring`, for each shuffle.
     importances_mean, importances_std : ndarray of shape (features,)
-        Their mean and standard deviation over the trees.
+        Their mean and standard deviation over the trees or shuffles.
     feature_names : list of str
         The names of the columns.
     measure : str
-        "decrease of accuracy" or "increase of mean squared error".
+        "decrease of accuracy", "increase of mean squared error", or "decrease of" and the name of the scorer.
 
     Examples
     --------
@@ -88,7 +90,8 @@ class Importances(PrintsAsTables):
     def _tables(self) -> list[TextTable]:
         shown, figures = self._order()[:_MOST_PRINTED], np.column_stack([self.importances_mean, self.importances_std])
         rows = [[shorten(printable(self.feature_names[j])), *map(format_number, figures[j])] for j in shown]
-        title = f"{self.measure.capitalize()} when shuffled, over {count(self.importances.shape[1], self._repeat)}"
+        repeats = count(self.importances.shape[1], self._repeat)
+        title = f"{printable(self.measure).capitalize()} when shuffled, over {repeats}"
         title += f"; the first {len(rows)} of {len(figures):,} columns" * (len(rows) < len(figures))
         return [TextTable(title, ["", "mean", "std"], rows)]
 
@@ -123,19 +126,25 @@ class Importances(PrintsAsTables):
         ax.barh(places, self.importances_mean[shown], xerr=self.importances_std[shown], error_kw={"linewidth": 0.8})
         ax.set_yticks(places, [printable(self.feature_names[j]) for j in shown], **text_style())
         ax.axvline(0, color="black", linewidth=0.8)
-        ax.set_xlabel(f"{self.measure} when shuffled")
+        ax.set_xlabel(f"{printable(self.measure)} when shuffled", **text_style())
         return ax
 
 
-def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any = None) -> Importances:
+def oob_permutation_importance(
+    forest: Any, X: Any, y: Any, *, scoring: Any = None, random_state: Any = None
+) -> Importances:
     """Each column's importance: how much worse each tree predicts its out-of-bag rows when the column is shuffled.
 
     Parameters
     ----------
     forest : a fitted forest
-        It needs `bootstrap=True`. A boosted forest is measured as a whole, on three shuffles of each column.
+        It needs `bootstrap=True`. Rows count by the `sample_weight` of its fit. A boosted forest is measured as a
+        whole, on three shuffles of each column.
     X, y
         The training data, in the same order. Anything else raises a ValueError.
+    scoring : str or scorer, optional
+        A scikit-learn scorer or its name, such as "roc_auc". The importance is then the decrease of the whole model's
+        out-of-bag score, on three shuffles of each column. By default it goes by accuracy or the squared error.
     random_state : int, RandomState or None, default=None
         The seed of the shuffles.
 
@@ -153,25 +162,28 @@ def oob_permutation_importance(forest: Any, X: Any, y: Any, *, random_state: Any
     >>> result.feature_names[result.importances_mean.argmax()]
     'x1'
     """
+    check_scoring(scoring)
+    check_direction(scoring)
     if not (isinstance(forest, Model) and ensemble_of(forest).is_weighted_sum):
         check_is_forest(forest, "oob_permutation_importance")
     ensemble = ensemble_of(forest)
     first = Ensemble.of_group(ensemble.groups[0])
     matrix, targets = read_training_data(first, X, y, forest.n_jobs, "oob_permutation_importance")
     out_of_bag = OutOfBag(first, matrix, forest.n_jobs)
-    if ensemble.is_weighted_sum:
-        importances = importances_by_shuffle(ensemble, out_of_bag, targets, random_state, forest.verbose)
+    if is_whole := ensemble.is_weighted_sum or scoring is not None:
+        importances = importances_by_shuffle(ensemble, out_of_bag, targets, scoring, random_state, forest.verbose)
     else:
         importances = importances_by_tree(out_of_bag, targets, random_state, forest.verbose)
-        if not out_of_bag.check_coverage(targets, warn_of_luck=False):
-            importances[:] = np.nan
+    if not (ensemble.is_weighted_sum or out_of_bag.check_coverage(targets, warn_of_luck=False)):
+        importances[:] = np.nan
+    measure = "decrease of accuracy" if ensemble.task.has_classes else "increase of mean squared error"
     return Importances(
         importances=importances,
         importances_mean=importances.mean(axis=1),
         importances_std=importances.std(axis=1),
         feature_names=list(map(ensemble.schema.name, range(len(importances)))),
-        measure="decrease of accuracy" if ensemble.task.has_classes else "increase of mean squared error",
-        _repeat="shuffle" if ensemble.is_weighted_sum else "tree",
+        measure=measure if scoring is None else f"decrease of {name_of(scoring)}",
+        _repeat="shuffle" if is_whole else "tree",
     )
 
 

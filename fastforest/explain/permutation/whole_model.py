@@ -1,51 +1,87 @@
-"""Out-of-bag permutation importance for a weighted sum of forests, whose trees mean something only all together."""
+"""Out-of-bag permutation importance of a whole model.
+
+It serves a weighted sum of forests, whose trees mean something only all together, and any scorer, since a single tree
+is too coarse for most: its probabilities are 0 and 1, and so its log loss is infinite.
+"""
 
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.data.schema import Matrix
+from fastforest.forest.metrics import name_of, score_rows
+from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import draw_seeds
 from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.links import VOTE
 
 N_SHUFFLES = 3
 
 
 def importances_by_shuffle(
-    ensemble: Ensemble, first: OutOfBag, targets: np.ndarray, random_state: Any, verbose: int
+    ensemble: Ensemble, first: OutOfBag, targets: np.ndarray, scoring: Any, random_state: Any, verbose: int
 ) -> np.ndarray:
-    """The increase of the out-of-bag error rate or squared error, as (features, `N_SHUFFLES`).
+    """The decrease of the out-of-bag score, as (features, `N_SHUFFLES`).
 
-    `first` is of the ensemble's first forest, whose sampling says which rows count.
+    Without `scoring`, it is the increase of the error rate or the squared error. `first` is of the ensemble's first
+    forest, whose sampling says how much each row counts.
     """
-    if not isinstance(first.matrix, np.ndarray):
-        raise ValueError(f"oob_permutation_importance needs a dense X for a {ensemble.owner}: pass X.toarray().")
-    groups, matrix, rows = (
-        [group for _, group in ensemble.parts()],
-        first.matrix.copy(),
-        np.flatnonzero(first.has_weight),
-    )
+    forests = _forests_of(ensemble, first) if ensemble.is_weighted_sum else []
+    rows = np.flatnonzero(first.has_weight)
+
+    def score(matrix: Matrix) -> float:
+        if ensemble.is_weighted_sum:
+            scores = ensemble.combine(first.n_rows, (forest.on(matrix).means() for forest in forests))
+            has_score, answers = ~np.isnan(scores[:, 0]), ensemble.link(scores)
+            decided = ensemble.task.decide(scores if ensemble.task.has_classes else answers, 1)
+            prediction = OutOfBagPrediction(decided, has_score, lambda: answers)
+        else:
+            prediction = first.on(matrix).predict(hard_voting=ensemble.link is VOTE)
+            prediction = prediction.through(ensemble.link) if ensemble.is_calibrated else prediction
+        if not (is_scored := first.is_scored(prediction)).any():
+            raise ValueError(f"No row is out of bag in every forest of this {ensemble.owner}. Grow more trees.")
+        if scoring is not None:
+            return score_rows(
+                scoring,
+                targets,
+                prediction.predicted,
+                is_scored,
+                classes=ensemble.classes,
+                get_probabilities=prediction.get_means,
+                sample_weight=first.score_weights,
+            )
+        errors = (prediction.predicted - targets)[:, 0]
+        return -first.average(np.where(is_scored, errors != 0 if ensemble.task.has_classes else errors**2, np.nan))
+
+    matrix = first.matrix.copy()
+    decreases, unshuffled = np.zeros((matrix.shape[1], N_SHUFFLES)), score(matrix)
+    if np.isnan(unshuffled):
+        raise ValueError(f"The out-of-bag {name_of(scoring)} is NaN: too few rows or classes were ever left out.")
+    orders = [np.random.default_rng(seed).permutation(rows) for seed in draw_seeds(random_state, N_SHUFFLES)]
+    with progress(verbose, len(decreases), "column") as advance:
+        for j in range(len(decreases)):
+            column = matrix[:, [j]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, j].copy()
+            shuffled = column.copy()
+            for number, order in enumerate(orders):
+                shuffled[rows] = column[order]
+                decreases[j, number] = unshuffled - score(_with_column(matrix, j, shuffled))
+            matrix = _with_column(matrix, j, column)
+            advance(1)
+    return decreases
+
+
+def _forests_of(ensemble: Ensemble, first: OutOfBag) -> list[OutOfBag]:
+    groups = [group for _, group in ensemble.parts()]
     if not all(origin and origin.sampling for group in groups for origin in group.origins):
         raise ValueError(f"A tree of this {ensemble.owner} was replaced, so its out-of-bag rows are unknown.")
-    forests = [OutOfBag(Ensemble.of_group(group), matrix, first.n_jobs) for group in groups]  # They see the shuffles.
+    return [OutOfBag(Ensemble.of_group(group), first.matrix, first.n_jobs) for group in groups]
 
-    def mean_loss() -> float:
-        scores = ensemble.combine(len(matrix), (forest.means() for forest in forests))
-        errors = (ensemble.task.decide(scores, 1) - targets)[:, 0]
-        losses = errors != 0 if ensemble.task.has_classes else np.square(errors)
-        if np.isnan(loss := first.average(np.where(np.isnan(scores[:, 0]), np.nan, losses))):
-            raise ValueError(f"No row is out of bag in every forest of this {ensemble.owner}. Grow more trees.")
-        return loss
 
-    increases, unshuffled = np.zeros((matrix.shape[1], N_SHUFFLES)), mean_loss()
-    orders = [np.random.default_rng(seed).permutation(rows) for seed in draw_seeds(random_state, N_SHUFFLES)]
-    with progress(verbose, len(increases), "column") as advance:
-        for j in range(len(increases)):
-            column = matrix[:, j].copy()
-            for number, order in enumerate(orders):
-                matrix[rows, j] = column[order]
-                increases[j, number] = mean_loss() - unshuffled
-            matrix[:, j] = column
-            advance(1)
-    return increases
+def _with_column(matrix: Matrix, j: int, column: np.ndarray) -> Matrix:
+    """The matrix with other values in column j. An array is changed in place."""
+    if sparse.issparse(matrix):
+        return sparse.hstack([matrix[:, :j], type(matrix)(column[:, None]), matrix[:, j + 1 :]], format="csr")
+    matrix[:, j] = column
+    return matrix
