@@ -11,12 +11,13 @@ import copy
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
+from fastforest.data.held_out import HeldOut
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.targets import Targets
 from fastforest.data.tasks import REGRESSION, Task
@@ -49,6 +50,14 @@ TASKS_PER_PROCESS = 4
 Grown = dict[int, Tree]  # by seed
 
 
+class Dependence(NamedTuple):
+    """The rows that were found to give each other away, as group codes from 0. See `forest.honest`."""
+
+    copies: np.ndarray | None = None
+    date_column: int | None = None
+    time_blocks: np.ndarray | None = None  # They are numbered in the order of time, and none divides a group of copies.
+
+
 @dataclass(frozen=True, eq=False)
 class ForestData:
     """The checked and encoded arguments of `fit`. All the forests that are fitted on it use one ranking."""
@@ -61,8 +70,16 @@ class ForestData:
     n_jobs: int | None = 1
     max_features: int = 0  # the most columns that a node will draw, if known; very wide tables then go unranked
     task: Task = field(kw_only=True)
+    validation: HeldOut | None = field(default=None, kw_only=True)
+    dependence: Dependence | None = field(default=None, kw_only=True)  # None until it has been searched for
     _ranked_by: "ForestData | None" = None
     _trainings: dict[bool, TrainingSet] = field(default_factory=dict, init=False)
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """The groups of rows that a figure must leave out together, whether they were given or found."""
+        copies, _, time_blocks = self.dependence or Dependence()
+        return next((groups for groups in (self.groups, time_blocks, copies) if groups is not None), None)
 
     def training(self, for_random_cuts: bool = False) -> TrainingSet:
         """The table in the form that trees grow on. Random cuts read the values of a dense table, and need no ranks."""
@@ -77,6 +94,12 @@ class ForestData:
             self.schema, self.matrix, self.targets, self.n_jobs, self.max_features, for_random_cuts=for_random_cuts
         )
         return training
+
+    def with_dependence(self, dependence: Dependence) -> "ForestData":
+        """The same data, with what a search found in it. Nothing is ranked again."""
+        data = replace(self, dependence=dependence)
+        data._trainings.update(self._trainings)
+        return data
 
     def with_residuals(self, residuals: np.ndarray) -> "ForestData":
         """The same rows with other numbers as targets, of shape (rows, outputs). Nothing is ranked again."""
@@ -130,6 +153,10 @@ class ForestPlan:
         grown = zip(trees, seeds, kept, strict=True)
         return [Origin(tree=tree, sampling=sampling, seed=seed, targets=own) for tree, seed, own in grown]
 
+    def without(self, is_held_out: np.ndarray) -> "ForestPlan":
+        """The plan for trees of the same kind that never draw these rows."""
+        return replace(self, sampling=self.sampling.without(is_held_out))
+
     def ensemble(self, origins: Sequence[Origin]) -> Ensemble:
         return Ensemble.of_trees(
             owner="forest",
@@ -147,7 +174,9 @@ def plan_forest(data: ForestData, parameters: ForestParameters, sampling: Sampli
     training = data.training(for_random_cuts=parameters.tree.splitter == "random")
     if sampling is None:
         weights = parameters.row_weights(data)
-        sampling = plan_sampling(parameters.bagging, data.targets, weights, data.groups, training.fingerprint)
+        sampling = plan_sampling(
+            parameters.bagging, data.targets, weights, data.groups, training.fingerprint, data.sample_weight
+        )
     return ForestPlan(data, training, parameters.growth_parameters(training), sampling)
 
 

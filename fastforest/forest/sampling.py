@@ -14,15 +14,13 @@ from fastforest.data.labels import read_labels
 from fastforest.data.limits import check_limit
 from fastforest.data.targets import Targets, only_output
 from fastforest.exceptions import warn_at_caller
-from fastforest.forest.coverage import hides_rows
 from fastforest.forest.strata import (
     MAX_DRAWS,
-    MOST_DRAWS_OF_A_UNIT,
     NO_STRATUM,
     balance_weights,
     find_strata,
+    refuse_stray_class,
     set_quotas,
-    stratify_by_draws,
     stratum_sizes,
 )
 from fastforest.grow.samplers import BootstrapSampler, Sampler, StratifiedSampler, UnitSampler, draw_sample
@@ -30,7 +28,7 @@ from fastforest.jit.decorators import frozen
 from fastforest.jit.records import aligned_zeros
 
 NO_WEIGHTS, _NO_GUIDE = frozen([], np.float64), frozen([], np.intp)
-_FIELDS = ("n_rows", "n_draws", "weights", "groups", "fingerprint", "strata", "quotas", "replace")
+_FIELDS = ("n_rows", "n_draws", "weights", "groups", "fingerprint", "strata", "quotas", "replace", "sample_weight")
 _BY_FIELDS: "weakref.WeakValueDictionary[int, Sampling]" = weakref.WeakValueDictionary()
 
 
@@ -55,6 +53,8 @@ class Sampling:
 
     With `strata`, each stratum gives its number in `quotas` instead, and only then can `replace` be False. Such draws
     are even, and leave the weights to the trees: see `forest.strata`.
+
+    `weights` include those of the classes. `sample_weight` is what the user gave: no draw reads it, but figures do.
     """
 
     def __init__(
@@ -67,9 +67,10 @@ class Sampling:
         strata: np.ndarray | None = None,
         quotas: np.ndarray | None = None,
         replace: bool = True,
+        sample_weight: np.ndarray | None = None,
     ) -> None:
         self.n_rows, self.n_draws, self.fingerprint = n_rows, n_draws, fingerprint
-        self.weights, self.groups = weights, groups
+        self.weights, self.groups, self.sample_weight = weights, groups, sample_weight
         self.strata, self.quotas, self.replace = strata, quotas, replace
 
     @functools.cached_property
@@ -90,6 +91,24 @@ class Sampling:
 
     def __sizeof__(self) -> int:
         return sum(array.nbytes for array in (self.weights, self.groups, self.strata) if array is not None)
+
+    def without(self, is_held_out: np.ndarray) -> "Sampling":
+        """The same draws from the other rows: as many for each unit that stays. Groups are held out whole."""
+        assert self.n_draws is not None
+        units = np.arange(self.n_rows) if self.groups is None else self.groups
+        stays = np.bincount(units, is_held_out) == 0
+        changed: dict[str, Any] = {"sample_weight": None}
+        if self.strata is None:
+            weights = np.where(stays[units], 1.0 if self.weights is None else self.weights, 0.0)
+            changed |= {"n_draws": max(round(self.n_draws * stays.mean()), 1), "weights": weights}
+        else:
+            assert self.quotas is not None
+            strata = np.where(stays, self.strata, NO_STRATUM)
+            sizes = stratum_sizes(strata)
+            fractions = sizes / np.maximum(stratum_sizes(self.strata)[: len(sizes)], 1)
+            quotas = np.maximum((self.quotas[: len(sizes)] * fractions).round().astype(np.int64), sizes > 0)
+            changed |= {"n_draws": int(quotas.sum()), "strata": strata, "quotas": quotas}
+        return Sampling(**self.fields | changed)
 
     def counts(self, seed: int) -> np.ndarray:
         """How often each row is in the sample."""
@@ -181,44 +200,32 @@ class Bagging(NamedTuple):
 
 
 def plan_sampling(
-    bagging: Bagging, targets: Targets, weights: np.ndarray | None, groups: np.ndarray | None, fingerprint: int | None
+    bagging: Bagging,
+    targets: Targets,
+    weights: np.ndarray | None,
+    groups: np.ndarray | None,
+    fingerprint: int | None,
+    sample_weight: np.ndarray | None = None,
 ) -> Sampling:
-    """The sampling that a forest's parameters ask for. `groups` are codes from 0."""
+    """The sampling that a forest's parameters ask for. `groups` are codes from 0, and `weights` is a new array."""
     n_rows = len(targets.values)
     if groups is not None and not bagging.bootstrap:
         raise ValueError("groups says what the bootstrap draws, so it needs bootstrap=True.")
+    if sample_weight is not None:  # The caller may change its array later, and equal weights are stored once.
+        is_same = weights is not None and np.array_equal(weights, sample_weight)
+        sample_weight = weights if is_same else sample_weight.copy()
     if bagging.replace and not bagging.stratify:
         n_units = n_rows if groups is None else int(groups.max()) + 1
         n_draws = count_draws(bagging.max_samples, n_units) if bagging.bootstrap else None
-        sampling = Sampling(n_rows, n_draws, weights, groups, fingerprint)
-        return _with_heavy_rows_capped(sampling, None if targets.classes is None else targets.values)
+        return Sampling(n_rows, n_draws, weights, groups, fingerprint, sample_weight=sample_weight)
     replace, is_balanced = bool(bagging.replace), bagging.stratify == "balanced"
     strata = find_strata(targets.values, weights, groups, bagging.stratify)
-    quotas = set_quotas(stratum_sizes(strata), bagging.max_samples, replace=replace, is_balanced=is_balanced)
+    sizes = stratum_sizes(strata)
+    if is_balanced and targets.classes is not None and not isinstance(bagging.max_samples, Integral):
+        refuse_stray_class(sizes, targets.classes[0], "row" if groups is None else "group")
+    quotas = set_quotas(sizes, bagging.max_samples, replace=replace, is_balanced=is_balanced)
     weights = balance_weights(strata, weights, groups) if is_balanced else weights
-    return Sampling(n_rows, int(quotas.sum()), weights, groups, fingerprint, strata, quotas, replace)
-
-
-def _with_heavy_rows_capped(sampling: Sampling, class_codes: np.ndarray | None) -> Sampling:
-    """A bootstrap by weight as it is, unless nearly every tree would draw a class or many rows.
-
-    No out-of-bag figure could then speak for those rows. So they are drawn less often, and weigh more in the tree.
-    """
-    weights, groups = sampling.weights, sampling.groups
-    if weights is None or sampling.n_draws is None:
-        return sampling
-    unit_weights, rows = _unit_weights(weights, groups), weights > 0
-    if sampling.n_draws > MOST_DRAWS_OF_A_UNIT * len(unit_weights):  # It is max_samples that asks for so many.
-        return sampling
-    total = unit_weights.sum()
-    draws = weights / total * sampling.n_draws  # Each row's mean weight in a tree, which the cap does not change.
-    unit_draws = unit_weights / total * sampling.n_draws
-    log_chances = -(unit_draws if groups is None else unit_draws[groups])
-    if not hides_rows(log_chances[rows], None if class_codes is None else class_codes[rows]):
-        return sampling
-    strata, quotas = stratify_by_draws(unit_draws, unit_weights > 0)
-    factors = (stratum_sizes(strata) / quotas)[strata if groups is None else strata[groups]]
-    return Sampling(sampling.n_rows, int(quotas.sum()), draws * factors, groups, sampling.fingerprint, strata, quotas)
+    return Sampling(n_rows, int(quotas.sum()), weights, groups, fingerprint, strata, quotas, replace, sample_weight)
 
 
 def _unit_weights(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Samples of a set make-up: without replacement, or with a quota for each class or for each band of weights.
+"""Samples of a set make-up: without replacement, or with a quota for each class.
 
 A unit is a row, or a whole group. Units that have weight are drawn evenly, and the trees apply the weights afterwards,
 since a draw by weight could keep neither the quotas nor any heavy row out of bag.
@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from fastforest.data.frames.cells import show
 from fastforest.data.limits import check_limit
 
 MAX_DRAWS = 2**31 - 1
 SUBSAMPLE_FRACTION = 0.632  # A bootstrap sample holds this fraction of the rows, 1 - 1/e, on average.
 NO_STRATUM = -1  # A unit without weight has this, and is never drawn.
-MOST_DRAWS_OF_A_UNIT = 2  # A unit that is drawn this often on average is still out of bag for about one tree in eight.
-_FEWEST_UNITS = 10  # The quota of a smaller band of weights would draw the same units for nearly every tree.
+# A class is stray if it has fewer units than the first number, and so many classes have so many times more.
+_STRAY_CLASSES = ((5, 1, 10), (10, 2, 20))
 
 
 def find_strata(
@@ -36,19 +37,17 @@ def find_strata(
     return strata
 
 
-def stratify_by_draws(draws: np.ndarray, has_weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Strata and quotas that draw each unit about as often as `draws` says, but at most `MOST_DRAWS_OF_A_UNIT` times.
-
-    A stratum is a band of units whose draws lie between two powers of 2.
-    """
-    units = np.flatnonzero(has_weight)[np.argsort(-draws[has_weight], kind="stable")]
-    capped, starts = np.minimum(draws[units], MOST_DRAWS_OF_A_UNIT), [0]
-    for start in np.searchsorted(-capped, -MOST_DRAWS_OF_A_UNIT / 2.0 ** np.arange(12), side="right"):
-        if starts[-1] < start and (start := max(start, starts[-1] + _FEWEST_UNITS)) <= len(units) - _FEWEST_UNITS:
-            starts.append(start)
-    strata = np.full(len(draws), NO_STRATUM, np.int32)
-    strata[units] = np.searchsorted(starts, np.arange(len(units)), side="right") - 1
-    return strata, np.bincount(strata[units], capped).round().clip(1).astype(np.int64)
+def refuse_stray_class(sizes: np.ndarray, labels: np.ndarray, unit: str) -> None:
+    """A balanced sample takes from each class only as many units as the rarest has, so a mistyped label ruins it."""
+    rarest = min(np.flatnonzero(sizes), key=sizes.__getitem__)
+    count = sizes[rarest]
+    if any(count < few and (sizes >= times * count).sum() >= n_common for few, n_common, times in _STRAY_CLASSES):
+        units = f"{count} {unit}{'s' * int(count > 1)}"
+        raise ValueError(
+            f'Class {show(labels[rarest])} has only {units}, so stratify="balanced" would give each tree only {units} '
+            'of every class. Correct or drop that label, use class_weight="balanced" instead, or set max_samples to '
+            "the number that each tree should draw."
+        )
 
 
 def stratum_sizes(strata: np.ndarray) -> np.ndarray:

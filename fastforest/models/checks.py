@@ -7,9 +7,13 @@ import numpy as np
 from fastforest.data.schema import Matrix
 from fastforest.data.targets import Targets, split_outputs
 from fastforest.data.training import fingerprint
+from fastforest.forest.fit import ForestData
+from fastforest.forest.honest import find_dependence
+from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.sampling import Sampling
-from fastforest.models.base import Model, ensemble_of
+from fastforest.models.base import Model, ensemble_of, snapshot
 from fastforest.models.forest_base import Forest
+from fastforest.models.further_trees import out_of_bag_of
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import by_rows
 
@@ -76,3 +80,21 @@ def read_training_data(
         raise ValueError(f"{refusal} the values of X or y differ from the training data.")
     matrix = by_rows(matrix)
     return np.ascontiguousarray(matrix) if isinstance(matrix, np.ndarray) else matrix, targets
+
+
+def read_out_of_bag(forest: Any, X: Any, y: Any, caller: str) -> tuple[OutOfBag, np.ndarray]:
+    """The honest out-of-bag rows of a fitted forest, and the (rows, outputs) targets. X and y are those of its fit."""
+    check_is_forest(forest, caller)
+    ensemble = ensemble_of(forest := snapshot(forest))
+    matrix, targets = read_training_data(ensemble, X, y, forest.n_jobs, caller)
+    sampling = shared_sampling(ensemble, caller)
+    data = ForestData(
+        ensemble.schema,
+        matrix,
+        Targets(targets, ensemble.classes),
+        sampling.sample_weight,
+        sampling.groups,
+        forest.n_jobs,
+        task=ensemble.task,
+    )
+    return out_of_bag_of(forest, forest.estimators_, ensemble, find_dependence(data, forest.estimator)), targets

@@ -122,6 +122,12 @@ _ENTRIES = {
     "classes_": ("ndarray, or a list with one for each output", "The sorted labels."),
     "n_classes_": ("int, or an array with one for each output", "The number of classes."),
     "oob_score_": ("float", "The out-of-bag score, with `oob_score`. It holds only while the trees stay as fitted."),
+    "oob_grouping_": (
+        "dict",
+        'What the out-of-bag figures left out together: "copied_rows" counts the copies that were found, "date_column" '
+        'names the column that was cut into blocks of time, and "n_groups" counts the groups, found or given. '
+        '"further_trees" says whether the figures come from trees that were grown for them alone.',
+    ),
     "calibration_": (
         "dict of ndarray",
         "What the out-of-bag rows taught `calibrate=True` or `predict_interval`. It holds as long as `oob_score_`.",

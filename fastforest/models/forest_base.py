@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,12 +13,14 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.feature_weights import read_feature_weights
+from fastforest.data.held_out import HeldOut, read_held_out
 from fastforest.data.monotonic import read_monotonic_cst
 from fastforest.data.schema import Schema, learn_schema
 from fastforest.data.targets import Targets, match_classes
 from fastforest.data.weights import check_weights
 from fastforest.exceptions import warn_at_caller
 from fastforest.forest.fit import ForestData, ForestParameters, ForestPlan, plan_forest
+from fastforest.forest.honest import describe_grouping, find_dependence
 from fastforest.forest.origins import Origin, origin_in
 from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction, check_same_data
 from fastforest.forest.sampling import Bagging, draw_seeds, encode_groups
@@ -26,6 +29,7 @@ from fastforest.jit.threads import map_threads
 from fastforest.models.base import Model, class_lists, describe_fit, ensemble_of, note_missing
 from fastforest.models.cart import CartTree
 from fastforest.models.docstrings import with_shared_docs
+from fastforest.models.further_trees import out_of_bag_of
 from fastforest.models.oob_attributes import OutOfBagAttribute, drop_stale_attributes, is_stale, note_scored_trees
 from fastforest.models.parameter_constraints import CART_CONSTRAINTS
 from fastforest.predict.ensemble import Ensemble
@@ -44,6 +48,7 @@ class Forest(MetaEstimatorMixin, Model):
 
     estimators_: list[Any]
     oob_score_ = OutOfBagAttribute()
+    oob_grouping_ = OutOfBagAttribute()
     _parts = "estimators_"
     _tree_class: ClassVar[type[CartTree]]
     _splitter: ClassVar = "best"
@@ -52,13 +57,24 @@ class Forest(MetaEstimatorMixin, Model):
         "estimator_",
         "estimators_samples_",
         "oob_score_",
+        "oob_grouping_",
         "calibration_",
     )
     # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
     __metadata_request__fit = {"groups": False}
 
     @with_shared_docs
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
         """Grow the trees. After an error or Ctrl-C, the forest is as it was before.
 
         Parameters
@@ -67,7 +83,11 @@ class Forest(MetaEstimatorMixin, Model):
         {y}
         {sample_weight}
         groups : array-like of shape (rows,), optional
-            A label for each row. A sample then draws whole groups, so that each is wholly in or out of bag.
+            A label for each row. A sample then draws whole groups, so that each is wholly in or out of bag. Without
+            it, out-of-bag figures find copies and neighbours in time by themselves: see `oob_grouping_`.
+        X_val, y_val, sample_weight_val : optional
+            Validation rows, in the forms of `X`, `y` and `sample_weight`. No tree grows on them. Calibration and
+            intervals then come from these rows, and not from those out of bag.
 
         Returns
         -------
@@ -82,21 +102,37 @@ class Forest(MetaEstimatorMixin, Model):
         """
         self._check_parameters()
         earlier = self._earlier_members()
+        has_validation = any(each is not None for each in (X_val, y_val, sample_weight_val))
         if len(earlier) == self.n_estimators:
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=2)
-            if not self._lacks_out_of_bag_attributes():
+            if not self._lacks_out_of_bag_attributes() and not has_validation:
                 return self
         data = self._read_data(X, y, sample_weight, groups, ensemble_of(self) if earlier else None)
+        if has_validation:
+            data = replace(data, validation=self._read_validation(X_val, y_val, sample_weight_val, data))
         plan = self._plan(data, self.n_estimators)
         origins = plan.grow(self._new_seeds(earlier), keep_targets=self._keeps_targets(), verbose=self.verbose)
         schema = note_missing(data.schema, plan.training.find_missing(), is_new=not earlier)
         description = describe_fit(schema, data.targets.classes, data.targets.values.shape[1])
         attributes = self._fitted_attributes(description, earlier, origins)
-        if parameter := self._out_of_bag_parameter():
+        if (parameter := self._out_of_bag_parameter()) and (self.oob_score or not has_validation):
             ensemble = Ensemble.of_group(self._group_of_members(attributes))
             check_same_data(ensemble, plan.training.fingerprint, parameter)
-            attributes |= self._out_of_bag_attributes(OutOfBag(ensemble, data.matrix, self.n_jobs), data)
+            data = find_dependence(data, self.estimator)
+            keep_targets = not has_validation and all(origin.targets for origin in ensemble.origins)
+            out_of_bag = out_of_bag_of(self, attributes["estimators_"], ensemble, data, keep_targets=keep_targets)
+            attributes["oob_grouping_"] = describe_grouping(data, out_of_bag.ensemble is not ensemble)
+            attributes |= self._out_of_bag_attributes(out_of_bag, data)
+        if has_validation:
+            attributes |= self._validation_attributes(Ensemble.of_group(self._group_of_members(attributes)), data)
         return self._become_fitted(attributes)
+
+    def _read_validation(self, X: Any, y: Any, sample_weight: Any, data: ForestData) -> HeldOut:
+        classes, n_outputs = data.targets.classes, data.targets.values.shape[1]
+        rows = read_held_out(X, y, sample_weight, data.schema, data.task, classes, n_outputs, type(self).__name__)
+        if classes is not None and (is_unknown := (rows.targets < 0).any(axis=1)).any():
+            raise ValueError(f"y_val has a class that y lacks, first in row {is_unknown.argmax()}.")
+        return rows
 
     def _read_data(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Ensemble | None = None
@@ -149,6 +185,10 @@ class Forest(MetaEstimatorMixin, Model):
 
     def _out_of_bag_attributes(self, out_of_bag: OutOfBag, data: ForestData) -> dict[str, Any]:
         raise NotImplementedError
+
+    def _validation_attributes(self, ensemble: Ensemble, data: ForestData) -> dict[str, Any]:
+        """What the forest learns from `data.validation`. `ensemble` is its trees, without a calibration."""
+        return {}
 
     def _own_prediction(self, prediction: OutOfBagPrediction, data: ForestData) -> OutOfBagPrediction:
         """What the forest makes of its trees' out-of-bag prediction."""

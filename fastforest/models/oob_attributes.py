@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_NAMES = ("oob_score_", "oob_decision_function_", "oob_prediction_", "calibration_")
+_NAMES = ("oob_score_", "oob_decision_function_", "oob_prediction_", "oob_grouping_", "calibration_")
 
 
 class OutOfBagAttribute:

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fastforest.predict.intervals import LEVELS, fit_stretches, stretch_quantiles
 from scipy.signal import lfilter
 
 from fastforest import RandomForestClassifier, RandomForestRegressor
 from fastforest.forest.time_blocks import N_TEST_TREES, find_time_blocks, forward_splits
-from fastforest.predict.intervals import LEVELS, fit_stretches, stretch_quantiles
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
 

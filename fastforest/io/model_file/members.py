@@ -79,6 +79,8 @@ def _write_one_sampling(sampling: Sampling, sink: ArraySink) -> dict[str, Any]:
         "groups": None if sampling.groups is None else sink.put(np.asarray(sampling.groups, np.int32)),
         "fingerprint": None if sampling.fingerprint is None else int(sampling.fingerprint),
     }
+    if (given := sampling.sample_weight) is not None:
+        entry["sample_weight"] = entry["weights"] if given is sampling.weights else sink.put(given)
     if sampling.strata is not None and sampling.quotas is not None:
         entry |= {"strata": sink.put(sampling.strata), "quotas": sink.put(sampling.quotas), "replace": sampling.replace}
     return entry
@@ -101,21 +103,28 @@ def _read_one_sampling(entry: dict[str, Any], source: ArraySource) -> Sampling:
     require(is_count(n_rows, 1, MAX_ROWS), "a sample's number of rows is out of range")
     require(n_draws is None or is_count(n_draws, 1, MAX_DRAWS), "a sample's number of draws is out of range")
     require(entry["fingerprint"] is None or is_count(entry["fingerprint"]), "a fingerprint is out of range")
-    if weights is not None:
-        weights = source.get(weights, np.float64)
-        require(len(weights) == n_rows and lies_in(weights, 0, np.inf) and weights.any(), "the rows' weights are wrong")
+    is_same, weights = entry.get("sample_weight") == weights, _read_weights(weights, n_rows, source)
+    given = weights if is_same else _read_weights(entry.get("sample_weight"), n_rows, source)
     if groups is not None:
         groups = source.get(groups, np.int32)
         require(len(groups) == n_rows and lies_in(groups, 0, n_rows), "the rows' groups are wrong")
     if "strata" not in entry:
-        return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"])
+        return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"], sample_weight=given)
     strata, quotas = source.get(entry["strata"], np.int32), source.get(entry["quotas"], np.int64)
     n_units, replace = n_rows if groups is None else groups.max() + 1, entry["replace"] is True
     require(len(strata) == n_units and lies_in(strata, NO_STRATUM, len(quotas)), "the rows' strata are wrong")
     sizes = stratum_sizes(strata)
     is_valid = len(sizes) == len(quotas) and lies_in(quotas, 0, MAX_DRAWS + 1) and quotas.sum() == n_draws
     require(is_valid and (quotas <= (sizes * n_draws if replace else sizes)).all(), "a sample's quotas are wrong")
-    return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"], strata, quotas, replace)
+    return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"], strata, quotas, replace, given)
+
+
+def _read_weights(place: Any, n_rows: int, source: ArraySource) -> np.ndarray | None:
+    if place is None:
+        return None
+    weights = source.get(place, np.float64)
+    require(len(weights) == n_rows and lies_in(weights, 0, np.inf) and weights.any(), "the rows' weights are wrong")
+    return weights
 
 
 def write_targets(origins: Sequence[Any], sink: ArraySink) -> dict[str, Any] | None:
