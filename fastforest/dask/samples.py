@@ -39,6 +39,9 @@ class _AlreadyDrawn(Sampling):
         super().__init__(len(counts), int(counts.sum()), None, None, None)
         self._counts = counts
 
+    def counts(self, seed: int) -> np.ndarray:
+        return self._counts
+
     def sampler(self, counts: np.ndarray) -> Sampler:
         return Sampler(n_rows=self.n_rows, counts=counts, has_given=True, given=self._counts)
 

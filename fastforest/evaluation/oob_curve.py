@@ -8,9 +8,9 @@ import numpy as np
 from fastforest.evaluation.margins import Margins
 from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable
 from fastforest.forest.metrics import check_scoring, default_metric, name_of
-from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import progress
-from fastforest.models.checks import forest_ensemble, read_training_data
+from fastforest.models.checks import forest_ensemble, read_out_of_bag
+from fastforest.predict.links import VOTE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -148,10 +148,9 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     1.0
     """
     check_scoring(scoring)
-    ensemble, n_jobs = forest_ensemble(forest, "oob_curve"), forest.n_jobs
-    matrix, targets = read_training_data(ensemble, X, y, n_jobs, "oob_curve")
-    out_of_bag, is_classifier = OutOfBag(ensemble, matrix, n_jobs), ensemble.task.has_classes
-    hard_voting = is_classifier and forest.voting == "hard"
+    ensemble = forest_ensemble(forest, "oob_curve")
+    out_of_bag, targets = read_out_of_bag(forest, X, y, "oob_curve")
+    is_classifier, hard_voting = ensemble.task.has_classes, ensemble.link is VOTE
     margins = Margins(out_of_bag, targets[:, 0]) if is_classifier and ensemble.n_outputs == 1 else None
     score = forest.oob_score if scoring is None else scoring
     is_given = callable(score) or isinstance(score, str)

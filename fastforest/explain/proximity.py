@@ -8,13 +8,13 @@ from scipy import sparse
 
 from fastforest.data.schema import Matrix
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
-from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.explain.proximity_trees import defaults_to_out_of_bag, find_honest_trees
 from fastforest.forest.progress import map_with_progress
 from fastforest.jit.decorators import frozen, helper, kernel
 from fastforest.jit.lanes import count_lanes as count_bits
 from fastforest.jit.pointers import Pointer, bare
 from fastforest.jit.threads import map_threads
-from fastforest.models.checks import forest_ensemble, is_training_table, shared_sampling
+from fastforest.models.checks import forest_ensemble
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.leaf_groups import group_by_node
 from fastforest.predict.sparse_sums import ADD_STEPS, SparseSums, add, drain, new_sums
@@ -44,12 +44,12 @@ class LeafNeighbors(NamedTuple):
 
 
 def proximity(
-    forest: Any, X: Any, *, n_neighbors: int | None = None, oob: bool = False, other: Any = None
+    forest: Any, X: Any, *, n_neighbors: int | None = None, oob: bool | None = None, other: Any = None, y: Any = None
 ) -> sparse.csr_matrix:
     """The fraction of the trees in which two rows reach the same leaf.
 
-    On training rows this leaks the labels, since a tree has parted the rows that it drew by their labels, whether or
-    not the columns say anything about them. Use `oob=True` there.
+    On the training table, only the trees that drew neither row count. The others would leak the labels, since a tree
+    has parted the rows that it drew by their labels, whether or not the columns say anything about them.
 
     Parameters
     ----------
@@ -59,11 +59,15 @@ def proximity(
     n_neighbors : int, optional
         If given, a row keeps only so many of its highest proximities, its own 1 among them, and of equal ones those
         of the earlier rows. Memory is then linear in the rows, and the matrix is no longer symmetric.
-    oob : bool, default=False
-        Whether to count only the trees that drew neither row. Then X or `other` must be the training data, in the
-        same order. Any other table counts as new rows, which no tree drew. A pair that no tree left out gets 0.
+    oob : bool, optional
+        Whether to count only the trees that drew neither row. That needs X or `other` to be the training data, in the
+        same order, and is then the default. Any other table counts as new rows, which no tree drew. A pair that no
+        tree left out gets 0.
     other : array, frame or sparse matrix, optional
         The rows to compare those of X with; by default, X's own.
+    y : array-like, optional
+        The training targets. With them, further trees take the place of the forest's own where those would leak, as
+        with copies of rows. They are not needed if the forest predicts every training label rightly.
 
     Returns
     -------
@@ -85,10 +89,16 @@ def proximity(
         isinstance(n_neighbors, bool) or not isinstance(n_neighbors, Integral) or n_neighbors < 1
     ):
         raise ValueError(f"n_neighbors must be a positive integer or None, not {n_neighbors!r}.")
-    if not isinstance(oob, bool | np.bool_):
-        raise ValueError(f"oob must be True or False, not {oob!r}.")
-    matrices = [ensemble.encode(table) for table in ([X] if other is None else [X, other])]
-    neighbors = _find_neighbors(_find_leaves(ensemble, matrices, oob, n_jobs), n_jobs, all_trees_count=not oob)
+    if not (oob is None or isinstance(oob, bool | np.bool_)):
+        raise ValueError(f"oob must be True, False or None, not {oob!r}.")
+    tables = [X] if other is None else [X, other]
+    matrices = list(map(ensemble.encode, tables))
+    oob = defaults_to_out_of_bag(ensemble, matrices, n_jobs) if oob is None else oob
+    if oob:
+        leaves = _out_of_bag_leaves(forest, ensemble, tables, matrices, y)
+    else:
+        leaves = [TableLeaves(ensemble.ends(matrix, n_jobs).T, np.zeros((0, 0), np.uint32)) for matrix in matrices]
+    neighbors = _find_neighbors(leaves, n_jobs, all_trees_count=not oob)
     n_rows, n_others = matrices[0].shape[0], matrices[-1].shape[0]
     most, n_matches = min(int(n_neighbors or n_others), n_others), np.ones(n_rows, np.int64)
     for first, stop in zip(neighbors.first, neighbors.stop, strict=True):
@@ -106,26 +116,19 @@ def proximity(
     return sparse.vstack(map_with_progress(count_block, blocks, n_jobs, forest.verbose, "block"), format="csr")
 
 
-def _find_leaves(ensemble: Ensemble, matrices: list[Matrix], oob: bool, n_jobs: int | None) -> list[TableLeaves]:
-    sampling = shared_sampling(ensemble, "proximity with oob=True") if oob else None
-    leaves = [ensemble.ends(matrix, n_jobs).T for matrix in matrices]
-    if sampling is None:
-        return [TableLeaves(each, np.zeros((0, 0), np.uint32)) for each in leaves]
-    is_training = [is_training_table(matrix, sampling, n_jobs) for matrix in matrices]
-    if not any(is_training):
-        raise ValueError(
-            "proximity with oob=True needs the X that the forest was fitted on, in the same order, as X or as other. "
-            f"The rows given differ from the {sampling.n_rows:,} of the training data."
-        )
-    left_out = OutOfBag(ensemble, matrices[is_training.index(True)], n_jobs).left_out().view(bool)
-    if n_unseen := np.count_nonzero(~left_out.any(axis=0)):
+def _out_of_bag_leaves(
+    forest: Any, ensemble: Ensemble, tables: list, matrices: list[Matrix], y: Any
+) -> list[TableLeaves]:
+    ensemble, masks = find_honest_trees(forest, ensemble, tables, matrices, y)
+    if n_unseen := max(np.count_nonzero(~mask.any(axis=0)) for mask in masks if mask is not None):
         message = f"Some inputs do not have OOB scores: {n_unseen} rows were in every sample, and get no neighbours."
         warn_at_caller(OutOfBagWarning(message))
-    masks = (
-        left_out if is_fitted else np.ones(each.shape, bool)
-        for each, is_fitted in zip(leaves, is_training, strict=True)
-    )
-    return [TableLeaves(np.where(mask, each, -1), _as_bits(mask.T)) for each, mask in zip(leaves, masks, strict=True)]
+    by_table = []
+    for matrix, mask in zip(matrices, masks, strict=True):
+        leaves = ensemble.ends(matrix, forest.n_jobs).T
+        counts = np.ones(leaves.shape, bool) if mask is None else mask
+        by_table.append(TableLeaves(np.where(counts, leaves, -1), _as_bits(counts.T)))
+    return by_table
 
 
 def _as_bits(marks: np.ndarray) -> np.ndarray:

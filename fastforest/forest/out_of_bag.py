@@ -118,8 +118,7 @@ class OutOfBag:
         """
         weights = np.zeros(self.n_rows)
         for sampling, n_trees in Counter(origin.sampling for origin in self.ensemble.origins).items():
-            given = getattr(sampling, "sample_weight", None)
-            weights += n_trees if given is None else n_trees * _with_mean_one(given)
+            weights += n_trees * (1 if sampling.sample_weight is None else _with_mean_one(sampling.sample_weight))
         weights *= self.has_weight
         return frozen(_with_mean_one(weights))
 

@@ -14,11 +14,12 @@ from fastforest.data.monotonic import read_monotonic_cst
 from fastforest.data.schema import Matrix, learn_schema
 from fastforest.explain.permutation.importance import importances_by_tree
 from fastforest.forest.fit import ForestData, plan_forest
-from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.honest import find_dependence, grow_out_of_bag
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import draw_seeds
 from fastforest.grow.parameters import count_features
 from fastforest.selection.boruta_report import CONFIRMED, REJECTED, TENTATIVE, BorutaReport
+from fastforest.tree.batches import by_rows
 
 _FEWEST_SHADOWS = 5
 
@@ -32,6 +33,7 @@ def run_boruta(forest: Any, data: ForestData, *, alpha: float, seeds: list[int])
     )
     if signs is not None and np.shape(signs) != (n_features,):
         raise ValueError(f"monotonic_cst has shape {np.shape(signs)}, but X has {n_features} columns.")
+    data = find_dependence(data, forest.estimator)  # Once, since the rounds' tables hold dates as plain numbers.
     decisions, hits = np.full(n_features, TENTATIVE, object), np.zeros(n_features, np.intp)
     z_scores, shadow_z_scores = [], []
     with progress(forest.verbose, len(seeds), "round") as advance:
@@ -44,7 +46,7 @@ def run_boruta(forest: Any, data: ForestData, *, alpha: float, seeds: list[int])
                 monotonic_cst=None if signs is None else np.asarray(signs)[columns],
                 verbose=0,
             )
-            table = _with_shadows(data.matrix, kept, copied, data.groups, np.random.default_rng(seed))
+            table = _with_shadows(data, kept, copied, np.random.default_rng(seed))
             scores = _z_scores(model, _with_table(data, table, columns, model), forest_seed, shuffle_seed)
             z_scores.append(np.full(n_features, np.nan))
             z_scores[-1][kept], best_shadow = scores[: len(kept)], scores[len(kept) :].max()
@@ -58,21 +60,36 @@ def run_boruta(forest: Any, data: ForestData, *, alpha: float, seeds: list[int])
     return BorutaReport(names, decisions, hits, np.array(z_scores), np.array(shadow_z_scores))
 
 
-def _with_shadows(
-    matrix: Matrix, kept: np.ndarray, copied: np.ndarray, groups: np.ndarray | None, random: np.random.Generator
+def _with_shadows(data: ForestData, kept: np.ndarray, copied: np.ndarray, random: np.random.Generator) -> Matrix:
+    """The kept columns, and then the copied ones, each in an order of its own.
+
+    Copies of a row agree in every real column, so they get the same shadow values too. Otherwise a column of noise
+    would follow the target further by chance than any shadow could.
+    """
+    matrix, copies = data.matrix, data.dependence and data.dependence.copies
+    if copies is None:
+        shadows = _shuffle_columns(matrix, copied, data.units, random)
+    else:
+        originals, blocks = np.unique(copies, return_index=True)[1], None if data.units is copies else data.units
+        distinct = by_rows(matrix)[originals]
+        shadows = _shuffle_columns(distinct, copied, None if blocks is None else blocks[originals], random)[copies]
+    if sparse.issparse(matrix):
+        return sparse.hstack([matrix[:, kept], shadows], format="csr")
+    return np.hstack([matrix.take(kept, axis=1), shadows])
+
+
+def _shuffle_columns(
+    matrix: Matrix, columns: np.ndarray, groups: np.ndarray | None, random: np.random.Generator
 ) -> Matrix:
-    """The kept columns, and then the copied ones, each in an order of its own."""
     n_rows, shuffle = matrix.shape[0], _shuffler(matrix.shape[0], groups, random)
     if not sparse.issparse(matrix):
-        shadows = np.ascontiguousarray(matrix.take(copied, axis=1).T)
+        shadows = np.ascontiguousarray(matrix.take(columns, axis=1).T)
         for column in shadows:
             column[shuffle(np.arange(n_rows))] = column.copy()
-        return np.hstack([matrix.take(kept, axis=1), shadows.T])
-    stored = matrix.tocsc()[:, copied]
+        return shadows.T
+    stored = matrix.tocsc()[:, columns]
     rows = np.concatenate(list(map(shuffle, np.split(stored.indices, stored.indptr[1:-1]))))
-    return sparse.hstack(
-        [matrix[:, kept], type(stored)((stored.data, rows, stored.indptr), stored.shape)], format="csr"
-    )
+    return type(stored)((stored.data, rows, stored.indptr), stored.shape).tocsr()
 
 
 def _shuffler(n_rows: int, groups: np.ndarray | None, random: np.random.Generator) -> Callable:
@@ -102,8 +119,7 @@ def _with_table(data: ForestData, table: Matrix, columns: np.ndarray, forest: An
 def _z_scores(forest: Any, data: ForestData, forest_seed: int, shuffle_seed: int) -> np.ndarray:
     """Each column's mean importance over its standard error; 0 if it never mattered."""
     plan = plan_forest(data, forest._forest_parameters(data.schema))
-    ensemble = plan.ensemble(plan.grow(draw_seeds(forest_seed, forest.n_estimators)))
-    out_of_bag = OutOfBag(ensemble, data.matrix, data.n_jobs)
+    out_of_bag = grow_out_of_bag(plan, draw_seeds(forest_seed, forest.n_estimators))
     if cause := out_of_bag.hidden_rows(data.targets.values):
         raise ValueError(f"BorutaSelector cannot judge the columns. {cause}")
     importances = importances_by_tree(out_of_bag, data.targets.values, shuffle_seed)

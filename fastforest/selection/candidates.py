@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.base import clone
 
 from fastforest.forest.fit import ForestData
+from fastforest.forest.honest import find_dependence, grow_out_of_bag
 from fastforest.forest.metrics import check_metric
-from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import draw_seeds
 from fastforest.grow.parameters import count_features
@@ -37,6 +37,7 @@ def score_candidates(
         for same_encoding in by_encoding.values():
             data = _read_data(list(map(_first_of, same_encoding)), X, y, sample_weight, groups)
             check_metric(metric, data.targets.classes, data.sample_weight)
+            data = find_dependence(data, forest.estimator)
             for family in same_encoding:
                 for place, score in _score_family(family, data, metric).items():
                     scores[place] = score
@@ -99,9 +100,9 @@ def _score_family(family: Family, data: ForestData, metric: Any) -> dict[int, fl
         plan,
         growth_parameters=plan.growth_parameters._replace(max_depth=rules[-1].max_depth, min_split_rows=fewest_rows),
     )
-    origins = plan.grow(draw_seeds(copy.deepcopy(first.random_state), tree_counts[-1]))
+    out_of_bag = grow_out_of_bag(plan, draw_seeds(copy.deepcopy(first.random_state), tree_counts[-1]))
 
-    out_of_bag, scores = OutOfBag(plan.ensemble(origins), data.matrix, data.n_jobs), dict[int, float]()
+    scores: dict[int, float] = {}
     for n_trees, rule, prediction in predict_truncated(out_of_bag, rules, tree_counts, first._votes_hard()):
         if wanted := places.get((n_trees, rule)):
             scores |= dict.fromkeys(wanted, out_of_bag.score(metric, targets, first._own_prediction(prediction, data)))

@@ -20,7 +20,7 @@ def slow_proximity(forest, rows):
 
 @pytest.mark.parametrize("n_rows", [1, 1100])
 def test_it_is_the_share_of_trees_in_which_rows_meet(forest, n_rows):
-    shares, expected = ff.proximity(forest, X[:n_rows]), slow_proximity(forest, X[:n_rows])
+    shares, expected = ff.proximity(forest, X[:n_rows], oob=False), slow_proximity(forest, X[:n_rows])
     assert np.array_equal(shares.toarray(), expected)
     assert shares.nnz == np.count_nonzero(expected) and shares.has_canonical_format
 
@@ -30,7 +30,7 @@ def test_n_neighbors_keeps_the_row_itself_and_then_the_nearest(forest, n_neighbo
     expected = slow_proximity(forest, X)
     order = np.argsort(-expected - np.eye(len(X)), axis=1, kind="stable")
     np.put_along_axis(expected, order[:, min(n_neighbors, len(X)) :], 0, axis=1)
-    shares = ff.proximity(forest, X, n_neighbors=n_neighbors)
+    shares = ff.proximity(forest, X, n_neighbors=n_neighbors, oob=False)
     assert np.array_equal(shares.toarray(), expected) and shares.nnz == np.count_nonzero(expected)
 
 
@@ -82,10 +82,25 @@ def test_out_of_bag_it_does_not_leak_the_labels():
     labels = np.random.default_rng(0).integers(2, size=len(X))
     forest = ff.RandomForestClassifier(60, random_state=0).fit(X, labels)
     agreement = {}
-    for oob in (False, True):
+    for oob in (False, True, None):
         nearest = (ff.proximity(forest, X, oob=oob).toarray() - np.eye(len(X))).argmax(axis=1)
         agreement[oob] = np.mean(labels[nearest] == labels)
-    assert agreement[False] > 0.7 and abs(agreement[True] - 0.5) < 0.06
+    assert agreement[False] > 0.7 and abs(agreement[True] - 0.5) < 0.06 and agreement[None] == agreement[True]
+
+
+def test_the_default_is_out_of_bag_for_the_training_table_alone():
+    forest, new = ff.RandomForestRegressor(30, random_state=0).fit(X, TARGETS["number"]), mixed_table(50, seed=1)[0]
+    for rows, other, oob in ((X, None, True), (new, X, True), (X, new, True), (new, None, False)):
+        assert (ff.proximity(forest, rows, other=other) != ff.proximity(forest, rows, other=other, oob=oob)).nnz == 0
+
+
+def test_the_default_refuses_training_rows_that_no_tree_left_out():
+    extra_trees = ff.ExtraTreesClassifier(2).fit(X, TARGETS["label"])
+    parts = [ff.RandomForestClassifier(2).fit(X[rows], TARGETS["label"][rows]) for rows in (slice(500), slice(None))]
+    for forest in (extra_trees, ff.merge(parts)):
+        with pytest.raises(ValueError, match="on training rows needs.*oob=False"):
+            ff.proximity(forest, X)
+        assert np.array_equal(ff.proximity(forest, X[:9], other=X).toarray(), slow_proximity(forest, X)[:9])
 
 
 def test_out_of_bag_it_needs_the_training_rows(forest):

@@ -95,7 +95,7 @@ def _sum_trees(
     """The columns in `rising` are filled in by a running sum."""
     columns = [*grid.items(), (-1, np.zeros(1))][:2]
     axes = [GridAxis(j, frozen(points), len(points), j in rising, np.arange(len(points))) for j, points in columns]
-    rows = _RowBlock(block, block.shape[1], np.arange(len(block), dtype=np.int32), sums, sums.shape[3])
+    rows = _RowBlock(frozen(block), block.shape[1], np.arange(len(block), dtype=np.int32), sums, sums.shape[3])
     stack = np.empty(_N_FIELDS * (max(len(tree.child) for tree in trees) // 2 + 2), np.int64)
     for tree in trees:
         _add_tree(tree, axes[0], axes[1], rows, len(block), stack)

@@ -16,7 +16,7 @@ from fastforest.forest.progress import map_with_progress
 from fastforest.forest.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
 from fastforest.models.base import Model, ensemble_of
-from fastforest.models.checks import check_is_forest, read_training_data
+from fastforest.models.checks import forest_ensemble, read_out_of_bag, read_training_data
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.pack import leaf_predictions, walked_form
 from fastforest.tree.batches import dense_blocks
@@ -164,12 +164,15 @@ def oob_permutation_importance(
     """
     check_scoring(scoring)
     check_direction(scoring)
-    if not (isinstance(forest, Model) and ensemble_of(forest).is_weighted_sum):
-        check_is_forest(forest, "oob_permutation_importance")
-    ensemble = ensemble_of(forest)
-    first = Ensemble.of_group(ensemble.groups[0])
-    matrix, targets = read_training_data(first, X, y, forest.n_jobs, "oob_permutation_importance")
-    out_of_bag = OutOfBag(first, matrix, forest.n_jobs)
+    caller = "oob_permutation_importance"
+    if isinstance(forest, Model) and (ensemble := ensemble_of(forest)).is_weighted_sum:
+        # Each stage has learnt from the out-of-bag errors of the others, so the fit itself keeps those honest.
+        first = Ensemble.of_group(ensemble.groups[0])
+        matrix, targets = read_training_data(first, X, y, forest.n_jobs, caller)
+        out_of_bag = OutOfBag(first, matrix, forest.n_jobs)
+    else:
+        ensemble = forest_ensemble(forest, caller)
+        out_of_bag, targets = read_out_of_bag(forest, X, y, caller)
     if is_whole := ensemble.is_weighted_sum or scoring is not None:
         importances = importances_by_shuffle(ensemble, out_of_bag, targets, scoring, random_state, forest.verbose)
     else:
