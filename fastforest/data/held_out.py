@@ -4,8 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastforest.data.frames.cells import show
+from fastforest.data.labels import read_labels
 from fastforest.data.limits import check_target_scale
 from fastforest.data.schema import Matrix, Schema
+from fastforest.data.targets import Targets, split_outputs
 from fastforest.data.tasks import Classes, Task
 from fastforest.data.weights import scoring_weights
 
@@ -32,6 +35,27 @@ def read_held_out(
         kind = ValueError if isinstance(error, ValueError) else TypeError
         raise kind(f"In the validation rows (X_val, y_val and their weights): {error}") from None
     return HeldOut(matrix, targets, np.ones(len(targets)) if weights is None else weights / weights.max())
+
+
+def read_validation(
+    X: Any, y: Any, sample_weight: Any, schema: Schema, task: Task, targets: Targets, owner: str
+) -> HeldOut | None:
+    """The `X_val`, `y_val` and `sample_weight_val` of a fit on `targets`, or None if it got none of them.
+
+    A model learns from these rows, and can learn nothing about a class that it lacks, so such a class is refused.
+    """
+    if X is None and y is None:
+        if sample_weight is not None:
+            raise ValueError("sample_weight_val weighs the validation rows, so it needs X_val and y_val.")
+        return None
+    held_out = read_held_out(X, y, sample_weight, schema, task, targets.classes, targets.values.shape[1], owner)
+    if targets.classes is not None and len(unknown := np.argwhere(held_out.targets < 0)):
+        row, output = unknown[0]
+        labels, codes = read_labels(split_outputs(y, len(held_out.targets))[output])
+        raise ValueError(
+            f"y_val has the class {show(labels[codes[row]])}, which y lacks. Drop its rows, or move some of them to y."
+        )
+    return held_out
 
 
 def _check_targets(targets: np.ndarray, classes: Classes) -> None:
