@@ -1,9 +1,14 @@
 """The stages import each other in one direction, and only `jit` touches the compiler."""
 
 import ast
+import collections
+import graphlib
+import re
 from pathlib import Path
 
 import pytest
+
+from fastforest import DecisionTreeRegressor
 
 PACKAGE = Path(__file__).parents[1] / "fastforest"
 STAGES = [
@@ -65,3 +70,35 @@ def test_only_jit_imports_the_compiler(imports):
 
 def test_only_dask_imports_dask(imports):
     assert {stage for _, stage, parts, _ in imports if parts[0] in ("dask", "distributed")} == {"dask"}
+
+
+def module_of(parts):
+    """The file that an imported name comes from, or None for the package's root."""
+    files = ("/".join(parts[1:length]) + ".py" for length in range(len(parts), 1, -1))
+    return next((file for file in files if (PACKAGE / file).is_file()), None)
+
+
+def test_no_modules_import_each_other_in_a_circle(imports):
+    graph = collections.defaultdict(set)
+    for file, _, parts, _ in imports:
+        if parts[0] == "fastforest" and (file, *parts[1:2]) not in UPWARD and (module := module_of(parts)):
+            graph[file].add(module)
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 200  # A circle raises, and is named.
+
+
+def nodes_in(*kinds):
+    for path in sorted(PACKAGE.rglob("*.py")):
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        yield from ((path.relative_to(PACKAGE).parts[0], node) for node in nodes if isinstance(node, kinds))
+
+
+def test_no_two_classes_share_a_name():
+    counts = collections.Counter(node.name.lstrip("_") for _, node in nodes_in(ast.ClassDef))
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_only_tree_uses_the_private_members_of_a_tree():
+    tree = DecisionTreeRegressor().fit([[0], [1]], [0, 1]).tree_
+    private = {name for name in dir(tree) if name[0] == "_" and name[1] != "_"}
+    outside = (node for stage, node in nodes_in(ast.Attribute) if stage != "tree" and node.attr in private)
+    assert [ast.unparse(node) for node in outside if re.search(r"trees?_?(\[.*\])?$", ast.unparse(node.value))] == []

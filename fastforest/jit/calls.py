@@ -1,7 +1,7 @@
 """Calls from Python into a kernel's entry point, which `compiler/entry_point.py` writes.
 
 An entry point is a function of Python's C API. It checks the types of its arguments, and answers `NotImplemented` to
-others than it was compiled for. It uses only Python's stable ABI and the fields of NumPy's array, which are fixed too.
+others than it was compiled for.
 """
 
 import ctypes
@@ -13,35 +13,8 @@ from typing import Any
 import numpy as np
 
 from fastforest.jit import loader
+from fastforest.jit.abi import CONSTANTS, KernelError
 from fastforest.jit.signatures import Kernel, type_of
-
-
-class _KernelError(Exception):
-    """Carries the exception that a kernel raised, pickled as Numba left it in the code."""
-
-
-# An entry point is given these objects, followed by the classes and dtypes that its arguments must have.
-CONSTANTS = {"other types": NotImplemented, "none": None, "address attribute": "_address", "error": _KernelError}
-
-
-class ArrayFields(ctypes.Structure):
-    """NumPy's `PyArrayObject`."""
-
-    _fields_ = [
-        ("header", ctypes.c_byte * object.__basicsize__),
-        ("data", ctypes.c_void_p),
-        ("ndim", ctypes.c_int),
-        *[(name, ctypes.c_void_p) for name in ("shape", "strides", "base", "dtype")],
-        ("flags", ctypes.c_int),
-    ]
-
-
-_word_at, _DATA_OFFSET = ctypes.c_size_t.from_address, ArrayFields.data.offset
-
-
-def address_of(array: np.ndarray) -> int:
-    """`array.ctypes.data`, in a tenth of the time."""
-    return _word_at(id(array) + _DATA_OFFSET).value
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -86,7 +59,7 @@ def dispatcher(function: Callable[..., Any]) -> Callable[..., Any]:
             constants = (*CONSTANTS.values(), *_expected(arguments))
             entry_points.append(entry_point := _new_builtin(ctypes.addressof(definition), constants, None))
             return entry_point(*arguments)
-        except _KernelError as error:
+        except KernelError as error:
             kind, details, _ = pickle.loads(error.args[0])
             raise kind(*details) from None
 

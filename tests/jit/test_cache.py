@@ -47,6 +47,15 @@ def test_an_edit_is_compiled(tiny, module, old, new, script, answer):
     assert tiny.run(script.replace(old, new) if old == "Square" else script) == f"{answer} compiled"
 
 
+def test_an_edit_behind_a_packages_init_file_is_compiled(tiny):
+    tiny.path("numbers/__init__").parent.mkdir()
+    tiny.path("numbers/__init__").write_text("from fastforest.constants import FACTOR\n")
+    tiny.edit("helpers", "fastforest.constants", "fastforest.numbers")
+    tiny.run(SCALE)
+    tiny.edit("constants", "2", "3")
+    assert tiny.run(SCALE) == "63 compiled"
+
+
 def test_an_edit_to_the_base_of_an_arguments_class_is_compiled(tiny):
     tiny.path("unrelated").write_text("from fastforest.shapes import Square\nclass Tile(Square): pass\n")
     tiny.path("bases").write_text("class Base: SIZE = 1\n")

@@ -1,6 +1,6 @@
 """Writes the function through which Python calls a kernel: `PyObject *entry(PyObject *constants, PyObject *args)`.
 
-Numba's own wrapper needs its runtime and one version of Python. This one needs neither: see `jit/calls.py`.
+Numba's own wrapper needs its runtime and one version of Python. This one needs neither: see `jit/abi.py`.
 """
 
 import itertools
@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 
-from fastforest.jit.calls import CONSTANTS, ArrayFields
+from fastforest.jit.abi import CONSTANTS, ArrayFields
 from fastforest.jit.compiler.records import RecordType
 from fastforest.jit.signatures import Array, Instance, Number, Tuple
 

@@ -12,14 +12,14 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from fastforest.jit import settings
+from fastforest.jit.abi import PYTHON_API
 from fastforest.jit.compiler import lanes as lanes  # Importing this teaches Numba its operations.
 from fastforest.jit.compiler.entry_point import EntryPoint, numba_type
 from fastforest.jit.compiler.lane_memory import implement_sorter
 from fastforest.jit.compiler.linking import compile_to_ir, link_helper
 from fastforest.jit.compiler.records import virtual_signature
-from fastforest.jit.decorators import new_helpers
+from fastforest.jit.helpers import new_helpers
 from fastforest.jit.lane_memory import new_sorters
-from fastforest.jit.loader import PYTHON_API
 from fastforest.jit.signatures import Kernel
 
 # LLVM ends the process if it cannot find a symbol, so code may use only those that every Python process has.

@@ -15,7 +15,7 @@ from numba.extending import lower_builtin, models, register_model
 
 from fastforest.jit.compiler.linking import CHECKED, call_helper, mark_as_field, type_helper
 from fastforest.jit.compiler.vectors import LanesType
-from fastforest.jit.records import Field, LanesOf
+from fastforest.jit.fields import Field, LanesOf
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}
 _WORD = ir.IntType(64)
