@@ -23,11 +23,14 @@ def find_rare_classes(is_rare: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.bincount(codes, is_rare) > np.bincount(codes) / 2)
 
 
-def hides_rows(log_chances: np.ndarray, class_codes: np.ndarray | None) -> bool:
-    """Whether, with these chances of being out of bag, a class or many rows would rarely be."""
+def hides_rows(log_chances: np.ndarray, class_codes: np.ndarray | None, sample_weight: np.ndarray | None) -> bool:
+    """Whether, with these chances of being out of bag, a class, many rows or much of the weight would rarely be."""
     is_rare = log_chances < math.log(_RARE_FRACTION)
-    outputs = () if class_codes is None else class_codes.T
-    return bool(is_rare.mean() >= _MANY_ROWS) or any(len(find_rare_classes(is_rare, codes)) for codes in outputs)
+    if is_rare.mean() >= _MANY_ROWS:
+        return True
+    if sample_weight is not None and sample_weight[is_rare].sum() > _MANY_ROWS * sample_weight.sum():
+        return True
+    return class_codes is not None and any(len(find_rare_classes(is_rare, codes)) for codes in class_codes.T)
 
 
 def describe_hidden_rows(

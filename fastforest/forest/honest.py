@@ -22,7 +22,10 @@ from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.sampling import Bagging, Sampling
 from fastforest.forest.time_blocks import N_TEST_TREES, TimeBlocks, find_time_blocks
 
-N_FOLDS = 5  # With more folds, each row would have too few trees; with fewer, each tree would have too few rows.
+# With more folds, each row would have too few trees; with fewer, each tree would have too few rows. New folds for each
+# tree would make the trees differ more than those of a forest on copies do, and so flatter it.
+N_FOLDS = 4
+_TEST_FEATURES = 32  # With all columns of a wide table, the trees that test its dates would cost more than the forest.
 
 
 def find_dependence(data: ForestData, tree: Any) -> ForestData:
@@ -44,10 +47,11 @@ def needs_further_trees(data: ForestData, sampling: Sampling) -> bool:
     rows = _rows_with_weight(sampling)
     if len(rows) < 2 or data.units is not None and np.ptp(data.units[rows]) == 0:
         return False
-    if data.groups is None and data.units is not None:
+    if sampling.groups is None and data.units is not None:
         return True
     log_chances = np.broadcast_to(sampling.log_chances_left_out(), sampling.n_rows)[rows]
-    return hides_rows(log_chances, data.targets.values[rows] if data.task.has_classes else None)
+    weights = None if data.sample_weight is None else data.sample_weight[rows]
+    return hides_rows(log_chances, data.targets.values[rows] if data.task.has_classes else None, weights)
 
 
 def grow_out_of_bag(plan: ForestPlan, seeds: Sequence[int], *, keep_targets: bool = False) -> OutOfBag:
@@ -65,7 +69,7 @@ def grow_further_trees(plans: Sequence[ForestPlan], seeds: Sequence[int], *, kee
     for number, plan in enumerate(plans):
         batches.setdefault((plan, number % n_folds), []).append(number)
     for (plan, fold), numbers in batches.items():
-        held_out = _HeldOutFold(plan.sampling, folds == fold, n_folds)
+        held_out = _HeldOutFold(plan.sampling, first.data.units, folds == fold, n_folds)
         grown = plan.without(folds == fold).grow([seeds[number] for number in numbers], keep_targets=keep_targets)
         origins |= {number: replace(origin, sampling=held_out) for number, origin in zip(numbers, grown, strict=True)}
     ensemble = first.ensemble([origins[number] for number in range(len(plans))])
@@ -86,8 +90,8 @@ def describe_grouping(data: ForestData, has_further_trees: bool) -> dict[str, An
 class _HeldOutFold(Sampling):
     """Tells `OutOfBag` that only one fold is left out, since the sample may give away the others that it lacks."""
 
-    def __init__(self, sampling: Sampling, is_held_out: np.ndarray, n_folds: int) -> None:
-        super().__init__(**sampling.fields)
+    def __init__(self, sampling: Sampling, units: np.ndarray | None, is_held_out: np.ndarray, n_folds: int) -> None:
+        super().__init__(**sampling.fields | {"groups": units})
         self.is_held_out, self.n_folds = is_held_out, n_folds
 
     def counts(self, seed: int) -> np.ndarray:
@@ -126,6 +130,9 @@ def _find_time_blocks(data: ForestData, tree: Any, copies: np.ndarray | None) ->
         n_classes = max(map(len, data.targets.classes))
         targets = (targets[:, :, None] == np.arange(n_classes)).reshape(len(targets), -1).astype(np.float64)
         test_tree.max_features = "sqrt"
+    else:
+        n_features = data.schema.n_features
+        test_tree.max_features = min(n_features, max(_TEST_FEATURES, math.isqrt(n_features)))
     plan = plan_forest(data, ForestParameters(tree=test_tree, bagging=Bagging()))
 
     def predict_out_of_bag(groups: np.ndarray | None) -> np.ndarray:

@@ -97,6 +97,8 @@ class Sampling:
         assert self.n_draws is not None
         units = np.arange(self.n_rows) if self.groups is None else self.groups
         stays = np.bincount(units, is_held_out) == 0
+        if not (stays[units] if self.weights is None else self.weights[stays[units]]).any():
+            raise ValueError("A tree's weights or groups leave it no row to draw once some rows are held out.")
         changed: dict[str, Any] = {"sample_weight": None}
         if self.strata is None:
             weights = np.where(stays[units], 1.0 if self.weights is None else self.weights, 0.0)

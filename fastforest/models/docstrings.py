@@ -60,7 +60,7 @@ _ENTRIES = {
         "bool, str or callable",
         "Whether to score each row by the trees that did not draw it: by accuracy or R², by the scikit-learn scorer "
         'of this name, such as "roc_auc", or by a function of `(y_true, y_pred)`, which gets classes as positions in '
-        "`classes_`, or probabilities if it is a metric of those. Rows of weight 0 are not scored. "
+        "`classes_`, or probabilities if it is a metric of those. Rows count by `sample_weight`. "
         "It needs `bootstrap=True`.",
     ),
     "n_jobs": ("int or None", "The threads for fitting and predicting; -1 for all cores. No result depends on it."),

@@ -13,7 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.feature_weights import read_feature_weights
-from fastforest.data.held_out import HeldOut, read_held_out
+from fastforest.data.held_out import read_validation
 from fastforest.data.monotonic import read_monotonic_cst
 from fastforest.data.schema import Schema, learn_schema
 from fastforest.data.targets import Targets, match_classes
@@ -108,31 +108,27 @@ class Forest(MetaEstimatorMixin, Model):
             if not self._lacks_out_of_bag_attributes() and not has_validation:
                 return self
         data = self._read_data(X, y, sample_weight, groups, ensemble_of(self) if earlier else None)
-        if has_validation:
-            data = replace(data, validation=self._read_validation(X_val, y_val, sample_weight_val, data))
-        plan = self._plan(data, self.n_estimators)
+        validation = read_validation(
+            X_val, y_val, sample_weight_val, data.schema, data.task, data.targets, type(self).__name__
+        )
+        plan = self._plan(data := replace(data, validation=validation), self.n_estimators)
         origins = plan.grow(self._new_seeds(earlier), keep_targets=self._keeps_targets(), verbose=self.verbose)
         schema = note_missing(data.schema, plan.training.find_missing(), is_new=not earlier)
         description = describe_fit(schema, data.targets.classes, data.targets.values.shape[1])
         attributes = self._fitted_attributes(description, earlier, origins)
+        if has_validation:
+            attributes |= self._validation_attributes(Ensemble.of_group(self._group_of_members(attributes)), data)
         if (parameter := self._out_of_bag_parameter()) and (self.oob_score or not has_validation):
             ensemble = Ensemble.of_group(self._group_of_members(attributes))
             check_same_data(ensemble, plan.training.fingerprint, parameter)
             data = find_dependence(data, self.estimator)
-            keep_targets = not has_validation and all(origin.targets for origin in ensemble.origins)
+            # Intervals read the targets of out-of-bag trees, unless they come from validation rows or from later dates.
+            has_blocks = data.dependence is not None and data.dependence.time_blocks is not None
+            keep_targets = not has_validation and not has_blocks and all(each.targets for each in ensemble.origins)
             out_of_bag = out_of_bag_of(self, attributes["estimators_"], ensemble, data, keep_targets=keep_targets)
             attributes["oob_grouping_"] = describe_grouping(data, out_of_bag.ensemble is not ensemble)
-            attributes |= self._out_of_bag_attributes(out_of_bag, data)
-        if has_validation:
-            attributes |= self._validation_attributes(Ensemble.of_group(self._group_of_members(attributes)), data)
+            attributes |= self._out_of_bag_attributes(out_of_bag, data, attributes)
         return self._become_fitted(attributes)
-
-    def _read_validation(self, X: Any, y: Any, sample_weight: Any, data: ForestData) -> HeldOut:
-        classes, n_outputs = data.targets.classes, data.targets.values.shape[1]
-        rows = read_held_out(X, y, sample_weight, data.schema, data.task, classes, n_outputs, type(self).__name__)
-        if classes is not None and (is_unknown := (rows.targets < 0).any(axis=1)).any():
-            raise ValueError(f"y_val has a class that y lacks, first in row {is_unknown.argmax()}.")
-        return rows
 
     def _read_data(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Ensemble | None = None
@@ -183,7 +179,8 @@ class Forest(MetaEstimatorMixin, Model):
     def _lacks_out_of_bag_attributes(self) -> bool:
         return bool(self.oob_score) and not hasattr(self, "oob_score_")
 
-    def _out_of_bag_attributes(self, out_of_bag: OutOfBag, data: ForestData) -> dict[str, Any]:
+    def _out_of_bag_attributes(self, out_of_bag: OutOfBag, data: ForestData, attributes: dict) -> dict[str, Any]:
+        """What the forest learns out of bag. `attributes` are those that the fit has so far."""
         raise NotImplementedError
 
     def _validation_attributes(self, ensemble: Ensemble, data: ForestData) -> dict[str, Any]:
