@@ -16,11 +16,11 @@ from fastforest.data.feature_weights import read_feature_weights
 from fastforest.data.held_out import read_validation
 from fastforest.data.monotonic import read_monotonic_cst
 from fastforest.data.schema import Schema, learn_schema
-from fastforest.data.targets import Targets, match_classes
 from fastforest.data.weights import check_weights
 from fastforest.exceptions import warn_at_caller
 from fastforest.forest.fit import ForestData, ForestParameters, ForestPlan, plan_forest
 from fastforest.forest.honest import describe_grouping, find_dependence
+from fastforest.forest.metrics import check_metric
 from fastforest.forest.origins import Origin, origin_in
 from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction, check_same_data
 from fastforest.forest.sampling import Bagging, draw_seeds, encode_groups
@@ -30,6 +30,7 @@ from fastforest.models.base import Model, class_lists, describe_fit, ensemble_of
 from fastforest.models.cart import CartTree
 from fastforest.models.docstrings import with_shared_docs
 from fastforest.models.further_trees import out_of_bag_of
+from fastforest.models.members import check_members, with_known_classes
 from fastforest.models.oob_attributes import OutOfBagAttribute, drop_stale_attributes, is_stale, note_scored_trees
 from fastforest.models.parameter_constraints import CART_CONSTRAINTS
 from fastforest.predict.ensemble import Ensemble
@@ -111,6 +112,7 @@ class Forest(MetaEstimatorMixin, Model):
         validation = read_validation(
             X_val, y_val, sample_weight_val, data.schema, data.task, data.targets, type(self).__name__
         )
+        check_metric(self.oob_score, data.targets.classes, data.sample_weight)
         plan = self._plan(data := replace(data, validation=validation), self.n_estimators)
         origins = plan.grow(self._new_seeds(earlier), keep_targets=self._keeps_targets(), verbose=self.verbose)
         schema = note_missing(data.schema, plan.training.find_missing(), is_new=not earlier)
@@ -145,7 +147,7 @@ class Forest(MetaEstimatorMixin, Model):
         return ForestData(
             schema,
             matrix,
-            _with_known_classes(targets, earlier) if earlier else targets,
+            with_known_classes(targets, earlier) if earlier else targets,
             check_weights(sample_weight, n_rows, targets),
             encode_groups(groups, n_rows),
             self.n_jobs,
@@ -233,7 +235,7 @@ class Forest(MetaEstimatorMixin, Model):
     def _group_of_members(self, state: dict[str, Any]) -> TreeGroup:
         # With a copy of each member's attributes, a tree is read together with its own origin.
         members = [getattr(member, "__dict__", {}).copy() for member in state["estimators_"]]
-        _check_members(type(self).__name__, state, members)
+        check_members(type(self).__name__, state, members)
         return self._group(state, (member.get("tree_") for member in members), map(origin_in, members))
 
     def _is_sound_calibration(self, calibration: Any, group: TreeGroup) -> bool:
@@ -394,29 +396,3 @@ def warn_of_column_vector(y: Any) -> None:
             "(n_samples,), for example using ravel()."
         )
         warn_at_caller(DataConversionWarning(message))
-
-
-def _check_members(owner: str, forest: dict[str, Any], members: list[dict[str, Any]]) -> None:
-    """A member from elsewhere may have as many levels and classes as the forest, and yet mean others by them."""
-    schema, namings = forest["schema_"], [class_lists(forest), *forest.get("_former_classes", ())]
-    for member in {(id(each.get("schema_")), id(each.get("classes_"))): each for each in members}.values():
-        if not isinstance(own := member.get("schema_"), Schema):
-            raise TypeError(f"estimators_ of this {owner} can hold fastforest's trees only, and they must be fitted.")
-        labels = class_lists(member) or ()
-        has_classes = any(all(map(np.array_equal, labels, naming or ())) for naming in namings)
-        has_names = own.names is None or schema.names is None or np.array_equal(own.names, schema.names)
-        if not (has_classes and has_names and own.categories == schema.categories):
-            raise ValueError(f"This {owner} holds a tree that was fitted on other columns, levels or classes.")
-
-
-def _with_known_classes(targets: Targets, earlier: Ensemble) -> Targets:
-    """The same targets, with the class codes that the earlier trees use."""
-    if targets.values.shape[1] != earlier.n_outputs:
-        raise ValueError(f"With warm_start, y needs {earlier.n_outputs} outputs, like the earlier trees.")
-    known = earlier.classes
-    if known is None or targets.classes is None:
-        return targets
-    codes = [match_classes(labels, old, len(labels)) for labels, old in zip(targets.classes, known, strict=True)]
-    if min(map(np.min, codes)) < 0:
-        raise ValueError("With warm_start, y cannot have classes that the earlier trees have never seen.")
-    return Targets(np.column_stack([new[targets.values[:, output]] for output, new in enumerate(codes)]), known)

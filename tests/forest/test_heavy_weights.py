@@ -47,7 +47,7 @@ def test_the_scale_of_the_weights_changes_no_sample(total, groups):
 def test_a_heavy_rare_class_is_scored_as_on_new_rows(parameters, options, tmp_path):
     forest = classifier(oob_score="balanced_accuracy", **parameters).fit(X, Y, **options)
     on_new_rows = metrics.balanced_accuracy_score(NEW_Y, forest.predict(NEW_X))
-    assert forest.oob_score_ == pytest.approx(on_new_rows, abs=0.07)
+    assert forest.oob_score_ == pytest.approx(on_new_rows, abs=0.05)
     assert not np.isnan(forest.oob_decision_function_).any()
     assert np.mean([member.tree_.value[0, 0, 1] for member in forest]) == pytest.approx(0.5, abs=0.03)
     ff.save(forest, tmp_path / "forest.ff")
@@ -64,46 +64,73 @@ def test_a_heavy_rare_class_is_searched_and_calibrated_rightly():
 
 
 @pytest.mark.parametrize("n_rows", [12, 25, 400])
-def test_skewed_weights_count_in_full_and_hide_no_row(n_rows):
+def test_rows_are_drawn_in_proportion_to_skewed_weights_and_all_are_scored(n_rows):
     weights = np.exp(2 * np.random.RandomState(0).normal(size=n_rows)) * (np.arange(n_rows) > 0)
-    y = np.log1p(weights)
     forest = ff.RandomForestRegressor(500, min_samples_split=1000, oob_score=True, random_state=0)
-    forest.fit(SMALL[:n_rows], y, weights)
-    roots = [(member.tree_.value[0].item(), member.tree_.weight[0]) for member in forest]
-    assert np.average(*np.transpose(roots)[:1], weights=np.transpose(roots)[1]) == pytest.approx(
-        np.average(y, weights=weights), rel=0.03
-    )
-    n_samples_holding = np.bincount(np.concatenate(list(map(np.unique, forest.estimators_samples_))))
-    assert n_samples_holding[0] == 0 and n_samples_holding.max() < 0.93 * 500
+    forest.fit(SMALL[:n_rows], np.log1p(weights), weights)
+    drawn = np.bincount(np.concatenate(forest.estimators_samples_), minlength=n_rows)
+    assert drawn[0] == 0 and drawn.sum() == 500 * n_rows
+    assert_allclose(drawn / drawn.sum(), weights / weights.sum(), atol=0.015)
+    assert forest.oob_grouping_["further_trees"] and np.isfinite(forest.oob_prediction_).all()
+
+
+def test_a_few_rows_with_most_of_the_weight_count_in_the_score():
+    random = np.random.RandomState(0)
+    table = random.normal(size=(30_000, 4))
+    is_heavy = table[:, 0] > 1.85
+    y = table[:, 1] + random.normal(size=len(table)) * np.where(is_heavy, 0.8, 0.1)
+    weights = np.where(is_heavy, 300.0, 1.0)
+    forest = ff.RandomForestRegressor(min_samples_leaf=5, oob_score=True, random_state=0)
+    forest.fit(table[:10_000], y[:10_000], weights[:10_000])
+    assert forest.oob_score_ == pytest.approx(forest.score(table[10_000:], y[10_000:], weights[10_000:]), abs=0.05)
+
+
+def test_balancing_each_sample_needs_no_further_trees():
+    forest = classifier(oob_score="balanced_accuracy", class_weight="balanced_subsample").fit(X, Y)
+    assert not forest.oob_grouping_["further_trees"]
+    assert forest.oob_score_ == pytest.approx(metrics.balanced_accuracy_score(NEW_Y, forest.predict(NEW_X)), abs=0.05)
 
 
 @pytest.mark.parametrize(
     "figure",
     [
         lambda forest, y: forest.set_params(oob_score=True).fit(SMALL, y).oob_score_,
-        lambda forest, y: ff.oob_curve(forest.fit(SMALL, y), SMALL, y).scores,
-        lambda forest, y: ff.oob_permutation_importance(forest.fit(SMALL, y), SMALL, y).importances_mean,
-        lambda forest, y: (
-            ff.OOBSearch(forest, [{}, {"max_samples": [0.5], "stratify": [None]}])
-            .fit(SMALL, y)
-            .cv_results_["mean_test_score"][0]
-        ),
+        lambda forest, y: ff.oob_curve(forest.fit(SMALL, y), SMALL, y).scores[-1],
+        lambda forest, y: ff.OOBSearch(forest, {"max_depth": [None]}).fit(SMALL, y).best_score_,
     ],
-    ids=["fit", "curve", "importance", "search"],
+    ids=["fit", "curve", "search"],
 )
 @pytest.mark.parametrize(
-    ("parameters", "y", "cause"),
-    [({"stratify": "proportional"}, [2, *LABEL[1:]], "class 2"), ({"max_samples": 5.0}, LABEL, "100% of the rows")],
-    ids=["a class of one row", "many draws"],
+    ("parameters", "y"),
+    [
+        ({"stratify": "proportional"}, [2, *LABEL[1:]]),
+        ({"max_samples": 5.0}, LABEL * 1),
+        ({"max_samples": 1.0, "replace": False}, LABEL * 1),
+    ],
+    ids=["a class of one row", "many draws", "every row"],
 )
-def test_a_figure_that_would_miss_a_class_or_many_rows_is_nan(figure, parameters, y, cause):
-    with pytest.warns(ff.OutOfBagWarning, match=f"{cause} are rarely out of bag.*so it is NaN"):
-        assert np.isnan(figure(classifier(n_estimators=40, **parameters), y)).all()
+def test_rows_that_are_in_every_sample_are_scored(figure, parameters, y):
+    forest, new = classifier(n_estimators=40, **parameters), NEW_X[:4000]
+    new_y = new[:, 0] + new[:, 1] / 2 > np.random.RandomState(1).normal(size=len(new))
+    assert figure(forest, y) == pytest.approx(forest.fit(SMALL, y).score(new, new_y * 1), abs=0.05)
 
 
-def test_boruta_refuses_a_class_that_is_never_out_of_bag():
-    with pytest.raises(ValueError, match="cannot judge the columns. The rows of class 2"):
-        ff.BorutaSelector(classifier(stratify="proportional")).fit(SMALL, [2, *LABEL[1:]])
+@pytest.mark.parametrize("replace", [True, False])
+@pytest.mark.parametrize(
+    ("n_stray", "groups", "count"), [(1, None, "1 row"), (6, None, "6 rows"), (2, np.arange(400) // 2, "1 group")]
+)
+def test_a_stray_label_is_refused_in_a_balanced_sample(n_stray, groups, count, replace):
+    y = np.array(["typo"] * n_stray + ["a"] * (140 - n_stray) + ["b"] * 130 + ["c"] * 130)
+    forest = classifier(n_estimators=2, stratify="balanced", replace=replace)
+    with pytest.raises(ValueError, match=f"Class 'typo' has only {count},"):
+        forest.fit(SMALL, y, groups=groups)
+    assert len(forest.set_params(max_samples=80, replace=True).fit(SMALL, y).estimators_samples_[0]) == 80
+
+
+def test_a_small_class_is_no_stray_label():
+    forest = classifier(n_estimators=2, stratify="balanced")
+    assert len(forest.fit(SMALL, np.arange(400) < 8).estimators_samples_[0]) == 16
+    assert len(forest.fit(SMALL[:6], [0, 0, 0, 1, 1, 2]).estimators_samples_[0]) == 3
 
 
 def mean_claim(y_true, y_score):
