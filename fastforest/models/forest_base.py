@@ -13,14 +13,14 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.feature_weights import read_feature_weights
-from fastforest.data.held_out import HeldOut, read_held_out
+from fastforest.data.held_out import read_validation
 from fastforest.data.monotonic import read_monotonic_cst
 from fastforest.data.schema import Schema, learn_schema
-from fastforest.data.targets import Targets, match_classes
 from fastforest.data.weights import check_weights
 from fastforest.exceptions import warn_at_caller
 from fastforest.forest.fit import ForestData, ForestParameters, ForestPlan, plan_forest
 from fastforest.forest.honest import describe_grouping, find_dependence
+from fastforest.forest.metrics import check_metric
 from fastforest.forest.origins import Origin, origin_in
 from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction, check_same_data
 from fastforest.forest.sampling import Bagging, draw_seeds, encode_groups
@@ -30,6 +30,7 @@ from fastforest.models.base import Model, class_lists, describe_fit, ensemble_of
 from fastforest.models.cart import CartTree
 from fastforest.models.docstrings import with_shared_docs
 from fastforest.models.further_trees import out_of_bag_of
+from fastforest.models.members import check_members, with_known_classes
 from fastforest.models.oob_attributes import OutOfBagAttribute, drop_stale_attributes, is_stale, note_scored_trees
 from fastforest.models.parameter_constraints import CART_CONSTRAINTS
 from fastforest.predict.ensemble import Ensemble
@@ -108,31 +109,28 @@ class Forest(MetaEstimatorMixin, Model):
             if not self._lacks_out_of_bag_attributes() and not has_validation:
                 return self
         data = self._read_data(X, y, sample_weight, groups, ensemble_of(self) if earlier else None)
-        if has_validation:
-            data = replace(data, validation=self._read_validation(X_val, y_val, sample_weight_val, data))
-        plan = self._plan(data, self.n_estimators)
+        validation = read_validation(
+            X_val, y_val, sample_weight_val, data.schema, data.task, data.targets, type(self).__name__
+        )
+        check_metric(self.oob_score, data.targets.classes, data.sample_weight)
+        plan = self._plan(data := replace(data, validation=validation), self.n_estimators)
         origins = plan.grow(self._new_seeds(earlier), keep_targets=self._keeps_targets(), verbose=self.verbose)
         schema = note_missing(data.schema, plan.training.find_missing(), is_new=not earlier)
         description = describe_fit(schema, data.targets.classes, data.targets.values.shape[1])
         attributes = self._fitted_attributes(description, earlier, origins)
+        if has_validation:
+            attributes |= self._validation_attributes(Ensemble.of_group(self._group_of_members(attributes)), data)
         if (parameter := self._out_of_bag_parameter()) and (self.oob_score or not has_validation):
             ensemble = Ensemble.of_group(self._group_of_members(attributes))
             check_same_data(ensemble, plan.training.fingerprint, parameter)
             data = find_dependence(data, self.estimator)
-            keep_targets = not has_validation and all(origin.targets for origin in ensemble.origins)
+            # Intervals read the targets of out-of-bag trees, unless they come from validation rows or from later dates.
+            has_blocks = data.dependence is not None and data.dependence.time_blocks is not None
+            keep_targets = not has_validation and not has_blocks and all(each.targets for each in ensemble.origins)
             out_of_bag = out_of_bag_of(self, attributes["estimators_"], ensemble, data, keep_targets=keep_targets)
             attributes["oob_grouping_"] = describe_grouping(data, out_of_bag.ensemble is not ensemble)
-            attributes |= self._out_of_bag_attributes(out_of_bag, data)
-        if has_validation:
-            attributes |= self._validation_attributes(Ensemble.of_group(self._group_of_members(attributes)), data)
+            attributes |= self._out_of_bag_attributes(out_of_bag, data, attributes)
         return self._become_fitted(attributes)
-
-    def _read_validation(self, X: Any, y: Any, sample_weight: Any, data: ForestData) -> HeldOut:
-        classes, n_outputs = data.targets.classes, data.targets.values.shape[1]
-        rows = read_held_out(X, y, sample_weight, data.schema, data.task, classes, n_outputs, type(self).__name__)
-        if classes is not None and (is_unknown := (rows.targets < 0).any(axis=1)).any():
-            raise ValueError(f"y_val has a class that y lacks, first in row {is_unknown.argmax()}.")
-        return rows
 
     def _read_data(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Ensemble | None = None
@@ -149,7 +147,7 @@ class Forest(MetaEstimatorMixin, Model):
         return ForestData(
             schema,
             matrix,
-            _with_known_classes(targets, earlier) if earlier else targets,
+            with_known_classes(targets, earlier) if earlier else targets,
             check_weights(sample_weight, n_rows, targets),
             encode_groups(groups, n_rows),
             self.n_jobs,
@@ -183,7 +181,8 @@ class Forest(MetaEstimatorMixin, Model):
     def _lacks_out_of_bag_attributes(self) -> bool:
         return bool(self.oob_score) and not hasattr(self, "oob_score_")
 
-    def _out_of_bag_attributes(self, out_of_bag: OutOfBag, data: ForestData) -> dict[str, Any]:
+    def _out_of_bag_attributes(self, out_of_bag: OutOfBag, data: ForestData, attributes: dict) -> dict[str, Any]:
+        """What the forest learns out of bag. `attributes` are those that the fit has so far."""
         raise NotImplementedError
 
     def _validation_attributes(self, ensemble: Ensemble, data: ForestData) -> dict[str, Any]:
@@ -236,7 +235,7 @@ class Forest(MetaEstimatorMixin, Model):
     def _group_of_members(self, state: dict[str, Any]) -> TreeGroup:
         # With a copy of each member's attributes, a tree is read together with its own origin.
         members = [getattr(member, "__dict__", {}).copy() for member in state["estimators_"]]
-        _check_members(type(self).__name__, state, members)
+        check_members(type(self).__name__, state, members)
         return self._group(state, (member.get("tree_") for member in members), map(origin_in, members))
 
     def _is_sound_calibration(self, calibration: Any, group: TreeGroup) -> bool:
@@ -397,29 +396,3 @@ def warn_of_column_vector(y: Any) -> None:
             "(n_samples,), for example using ravel()."
         )
         warn_at_caller(DataConversionWarning(message))
-
-
-def _check_members(owner: str, forest: dict[str, Any], members: list[dict[str, Any]]) -> None:
-    """A member from elsewhere may have as many levels and classes as the forest, and yet mean others by them."""
-    schema, namings = forest["schema_"], [class_lists(forest), *forest.get("_former_classes", ())]
-    for member in {(id(each.get("schema_")), id(each.get("classes_"))): each for each in members}.values():
-        if not isinstance(own := member.get("schema_"), Schema):
-            raise TypeError(f"estimators_ of this {owner} can hold fastforest's trees only, and they must be fitted.")
-        labels = class_lists(member) or ()
-        has_classes = any(all(map(np.array_equal, labels, naming or ())) for naming in namings)
-        has_names = own.names is None or schema.names is None or np.array_equal(own.names, schema.names)
-        if not (has_classes and has_names and own.categories == schema.categories):
-            raise ValueError(f"This {owner} holds a tree that was fitted on other columns, levels or classes.")
-
-
-def _with_known_classes(targets: Targets, earlier: Ensemble) -> Targets:
-    """The same targets, with the class codes that the earlier trees use."""
-    if targets.values.shape[1] != earlier.n_outputs:
-        raise ValueError(f"With warm_start, y needs {earlier.n_outputs} outputs, like the earlier trees.")
-    known = earlier.classes
-    if known is None or targets.classes is None:
-        return targets
-    codes = [match_classes(labels, old, len(labels)) for labels, old in zip(targets.classes, known, strict=True)]
-    if min(map(np.min, codes)) < 0:
-        raise ValueError("With warm_start, y cannot have classes that the earlier trees have never seen.")
-    return Targets(np.column_stack([new[targets.values[:, output]] for output, new in enumerate(codes)]), known)
