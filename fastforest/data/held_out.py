@@ -58,6 +58,12 @@ def read_validation(
     return held_out
 
 
+def check_two_classes(validation: HeldOut, targets: Targets) -> None:
+    """Refuse validation rows that could tell nothing about the odds between the classes of one output."""
+    if np.ptp(validation.targets[validation.weights > 0]) == 0 and np.ptp(targets.values) > 0:
+        raise ValueError("y_val needs rows of at least two classes, with a weight above 0, but it has only one class.")
+
+
 def _check_targets(targets: np.ndarray, classes: Classes) -> None:
     if classes is None:
         check_target_scale(targets)

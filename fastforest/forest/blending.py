@@ -43,6 +43,16 @@ def blend_classes(terms: np.ndarray, codes: np.ndarray, row_weights: np.ndarray,
     return Blend(values[: len(terms)], values[len(terms) :], loss)
 
 
+def blend_seen_classes(terms: np.ndarray, codes: np.ndarray, row_weights: np.ndarray, prior: np.ndarray) -> Blend:
+    """`blend_classes` for rows that may lack a class by chance. It gets a bias of 0, and is not ruled out."""
+    rows = np.flatnonzero(row_weights)
+    seen, seen_codes = np.unique(codes[rows], return_inverse=True)
+    blend = blend_classes(terms.take(seen, axis=1).take(rows, axis=2), seen_codes, row_weights[rows], prior)
+    biases = np.zeros(terms.shape[1])
+    biases[seen] = blend.biases
+    return blend._replace(biases=biases)
+
+
 class _LogLoss:
     """The penalised mean log loss, as a function of `values`: the weights, and then the biases."""
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 
+from fastforest.data.held_out import check_two_classes, read_validation
 from fastforest.data.schema import learn_schema
 from fastforest.data.weights import check_weights
 from fastforest.forest.fit import ForestData
@@ -20,7 +21,7 @@ from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.links import IDENTITY, SOFTMAX, Link
 
 _SHARED = ("n_estimators", "oblique", "categorical_features", "n_jobs", "random_state", "verbose")
-_ATTRIBUTES = ("forests_", "weights_", "biases_", "influences_", "n_stages_", "oob_score_")
+_ATTRIBUTES = ("forests_", "weights_", "biases_", "influences_", "n_stages_", "oob_score_", "oob_grouping_")
 
 
 class BoostedForest(Model):
@@ -66,7 +67,17 @@ class BoostedForest(Model):
         self._keep_parameters(locals())
 
     @with_shared_docs
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
         """Grow the forests, and weigh them on their out-of-bag rows. After an error or Ctrl-C, nothing has changed.
 
         Parameters
@@ -77,6 +88,10 @@ class BoostedForest(Model):
         {sample_weight}
         groups : array-like of shape (rows,), optional
             A label for each row. A sample then draws whole groups, so that the blend is the best for new groups.
+            Without it, the fit finds copies and neighbours in time by itself: see `oob_grouping_`.
+        X_val, y_val, sample_weight_val : optional
+            Validation rows, in the forms of `X`, `y` and `sample_weight`. No tree grows on them. The stages, `weights_`
+            and `biases_` are then chosen on these rows, and not on those out of bag.
 
         Returns
         -------
@@ -98,7 +113,10 @@ class BoostedForest(Model):
             raise ValueError(f"{owner} takes one output, but y has {n_outputs}. Fit a model for each.")
         warn_of_column_vector(y)
         weights, groups = check_weights(sample_weight, matrix.shape[0], targets), encode_groups(groups, matrix.shape[0])
-        data = ForestData(schema, matrix, targets, weights, groups, self.n_jobs, task=self._task)
+        validation = read_validation(X_val, y_val, sample_weight_val, schema, self._task, targets, owner)
+        if validation is not None and self._task.has_classes:
+            check_two_classes(validation, targets)
+        data = ForestData(schema, matrix, targets, weights, groups, self.n_jobs, task=self._task, validation=validation)
         return self._become_fitted(Stages(self, data).run())
 
     def _ensemble(self) -> Ensemble:

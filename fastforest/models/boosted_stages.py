@@ -1,4 +1,4 @@
-"""Grows the forests of a boosted forest, and weighs them by their out-of-bag predictions.
+"""Grows the forests of a boosted forest, and weighs them by their predictions for validation or out-of-bag rows.
 
 1. A smooth forest, with large leaves, fits the targets.
 2. Each further stage fits what the blend so far gets wrong out of bag (Ghosal and Hooker, 2021), while that helps.
@@ -6,6 +6,9 @@
 
 The deep forests come last because a row's target is part of its neighbours' out-of-bag residuals. After a deep forest
 it is so large a part that the next stage looks far worse out of bag than it is.
+
+The samples draw copies of a row together. They do not draw blocks of time together, since that would spoil the model
+for rows among those of the fit. Only the score then leaves out such blocks, and comes from further trees.
 """
 
 import math
@@ -17,14 +20,16 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 
 from fastforest.data.limits import MAX_TARGET, MIN_TARGET_SPAN
-from fastforest.forest.blending import Blend, blend_classes, blend_numbers
-from fastforest.forest.fit import ForestData, plan_forest
+from fastforest.forest.blending import Blend, blend_classes, blend_numbers, blend_seen_classes
+from fastforest.forest.fit import Dependence, ForestData, ForestPlan, plan_forest
+from fastforest.forest.honest import describe_grouping, find_dependence, grow_further_trees
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import Bagging, Sampling, draw_seeds, plan_sampling
 from fastforest.forest.strata import SUBSAMPLE_FRACTION
 from fastforest.jit.decorators import frozen
 from fastforest.models.base import describe_fit, ensemble_of, note_missing
+from fastforest.models.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.models.forest_base import Forest
 from fastforest.models.forests import (
     ExtraTreesClassifier,
@@ -39,14 +44,17 @@ MIN_GAIN = 0.05  # After a stage that removes a smaller fraction of the loss, an
 MAX_BOOSTED_CLASSES = 32  # A tree of residuals holds a number for each node and class.
 MIN_CURVATURE = 0.05  # This bounds a Newton step where the blend is sure, and wrong.
 FEW_TREES = 10  # Smaller forests all draw the same samples, or too few rows would be out of bag in every forest.
+MAX_FURTHER_TREES = 50  # for each forest; more would hardly change the score
 GAIN_OVER_NOISE = 10  # A split stands out from the noise if it gains this many times what one split gains by chance.
 
 
 class _Member(NamedTuple):
     forest: Forest
+    plan: ForestPlan
     stage: int  # 1 for every forest that fits the targets themselves
     term: np.ndarray  # what it adds to the out-of-bag scores before its weight, as (scores, rows)
     is_always_drawn: np.ndarray  # which rows were in the sample of every tree
+    validation_term: np.ndarray | None  # as `term`, for the validation rows
 
 
 class Stages:
@@ -58,14 +66,16 @@ class Stages:
         self.n_scores = 1 if targets.classes is None else len(targets.classes[0])
         self.few_features, self.many_features = _feature_counts(data.schema.n_features, data.task.has_classes)
         self.row_weights = np.ones(len(targets.values)) if weights is None else weights / weights.max()
-        self.data = replace(
+        data = replace(
             data, sample_weight=None if weights is None else self.row_weights, max_features=self.many_features
         )
+        self.data = find_dependence(data, DecisionTreeClassifier() if self.has_classes else DecisionTreeRegressor())
+        self.dependence = self.data.dependence or Dependence()
         self.schema = note_missing(data.schema, self.data.training().find_missing())
         # Without replacement, rows are drawn evenly whatever their weight, so all are out of bag equally often.
-        self.sampling = plan_sampling(
-            Bagging(replace=False), targets, self.data.sample_weight, data.groups, self.data.training().fingerprint
-        )
+        weights, groups = data.sample_weight, self.dependence.copies if data.groups is None else data.groups
+        fingerprint = self.data.training().fingerprint
+        self.sampling = plan_sampling(Bagging(replace=False), targets, weights, groups, fingerprint, weights)
         if np.count_nonzero(self.sampling.strata == 0) < 2:
             raise ValueError(
                 f"{type(model).__name__} learns from what its trees leave out, so it needs at least two rows, or two "
@@ -158,7 +168,10 @@ class Stages:
         means = OutOfBag(ensemble, data.matrix, model.n_jobs).means()
         if (is_always_drawn := np.isnan(means[:, 0])).any():  # Such a row cannot be scored, but it needs a residual.
             means[is_always_drawn] = ensemble.predict(by_rows(data.matrix)[is_always_drawn], model.n_jobs)
-        self.members.append(_Member(forest, stage, ensemble.groups[0].term(means, self.n_scores).T, is_always_drawn))
+        (group,), validation = ensemble.groups, self.data.validation
+        term = group.term(means, self.n_scores).T
+        validation_term = validation and group.term(group.means(validation.matrix, model.n_jobs), self.n_scores).T
+        self.members.append(_Member(forest, plan, stage, term, is_always_drawn, validation_term))
         self.advance(1, n_unplanned=int(stage > 1))  # The number of stages is not known beforehand.
 
     def _scored_rows(self) -> np.ndarray:
@@ -172,18 +185,38 @@ class Stages:
 
     def _blend(self) -> Blend:
         """Weigh all forests anew. Unless the rows say otherwise, those that fit the targets count equally."""
-        fit = blend_classes if self.has_classes else blend_numbers
-        rows, prior = self._scored_rows(), np.array([member.stage == 1 for member in self.members])
-        terms = np.array([member.term.compress(rows, axis=1) for member in self.members])
-        return fit(terms, self.targets.values[rows, 0], self.row_weights[rows], prior / prior.sum())
+        prior = np.array([member.stage == 1 for member in self.members])
+        if (validation := self.data.validation) is not None:
+            fit = blend_seen_classes if self.has_classes else blend_numbers
+            rows, targets, weights = validation.weights > 0, validation.targets, validation.weights
+            terms: list[Any] = [member.validation_term for member in self.members]
+        else:
+            fit = blend_classes if self.has_classes else blend_numbers
+            rows, targets, weights = self._scored_rows(), self.targets.values, self.row_weights
+            terms = [member.term for member in self.members]
+        used_terms = np.array([term.compress(rows, axis=1) for term in terms])
+        return fit(used_terms, targets[rows, 0], weights[rows], prior / prior.sum())
+
+    def _score(self, blend: Blend) -> float:
+        """The blend's accuracy or R² on training rows, by trees that saw nothing that gives them away."""
+        terms, rows, true = self._terms(), self._scored_rows(), self.targets.values[:, 0]
+        if self.dependence.time_blocks is not None:
+            for number in np.flatnonzero(blend.weights):
+                terms[number] = self._term_without_neighbours(self.members[number])
+            rows = (self.row_weights > 0) & ~np.isnan(terms[:, 0]).any(axis=0)
+        scores, weights = blend.scores(terms)[:, rows], self.row_weights[rows]
+        if self.has_classes:
+            return float(np.average(scores.argmax(axis=0) == true[rows], weights=weights))
+        return float(r2_score(true[rows], scores[0], sample_weight=weights))
+
+    def _term_without_neighbours(self, member: _Member) -> np.ndarray:
+        """The member's `term`, from further trees that fit the same targets without each row's block of time."""
+        seeds = [tree.random_state for tree in member.forest.estimators_[:MAX_FURTHER_TREES]]
+        out_of_bag = grow_further_trees([member.plan] * len(seeds), seeds)
+        return out_of_bag.ensemble.groups[0].term(out_of_bag.means(), self.n_scores).T
 
     def _attributes(self, blend: Blend) -> dict[str, Any]:
-        terms, true = self._terms(), self.targets.values[:, 0]
-        scores, rows = blend.scores(terms), self._scored_rows()
-        if not self.has_classes:
-            score = r2_score(true[rows], scores[0, rows], sample_weight=self.row_weights[rows])
-        else:
-            score = np.average(scores.argmax(axis=0) == true, weights=self.row_weights * rows)
+        terms, rows = self._terms(), self._scored_rows()
         influences = blend.weights * [np.std(term[:, rows], axis=1).mean() for term in terms]
         # The first forest always stays, as the one that knows the training data.
         kept = np.union1d(np.flatnonzero(blend.weights), [0])
@@ -193,7 +226,8 @@ class Stages:
             "biases_": blend.biases,
             "influences_": influences[kept] / (influences.sum() or 1.0),
             "n_stages_": len({self.members[number].stage for number in kept}),
-            "oob_score_": float(score),
+            "oob_score_": self._score(blend),
+            "oob_grouping_": describe_grouping(self.data, self.dependence.time_blocks is not None),
         }
 
 

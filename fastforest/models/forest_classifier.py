@@ -16,10 +16,17 @@ from fastforest.models.docstrings import with_shared_docs
 from fastforest.models.forest_base import Forest
 from fastforest.models.oob_attributes import OutOfBagAttribute
 from fastforest.models.parameter_constraints import CLASS_CRITERIA, FOREST_CONSTRAINTS
+from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.links import IDENTITY, VOTE, Calibration, Link
 from fastforest.predict.tree_group import TreeGroup
 from fastforest.predict.votes import count_votes
-from fastforest.uncertainty.calibration import calibrate, check_calibration, is_calibration_map
+from fastforest.uncertainty.calibration import (
+    check_calibration,
+    fit_out_of_bag_map,
+    fit_validation_map,
+    is_calibration_map,
+    map_prediction,
+)
 
 
 class ForestClassifier(Classifier, Forest):
@@ -102,7 +109,12 @@ class ForestClassifier(Classifier, Forest):
             warn_at_caller(UserWarning(message))
         plan = super()._plan(data, n_trees)
         if self.calibrate:
-            check_calibration(plan.sampling, data.targets, n_trees)
+            check_calibration(plan.sampling, data)
+        elif data.validation is not None:
+            raise ValueError(
+                f"{type(self).__name__} uses X_val and y_val only to calibrate its probabilities, so they need "
+                "calibrate=True. Set that, or leave them out."
+            )
         return plan
 
     def _is_sound_calibration(self, calibration: Any, group: TreeGroup) -> bool:
@@ -125,23 +137,29 @@ class ForestClassifier(Classifier, Forest):
         return super()._lacks_out_of_bag_attributes() or bool(self.calibrate) and not hasattr(self, "calibration_")
 
     def _own_prediction(self, prediction: OutOfBagPrediction, data: ForestData) -> OutOfBagPrediction:
-        return calibrate(prediction, data)[1] if self.calibrate else prediction
+        return map_prediction(prediction, fit_out_of_bag_map(prediction, data)) if self.calibrate else prediction
 
-    def _out_of_bag_attributes(self, out_of_bag: OutOfBag, data: ForestData) -> dict[str, Any]:
+    def _validation_attributes(self, ensemble: Ensemble, data: ForestData) -> dict[str, Any]:
+        return {"calibration_": fit_validation_map(ensemble, data)}
+
+    def _out_of_bag_attributes(
+        self, out_of_bag: OutOfBag, data: ForestData, attributes: dict[str, Any]
+    ) -> dict[str, Any]:
         n_rows, n_outputs = data.targets.values.shape
         if n_outputs > 1 and out_of_bag.ensemble.trees[0].max_n_classes > 2:
             raise ValueError(
                 "The type of target cannot be used to compute OOB estimates. Got multiclass-multioutput while only the "
                 "following are supported: continuous, continuous-multioutput, binary, multiclass, multilabel-indicator."
             )
-        attributes: dict[str, Any] = {}
+        found: dict[str, Any] = {}
         prediction = out_of_bag.predict(self._votes_hard())
         if self.calibrate:
-            attributes["calibration_"], prediction = calibrate(prediction, data)
+            found["calibration_"] = attributes.get("calibration_") or fit_out_of_bag_map(prediction, data)
+            prediction = map_prediction(prediction, found["calibration_"])
         if self.oob_score:
             means = prediction.get_means()
-            attributes["oob_score_"] = self._oob_score(out_of_bag, data, prediction)
-            attributes["oob_decision_function_"] = (
+            found["oob_score_"] = self._oob_score(out_of_bag, data, prediction)
+            found["oob_decision_function_"] = (
                 means if n_outputs == 1 else means.reshape(n_rows, n_outputs, -1).transpose(0, 2, 1)
             )
-        return attributes
+        return found

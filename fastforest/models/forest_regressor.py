@@ -5,17 +5,25 @@ from typing import Any
 import numpy as np
 
 from fastforest.data.monotonic import read_monotonic_cst
-from fastforest.forest.fit import ForestData
+from fastforest.forest.fit import Dependence, ForestData, ForestPlan, plan_forest
 from fastforest.forest.origins import kept_targets
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.models.base import Regressor, ensemble_of
 from fastforest.models.cart import DecisionTreeRegressor
 from fastforest.models.docstrings import with_shared_docs
 from fastforest.models.forest_base import Forest
+from fastforest.models.further_trees import out_of_bag_of
 from fastforest.models.oob_attributes import OutOfBagAttribute
 from fastforest.models.parameter_constraints import FOREST_CONSTRAINTS, NUMBER_CRITERIA
+from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.tree_group import TreeGroup
-from fastforest.uncertainty.intervals import fit_intervals, is_interval_table, predict_intervals
+from fastforest.uncertainty.intervals import (
+    fit_forecast_intervals,
+    fit_intervals,
+    fit_validation_intervals,
+    is_interval_table,
+    predict_intervals,
+)
 from fastforest.uncertainty.quantiles import predict_quantiles, read_quantiles
 
 
@@ -23,7 +31,7 @@ class ForestRegressor(Regressor, Forest):
     """A forest that predicts the mean of its trees."""
 
     oob_prediction_ = OutOfBagAttribute()
-    calibration_ = OutOfBagAttribute("keep_targets=True and oob_score=True")
+    calibration_ = OutOfBagAttribute("keep_targets=True, and oob_score=True or X_val")
     _tree_class = DecisionTreeRegressor
     _documented_attributes = (*Forest._documented_attributes, "oob_prediction_")
     _parameter_constraints = FOREST_CONSTRAINTS | {"criterion": [NUMBER_CRITERIA], "keep_targets": ["boolean"]}
@@ -61,8 +69,10 @@ class ForestRegressor(Regressor, Forest):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """An interval that holds the target of a new row with the given chance, and is wider where the noise is.
 
-        It is a range of `predict_quantiles` around the median, conformalised on the out-of-bag rows. So the fit needs
-        `keep_targets=True` and `oob_score=True`. After a fit with `groups`, the chance holds for rows of new groups.
+        It is a range of `predict_quantiles` around the median, conformalised on rows that the trees did not see. So the
+        fit needs `keep_targets=True`, and either `oob_score=True` or `X_val` and `y_val`. After a fit with `groups`,
+        the chance holds for rows of new groups. No interval crosses 0 if no target did, and if all targets were whole
+        numbers, so are its ends.
 
         Parameters
         ----------
@@ -102,17 +112,56 @@ class ForestRegressor(Regressor, Forest):
         if self.stratify:
             raise ValueError(f"stratify={self.stratify!r} draws rows by their class, so a regressor needs None.")
 
+    def _plan(self, data: ForestData, n_trees: int) -> ForestPlan:
+        if data.validation is not None:
+            if not self.keep_targets:
+                raise ValueError(
+                    f"{type(self).__name__} uses X_val and y_val only for predict_interval, so they need "
+                    "keep_targets=True. Set that, or leave them out."
+                )
+            if np.any(read_monotonic_cst(self.monotonic_cst, data.schema)):
+                raise ValueError("X_val and y_val serve only predict_interval, which cannot keep a monotonic_cst.")
+        return super()._plan(data, n_trees)
+
     def _is_sound_calibration(self, calibration: Any, group: TreeGroup) -> bool:
-        return is_interval_table(calibration, group.n_outputs)
+        return is_interval_table(calibration, group.n_outputs, group.schema.n_features)
 
     def _keeps_targets(self) -> bool:
         return self.keep_targets
 
-    def _out_of_bag_attributes(self, out_of_bag: OutOfBag, data: ForestData) -> dict[str, Any]:
+    def _validation_attributes(self, ensemble: Ensemble, data: ForestData) -> dict[str, Any]:
+        if not all(origin and origin.targets for origin in ensemble.origins):
+            raise ValueError("X_val and y_val need trees that all kept their targets. Fit again without warm_start.")
+        return {"calibration_": fit_validation_intervals(ensemble, data)}
+
+    def _out_of_bag_attributes(
+        self, out_of_bag: OutOfBag, data: ForestData, attributes: dict[str, Any]
+    ) -> dict[str, Any]:
         prediction = out_of_bag.predict()
         means = prediction.predicted
-        attributes = {
+        found = {
             "oob_score_": self._oob_score(out_of_bag, data, prediction),
             "oob_prediction_": means[:, 0] if means.shape[1] == 1 else means,
         }
-        return attributes | fit_intervals(out_of_bag, data) if self.keep_targets else attributes
+        if (
+            self.keep_targets
+            and data.validation is None
+            and (table := self._fit_intervals(out_of_bag, data, attributes))
+        ):
+            found["calibration_"] = table
+        return found
+
+    def _fit_intervals(self, out_of_bag: OutOfBag, data: ForestData, attributes: dict[str, Any]) -> dict | None:
+        """The `calibration_`, or None if a tree has no targets or no row is out of bag."""
+        own = Ensemble.of_group(self._group_of_members(attributes))
+        if not all(origin.targets for origin in own.origins):
+            return None
+        copies, date_column, _ = data.dependence or Dependence()
+        if date_column is None:
+            return fit_intervals(out_of_bag, data)
+        # A new row among the dates of the fit does have neighbours in time, so for it only copies are left out.
+        undated = data.with_dependence(Dependence(copies))
+        table = fit_intervals(out_of_bag_of(self, attributes["estimators_"], own, undated, keep_targets=True), undated)
+        plan = plan_forest(data, self._forest_parameters(data.schema), own.origins[-1].sampling)
+        seeds = [origin.seed for origin in own.origins]
+        return table and table | {"forecast": fit_forecast_intervals(plan, seeds, date_column)}

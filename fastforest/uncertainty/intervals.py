@@ -1,98 +1,160 @@
-"""Prediction intervals: a row's range of quantiles, stretched by as much as the out-of-bag rows needed.
+"""Prediction intervals: which rows calibrate them, and which table of `uncertainty.stretches` a new row takes.
 
-The range has two arms, from the median down to the 16% quantile and up to the 84% quantile. A row's conformal score is
-the stretch at which an arm reaches its target. One that covered 90% of the out-of-bag rows covers 90% of new ones.
+A forest's `calibration_` is one such table, from validation or out-of-bag rows. Where neighbours in time give each
+other away, that table holds only for rows that have such neighbours. All others take the table in its "forecast".
 """
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from fastforest.data.schema import Matrix
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
-from fastforest.forest.fit import ForestData
+from fastforest.forest.fit import ForestData, ForestPlan
 from fastforest.forest.origins import kept_targets
 from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.time_blocks import forward_splits
+from fastforest.jit.decorators import frozen
 from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.forest_table import Masks
 from fastforest.predict.links import has_shape
+from fastforest.tree.batches import by_rows
+from fastforest.tree.leaves.rows import LeafTargets
 from fastforest.uncertainty.quantiles import predict_quantiles
+from fastforest.uncertainty.stretches import (
+    LEVELS,
+    describe_targets,
+    fit_stretches,
+    is_stretch_table,
+    keep_possible,
+    stretch_quantiles,
+)
 
-LEVELS = np.array([0.16, 0.5, 0.84])
-# An arm is a noisy estimate, and may be 0. So it gets a floor, and a power that draws it towards the typical error.
-# With a power of 1, the mean interval would be wider than one of constant width.
-_FLOOR, _POWER = 0.1, 2 / 3
-_SLACK = 1 - 1e-12  # Weights that add up to a coverage exactly may round to just below it.
+_ENOUGH_TREES, _MANY_UNITS = 10, 400  # With so many units, those that had fewer trees can be spared.
+_ENOUGH_TARGETS, _SMALL_LEAF = 2400, 24  # A calibration row reads so many targets in all, or so many in each leaf.
+_FORECAST_TREES = 25  # for each point in time
+_NEAR = 0.99  # A date is near those of the fit if it is as close to one as this fraction of them are to another.
 
 
-def fit_intervals(out_of_bag: OutOfBag, data: ForestData) -> dict[str, Any]:
-    """The forest's `calibration_` by name, or nothing if a tree has no targets or no row is out of bag."""
-    ensemble, targets, weights, groups = out_of_bag.ensemble, data.targets.values, data.sample_weight, data.groups
-    if not all(origin.targets for origin in ensemble.origins):
-        return {}
-    kept = kept_targets(ensemble.origins)
-    quantiles = predict_quantiles(ensemble, kept, out_of_bag.matrix, LEVELS, data.n_jobs, out_of_bag.masks())
-    quantiles = quantiles.reshape(*targets.shape, len(LEVELS))
-    weights = np.ones(len(targets)) if weights is None else weights / weights.max()
-    rows = np.flatnonzero(~np.isnan(quantiles[:, 0, 0]) & (weights > 0))
-    n_units = len(rows if groups is None else np.unique(groups[rows]))
-    return {"calibration_": _fit_stretches(quantiles[rows], targets[rows], weights[rows], n_units)} if n_units else {}
+def fit_intervals(out_of_bag: OutOfBag, data: ForestData) -> dict[str, Any] | None:
+    """A `calibration_` from the out-of-bag rows, or None if there are none."""
+    weights, units = _row_weights(data), np.arange(out_of_bag.n_rows) if data.units is None else data.units
+    rows = np.flatnonzero((weights > 0) & (out_of_bag.n_trees > 0))
+    if not len(rows):
+        return None
+    if len(np.unique(units[rows])) >= _MANY_UNITS and data.sample_weight is None:
+        # A row that few trees left out is predicted far worse than a new row, which all trees predict. With weights,
+        # such rows are the heavy ones, and cannot be spared.
+        rows = rows[out_of_bag.n_trees[rows] >= min(np.median(out_of_bag.n_trees[rows]), _ENOUGH_TREES)]
+    quantiles = _calibration_quantiles(out_of_bag.ensemble, out_of_bag.matrix, data.n_jobs, out_of_bag.masks())
+    table = fit_stretches(quantiles[rows], data.targets.values[rows], weights[rows], len(np.unique(units[rows])))
+    return table | describe_targets(data.targets.values[weights > 0])
+
+
+def fit_validation_intervals(ensemble: Ensemble, data: ForestData) -> dict[str, Any]:
+    """A `calibration_` from the validation rows."""
+    assert data.validation is not None
+    matrix, targets, weights = data.validation
+    quantiles, rows = _calibration_quantiles(ensemble, matrix, data.n_jobs), np.flatnonzero(weights)
+    table = fit_stretches(quantiles[rows], targets[rows], weights[rows], len(rows))
+    return table | describe_targets(np.vstack([data.targets.values[_row_weights(data) > 0], targets[rows]]))
+
+
+def fit_forecast_intervals(plan: ForestPlan, seeds: Sequence[int], date_column: int) -> dict[str, Any]:
+    """The "forecast" of a `calibration_`: from further trees that see the rows before a date and predict those after."""
+    data, weights = plan.data, _row_weights(plan.data)
+    matrix, dates, found = by_rows(data.matrix), _dates_in(data.matrix, date_column), []
+    for past, ahead in forward_splits(dates, weights > 0):
+        is_held_out = np.ones(len(dates), bool)
+        is_held_out[past] = False
+        origins = plan.without(is_held_out).grow(seeds[:_FORECAST_TREES], keep_targets=True)
+        found.append((ahead, _calibration_quantiles(plan.ensemble(origins), matrix[ahead], data.n_jobs)))
+    rows, quantiles = map(np.concatenate, zip(*found, strict=True))
+    table = fit_stretches(quantiles, data.targets.values[rows], weights[rows], len(np.unique(rows)))
+    copies = data.dependence and data.dependence.copies
+    distinct = np.flatnonzero(weights)  # A row's copy has its date, but is no neighbour.
+    distinct = distinct if copies is None else distinct[np.unique(copies[distinct], return_index=True)[1]]
+    return table | {"date_column": date_column, "known_periods": _periods_around(dates[distinct])}
 
 
 def predict_intervals(ensemble: Ensemble, X: Any, coverage: Any, n_jobs: int | None) -> np.ndarray:
     if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
         raise ValueError(f"coverage must be a number between 0 and 1, such as 0.9, not {coverage!r}.")
-    if ensemble.calibration is None:
+    if (table := ensemble.calibration) is None:
         raise ValueError(
             "predict_interval needs a forest that was fitted with keep_targets=True and oob_score=True, that had rows "
-            "out of bag, and whose trees have not changed since. Fit it again with both."
+            "out of bag, and whose trees have not changed since. Fit it again with both, or with keep_targets=True, "
+            "X_val and y_val."
         )
-    quantiles = predict_quantiles(ensemble, kept_targets(ensemble.origins), ensemble.encode_finite(X), LEVELS, n_jobs)
+    matrix = ensemble.encode_finite(X)
+    quantiles = predict_quantiles(ensemble, kept_targets(ensemble.origins), matrix, LEVELS, n_jobs)
     quantiles = quantiles.reshape(len(quantiles), ensemble.n_outputs, len(LEVELS))
-    intervals = _stretch_quantiles(quantiles, ensemble.calibration, float(coverage))
+    intervals, most = stretch_quantiles(quantiles, table, float(coverage)), table["coverages"].max()
+    if forecast := table.get("forecast"):
+        # A date inside a period has an odd number of bounds before it. A missing one is sorted after them all.
+        is_far = np.searchsorted(forecast["known_periods"].ravel(), _dates_in(matrix, forecast["date_column"])) % 2 == 0
+        intervals[is_far] = stretch_quantiles(quantiles[is_far], forecast, float(coverage))
+        most = min(most, forecast["coverages"].max())
     if np.isinf(intervals).any():
         message = (
             f"The fit had too few rows or groups to promise a coverage of {coverage}, so the intervals are infinite. "
-            f"They are finite up to {np.floor(ensemble.calibration['coverages'].max() * 1e4) / 1e4}."
+            f"They are finite up to {np.floor(most * 1e4) / 1e4}."
         )
         warn_at_caller(OutOfBagWarning(message))
+    intervals = keep_possible(intervals, table)
     return intervals[:, 0] if ensemble.n_outputs == 1 else intervals
 
 
-def _fit_stretches(quantiles: np.ndarray, targets: np.ndarray, weights: np.ndarray, n_units: int) -> dict[str, Any]:
-    """For each output: the typical error, the rows' scores in rising order, and the coverage that each one gives.
-
-    `quantiles` are out of bag, as (rows, outputs, `LEVELS`). `n_units` counts the independent rows or groups.
-    """
-    errors = targets - quantiles[:, :, 1]
-    units = np.average(np.abs(errors), axis=0, weights=weights)
-    units[units == 0] = np.finfo(float).tiny ** 0.25
-    below, above = _arms(quantiles, units)
-    scores = np.maximum(-errors / below, errors / above).T
-    order = np.argsort(scores, axis=1, kind="stable")
-    # A new row or group is one more among its peers, and may be the worst of them.
-    coverages = np.cumsum(weights[order], axis=1) / weights.sum() * (n_units / (n_units + 1))
-    return {"units": units, "stretches": np.take_along_axis(scores, order, axis=1), "coverages": coverages}
-
-
-def _stretch_quantiles(quantiles: np.ndarray, calibration: dict[str, np.ndarray], coverage: float) -> np.ndarray:
-    """The intervals as (rows, outputs, 2). They are infinite if no stretch gives this coverage."""
-    stretches = np.full(quantiles.shape[1], np.inf)
-    for output, coverages in enumerate(calibration["coverages"]):
-        if (place := np.searchsorted(coverages, coverage * _SLACK)) < len(coverages):
-            stretches[output] = calibration["stretches"][output, place]
-    (below, above), medians = _arms(quantiles, calibration["units"]), quantiles[:, :, 1]
-    return np.stack([medians - stretches * below, medians + stretches * above], axis=2)
-
-
-def is_interval_table(calibration: Any, n_outputs: int) -> bool:
-    """Whether a `calibration_` from a file or a user has the form that `fit_intervals` gives."""
-    if not isinstance(calibration, dict) or not has_shape(calibration.get("units"), n_outputs):
+def is_interval_table(calibration: Any, n_outputs: int, n_features: int) -> bool:
+    """Whether a `calibration_` from a file or a user has the form that a fit gives."""
+    if not is_stretch_table(calibration, n_outputs):
         return False
-    n_rows = np.size(calibration.get("stretches", ())) // n_outputs
-    tables = (calibration.get(name) for name in ("stretches", "coverages"))
-    return n_rows > 0 and calibration["units"].min() > 0 and all(has_shape(each, n_outputs, n_rows) for each in tables)
+    return (forecast := calibration.get("forecast")) is None or (
+        is_stretch_table(forecast, n_outputs)
+        and type(forecast.get("date_column")) is int
+        and 0 <= forecast["date_column"] < n_features
+        and has_shape(periods := forecast.get("known_periods"), np.size(periods) // 2, 2)
+    )
 
 
-def _arms(quantiles: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """The lengths below and above the median, as (2, rows, outputs)."""
-    return (np.diff(quantiles, axis=2).transpose(2, 0, 1) / units + _FLOOR) ** _POWER * units
+def _row_weights(data: ForestData) -> np.ndarray:
+    weights = data.sample_weight
+    return np.ones(len(data.targets.values)) if weights is None else weights / weights.max()
+
+
+def _dates_in(matrix: Any, column: int) -> np.ndarray:
+    return (matrix[:, [column]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, column]).astype(np.float64)
+
+
+def _periods_around(dates: np.ndarray) -> np.ndarray:
+    """The stretches of time that are near these dates, as rising (periods, 2) bounds. Each includes only its end."""
+    dates = np.sort(dates[~np.isnan(dates)])
+    gaps = np.diff(dates, prepend=-np.inf, append=np.inf)
+    reach = np.quantile(np.minimum(gaps[:-1], gaps[1:]), _NEAR, method="lower")
+    is_break = gaps > 2 * reach
+    return np.column_stack([np.nextafter(dates[is_break[:-1]] - reach, -np.inf), dates[is_break[1:]] + reach])
+
+
+def _calibration_quantiles(
+    ensemble: Ensemble, matrix: Matrix, n_jobs: int | None, masks: Masks | None = None
+) -> np.ndarray:
+    """The quantiles as (rows, outputs, `LEVELS`). Reading all of each large leaf would take quadratic time."""
+    most = max(_ENOUGH_TARGETS // len(ensemble.trees), _SMALL_LEAF)
+    kept = [_thin_leaves(each, most) for each in kept_targets(ensemble.origins)]
+    quantiles = predict_quantiles(ensemble, kept, matrix, LEVELS, n_jobs, masks)
+    return quantiles.reshape(matrix.shape[0], ensemble.n_outputs, len(LEVELS))
+
+
+def _thin_leaves(kept: LeafTargets, most: int) -> LeafTargets:
+    """Each leaf of over `most` targets keeps a sample of so many, taken at even steps of their cumulative weight."""
+    sizes = np.diff(kept.starts)
+    if sizes.max() <= most:
+        return kept
+    sampled = np.diff(np.floor(np.cumsum(kept.weight_fractions) * most + 0.5), prepend=0) / most
+    fractions = np.where(np.repeat(sizes > most, sizes), sampled, kept.weight_fractions)
+    entries = np.flatnonzero(fractions)
+    starts = frozen(np.searchsorted(entries, kept.starts), np.int32)
+    return LeafTargets(starts, frozen(kept.ranks.take(entries, axis=1)), frozen(fractions[entries]), kept.values)
