@@ -64,7 +64,7 @@ def fit_validation_intervals(ensemble: Ensemble, data: ForestData) -> dict[str, 
 
 
 def fit_forecast_intervals(plan: ForestPlan, seeds: Sequence[int], date_column: int) -> dict[str, Any]:
-    """The "forecast" of a `calibration_`: from further trees that see the rows before a date and predict those after."""
+    """The "forecast" of a `calibration_`, from trees that see the rows before a date and predict those after it."""
     data, weights = plan.data, _row_weights(plan.data)
     matrix, dates, found = by_rows(data.matrix), _dates_in(data.matrix, date_column), []
     for past, ahead in forward_splits(dates, weights > 0):

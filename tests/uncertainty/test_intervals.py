@@ -4,11 +4,13 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastforest as ff
+from fastforest.uncertainty import intervals as intervals_module
 
 
 def draw(n_rows, seed=0):
@@ -131,3 +133,65 @@ def test_what_cannot_be_honest_is_refused():
     for other in (model, merged, forest(3, oob_score=False).fit(X, y), forest(30, keep_targets=False).fit(X, y)):
         with pytest.raises(ValueError, match="keep_targets=True and oob_score=True"):
             other.predict_interval(X)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_no_interval_crosses_zero_where_no_target_does(sign):
+    (X, y), (X_new, y_new) = draw(2000), draw(3000, seed=1)
+    intervals = forest().fit(X, sign * np.exp(2 * y)).predict_interval(X_new, 0.95)
+    assert (sign * intervals).min() == 0
+    assert covers(intervals, sign * np.exp(2 * y_new)).mean() == pytest.approx(0.95, abs=0.02)
+
+
+def test_counts_get_whole_ends_from_zero_up():
+    X = draw(6000)[0]
+    counts = np.random.default_rng(0).poisson(X[:, 0] / 2)
+    intervals = forest().fit(X[:3000], counts[:3000]).predict_interval(X[3000:])
+    assert intervals.min() == 0 and (intervals == intervals.round()).all()
+    assert covers(intervals, counts[3000:]).mean() >= 0.89
+
+
+def test_targets_on_both_sides_of_zero_are_not_cut_off():
+    X, y = draw(500)
+    y = np.abs(y)
+    y[0] = -0.01
+    assert forest().fit(X, y).predict_interval(X, 0.99).min() < -0.1
+
+
+def width_over_constant(model, X, y, coverage):
+    """The mean width over that of split conformal, which gets to see these very rows."""
+    intervals = model.predict_interval(X, coverage)
+    assert coverage - 0.02 < covers(intervals, y).mean()
+    return np.diff(intervals).mean() / (2 * np.quantile(np.abs(y - model.predict(X)), coverage))
+
+
+@pytest.mark.parametrize("coverage", [0.9, 0.95, 0.97])
+def test_tied_targets_do_not_blow_up_the_width(coverage):
+    rng = np.random.default_rng(0)
+    X = rng.random((6000, 3))
+    y = 0.5 + np.round(2 * X[:, 0]) + rng.choice([-1, 0, 1], 6000, p=[0.04, 0.92, 0.04])
+    assert width_over_constant(forest(100).fit(X[:3000], y[:3000]), X[3000:], y[3000:], coverage) < 1.25
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
+@pytest.mark.parametrize(
+    ("name", "n_trees", "coverage"), [("boosting/wine_quality", 100, 0.95), ("california_housing", 10, 0.9)]
+)
+def test_real_tables_get_about_the_width_of_split_conformal(shared_data, name, n_trees, coverage):
+    X = pd.read_parquet(shared_data / f"{name}.parquet").sample(frac=1, random_state=0)[:8000]
+    y = X.pop("target").to_numpy(float)
+    assert width_over_constant(forest(n_trees).fit(X[:4500], y[:4500]), X[4500:], y[4500:], coverage) < 1.1
+
+
+def test_the_fit_reads_a_bounded_sample_of_each_large_leaf(monkeypatch):
+    largest, predict_quantiles = [], intervals_module.predict_quantiles
+
+    def note_largest_leaf(ensemble, kept, *arguments):
+        largest.append(max(np.diff(each.starts).max() for each in kept))
+        return predict_quantiles(ensemble, kept, *arguments)
+
+    monkeypatch.setattr(intervals_module, "predict_quantiles", note_largest_leaf)
+    model, (X, y) = forest(100, max_depth=2).fit(*draw(12_000)), draw(3000, seed=1)
+    assert covers(model.predict_interval(X), y).mean() == pytest.approx(0.9, abs=0.015)
+    at_fit, at_predict = largest
+    assert at_fit <= 24 and at_predict > 1500
