@@ -199,7 +199,9 @@ def importances_by_tree(out_of_bag: OutOfBag, targets: np.ndarray, random_state:
     def measure(number: int) -> np.ndarray | None:
         # The rows stand in a random circle, and each takes its values from the next, so that none keeps its own.
         order = np.random.default_rng(seeds[number]).permutation(out_of_bag.scored_rows(number))
-        return _loss_increases(trees[number], matrix, order, targets[order], weights[order], cancelled)
+        # A row of weight 2 stands for two rows, both where it takes a value and where it gives one.
+        pair_weights = weights[order] * weights[np.roll(order, -1)]
+        return _loss_increases(trees[number], matrix, order, targets[order], pair_weights, cancelled)
 
     results = map_with_progress(measure, range(len(trees)), out_of_bag.n_jobs, verbose, "tree", cancelled)
     by_tree = [increases for increases in results if increases is not None]

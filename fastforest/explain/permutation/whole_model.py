@@ -59,7 +59,7 @@ def importances_by_shuffle(
     decreases, unshuffled = np.zeros((matrix.shape[1], N_SHUFFLES)), score(matrix)
     if np.isnan(unshuffled):
         raise ValueError(f"The out-of-bag {name_of(scoring)} is NaN: too few rows or classes were ever left out.")
-    orders = [np.random.default_rng(seed).permutation(rows) for seed in draw_seeds(random_state, N_SHUFFLES)]
+    orders = [_draw_donors(rows, first.score_weights[rows], seed) for seed in draw_seeds(random_state, N_SHUFFLES)]
     with progress(verbose, len(decreases), "column") as advance:
         for j in range(len(decreases)):
             column = matrix[:, [j]].toarray()[:, 0] if sparse.issparse(matrix) else matrix[:, j].copy()
@@ -70,6 +70,14 @@ def importances_by_shuffle(
             matrix = _with_column(matrix, j, column)
             advance(1)
     return decreases
+
+
+def _draw_donors(rows: np.ndarray, weights: np.ndarray, seed: int) -> np.ndarray:
+    """The rows in a random order, each about as often as its weight says. Equal weights make this a permutation."""
+    random = np.random.default_rng(seed)
+    order = random.permutation(len(rows))
+    edges = np.cumsum(weights)  # The weights have a mean of 1, so that steps of 1 reach the end.
+    return rows[np.searchsorted(edges[:-1], order + random.random(), side="right")]
 
 
 def _forests_of(ensemble: Ensemble, first: OutOfBag) -> list[OutOfBag]:
