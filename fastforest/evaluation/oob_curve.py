@@ -159,15 +159,14 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     scores, n_rows = [], []
     with progress(forest.verbose, len(ensemble.trees), "tree") as advance:
         for prediction in out_of_bag.staged_predict(hard_voting, margins.add_chunk if margins else None):
-            prediction = prediction.through(ensemble.link) if ensemble.is_calibrated else prediction
+            prediction = prediction.through(ensemble.link)
             n_rows.append(np.count_nonzero(out_of_bag.is_scored(prediction)))
             scores.append(out_of_bag.score(score, targets, prediction))
             advance(1)
-    is_covered, strength, correlation = out_of_bag.check_coverage(targets), None, None
-    if margins:
-        strength, correlation = margins.strength_and_correlation() if is_covered else (np.nan, np.nan)
+    out_of_bag.warn_of_unscored_rows()
+    strength, correlation = margins.strength_and_correlation() if margins else (None, None)
     return OobCurve(
-        scores=np.array(scores, float) if is_covered else np.full(len(scores), np.nan),
+        scores=np.array(scores, float),
         n_trees=np.arange(1, len(scores) + 1),
         n_rows=np.array(n_rows),
         metric=metric,

@@ -14,7 +14,6 @@ import numpy as np
 
 from fastforest.data.schema import Matrix
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
-from fastforest.forest.coverage import describe_hidden_rows
 from fastforest.forest.metrics import score_rows
 from fastforest.forest.totals import ReachedNodes, Totals, TreeVariants, add_variants, add_votes, find_winners
 from fastforest.jit.decorators import frozen
@@ -45,7 +44,9 @@ class OutOfBagPrediction(NamedTuple):
     get_means: Callable[[], np.ndarray]  # (rows, width): their mean probabilities or numbers, which few scores need
 
     def through(self, link: Link) -> "OutOfBagPrediction":
-        """A classifier's prediction after a link, such as its calibration. The most probable class then wins."""
+        """A forest's prediction after its link. If that is a calibration, the most probable class then wins."""
+        if link.function is None:
+            return self
         probabilities = link(self.get_means())
         return OutOfBagPrediction(probabilities.argmax(axis=1)[:, None], self.n_trees, lambda: probabilities)
 
@@ -204,24 +205,17 @@ class OutOfBag:
             sample_weight=self.score_weights,
         )
 
-    def hidden_rows(self, targets: np.ndarray) -> str | None:
-        """If the sampling keeps a class or many rows in every tree's sample, a sentence that says which."""
-        return describe_hidden_rows(self.ensemble, targets, self.has_weight, self.n_trees == 0)
-
-    def check_coverage(self, targets: np.ndarray, *, warn_of_luck: bool = True) -> bool:
-        """Whether the rows that were ever out of bag stand for all rows. If not, the figure must be NaN.
-
-        They do if the others are missing by luck alone. In both cases a warning says what is missing.
-        """
-        if cause := self.hidden_rows(targets):
-            warn_at_caller(OutOfBagWarning(f"{cause} A figure without them would mislead, so it is NaN."))
-        elif warn_of_luck and (n_unseen := np.count_nonzero(self.has_weight & (self.n_trees == 0))):
+    def warn_of_unscored_rows(self) -> None:
+        if n_unseen := np.count_nonzero(self.has_weight & (self.n_trees == 0)):
             message = (
                 f"Some inputs do not have OOB scores: {n_unseen} of {self.n_rows} rows were in every tree's sample. "
                 "They get NaN and are left out of the score; more trees would cover them."
             )
             warn_at_caller(OutOfBagWarning(message))
-        return cause is None
+
+    def check_coverage(self, targets: np.ndarray) -> bool:
+        self.warn_of_unscored_rows()
+        return True
 
     def _walk(self, trees: slice, mode: int) -> np.ndarray:
         return ForestTable(self.ensemble.trees[trees]).sums(self.matrix, mode, self.n_jobs, self.masks(0, trees))

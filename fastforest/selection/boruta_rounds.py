@@ -120,8 +120,6 @@ def _z_scores(forest: Any, data: ForestData, forest_seed: int, shuffle_seed: int
     """Each column's mean importance over its standard error; 0 if it never mattered."""
     plan = plan_forest(data, forest._forest_parameters(data.schema))
     out_of_bag = grow_out_of_bag(plan, draw_seeds(forest_seed, forest.n_estimators))
-    if cause := out_of_bag.hidden_rows(data.targets.values):
-        raise ValueError(f"BorutaSelector cannot judge the columns. {cause}")
     importances = importances_by_tree(out_of_bag, data.targets.values, shuffle_seed)
     means, errors = importances.mean(axis=1), importances.std(axis=1) / np.sqrt(importances.shape[1])
     return means / np.maximum(errors, np.maximum(1e-9 * np.abs(means), 1e-300))

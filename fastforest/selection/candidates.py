@@ -106,4 +106,5 @@ def _score_family(family: Family, data: ForestData, metric: Any) -> dict[int, fl
     for n_trees, rule, prediction in predict_truncated(out_of_bag, rules, tree_counts, first._votes_hard()):
         if wanted := places.get((n_trees, rule)):
             scores |= dict.fromkeys(wanted, out_of_bag.score(metric, targets, first._own_prediction(prediction, data)))
-    return scores if out_of_bag.check_coverage(targets) else dict.fromkeys(scores, np.nan)
+    out_of_bag.warn_of_unscored_rows()
+    return scores

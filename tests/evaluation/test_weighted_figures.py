@@ -170,8 +170,8 @@ def test_the_positive_class_is_never_guessed(name, y):
 def test_a_search_on_text_labels_scores_as_on_numbers(scoring, name):
     on_text = ff.OOBSearch(classifier(), {}, scoring=scoring).fit(X, NAMES, WEIGHTS)
     on_numbers = ff.OOBSearch(classifier(), {}, scoring=name).fit(X, LABEL, WEIGHTS)
-    assert on_text.best_score_ == pytest.approx(on_numbers.best_score_)
-    assert on_text.score(X, NAMES, WEIGHTS) == pytest.approx(on_numbers.score(X, LABEL, WEIGHTS))
+    assert on_text.best_score_ == pytest.approx(on_numbers.best_score_, abs=1e-3)  # The order of classes breaks ties.
+    assert on_text.score(X, NAMES, WEIGHTS) == pytest.approx(on_numbers.score(X, LABEL, WEIGHTS), abs=1e-3)
 
 
 def test_a_curve_says_that_a_forest_has_lost_its_map():
@@ -185,8 +185,21 @@ def test_a_curve_says_that_a_forest_has_lost_its_map():
 def test_a_search_on_rates_picks_the_leaves_that_are_best_on_new_rows(scoring):
     """A row of short exposure has a wild rate, and small leaves predict a rate of 0, which a deviance refuses."""
     random = np.random.default_rng(0)
-    table, exposure = random.normal(size=(12_000, 3)), np.where(random.random(12_000) < 0.3, 0.01, 1)
-    rates = random.poisson(0.2 * np.exp(table[:, 0] / 2) * exposure + 0.03) / exposure
-    grid, forest = {"min_samples_leaf": [1, 100, 3000]}, ff.RandomForestRegressor(20, random_state=0)
-    search = ff.OOBSearch(forest, grid, scoring=scoring).fit(table, rates, exposure)
-    assert search.best_params_ == {"min_samples_leaf": 100} and np.isfinite(search.cv_results_["mean_test_score"]).all()
+    table = random.normal(size=(24_000, 3))
+    exposure = np.where((table[:, 0] < 0) & (random.random(24_000) < 0.5), 0.05, 1)
+    rates = random.poisson(0.3 * np.exp(table[:, 0].clip(-2, 2)) * exposure + 0.1 * (exposure < 1)) / exposure
+    old, new, sizes = slice(8000), slice(8000, None), [1, 100, 3000]
+    forest, data = ff.RandomForestRegressor(20, random_state=0), (table[old], rates[old], exposure[old])
+    search = ff.OOBSearch(forest, {"min_samples_leaf": sizes}, scoring=scoring).fit(*data)
+    predictions = (forest.set_params(min_samples_leaf=size).fit(*data).predict(table[new]) for size in sizes)
+    deviances = [metrics.mean_poisson_deviance(rates[new], p + 1e-9, sample_weight=exposure[new]) for p in predictions]
+    assert search.best_index_ == np.argmin(deviances) == 1 and np.isfinite(search.cv_results_["mean_test_score"]).all()
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_squared_error"])
+def test_a_heavy_row_is_shuffled_as_so_many_rows_would_be(scoring):
+    """Half of the rows have a 1, but only a quarter of the weight has. A shuffle changes 2 * 1/4 * 3/4 of the values."""
+    y = np.arange(4000) % 2.0
+    forest = regressor().fit(y[:, None], y, 3 - 2 * y)
+    result = ff.oob_permutation_importance(forest, y[:, None], y, scoring=scoring, random_state=0)
+    assert result.importances_mean[0] == pytest.approx(3 / 8, abs=0.02)

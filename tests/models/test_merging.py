@@ -88,3 +88,17 @@ def test_only_a_list_of_fitted_forests_is_taken():
         ff.merge([grow()[0]])
     with pytest.raises(NotFittedError):
         ff.merge([grow(), ff.RandomForestClassifier()])
+
+
+def test_a_subforest_reads_only_the_trees_that_it_takes(monkeypatch):
+    X, y = np.arange(40.0)[:, None], np.arange(40) % 2
+    forest, read = ff.RandomForestClassifier(50, oob_score=True, random_state=0).fit(X, y), set()
+
+    def note(member, name):
+        read.add(id(member))
+        return object.__getattribute__(member, name)
+
+    monkeypatch.setattr(ff.DecisionTreeClassifier, "__getattribute__", note, raising=False)
+    part = ff.subforest(forest, [7])
+    assert read & set(map(id, forest.estimators_)) == {id(forest[7])}
+    assert np.array_equal(part.predict_proba(X), forest[7].predict_proba(X)) and hasattr(forest, "oob_score_")

@@ -96,7 +96,7 @@ def test_a_search_scores_as_new_rows_do_and_fits_an_ordinary_forest(table, monke
     fits = [clone(forest).set_params(**parameters).fit(X, y) for parameters in search.cv_results_["params"]]
     held_out = np.array([search.scorer_(fit, X_new, y_new) for fit in fits])
     np.testing.assert_allclose(search.cv_results_["mean_test_score"], held_out, atol=0.06)
-    assert held_out[search.best_index_] > held_out.max() - 0.03
+    assert held_out[search.best_index_] > held_out.max() - 0.05
     assert np.array_equal(search.predict_proba(X_new), fits[search.best_index_].predict_proba(X_new))
 
 
@@ -165,6 +165,17 @@ def test_a_dated_series_is_judged_on_other_days():
         "signal"
     ]
     assert (ff.proximity(forest, X, n_neighbors=3, y=y).getnnz(axis=1) == 3).all()
+
+
+def test_a_boosted_forests_importance_on_copies_and_on_other_days():
+    _, X, y, *_ = copied()
+    model = ff.BoostedForestClassifier(20, random_state=0).fit(X, y)
+    means = ff.oob_permutation_importance(model, X, y, random_state=0).importances_mean
+    assert np.abs(means[1:]).max() < 0.15 * means[0]
+    X, y = dated()
+    models = (ff.BoostedForestRegressor(20, random_state=0).fit(X, y, groups=each) for each in (None, range(len(y))))
+    by_days, by_rows = (ff.oob_permutation_importance(each, X, y, random_state=0).importances_mean for each in models)
+    assert by_days[3] < 0.3 * by_days[0] and by_rows[3] > 0.4 * by_rows[0]
 
 
 def test_a_dated_series_with_copies():

@@ -9,6 +9,7 @@ import numpy as np
 from fastforest.data.schema import Matrix
 from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
 from fastforest.explain.permutation.kernels import BinaryTree, LossInputs, add_shuffled_losses, new_buffers
+from fastforest.explain.permutation.predictors import boosted_predictor, forest_predictor
 from fastforest.explain.permutation.whole_model import importances_by_shuffle
 from fastforest.forest.metrics import check_direction, check_scoring, name_of
 from fastforest.forest.out_of_bag import OutOfBag
@@ -166,19 +167,18 @@ def oob_permutation_importance(
     check_direction(scoring)
     caller = "oob_permutation_importance"
     if isinstance(forest, Model) and (ensemble := ensemble_of(forest)).is_weighted_sum:
-        # Each stage has learnt from the out-of-bag errors of the others, so the fit itself keeps those honest.
         first = Ensemble.of_group(ensemble.groups[0])
         matrix, targets = read_training_data(first, X, y, forest.n_jobs, caller)
         out_of_bag = OutOfBag(first, matrix, forest.n_jobs)
+        predict = boosted_predictor(forest, ensemble, out_of_bag, targets)
     else:
         ensemble = forest_ensemble(forest, caller)
         out_of_bag, targets = read_out_of_bag(forest, X, y, caller)
+        predict = forest_predictor(ensemble, out_of_bag)
     if is_whole := ensemble.is_weighted_sum or scoring is not None:
-        importances = importances_by_shuffle(ensemble, out_of_bag, targets, scoring, random_state, forest.verbose)
+        importances = importances_by_shuffle(predict, out_of_bag, targets, scoring, random_state, forest.verbose)
     else:
         importances = importances_by_tree(out_of_bag, targets, random_state, forest.verbose)
-    if not (ensemble.is_weighted_sum or out_of_bag.check_coverage(targets, warn_of_luck=False)):
-        importances[:] = np.nan
     measure = "decrease of accuracy" if ensemble.task.has_classes else "increase of mean squared error"
     return Importances(
         importances=importances,
