@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 N_TEST_TREES = 16  # With so many trees, nearly every row is out of bag for some.
+N_FORWARD_UNITS = 20  # The rows of `forward_splits` calibrate intervals only as surely as so many independent ones.
 _MIN_ROWS, _MIN_DATES = 200, 6  # The test can tell nothing from fewer.
 # The test's blocks are short, so that they hardly hide a smooth effect of a date, such as that of age.
 _TEST_BLOCK_ROWS, _FEWEST_TEST_BLOCKS, _MOST_TEST_BLOCKS = 50, 10, 40

@@ -6,7 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 from fastforest import RandomForestClassifier, RandomForestRegressor
-from fastforest.forest.time_blocks import N_TEST_TREES, find_time_blocks, forward_splits
+from fastforest.forest.time_blocks import N_FORWARD_UNITS, N_TEST_TREES, find_time_blocks, forward_splits
 from fastforest.predict.intervals import LEVELS, fit_stretches, stretch_quantiles
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
@@ -50,7 +50,7 @@ def coverage_of_last_fifth(X, y):
     splits = list(forward_splits(X[:n_rows, column], np.ones(n_rows, bool)))
     rows = np.concatenate([ahead for _, ahead in splits])
     known = np.concatenate([quantiles(*split, 25) for split in splits])
-    calibration = fit_stretches(known, y[rows, None], np.ones(len(rows)), n_rows)
+    calibration = fit_stretches(known, y[rows, None], np.ones(len(rows)), N_FORWARD_UNITS)
     lower, upper = stretch_quantiles(quantiles(slice(n_rows), slice(n_rows, None), 100), calibration, 0.9)[:, 0].T
     return np.mean((lower <= y[n_rows:]) & (y[n_rows:] <= upper))
 
@@ -124,10 +124,10 @@ def test_forward_splits_look_only_ahead():
 
 @pytest.mark.parametrize("kind", DRIFTS)
 def test_intervals_from_forward_splits_cover_the_future(kind):
-    assert 0.85 <= np.mean([coverage_of_last_fifth(*draw(kind, seed)) for seed in range(4)]) < 0.99
+    assert 0.85 <= np.mean([coverage_of_last_fifth(*draw(kind, seed)) for seed in range(8)]) < 0.995
 
 
 def test_they_cover_the_last_fifth_of_bike_rentals(shared_data):
     table = pd.read_parquet(shared_data / "boosting" / "bike_timed.parquet")
     y, dates = table.pop("target").to_numpy(float), table.pop("ts").astype("int64")
-    assert 0.85 <= coverage_of_last_fifth(np.c_[dates, table].astype(float), y) < 0.97
+    assert 0.85 <= coverage_of_last_fifth(np.c_[dates, table].astype(float), y) < 0.99
