@@ -25,6 +25,7 @@ from fastforest.forest.time_blocks import N_TEST_TREES, TimeBlocks, find_time_bl
 # With more folds, each row would have too few trees; with fewer, each tree would have too few rows. New folds for each
 # tree would make the trees differ more than those of a forest on copies do, and so flatter it.
 N_FOLDS = 4
+_TWO_DAYS = 2 * 86_400e6  # in microseconds. A time zone can move a time of day into the next day.
 _TEST_FEATURES = 32  # With all columns of a wide table, the trees that test its dates would cost more than the forest.
 
 
@@ -120,10 +121,16 @@ def _deal_folds(data: ForestData, sampling: Sampling, seed: int) -> np.ndarray:
     return folds[units]
 
 
+def _date_columns(data: ForestData) -> list[int]:
+    """Times of day are encoded as dates of 1 January 1970. They come again in new rows, so they do not count."""
+    kinds, categories = data.schema.kinds, data.schema.categories
+    columns = (column for column, kind in enumerate(kinds) if kind == DATETIME and column not in categories)
+    return [column for column in columns if (np.abs(data.matrix[:, column]) > _TWO_DAYS).any()]
+
+
 def _find_time_blocks(data: ForestData, tree: Any, copies: np.ndarray | None) -> TimeBlocks | None:
     """Blocks of the date column that needs them most, with that column's position in the table."""
-    columns = [column for column, kind in enumerate(data.schema.kinds) if kind == DATETIME]
-    if not (columns := [column for column in columns if column not in data.schema.categories]):
+    if not (columns := _date_columns(data)):
         return None
     targets, test_tree = data.targets.values, type(tree)(splitter=tree.splitter)
     if data.targets.classes is not None:
