@@ -21,7 +21,7 @@ class Margins:
         np.divide(votes[every, true] - others[every, rival].clip(0), n_trees, self.by_row[chunk], where=n_trees > 0)
         for number, chosen in enumerate(voted_for):
             rows = self.out_of_bag.scored_rows(number, chunk)
-            weights = self.out_of_bag.score_weights[chunk][rows]
+            weights = self.out_of_bag.single_tree_weights[chunk][rows]
             matches = (np.einsum("r,r", weights, chosen == each[rows]) for each in (true, rival))
             self.votes_by_tree[number] += weights.sum(), *matches
 

@@ -123,6 +123,18 @@ class OutOfBag:
         weights *= self.has_weight
         return frozen(_with_mean_one(weights))
 
+    @functools.cached_property
+    def single_tree_weights(self) -> np.ndarray:
+        """How much each row counts in a figure of one tree, of which the mean over the trees is then taken.
+
+        A sample that draws by weight leaves heavy rows out less often, so each time they must count for more.
+        """
+        for sampling in {origin.sampling for origin in self.ensemble.origins}:
+            log_chances = np.broadcast_to(sampling.log_chances_left_out(), self.n_rows)[self.has_weight]
+            if sampling.weights is not None and not np.allclose(log_chances, log_chances[0]):
+                return frozen(self.score_weights / np.maximum(self.n_trees, 1))
+        return self.score_weights
+
     def average(self, by_row: np.ndarray) -> float:
         """The mean of a number for each row, by `score_weights`. Rows where it is NaN are left out."""
         rows = self.has_weight & ~np.isnan(by_row)

@@ -45,6 +45,10 @@ def is_scored(forest):
     return np.ones(N, bool) if forest.weights is None else forest.weights > 0
 
 
+def weights_of(forest):
+    return np.ones(N) if forest.weights is None else forest.weights
+
+
 def slow_scores(forest, y):
     """The score after each tree, and the last mean predictions, from each member's own predictions."""
     left_out, y = is_left_out(forest, N), y.reshape(N, -1)
@@ -61,7 +65,9 @@ def slow_scores(forest, y):
             scores.append(np.mean((predicted == y).all(axis=1)[seen]))
         else:
             sums = sums + member.predict(X).reshape(N, -1).T[:, :, None] * left_out[k, :, None]
-            scores.append(r2_score(y[seen], sums[:, seen, 0].T / n_trees[seen, None]))
+            scores.append(
+                r2_score(y[seen], sums[:, seen, 0].T / n_trees[seen, None], sample_weight=weights_of(forest)[seen])
+            )
     return scores, (sums / np.where(n_trees > 0, n_trees, np.nan)[:, None]).transpose(1, 2, 0).squeeze()
 
 
@@ -85,9 +91,12 @@ def test_importance_is_that_of_predicting_the_shuffled_table(fitted):
     forest, y = fitted
 
     def loss(member, table, true):
-        return np.mean(member.predict(table) != true if is_classifier(forest) else (member.predict(table) - true) ** 2)
+        errors = member.predict(table) != true if is_classifier(forest) else (member.predict(table) - true) ** 2
+        return np.average(errors, axis=0, weights=weights[rows] * weights[np.roll(rows, -1)]).mean()
 
-    expected = []
+    expected, weights = [], weights_of(forest)
+    if forest.class_weight == "balanced" if is_classifier(forest) else forest.weights is not None:
+        weights = weights / is_left_out(forest, N).sum(axis=0).clip(1)  # These forests draw by weight.
     for member, left_out, seed in zip(forest, is_left_out(forest, N), draw_seeds(5, 8), strict=True):
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(left_out & is_scored(forest)))
         table, donors = (X.iloc[each].reset_index(drop=True) for each in (rows, np.roll(rows, -1)))
@@ -146,7 +155,7 @@ def test_groups_stop_repeated_measurements_from_flattering_the_score():
     rng = np.random.default_rng(0)
     table, y = rng.normal(size=(50, 4))[GROUPS], rng.integers(2, size=50)[GROUPS]
     forest = ff.RandomForestClassifier(40, oob_score=True, random_state=0)
-    assert forest.fit(table, y).oob_score_ > 0.95
+    assert forest.fit(table, y, groups=range(N)).oob_score_ > 0.95
     assert forest.fit(table, y, groups=GROUPS).oob_score_ < 0.7
 
 

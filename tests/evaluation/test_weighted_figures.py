@@ -198,8 +198,18 @@ def test_a_search_on_rates_picks_the_leaves_that_are_best_on_new_rows(scoring):
 
 @pytest.mark.parametrize("scoring", [None, "neg_mean_squared_error"])
 def test_a_heavy_row_is_shuffled_as_so_many_rows_would_be(scoring):
-    """Half of the rows have a 1, but only a quarter of the weight has. A shuffle changes 2 * 1/4 * 3/4 of the values."""
+    """Half of the rows have a 1, but only a quarter of the weight has. So a shuffle changes 2 * 1/4 * 3/4 of it."""
     y = np.arange(4000) % 2.0
     forest = regressor().fit(y[:, None], y, 3 - 2 * y)
     result = ff.oob_permutation_importance(forest, y[:, None], y, scoring=scoring, random_state=0)
+    assert result.importances_mean[0] == pytest.approx(3 / 8, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "options", [{"class_weight": {0: 3, 1: 1}}, {"class_weight": "balanced"}, {"stratify": "balanced"}]
+)
+def test_class_weights_do_not_weigh_importance(options):
+    y = np.arange(4000) % 4 == 0
+    forest = classifier(**options).fit(table := y[:, None] * 1.0, y)
+    result = ff.oob_permutation_importance(forest, table, y, random_state=0)
     assert result.importances_mean[0] == pytest.approx(3 / 8, abs=0.02)

@@ -87,7 +87,7 @@ def test_sparse_tables_and_classes():
 def test_with_groups_a_column_that_only_names_the_group_is_not_confirmed():
     groups = np.arange(N) // 5
     table, y = RNG.normal(size=(N // 5, 3))[groups], RNG.normal(size=N // 5)[groups]
-    assert len(selector(max_iter=10).fit(table, y).confirmed_) == 3
+    assert len(selector(max_iter=10).fit(table, y, groups=range(N)).confirmed_) == 3
     assert selector(max_iter=10).fit(table, table[:, 1], groups=groups).confirmed_ == ["x1"]
     with pytest.warns(UserWarning, match="No features were selected"):
         assert selector(max_iter=10).fit_transform(table, y, groups=groups).shape == (N, 0)

@@ -179,7 +179,7 @@ def test_a_boosted_forests_importance_on_copies_and_on_other_days():
 
 
 def test_a_dated_series_with_copies():
-    (X, y), rows = dated(1000), copy_rows(1000)
+    (X, y), rows = dated(), copy_rows(2000)
     X, y = X.iloc[rows], y[rows]
     assert ff.BorutaSelector(clone(REGRESSOR).set_params(n_estimators=20), max_iter=12).fit(X, y).confirmed_ == [
         "signal"

@@ -193,7 +193,7 @@ def oob_permutation_importance(
 def importances_by_tree(out_of_bag: OutOfBag, targets: np.ndarray, random_state: Any, verbose: int = 0) -> np.ndarray:
     """The increases of the loss, as (features, trees that left out two rows or more)."""
     trees, targets, cancelled = out_of_bag.ensemble.trees, frozen(targets, np.float64), np.zeros(1, np.uint8)
-    seeds, matrix, weights = draw_seeds(random_state, len(trees)), out_of_bag.matrix, out_of_bag.score_weights
+    seeds, matrix, weights = draw_seeds(random_state, len(trees)), out_of_bag.matrix, out_of_bag.single_tree_weights
     matrix = np.ascontiguousarray(matrix) if isinstance(matrix, np.ndarray) else matrix
 
     def measure(number: int) -> np.ndarray | None:

@@ -59,8 +59,8 @@ def _draw_donors(rows: np.ndarray, weights: np.ndarray, seed: int) -> np.ndarray
     """The rows in a random order, each about as often as its weight says. Equal weights make this a permutation."""
     random = np.random.default_rng(seed)
     order = random.permutation(len(rows))
-    edges = np.cumsum(weights)  # The weights have a mean of 1, so that steps of 1 reach the end.
-    return rows[np.searchsorted(edges[:-1], order + random.random(), side="right")]
+    edges = np.cumsum(weights[order])  # The weights have a mean of 1, so that steps of 1 reach the end.
+    return rows[order[np.searchsorted(edges[:-1], np.arange(len(rows)) + random.random(), side="right")]]
 
 
 def _with_column(matrix: Matrix, j: int, column: np.ndarray) -> Matrix:
