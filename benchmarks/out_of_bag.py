@@ -20,8 +20,11 @@ from benchmarks.report import digits, duration, print_table
 from fastforest.forest.copies import find_copies
 
 LEVELS = [0.5, 0.8, 0.9, 0.95, 0.97]
-NUMBER_TABLES = ["ames", "bike_hourly", "california_housing", "diamonds", "flights", "motor_claims"]
-MORE_NUMBER_TABLES = ["bike_timed", "grid_stability", "insurance", "king_county", "wine_quality"]  # in boosting/
+NUMBER_TABLES = [
+    *("ames", "bike_hourly", "california_housing", "diamonds", "flights", "motor_claims"),
+    *(f"boosting/{name}" for name in ("bike_timed", "grid_stability", "insurance", "king_county", "wine_quality")),
+    *("causal/ihdp", "causal/lalonde_nsw"),
+]
 LEAF_SIZES = [5, 50, 500, 2000]
 
 
@@ -135,25 +138,36 @@ def exposure(args: argparse.Namespace) -> Iterator[Row]:
     yield Row("the most important column there", first, "BonusMalus", first == "BonusMalus")
 
 
-def widths(args: argparse.Namespace) -> Iterator[Row]:
-    """Split conformal gets the same forest, and finds its one width on the held-out rows themselves."""
-    paths = [args.data / f"{name}.parquet" for name in NUMBER_TABLES]
-    paths += [args.data / "boosting" / f"{name}.parquet" for name in MORE_NUMBER_TABLES]
-    settings = [(path, args.trees) for path in paths] + [(args.data / "california_housing.parquet", 10)]
-    ratios, coverages, n_impossible = {}, {}, 0
-    for path, n_trees in (each for each in settings if cases.available([str(each[0])])):
-        frame, y = cases.load_table(str(path))
-        # With the dates as numbers, the intervals are for rows among those of the fit, as the held-out ones are.
-        frame, n_train = cases.plain_columns(frame), min(cases.scaled(10_000, args.scale), int(0.7 * len(y)))
-        case = Case(frame[:n_train], y[:n_train], frame[n_train:][:n_train], y[n_train:][:n_train])
+def measure_widths(case: Case, args: argparse.Namespace, n_trees: int) -> np.ndarray:
+    """At each level: the mean width, split conformal's width, the coverage, and the ends below 0 where no target is.
+
+    Split conformal gets the same forest, and finds its one width on the held-out rows themselves.
+    """
+    with warnings.catch_warnings(action="ignore", category=ff.OutOfBagWarning):  # Few trees leave some rows unscored.
         forest = fit_for_intervals(case, args, n_estimators=n_trees)
-        errors = np.abs(case.y_test - forest.predict(case.X_test))
-        intervals = np.array([forest.predict_interval(case.X_test, level) for level in LEVELS])
-        name = path.stem if n_trees == args.trees else f"{path.stem}, {n_trees} trees"
-        own, constant = np.diff(intervals).mean(axis=(1, 2)), 2 * np.quantile(errors, LEVELS, method="higher")
+    intervals = np.array([forest.predict_interval(case.X_test, level) for level in LEVELS])
+    constant = 2 * np.quantile(np.abs(case.y_test - forest.predict(case.X_test)), LEVELS, method="higher")
+    coverages, n_negative = [covered(each, case.y_test) for each in intervals], (intervals < 0).sum(axis=(1, 2))
+    return np.array([np.diff(intervals).mean(axis=(1, 2)), constant, coverages, n_negative * (case.y.min() >= 0)])
+
+
+def widths(args: argparse.Namespace) -> Iterator[Row]:
+    settings = [(name, args.trees) for name in NUMBER_TABLES] + [("california_housing", 10)]
+    ratios, coverages, n_impossible = {}, {}, 0
+    for table, n_trees in settings:
+        if not cases.available([table], args.data):
+            continue
+        frame, y = cases.load_table(table, args.data)
+        if "replication" in frame:  # The replications of ihdp repeat one X, and its effect is no feature.
+            is_first = (frame["replication"] == frame["replication"].min()).to_numpy()
+            frame, y = frame[is_first].drop(columns=["replication", "effect"]), y[is_first]
+        rows = slice(cases.scaled(20_000, args.scale))
+        n_splits = 1 if len(y) > 5000 else 3 * args.seeds  # One split of a small table says little.
+        splits = (tables.split_at_random(frame[rows], y[rows], seed) for seed in range(n_splits))
+        own, constant, coverage, n_negative = np.mean([measure_widths(case, args, n_trees) for case in splits], axis=0)
+        name = table if n_trees == args.trees else f"{table}, {n_trees} trees"
         ratios[name] = np.divide(own, constant, out=np.where(own > 0, np.inf, 1.0), where=constant > 0)
-        coverages[name] = [covered(each, case.y_test) for each in intervals]
-        n_impossible += np.count_nonzero(intervals < 0) if case.y.min() >= 0 else 0
+        coverages[name], n_impossible = coverage, n_impossible + round(n_negative.sum() * n_splits)
     if not ratios:
         return
     print_table(

@@ -24,9 +24,7 @@ from fastforest.uncertainty.calibration import (
     check_calibration,
     fit_out_of_bag_map,
     fit_validation_map,
-    is_calibration_map,
-    map_prediction,
-)
+    is_calibration_map)
 
 
 class ForestClassifier(Classifier, Forest):
@@ -137,7 +135,9 @@ class ForestClassifier(Classifier, Forest):
         return super()._lacks_out_of_bag_attributes() or bool(self.calibrate) and not hasattr(self, "calibration_")
 
     def _own_prediction(self, prediction: OutOfBagPrediction, data: ForestData) -> OutOfBagPrediction:
-        return map_prediction(prediction, fit_out_of_bag_map(prediction, data)) if self.calibrate else prediction
+        if not self.calibrate:
+            return prediction
+        return prediction.through(Calibration(fit_out_of_bag_map(prediction, data), type(self).__name__))
 
     def _validation_attributes(self, ensemble: Ensemble, data: ForestData) -> dict[str, Any]:
         return {"calibration_": fit_validation_map(ensemble, data)}
@@ -155,7 +155,7 @@ class ForestClassifier(Classifier, Forest):
         prediction = out_of_bag.predict(self._votes_hard())
         if self.calibrate:
             found["calibration_"] = attributes.get("calibration_") or fit_out_of_bag_map(prediction, data)
-            prediction = map_prediction(prediction, found["calibration_"])
+            prediction = prediction.through(Calibration(found["calibration_"], type(self).__name__))
         if self.oob_score:
             means = prediction.get_means()
             found["oob_score_"] = self._oob_score(out_of_bag, data, prediction)

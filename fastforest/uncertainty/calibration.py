@@ -10,7 +10,7 @@ from fastforest.forest.fit import ForestData
 from fastforest.forest.out_of_bag import OutOfBagPrediction
 from fastforest.forest.sampling import Sampling
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.links import OFFSETS, apply_calibration, has_shape
+from fastforest.predict.links import OFFSETS, has_shape
 
 CALIBRATE_AGAIN = "To calibrate the new forest, fit it on the same data with warm_start=True and calibrate=True."
 _NEARLY_UNCHANGED = np.array([0.4, 0.7])  # the weights of `OFFSETS` that leave the probabilities about as they are
@@ -46,11 +46,6 @@ def fit_validation_map(ensemble: Ensemble, data: ForestData) -> dict[str, np.nda
     matrix, targets, weights = data.validation
     blend = blend_seen_classes(_terms(ensemble.predict(matrix, data.n_jobs)), targets[:, 0], weights, _NEARLY_UNCHANGED)
     return {"weights": blend.weights, "biases": blend.biases}
-
-
-def map_prediction(prediction: OutOfBagPrediction, fitted_map: dict[str, np.ndarray]) -> OutOfBagPrediction:
-    probabilities = apply_calibration(prediction.get_means(), fitted_map)
-    return OutOfBagPrediction(probabilities.argmax(axis=1)[:, None], prediction.n_trees, lambda: probabilities)
 
 
 def _terms(probabilities: np.ndarray) -> np.ndarray:

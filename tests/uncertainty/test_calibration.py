@@ -88,7 +88,8 @@ def test_groups_keep_twins_from_making_the_forest_look_sure():
     X, y, groups = (each.repeat(5, axis=0) for each in (rng.random((200, 3)), rng.integers(0, 2, 200), np.arange(200)))
     new = rng.random((300, 3))
     assert forest().fit(X, y, groups=groups).predict_proba(new)[:, 1].std() < 0.12
-    assert forest().fit(X, y).predict_proba(new)[:, 1].std() > 0.25
+    assert forest().fit(X, y).predict_proba(new)[:, 1].std() < 0.12
+    assert forest().fit(X, y, groups=np.arange(1000)).predict_proba(new)[:, 1].std() > 0.25
 
 
 @pytest.mark.parametrize("n_classes", [2, 30])
@@ -157,7 +158,7 @@ def test_the_tools_that_look_at_the_trees_ignore_the_map(fitted):
     tools = [
         lambda each: each.predict_votes(X),
         lambda each: each.predict_each(X),
-        lambda each: ff.oob_curve(each, X, y, scoring="neg_log_loss").scores,
+        lambda each: ff.oob_curve(each, X, y).margins,
         lambda each: ff.oob_permutation_importance(each, X, y, random_state=0).importances,
         lambda each: ff.BorutaSelector(each, max_iter=3, random_state=0).fit(X, y).get_support(),
     ]
@@ -193,10 +194,14 @@ def test_a_map_of_the_wrong_shape_is_refused(fitted):
         model.predict(X)
 
 
+def test_a_class_that_every_tree_draws_is_calibrated_to_its_frequency():
+    X, y, _ = draw(1000, [0, -1])
+    probabilities = forest(stratify="proportional").fit(X, [2, *y[1:]]).predict_proba(draw(1000, [0, -1], 1)[0])
+    assert 0 < probabilities[:, 2].mean() < 0.005
+
+
 def test_what_cannot_be_calibrated_is_refused_by_name():
     X, y, _ = draw(1000, [0, -5])
-    with pytest.raises(ValueError, match="rows of class 2. Lower max_samples, or join or drop"):
-        forest(stratify="proportional").fit(X, [2, *y[1:]])
     with pytest.raises(ValueError, match="needs bootstrap=True"):
         ff.ExtraTreesClassifier(calibrate=True).fit(X, y)
     with pytest.raises(ValueError, match="needs one output"):

@@ -22,6 +22,13 @@ def covered(model, X, y):
     return ((lower <= y) & (y <= upper)).mean()
 
 
+def draw_panel():
+    """Each day has 30 rows and a level of its own. Every third day is new."""
+    rng, days = np.random.default_rng(0), np.arange(4500) // 30
+    frame = pd.DataFrame({"x": rng.normal(size=4500), "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")})
+    return frame, 3 * frame.x.to_numpy() + rng.normal(0, 2, 150)[days] + rng.normal(size=4500), days % 3 == 1
+
+
 @pytest.fixture(scope="module")
 def series():
     return tables.drifting_series(2000, 0)
@@ -61,9 +68,7 @@ def test_only_rows_without_neighbours_in_time_get_the_wide_intervals(series):
 
 
 def test_in_a_panel_a_new_date_has_no_neighbours():
-    rng, days = np.random.default_rng(0), np.arange(4000) // 40
-    frame = pd.DataFrame({"x": rng.normal(size=4000), "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")})
-    y, is_new = frame.x.to_numpy() + rng.normal(0, 3, 100)[days] + rng.normal(size=4000), days % 3 == 1
+    frame, y, is_new = draw_panel()
     assert covered(interval_forest().fit(frame[~is_new], y[~is_new]), frame[is_new], y[is_new]) >= 0.8
 
 
@@ -120,13 +125,13 @@ def test_a_boosted_forest_does_not_overfit_copies_and_says_what_it_found(tmp_pat
 @pytest.mark.parametrize("has_classes", [False, True])
 def test_dates_change_a_boosted_forests_score_and_not_its_predictions(has_classes):
     kind = ff.BoostedForestClassifier if has_classes else ff.BoostedForestRegressor
-    frame, y = tables.drifting_series(6000, 0)
-    y, is_new = y > 0 if has_classes else y, np.arange(6000) // 300 % 3 == 1
+    frame, y, is_new = draw_panel()
+    y = y > 0 if has_classes else y
     model, as_independent = (
         kind(25, random_state=0).fit(frame[~is_new], y[~is_new], groups=groups)
         for groups in (None, np.arange((~is_new).sum()))
     )
-    assert model.oob_grouping_["date_column"] == "time" and model.oob_grouping_["further_trees"]
+    assert model.oob_grouping_["date_column"] == "day" and model.oob_grouping_["further_trees"]
     assert_array_equal(model.predict(frame), as_independent.predict(frame))
     score = model.score(frame[is_new], y[is_new])
     assert abs(model.oob_score_ - score) < 0.4 * (as_independent.oob_score_ - score)

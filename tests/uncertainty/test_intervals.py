@@ -56,12 +56,20 @@ def test_the_interval_is_that_of_a_slow_twin():
     known = np.array([quantiles(leaves[:, row], counts[:, row] == 0) for row in range(80)])
     errors = y - known[:, 1]
 
-    def arms(table):
-        return (np.diff(table) / np.abs(errors).mean() + 0.1) ** (2 / 3) * [-1, 1]
+    def arms(table, shape):
+        return (np.diff(table) / np.abs(errors).mean() + shape[0]) ** shape[1] * [-1, 1]
 
-    stretch = np.sort((errors[:, None] / arms(known)).max(axis=1))[int(np.ceil(0.8 * 81)) - 1]
+    def stretch(shape, coverage):
+        return np.sort((errors[:, None] / arms(known, shape)).max(axis=1))[int(np.ceil(coverage * 81)) - 1]
+
+    def widths(shape):
+        stretches = [stretch(shape, coverage) for coverage in (0.5, 0.7, 0.8, 0.9, 0.95, 0.97)]
+        return np.array(stretches) * np.diff(arms(known, shape)).mean()
+
+    close, even = (0.1, 2 / 3), (1, 0.5)
+    shape = even if (widths(close) > 1.2 * widths(even)).any() else close
     found = np.array([quantiles(ends, slice(None)) for ends in model.apply(new)])
-    assert_allclose(model.predict_interval(new, 0.8), found[:, [1]] + stretch * arms(found))
+    assert_allclose(model.predict_interval(new, 0.8), found[:, [1]] + stretch(shape, 0.8) * arms(found, shape))
 
 
 def test_with_groups_new_groups_are_covered():
@@ -70,7 +78,7 @@ def test_with_groups_new_groups_are_covered():
         return X, y + np.random.default_rng(seed).normal(0, 0.05, len(y))
 
     (X, y), (X_new, y_new) = draw_groups(0), draw_groups(1)
-    honest, naive = forest().fit(X, y, groups=np.arange(len(y)) // 6), forest().fit(X, y)
+    honest, naive = (forest().fit(X, y, groups=np.arange(len(y)) // size) for size in (6, 1))
     assert covers(honest.predict_interval(X_new), y_new).mean() == pytest.approx(0.9, abs=0.04)
     assert covers(naive.predict_interval(X_new), y_new).mean() < 0.75
 
