@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, root_mean_squared_error
 
 import fastforest as ff
 
@@ -91,8 +91,8 @@ def test_rows_in_time_order_are_scored_as_later_rows():
     frame, y = dated(jump=3)
     forest = regressor(keep_targets=True).fit(frame[:3000], y[:3000])
     assert forest.oob_grouping_["date_column"] == "at"
-    error_later = np.std(forest.predict(frame[3000:]) - y[3000:])
-    assert 0.8 < np.std(forest.oob_prediction_ - y[:3000]) / error_later < 1.5
+    error_later = root_mean_squared_error(y[3000:], forest.predict(frame[3000:]))
+    assert 0.7 < root_mean_squared_error(y[:3000], forest.oob_prediction_) / error_later < 1.4
     lower, upper = forest.predict_interval(frame[3000:]).T
     assert np.mean((lower <= y[3000:]) & (y[3000:] <= upper)) >= 0.85
     unasked = regressor(oob_score=False).fit(frame[:3000], y[:3000])
@@ -104,6 +104,12 @@ def test_rows_in_time_order_are_scored_as_later_rows():
 def test_a_classifier_gets_blocks_of_time_only_if_its_dates_matter(jump, column):
     frame, y = dated(jump)
     assert classifier(30).fit(frame[:2000], np.digitize(y[:2000], [-1, 1])).oob_grouping_["date_column"] == column
+
+
+def test_times_of_day_are_not_cut_into_blocks():
+    frame, y = dated(jump=3)
+    frame["at"] = pd.date_range("2020", periods=6000, freq="10s").time
+    assert regressor(30).fit(frame[:2000], y[:2000]).oob_grouping_ == NOTHING_FOUND
 
 
 def test_given_groups_turn_the_search_off():
@@ -145,9 +151,8 @@ def test_a_stored_forest_keeps_the_users_weights_and_what_was_found():
 
 @pytest.mark.parametrize("scale", [1 / WEIGHTS[FEW].sum(), 1e9])
 def test_the_scale_of_the_weights_changes_no_figure(scale):
-    plain, scaled = (
-        regressor(12, max_samples=0.5).fit(TABLE[FEW], NUMBERS[FEW], WEIGHTS[FEW] * by) for by in (1, scale)
-    )
+    forest = regressor(12, max_samples=0.5)
+    plain, scaled = (clone(forest).fit(TABLE[FEW], NUMBERS[FEW], WEIGHTS[FEW] * by) for by in (1, scale))
     assert_allclose(scaled.oob_prediction_, plain.oob_prediction_)
     assert scaled.oob_score_ == pytest.approx(plain.oob_score_)
 

@@ -116,9 +116,10 @@ def test_a_scheme_survives_threads_storage_merging_and_a_warm_start(options, tmp
         np.testing.assert_allclose(forest.oob_decision_function_, shares / left_out.sum(axis=0)[:, None])
 
 
-def test_a_class_of_one_row_is_named_as_never_out_of_bag():
-    with pytest.warns(ff.OutOfBagWarning, match="class 'z' are rarely out of bag.*smallest classes"):
-        classifier(30, stratify="proportional", oob_score=True).fit(X, ["z", *SKEWED[1:]])
+def test_a_class_of_one_row_is_scored_by_trees_that_lack_it():
+    forest = classifier(30, stratify="proportional", oob_score=True).fit(X, ["z", *SKEWED[1:]])
+    assert all(sample[0] == 0 for sample in forest.estimators_samples_)
+    assert forest.oob_decision_function_[0, -1] == 0 and forest.oob_decision_function_[0].sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

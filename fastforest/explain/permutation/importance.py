@@ -16,7 +16,7 @@ from fastforest.forest.progress import map_with_progress
 from fastforest.forest.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
 from fastforest.models.base import Model, ensemble_of
-from fastforest.models.checks import check_is_forest, read_training_data
+from fastforest.models.checks import forest_ensemble, read_out_of_bag, read_training_data
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.pack import leaf_predictions, walked_form
 from fastforest.tree.batches import dense_blocks
@@ -164,12 +164,15 @@ def oob_permutation_importance(
     """
     check_scoring(scoring)
     check_direction(scoring)
-    if not (isinstance(forest, Model) and ensemble_of(forest).is_weighted_sum):
-        check_is_forest(forest, "oob_permutation_importance")
-    ensemble = ensemble_of(forest)
-    first = Ensemble.of_group(ensemble.groups[0])
-    matrix, targets = read_training_data(first, X, y, forest.n_jobs, "oob_permutation_importance")
-    out_of_bag = OutOfBag(first, matrix, forest.n_jobs)
+    caller = "oob_permutation_importance"
+    if isinstance(forest, Model) and (ensemble := ensemble_of(forest)).is_weighted_sum:
+        # Each stage has learnt from the out-of-bag errors of the others, so the fit itself keeps those honest.
+        first = Ensemble.of_group(ensemble.groups[0])
+        matrix, targets = read_training_data(first, X, y, forest.n_jobs, caller)
+        out_of_bag = OutOfBag(first, matrix, forest.n_jobs)
+    else:
+        ensemble = forest_ensemble(forest, caller)
+        out_of_bag, targets = read_out_of_bag(forest, X, y, caller)
     if is_whole := ensemble.is_weighted_sum or scoring is not None:
         importances = importances_by_shuffle(ensemble, out_of_bag, targets, scoring, random_state, forest.verbose)
     else:
@@ -196,7 +199,9 @@ def importances_by_tree(out_of_bag: OutOfBag, targets: np.ndarray, random_state:
     def measure(number: int) -> np.ndarray | None:
         # The rows stand in a random circle, and each takes its values from the next, so that none keeps its own.
         order = np.random.default_rng(seeds[number]).permutation(out_of_bag.scored_rows(number))
-        return _loss_increases(trees[number], matrix, order, targets[order], weights[order], cancelled)
+        # A row of weight 2 stands for two rows, both where it takes a value and where it gives one.
+        pair_weights = weights[order] * weights[np.roll(order, -1)]
+        return _loss_increases(trees[number], matrix, order, targets[order], pair_weights, cancelled)
 
     results = map_with_progress(measure, range(len(trees)), out_of_bag.n_jobs, verbose, "tree", cancelled)
     by_tree = [increases for increases in results if increases is not None]
