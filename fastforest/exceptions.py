@@ -70,7 +70,7 @@ class PrecisionWarning(TableWarning):
 
 
 class OutOfBagWarning(UserWarning):
-    """An out-of-bag figure may mislead, as when a class or many rows are rarely out of bag.
+    """An out-of-bag figure may mislead, as when so few trees were grown that some rows were in every sample.
 
     Examples
     --------

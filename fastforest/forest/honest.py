@@ -70,7 +70,7 @@ def grow_further_trees(plans: Sequence[ForestPlan], seeds: Sequence[int], *, kee
     for number, plan in enumerate(plans):
         batches.setdefault((plan, number % n_folds), []).append(number)
     for (plan, fold), numbers in batches.items():
-        held_out = _HeldOutFold(plan.sampling, first.data.units, folds == fold, n_folds)
+        held_out = _HeldOutFold(plan.sampling, first.data.units, folds == fold)
         grown = plan.without(folds == fold).grow([seeds[number] for number in numbers], keep_targets=keep_targets)
         origins |= {number: replace(origin, sampling=held_out) for number, origin in zip(numbers, grown, strict=True)}
     ensemble = first.ensemble([origins[number] for number in range(len(plans))])
@@ -91,15 +91,12 @@ def describe_grouping(data: ForestData, has_further_trees: bool) -> dict[str, An
 class _HeldOutFold(Sampling):
     """Tells `OutOfBag` that only one fold is left out, since the sample may give away the others that it lacks."""
 
-    def __init__(self, sampling: Sampling, units: np.ndarray | None, is_held_out: np.ndarray, n_folds: int) -> None:
+    def __init__(self, sampling: Sampling, units: np.ndarray | None, is_held_out: np.ndarray) -> None:
         super().__init__(**sampling.fields | {"groups": units})
-        self.is_held_out, self.n_folds = is_held_out, n_folds
+        self.is_held_out = is_held_out
 
     def counts(self, seed: int) -> np.ndarray:
         return (~self.is_held_out).astype(np.int32)
-
-    def log_chances_left_out(self) -> float:
-        return -math.log(self.n_folds)
 
 
 def _rows_with_weight(sampling: Sampling) -> np.ndarray:

@@ -213,10 +213,6 @@ class OutOfBag:
             )
             warn_at_caller(OutOfBagWarning(message))
 
-    def check_coverage(self, targets: np.ndarray) -> bool:
-        self.warn_of_unscored_rows()
-        return True
-
     def _walk(self, trees: slice, mode: int) -> np.ndarray:
         return ForestTable(self.ensemble.trees[trees]).sums(self.matrix, mode, self.n_jobs, self.masks(0, trees))
 

@@ -195,8 +195,8 @@ class Forest(MetaEstimatorMixin, Model):
 
     def _oob_score(self, out_of_bag: OutOfBag, data: ForestData, prediction: OutOfBagPrediction) -> float:
         metric = self.oob_score if callable(self.oob_score) or isinstance(self.oob_score, str) else self._task.metric
-        targets = data.targets.values
-        return out_of_bag.score(metric, targets, prediction) if out_of_bag.check_coverage(targets) else np.nan
+        out_of_bag.warn_of_unscored_rows()
+        return out_of_bag.score(metric, data.targets.values, prediction)
 
     def _earlier_members(self) -> list[Any]:
         """The members that a warm start keeps."""

@@ -75,44 +75,52 @@ def test_rows_are_drawn_in_proportion_to_skewed_weights_and_all_are_scored(n_row
 
 
 def test_a_few_rows_with_most_of_the_weight_count_in_the_score():
-    random = np.random.RandomState(0)
-    table = random.normal(size=(30_000, 4))
-    is_heavy = table[:, 0] > 1.85
-    y = table[:, 1] + random.normal(size=len(table)) * np.where(is_heavy, 0.8, 0.1)
-    weights = np.where(is_heavy, 300.0, 1.0)
-    forest = ff.RandomForestRegressor(min_samples_leaf=5, oob_score=True, random_state=0)
-    forest.fit(table[:10_000], y[:10_000], weights[:10_000])
-    assert forest.oob_score_ == pytest.approx(forest.score(table[10_000:], y[10_000:], weights[10_000:]), abs=0.05)
+    def error(seed):
+        random = np.random.RandomState(seed)
+        table = random.normal(size=(30_000, 4))
+        is_heavy = table[:, 0] > 1.85
+        y = table[:, 1] + random.normal(size=len(table)) * np.where(is_heavy, 0.8, 0.1)
+        weights = np.where(is_heavy, 300.0, 1.0)
+        forest = ff.RandomForestRegressor(min_samples_leaf=5, oob_score=True, random_state=0)
+        forest.fit(table[:10_000], y[:10_000], weights[:10_000])
+        return forest.oob_score_ - forest.score(table[10_000:], y[10_000:], weights[10_000:])
+
+    assert abs(np.mean([error(seed) for seed in range(4)])) < 0.05  # One table has only some 300 heavy rows.
 
 
-def test_balancing_each_sample_needs_no_further_trees():
-    forest = classifier(oob_score="balanced_accuracy", class_weight="balanced_subsample").fit(X, Y)
-    assert not forest.oob_grouping_["further_trees"]
-    assert forest.oob_score_ == pytest.approx(metrics.balanced_accuracy_score(NEW_Y, forest.predict(NEW_X)), abs=0.05)
+@pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample"])
+def test_balanced_classes_are_scored_as_on_new_rows_and_keep_their_trees(class_weight):
+    y = np.arange(60_000) % 100 == 0
+    table = np.random.RandomState(0).normal(size=(len(y), 4)) + np.outer(y, [1.5, 1.5, 0, 0])
+    asked, unasked = (
+        classifier(n_estimators=60, class_weight=class_weight, oob_score=score).fit(table[:20_000], y[:20_000])
+        for score in ("balanced_accuracy", False)
+    )
+    assert asked.oob_grouping_["further_trees"] == (class_weight == "balanced")
+    assert_array_equal(asked.predict_proba(table[:1000]), unasked.predict_proba(table[:1000]))
+    on_new_rows = metrics.balanced_accuracy_score(y[20_000:], asked.predict(table[20_000:]))
+    assert asked.oob_score_ == pytest.approx(on_new_rows, abs=0.05)
 
 
 @pytest.mark.parametrize(
     "figure",
     [
-        lambda forest, y: forest.set_params(oob_score=True).fit(SMALL, y).oob_score_,
-        lambda forest, y: ff.oob_curve(forest.fit(SMALL, y), SMALL, y).scores[-1],
-        lambda forest, y: ff.OOBSearch(forest, {"max_depth": [None]}).fit(SMALL, y).best_score_,
+        lambda forest, X, y: forest.set_params(oob_score=True).fit(X, y).oob_score_,
+        lambda forest, X, y: ff.oob_curve(forest.fit(X, y), X, y).scores[-1],
+        lambda forest, X, y: ff.OOBSearch(forest, {"max_depth": [None]}).fit(X, y).best_score_,
     ],
     ids=["fit", "curve", "search"],
 )
 @pytest.mark.parametrize(
-    ("parameters", "y"),
-    [
-        ({"stratify": "proportional"}, [2, *LABEL[1:]]),
-        ({"max_samples": 5.0}, LABEL * 1),
-        ({"max_samples": 1.0, "replace": False}, LABEL * 1),
-    ],
+    "parameters",
+    [{"stratify": "proportional"}, {"max_samples": 5.0}, {"max_samples": 1.0, "replace": False}],
     ids=["a class of one row", "many draws", "every row"],
 )
-def test_rows_that_are_in_every_sample_are_scored(figure, parameters, y):
-    forest, new = classifier(n_estimators=40, **parameters), NEW_X[:4000]
-    new_y = new[:, 0] + new[:, 1] / 2 > np.random.RandomState(1).normal(size=len(new))
-    assert figure(forest, y) == pytest.approx(forest.fit(SMALL, y).score(new, new_y * 1), abs=0.05)
+def test_rows_that_are_in_every_sample_are_scored(figure, parameters):
+    y = np.r_[2, X[1:, 0] + X[1:, 1] / 2 > np.random.RandomState(1).normal(size=len(X) - 1)]
+    forest = classifier(n_estimators=20, **parameters)
+    on_new_rows = forest.fit(X[:2000], y[:2000]).score(X[2000:], y[2000:])
+    assert figure(forest, X[:2000], y[:2000]) == pytest.approx(on_new_rows, abs=0.03)
 
 
 @pytest.mark.parametrize("replace", [True, False])

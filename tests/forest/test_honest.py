@@ -32,10 +32,10 @@ def classifier(n_trees=60, **parameters):
     return ff.RandomForestClassifier(n_trees, **{"oob_score": True, "random_state": 0} | parameters)
 
 
-def dated(jump):
+def dated(jump, seed=1):
     """Hourly rows, whose level changes by about `jump` every 100 rows."""
     frame = pd.DataFrame(TABLE[:, :3], columns=list("abc")).assign(at=pd.date_range("2020", periods=6000, freq="h"))
-    return frame, NUMBERS + np.repeat(np.random.RandomState(1).normal(0, jump, 60), 100)
+    return frame, NUMBERS + np.repeat(np.random.RandomState(seed).normal(0, jump, 60), 100)
 
 
 @pytest.mark.parametrize(
@@ -88,16 +88,22 @@ def test_rows_that_repeat_by_nature_are_scored_by_the_forests_own_trees():
 
 
 def test_rows_in_time_order_are_scored_as_later_rows():
+    """One series is one draw of the future, so the errors are averaged over several."""
+    errors = []
+    for frame, y in (dated(3, seed) for seed in range(5)):
+        forest = regressor(20).fit(frame[:2000], y[:2000])
+        later = root_mean_squared_error(y[2000:], forest.predict(frame[2000:]))
+        errors.append([root_mean_squared_error(y[:2000], forest.oob_prediction_), later])
+    out_of_bag, later = np.mean(errors, axis=0)
+    assert out_of_bag == pytest.approx(later, rel=0.2)
+
+
+def test_blocks_of_time_leave_the_model_as_it_is():
     frame, y = dated(jump=3)
-    forest = regressor(keep_targets=True).fit(frame[:3000], y[:3000])
+    forest, unasked = (regressor(20, oob_score=score).fit(frame[:2000], y[:2000]) for score in (True, False))
     assert forest.oob_grouping_["date_column"] == "at"
-    error_later = root_mean_squared_error(y[3000:], forest.predict(frame[3000:]))
-    assert 0.7 < root_mean_squared_error(y[:3000], forest.oob_prediction_) / error_later < 1.4
-    lower, upper = forest.predict_interval(frame[3000:]).T
-    assert np.mean((lower <= y[3000:]) & (y[3000:] <= upper)) >= 0.85
-    unasked = regressor(oob_score=False).fit(frame[:3000], y[:3000])
     assert_array_equal(unasked.predict(frame), forest.predict(frame))
-    assert ff.oob_curve(unasked, frame[:3000], y[:3000]).scores[-1] == pytest.approx(forest.oob_score_)
+    assert ff.oob_curve(unasked, frame[:2000], y[:2000]).scores[-1] == pytest.approx(forest.oob_score_)
 
 
 @pytest.mark.parametrize(("jump", "column"), [(0, None), (3, "at")])

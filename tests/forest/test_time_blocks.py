@@ -120,5 +120,5 @@ def test_intervals_from_forward_splits_cover_the_future(kind):
 
 def test_they_cover_the_last_fifth_of_bike_rentals(shared_data):
     table = pd.read_parquet(shared_data / "boosting" / "bike_timed.parquet")
-    y, dates = table.pop("target").to_numpy(float), table.pop("ts").astype("int64")
+    y, dates = table.pop("target").to_numpy(float), (table.pop("ts") - pd.Timestamp(0)) / pd.Timedelta(days=1)
     assert 0.85 <= coverage_of_last_fifth(np.c_[dates, table].astype(float), y) < 0.99
