@@ -31,6 +31,7 @@ from fastforest.tree.tree import Tree
 ALL = slice(None)
 _TREES_PER_THREAD = 8  # The leaves that the rows reach are held for this many trees at a time.
 _MOST_CELLS = 1 << 23  # Fewer trees are held if a thread's tables would have more cells than this.
+_UNEVEN_CHANCES = 1.2  # Chances of being left out that differ by a smaller factor bias a figure less than luck does.
 
 # It gets a chunk of rows, their votes as (rows, width), and for each tree the class that it gave its `scored_rows`.
 VoteListener = Callable[[slice, np.ndarray, list[np.ndarray]], None]
@@ -127,11 +128,11 @@ class OutOfBag:
     def single_tree_weights(self) -> np.ndarray:
         """How much each row counts in a figure of one tree, of which the mean over the trees is then taken.
 
-        A sample that draws by weight leaves heavy rows out less often, so each time they must count for more.
+        A sample that draws by weight or by class leaves heavy rows out less often, so each time they must count for more.
         """
         for sampling in {origin.sampling for origin in self.ensemble.origins}:
-            log_chances = np.broadcast_to(sampling.log_chances_left_out(), self.n_rows)[self.has_weight]
-            if sampling.weights is not None and not np.allclose(log_chances, log_chances[0]):
+            chances = np.exp(np.broadcast_to(sampling.log_chances_left_out(), self.n_rows)[self.has_weight])
+            if chances.max() > _UNEVEN_CHANCES * chances.min():
                 return frozen(self.score_weights / np.maximum(self.n_trees, 1))
         return self.score_weights
 
