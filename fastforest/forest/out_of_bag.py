@@ -128,7 +128,7 @@ class OutOfBag:
     def single_tree_weights(self) -> np.ndarray:
         """How much each row counts in a figure of one tree, of which the mean over the trees is then taken.
 
-        A sample that draws by weight or by class leaves heavy rows out less often, so each time they must count for more.
+        A sample that draws by weight or by class leaves some rows out less often, so each time they count for more.
         """
         for sampling in {origin.sampling for origin in self.ensemble.origins}:
             chances = np.exp(np.broadcast_to(sampling.log_chances_left_out(), self.n_rows)[self.has_weight])
