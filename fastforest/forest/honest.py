@@ -92,8 +92,8 @@ class _HeldOutFold(Sampling):
     """Tells `OutOfBag` that only one fold is left out, since the sample may give away the others that it lacks."""
 
     def __init__(self, sampling: Sampling, units: np.ndarray | None, is_held_out: np.ndarray) -> None:
-        super().__init__(**sampling.fields | {"groups": units})
-        self.is_held_out = is_held_out
+        super().__init__(**sampling.fields)
+        self.groups, self.is_held_out = units, is_held_out
 
     def counts(self, seed: int) -> np.ndarray:
         return (~self.is_held_out).astype(np.int32)

@@ -90,11 +90,11 @@ def test_rows_that_repeat_by_nature_are_scored_by_the_forests_own_trees():
 def test_rows_in_time_order_are_scored_as_later_rows():
     """One series is one draw of the future, so the errors are averaged over several."""
     errors = []
-    for frame, y in (dated(3, seed) for seed in range(5)):
+    for frame, y in (dated(3, seed) for seed in range(16)):
         forest = regressor(20).fit(frame[:2000], y[:2000])
         later = root_mean_squared_error(y[2000:], forest.predict(frame[2000:]))
         errors.append([root_mean_squared_error(y[:2000], forest.oob_prediction_), later])
-    out_of_bag, later = np.mean(errors, axis=0)
+    out_of_bag, later = np.sqrt(np.mean(np.square(errors), axis=0))
     assert out_of_bag == pytest.approx(later, rel=0.2)
 
 
