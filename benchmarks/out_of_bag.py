@@ -133,9 +133,10 @@ def exposure(args: argparse.Namespace) -> Iterator[Row]:
     excess = deviances[picked := search.best_params_["min_samples_leaf"]] / min(deviances.values()) - 1
     found = f"leaves of {picked}: {excess:.2%} over the best"
     yield Row("OOBSearch on motor_claims by Exposure: held-out deviance", found, "within 1%", excess <= 0.01)
-    importances = ff.oob_permutation_importance(search.best_estimator_, case.X, case.y, random_state=0)
+    options: dict[str, Any] = {"scoring": "neg_mean_poisson_deviance", "random_state": 0}
+    importances = ff.oob_permutation_importance(search.best_estimator_, case.X, case.y, **options)
     first = importances.feature_names[importances.importances_mean.argmax()]
-    yield Row("the most important column there", first, "BonusMalus", first == "BonusMalus")
+    yield Row("the most important column there, by deviance", first, "BonusMalus", first == "BonusMalus")
 
 
 def measure_widths(case: Case, args: argparse.Namespace, n_trees: int) -> np.ndarray:
@@ -143,8 +144,7 @@ def measure_widths(case: Case, args: argparse.Namespace, n_trees: int) -> np.nda
 
     Split conformal gets the same forest, and finds its one width on the held-out rows themselves.
     """
-    with warnings.catch_warnings(action="ignore", category=ff.OutOfBagWarning):  # Few trees leave some rows unscored.
-        forest = fit_for_intervals(case, args, n_estimators=n_trees)
+    forest = fit_for_intervals(case, args, n_estimators=n_trees)
     intervals = np.array([forest.predict_interval(case.X_test, level) for level in LEVELS])
     constant = 2 * np.quantile(np.abs(case.y_test - forest.predict(case.X_test)), LEVELS, method="higher")
     coverages, n_negative = [covered(each, case.y_test) for each in intervals], (intervals < 0).sum(axis=(1, 2))
@@ -256,6 +256,7 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     rows: list[Row] = []
     with warnings.catch_warnings(action="ignore", category=ff.TableWarning):
+        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
         for name in args.only:
             rows += PARTS[name](args)
             print(f"{name}: done", flush=True)

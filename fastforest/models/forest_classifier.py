@@ -24,7 +24,8 @@ from fastforest.uncertainty.calibration import (
     check_calibration,
     fit_out_of_bag_map,
     fit_validation_map,
-    is_calibration_map)
+    is_calibration_map,
+)
 
 
 class ForestClassifier(Classifier, Forest):

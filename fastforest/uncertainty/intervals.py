@@ -36,6 +36,7 @@ from fastforest.uncertainty.stretches import (
 _ENOUGH_TREES, _MANY_UNITS = 10, 400  # With so many units, those that had fewer trees can be spared.
 _ENOUGH_TARGETS, _SMALL_LEAF = 2400, 24  # A calibration row reads so many targets in all, or so many in each leaf.
 _FORECAST_TREES = 25  # for each point in time
+_FORECAST_UNITS = 20  # Rows near in time miss together, so all of them count as only so many independent ones.
 _NEAR = 0.99  # A date is near those of the fit if it is as close to one as this fraction of them are to another.
 
 
@@ -73,7 +74,9 @@ def fit_forecast_intervals(plan: ForestPlan, seeds: Sequence[int], date_column: 
         origins = plan.without(is_held_out).grow(seeds[:_FORECAST_TREES], keep_targets=True)
         found.append((ahead, _calibration_quantiles(plan.ensemble(origins), matrix[ahead], data.n_jobs)))
     rows, quantiles = map(np.concatenate, zip(*found, strict=True))
-    table = fit_stretches(quantiles, data.targets.values[rows], weights[rows], len(np.unique(rows)))
+    table = fit_stretches(quantiles, data.targets.values[rows], weights[rows], _FORECAST_UNITS)
+    # More than so few units can promise gets the largest stretch that any row needed, and not an infinite one.
+    table["coverages"][:, -1] = len(rows) / (len(rows) + 1)
     copies = data.dependence and data.dependence.copies
     distinct = np.flatnonzero(weights)  # A row's copy has its date, but is no neighbour.
     distinct = distinct if copies is None else distinct[np.unique(copies[distinct], return_index=True)[1]]

@@ -23,5 +23,5 @@ def test_every_part_prints_its_rows_beside_their_targets(tmp_path, capsys):
     assert all(f"{part}: done" in lines for part in out_of_bag.PARTS)
     assert any(line.startswith("Skipping") and "bike_timed" in line for line in lines)
     rows = {cells[0]: cells[1:] for line in lines if (cells := [cell.strip() for cell in line.split("|")[1:-1]])}
-    assert rows["the most important column there"] == ["BonusMalus", "BonusMalus", "yes"]
+    assert rows["the most important column there, by deviance"] == ["BonusMalus", "BonusMalus", "yes"]
     assert rows["ends below 0 where no target is"] == ["0", "0", "yes"]

@@ -165,7 +165,7 @@ def test_groups_keep_twins_from_passing_for_a_signal(kind):
     rng = np.random.default_rng(0)
     X, y, groups = (each.repeat(5, axis=0) for each in (rng.random((200, 3)), rng.integers(0, 2, 200), np.arange(200)))
     new = rng.random((300, 3))
-    honest, fooled = (kind(30, random_state=0).fit(X, y, groups=each) for each in (groups, None))
+    honest, fooled = (kind(30, random_state=0).fit(X, y, groups=each) for each in (groups, range(1000)))
     assert answer(honest, new).std() < 0.1 and answer(fooled, new).std() > 0.2
     assert honest.oob_score_ < 0.65 and fooled.oob_score_ > 0.9
 

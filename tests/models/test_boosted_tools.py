@@ -84,12 +84,12 @@ def test_importance_is_the_rise_of_the_whole_models_error():
     assert_allclose(result.importances_mean, 2 * np.var(X * [3, 1], axis=0), rtol=0.1)
 
 
-def test_importance_asks_for_a_dense_table():
+def test_importance_takes_a_sparse_table():
     X = sparse.random_array((50, 3), density=0.5, format="csr", random_state=0)
     model = boosted("numbers", 10).fit(X, y := X.sum(axis=1))
-    with pytest.raises(ValueError, match="needs a dense X"):
-        ff.oob_permutation_importance(model, X, y)
-    assert ff.oob_permutation_importance(model, X.toarray(), y, random_state=0).importances_mean.min() > 0
+    of_sparse, of_dense = (ff.oob_permutation_importance(model, each, y, random_state=0) for each in (X, X.toarray()))
+    assert_allclose(of_sparse.importances, of_dense.importances)
+    assert of_dense.importances_mean.min() > 0
 
 
 def test_a_forest_of_residuals_does_not_pass_for_one_of_the_targets():

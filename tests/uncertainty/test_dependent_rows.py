@@ -133,8 +133,10 @@ def test_dates_change_a_boosted_forests_score_and_not_its_predictions(has_classe
     )
     assert model.oob_grouping_["date_column"] == "day" and model.oob_grouping_["further_trees"]
     assert_array_equal(model.predict(frame), as_independent.predict(frame))
-    score = model.score(frame[is_new], y[is_new])
-    assert abs(model.oob_score_ - score) < 0.4 * (as_independent.oob_score_ - score)
+    # Without a day's level, nothing beats the best possible score. A forest that takes another day's does worse.
+    least, best_possible = (0.65, 1 - np.arctan(np.sqrt(5) / 3) / np.pi) if has_classes else (0.15, 9 / 14)
+    for score in (model.oob_score_, model.score(frame[is_new], y[is_new])):
+        assert least < score < best_possible < as_independent.oob_score_
 
 
 @pytest.mark.parametrize("is_dated", [False, True])
