@@ -1,13 +1,14 @@
 """Fits the weights with which several out-of-bag predictions are added up, as in stacking.
 
-No weight is negative. Each is drawn towards a `prior`, which decides only where the rows are few. Sums over rows use
-`einsum` and not BLAS, whose results would depend on its number of threads.
+No weight is negative. Each is drawn towards a `prior`, which decides only where the rows are few. All arithmetic is
+portable, so the weights depend neither on the processor nor on a number of threads.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+
+from fastforest.forest.portable_math import inner_products, least_non_negative, softmax_by_column
 
 # The cost of a squared unit of distance, in the log likelihood of all rows.
 _WEIGHT_PENALTY, _BIAS_PENALTY = 2.0, 0.02
@@ -22,7 +23,10 @@ class Blend(NamedTuple):
 
     def scores(self, terms: np.ndarray) -> np.ndarray:
         """The weighted sum of terms of shape (terms, classes or 1, rows), as (classes or 1, rows)."""
-        return np.einsum("t,tkr->kr", self.weights, terms) + self.biases[:, None]
+        scores = np.repeat(self.biases[:, None], terms.shape[2], axis=1)
+        for weight, term in zip(self.weights, terms, strict=True):
+            scores += weight * term
+        return scores
 
 
 def blend_classes(terms: np.ndarray, codes: np.ndarray, row_weights: np.ndarray, prior: np.ndarray) -> Blend:
@@ -63,8 +67,8 @@ class _LogLoss:
         frequencies = np.bincount(codes, self.fractions, n_classes)
         # One more row is spread over all rows, with a random class. This keeps the weights finite if no row is wrong.
         smoothing = 1 / (self.n_effective + 1)
-        own_terms = np.einsum("tr,r->t", terms[:, codes, np.arange(n_rows)], self.fractions)
-        any_terms = np.einsum("tk,k->t", np.einsum("tkr,r->tk", terms, self.fractions), frequencies)
+        own_terms = inner_products(terms[:, codes, np.arange(n_rows)], self.fractions)
+        any_terms = inner_products(terms, frequencies[:, None] * self.fractions)
         # The mean score of the rows' own classes is `observed @ values`.
         self.observed = np.concatenate([(1 - smoothing) * own_terms + smoothing * any_terms, frequencies])
         self.prior = np.concatenate([prior, np.zeros(n_classes)])
@@ -73,17 +77,15 @@ class _LogLoss:
     def evaluate(self, values: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss, and the probabilities as (classes, rows)."""
         scores = Blend(values[: len(self.terms)], values[len(self.terms) :], np.nan).scores(self.terms)
-        highest = scores.max(axis=0)
-        probabilities = np.exp(np.subtract(scores, highest, out=scores), out=scores)
-        probabilities /= (totals := probabilities.sum(axis=0))
-        loss = np.einsum("r,r", np.log(totals) + highest, self.fractions) - (self.observed * values).sum()
+        probabilities, log_totals = softmax_by_column(scores)
+        loss = (log_totals * self.fractions).sum() - (self.observed * values).sum()
         return float(loss + (self.penalties * np.square(values - self.prior)).sum()), probabilities
 
     def newton_step(self, values: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, float]:
         """A step that leaves no weight negative, and by how much the gradient says that it lowers the loss."""
         terms, n_terms, weighted = self.terms, len(self.terms), probabilities * self.fractions
-        means, frequencies = np.einsum("tkr,kr->tr", terms, probabilities), weighted.sum(axis=1)
-        gradient = np.concatenate([np.einsum("tr,r->t", means, self.fractions), frequencies]) - self.observed
+        means, frequencies = np.array([(term * probabilities).sum(axis=0) for term in terms]), weighted.sum(axis=1)
+        gradient = np.concatenate([inner_products(means, self.fractions), frequencies]) - self.observed
         gradient += 2 * self.penalties * (values - self.prior)
 
         # These are the curvatures along two weights, along a weight and a bias, and along a bias.
@@ -91,18 +93,18 @@ class _LogLoss:
         for number, term in enumerate(terms):
             deviations = term - means[number]
             deviations *= weighted
-            among_weights[number, : number + 1] += np.einsum("tkr,kr->t", terms[: number + 1], deviations)
+            among_weights[number, : number + 1] += inner_products(terms[: number + 1], deviations)
             across[number] = deviations.sum(axis=1)
         among_weights += np.tril(among_weights, -1).T
         # Twice the diagonal is a bound on the hessian among the biases, and saves a table of classes by classes.
-        along_biases = 2 * (frequencies - np.einsum("kr,kr->k", weighted, probabilities) + self.penalties[n_terms:])
+        along_biases = 2 * (frequencies - (weighted * probabilities).sum(axis=1) + self.penalties[n_terms:])
 
         # The biases have no bounds, so their best step follows from the weights' and can be substituted.
         ratios, weights = across / along_biases, values[:n_terms]
-        hessian = among_weights - np.einsum("tk,uk->tu", ratios, across)
-        linear = np.einsum("tk,k->t", ratios, gradient[n_terms:]) - gradient[:n_terms]
-        weight_step = _least_non_negative(hessian, hessian @ weights + linear) - weights
-        bias_step = -gradient[n_terms:] / along_biases - np.einsum("t,tk->k", weight_step, ratios)
+        hessian = among_weights - [inner_products(across, each) for each in ratios]
+        linear = inner_products(ratios, gradient[n_terms:]) - gradient[:n_terms]
+        weight_step = least_non_negative(hessian, inner_products(hessian, weights) + linear) - weights
+        bias_step = -gradient[n_terms:] / along_biases - inner_products(ratios.T, weight_step)
         step = np.concatenate([weight_step, bias_step])
         return step, -float((gradient * step).sum())
 
@@ -110,25 +112,19 @@ class _LogLoss:
 def blend_numbers(terms: np.ndarray, targets: np.ndarray, row_weights: np.ndarray, prior: np.ndarray) -> Blend:
     """The blend with the least squared error. `terms` has the shape (terms, 1, rows)."""
     fractions, columns = row_weights / row_weights.sum(), np.vstack([terms[:, 0], targets])
-    means = np.einsum("tr,r->t", columns, fractions)
+    means = inner_products(columns, fractions)
     columns -= means[:, None]
     unit = np.abs(columns).max() or 1.0  # This keeps the squares within float64.
     columns /= unit
-    moments = np.einsum("tr,ur->tu", columns * fractions, columns)
+    moments = np.array([inner_products(columns, column * fractions) for column in columns])
 
     def squared_error(weights: np.ndarray) -> float:
-        return max(np.r_[weights, -1] @ moments @ np.r_[weights, -1], 0.0)
+        return max((inner_products(moments, np.r_[weights, -1]) * np.r_[weights, -1]).sum(), 0.0)
 
     penalty = 2 * _WEIGHT_PENALTY * squared_error(prior) / _effective_sample_size(row_weights)
     penalty += 1e-12 * (moments.max() or 1.0)
-    weights = _least_non_negative(moments[:-1, :-1] + penalty * np.eye(len(prior)), moments[:-1, -1] + penalty * prior)
-    return Blend(weights, means[-1:] - weights @ means[:-1], squared_error(weights) * unit**2)
-
-
-def _least_non_negative(hessian: np.ndarray, linear: np.ndarray) -> np.ndarray:
-    """The x >= 0 with the least `x @ hessian @ x / 2 - linear @ x`."""
-    root = np.linalg.cholesky(hessian)
-    return nnls(root.T, np.linalg.solve(root, linear))[0]
+    weights = least_non_negative(moments[:-1, :-1] + penalty * np.eye(len(prior)), moments[:-1, -1] + penalty * prior)
+    return Blend(weights, means[-1:] - (weights * means[:-1]).sum(), squared_error(weights) * unit * unit)
 
 
 def _effective_sample_size(row_weights: np.ndarray) -> float:

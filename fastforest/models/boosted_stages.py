@@ -24,6 +24,7 @@ from fastforest.forest.blending import Blend, blend_classes, blend_numbers, blen
 from fastforest.forest.fit import Dependence, ForestData, ForestPlan, plan_forest
 from fastforest.forest.honest import describe_grouping, find_dependence, grow_further_trees
 from fastforest.forest.out_of_bag import OutOfBag
+from fastforest.forest.portable_math import log, softmax_by_column
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import Bagging, Sampling, draw_seeds, plan_sampling
 from fastforest.forest.strata import SUBSAMPLE_FRACTION
@@ -37,7 +38,7 @@ from fastforest.models.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest.predict.links import softmax
+from fastforest.predict.tree_group import LOG_OFFSET, TreeGroup
 from fastforest.tree.batches import by_rows
 
 MIN_GAIN = 0.05  # After a stage that removes a smaller fraction of the loss, another would not repay its time.
@@ -128,7 +129,7 @@ class Stages:
             residuals = self.targets.values - scores
         else:
             # With these weights and targets, a leaf's mean is Newton's step for the log loss of its rows.
-            probabilities = softmax(scores)
+            probabilities = softmax_by_column(scores.T)[0].T
             curvatures = 1 - np.square(probabilities).sum(axis=1) + MIN_CURVATURE
             residuals = ((self.targets.values == np.arange(self.n_scores)) - probabilities) / curvatures[:, None]
             residuals, weights = residuals[:, 1:] if self.n_scores == 2 else residuals, weights * curvatures
@@ -169,10 +170,14 @@ class Stages:
         if (is_always_drawn := np.isnan(means[:, 0])).any():  # Such a row cannot be scored, but it needs a residual.
             means[is_always_drawn] = ensemble.predict(by_rows(data.matrix)[is_always_drawn], model.n_jobs)
         (group,), validation = ensemble.groups, self.data.validation
-        term = group.term(means, self.n_scores).T
-        validation_term = validation and group.term(group.means(validation.matrix, model.n_jobs), self.n_scores).T
+        term = self._term(group, means)
+        validation_term = validation and self._term(group, group.means(validation.matrix, model.n_jobs))
         self.members.append(_Member(forest, plan, stage, term, is_always_drawn, validation_term))
         self.advance(1, n_unplanned=int(stage > 1))  # The number of stages is not known beforehand.
+
+    def _term(self, group: TreeGroup, means: np.ndarray) -> np.ndarray:
+        """`TreeGroup.term` as (scores, rows), with a logarithm that is the same on every processor."""
+        return (log(means + LOG_OFFSET) if group.task.has_classes else group.term(means, self.n_scores)).T
 
     def _scored_rows(self) -> np.ndarray:
         """Which rows have weight and were out of bag in every forest; failing any, which have weight."""
@@ -213,7 +218,7 @@ class Stages:
         """The member's `term`, from further trees that fit the same targets without each row's block of time."""
         seeds = [tree.random_state for tree in member.forest.estimators_[:MAX_FURTHER_TREES]]
         out_of_bag = grow_further_trees([member.plan] * len(seeds), seeds)
-        return out_of_bag.ensemble.groups[0].term(out_of_bag.means(), self.n_scores).T
+        return self._term(out_of_bag.ensemble.groups[0], out_of_bag.means())
 
     def _attributes(self, blend: Blend) -> dict[str, Any]:
         terms, rows = self._terms(), self._scored_rows()

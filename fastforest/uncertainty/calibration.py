@@ -8,6 +8,7 @@ from fastforest.data.held_out import check_two_classes
 from fastforest.forest.blending import blend_classes, blend_seen_classes
 from fastforest.forest.fit import ForestData
 from fastforest.forest.out_of_bag import OutOfBagPrediction
+from fastforest.forest.portable_math import log
 from fastforest.forest.sampling import Sampling
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.links import OFFSETS, has_shape
@@ -50,7 +51,7 @@ def fit_validation_map(ensemble: Ensemble, data: ForestData) -> dict[str, np.nda
 
 def _terms(probabilities: np.ndarray) -> np.ndarray:
     """What the map weighs, as (`OFFSETS`, classes, rows)."""
-    return np.log(np.ascontiguousarray(probabilities.T) + np.array(OFFSETS)[:, None, None])
+    return log(np.ascontiguousarray(probabilities.T) + np.array(OFFSETS)[:, None, None])
 
 
 def is_calibration_map(calibration: Any, n_classes: int) -> bool:
