@@ -237,13 +237,19 @@ def cost(args: argparse.Namespace) -> Iterator[Row]:
         if table:
             splits[f"{name}, split at random"] = tables.split_at_random(*table, seed=0)
             splits[f"{name}, split by time"] = tables.split_in_order(*table)
+    frame, y = tables.drifting_series(cases.scaled(4000, args.scale), 0)
+    splits["a drifting series as classes, split at random"] = tables.split_at_random(frame, (y > 0).astype(int), seed=0)
+    splits["a drifting series as classes, split by time"] = tables.split_in_order(frame, (y > 0).astype(int))
     for name, case in splits.items():
         models = {"forest": make_forest(case, args, oob_score=True), "boosted forest": make_boosted(case, args)}
+        models |= {"calibrated forest": make_forest(case, args, calibrate=True)} if case.classify else {}
         for kind, model in models.items():
             grouped, alone = (held_out_loss(model, case, groups) for groups in (None, np.arange(len(case.y))))
             what = f"what grouping adds to a {kind}'s {'log loss' if case.classify else 'RMSE'}: {name}"
             row = Row(what, f"{grouped / alone - 1:+.1%} ({digits(grouped)} for {digits(alone)})")
-            yield row._replace(target="at most 2%", is_met=grouped <= 1.02 * alone) if "random" in name else row
+            # A calibration is itself an out-of-bag figure, and is meant for new dates.
+            has_target = "at random" in name and kind != "calibrated forest"
+            yield row._replace(target="at most 2%", is_met=grouped <= 1.02 * alone) if has_target else row
 
 
 PARTS = {part.__name__: part for part in (scores, coverage, boruta, exposure, widths, large_leaves, plain_tables, cost)}

@@ -163,5 +163,5 @@ class ForestRegressor(Regressor, Forest):
         undated = data.with_dependence(Dependence(copies))
         table = fit_intervals(out_of_bag_of(self, attributes["estimators_"], own, undated, keep_targets=True), undated)
         plan = plan_forest(data, self._forest_parameters(data.schema), own.origins[-1].sampling)
-        seeds = [origin.seed for origin in own.origins]
-        return table and table | {"forecast": fit_forecast_intervals(plan, seeds, date_column)}
+        forecast = fit_forecast_intervals(plan, [origin.seed for origin in own.origins], date_column)
+        return table | {"forecast": forecast} if table and forecast else table

@@ -64,8 +64,11 @@ def fit_validation_intervals(ensemble: Ensemble, data: ForestData) -> dict[str, 
     return table | describe_targets(np.vstack([data.targets.values[_row_weights(data) > 0], targets[rows]]))
 
 
-def fit_forecast_intervals(plan: ForestPlan, seeds: Sequence[int], date_column: int) -> dict[str, Any]:
-    """The "forecast" of a `calibration_`, from trees that see the rows before a date and predict those after it."""
+def fit_forecast_intervals(plan: ForestPlan, seeds: Sequence[int], date_column: int) -> dict[str, Any] | None:
+    """The "forecast" of a `calibration_`, from trees that see the rows before a date and predict those after it.
+
+    It is None if nearly all rows have the first date.
+    """
     data, weights = plan.data, _row_weights(plan.data)
     matrix, dates, found = by_rows(data.matrix), _dates_in(data.matrix, date_column), []
     for past, ahead in forward_splits(dates, weights > 0):
@@ -73,6 +76,8 @@ def fit_forecast_intervals(plan: ForestPlan, seeds: Sequence[int], date_column: 
         is_held_out[past] = False
         origins = plan.without(is_held_out).grow(seeds[:_FORECAST_TREES], keep_targets=True)
         found.append((ahead, _calibration_quantiles(plan.ensemble(origins), matrix[ahead], data.n_jobs)))
+    if not found:
+        return None
     rows, quantiles = map(np.concatenate, zip(*found, strict=True))
     table = fit_stretches(quantiles, data.targets.values[rows], weights[rows], _FORECAST_UNITS)
     # More than so few units can promise gets the largest stretch that any row needed, and not an infinite one.
