@@ -31,6 +31,7 @@ from fastforest.tree.tree import Tree
 ALL = slice(None)
 _TREES_PER_THREAD = 8  # The leaves that the rows reach are held for this many trees at a time.
 _MOST_CELLS = 1 << 23  # Fewer trees are held if a thread's tables would have more cells than this.
+_UNEVEN_CHANCES = 1.2  # Chances of being left out that differ by a smaller factor bias a figure less than luck does.
 
 # It gets a chunk of rows, their votes as (rows, width), and for each tree the class that it gave its `scored_rows`.
 VoteListener = Callable[[slice, np.ndarray, list[np.ndarray]], None]
@@ -123,6 +124,18 @@ class OutOfBag:
         weights *= self.has_weight
         return frozen(_with_mean_one(weights))
 
+    @functools.cached_property
+    def single_tree_weights(self) -> np.ndarray:
+        """How much each row counts in a figure of one tree, of which the mean over the trees is then taken.
+
+        A sample that draws by weight or by class leaves heavy rows out less often, so each time they must count for more.
+        """
+        for sampling in {origin.sampling for origin in self.ensemble.origins}:
+            chances = np.exp(np.broadcast_to(sampling.log_chances_left_out(), self.n_rows)[self.has_weight])
+            if chances.max() > _UNEVEN_CHANCES * chances.min():
+                return frozen(self.score_weights / np.maximum(self.n_trees, 1))
+        return self.score_weights
+
     def average(self, by_row: np.ndarray) -> float:
         """The mean of a number for each row, by `score_weights`. Rows where it is NaN are left out."""
         rows = self.has_weight & ~np.isnan(by_row)
@@ -212,10 +225,6 @@ class OutOfBag:
                 "They get NaN and are left out of the score; more trees would cover them."
             )
             warn_at_caller(OutOfBagWarning(message))
-
-    def check_coverage(self, targets: np.ndarray) -> bool:
-        self.warn_of_unscored_rows()
-        return True
 
     def _walk(self, trees: slice, mode: int) -> np.ndarray:
         return ForestTable(self.ensemble.trees[trees]).sums(self.matrix, mode, self.n_jobs, self.masks(0, trees))
