@@ -233,6 +233,9 @@ def cost(args: argparse.Namespace) -> Iterator[Row]:
         "bike_timed": tables.bike_timed(args.data, args.scale),
     }
     splits = {"every row 1 to 6 times": copied_numbers(args, 0), "a class oversampled": oversampled_class(args, 0)}
+    # An oversampled table says that the classes are equally common, so held-out rows are also made so.
+    balanced = tables.oversampled(Case(*splits["a class oversampled"][2:], None, np.empty(0)), 0)
+    splits["a class oversampled, held out too"] = Case(*splits["a class oversampled"][:2], balanced.X, balanced.y)
     for name, table in dated.items():
         if table:
             splits[f"{name}, split at random"] = tables.split_at_random(*table, seed=0)

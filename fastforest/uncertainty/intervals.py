@@ -16,7 +16,7 @@ from fastforest.exceptions import OutOfBagWarning, warn_at_caller
 from fastforest.forest.fit import ForestData, ForestPlan
 from fastforest.forest.origins import kept_targets
 from fastforest.forest.out_of_bag import OutOfBag
-from fastforest.forest.time_blocks import forward_splits
+from fastforest.forest.time_blocks import N_FORWARD_UNITS, forward_splits
 from fastforest.jit.decorators import frozen
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import Masks
@@ -36,7 +36,6 @@ from fastforest.uncertainty.stretches import (
 _ENOUGH_TREES, _MANY_UNITS = 10, 400  # With so many units, those that had fewer trees can be spared.
 _ENOUGH_TARGETS, _SMALL_LEAF = 2400, 24  # A calibration row reads so many targets in all, or so many in each leaf.
 _FORECAST_TREES = 25  # for each point in time
-_FORECAST_UNITS = 20  # Rows near in time miss together, so all of them count as only so many independent ones.
 _NEAR = 0.99  # A date is near those of the fit if it is as close to one as this fraction of them are to another.
 
 
@@ -79,7 +78,7 @@ def fit_forecast_intervals(plan: ForestPlan, seeds: Sequence[int], date_column: 
     if not found:
         return None
     rows, quantiles = map(np.concatenate, zip(*found, strict=True))
-    table = fit_stretches(quantiles, data.targets.values[rows], weights[rows], _FORECAST_UNITS)
+    table = fit_stretches(quantiles, data.targets.values[rows], weights[rows], N_FORWARD_UNITS)
     # More than so few units can promise gets the largest stretch that any row needed, and not an infinite one.
     table["coverages"][:, -1] = len(rows) / (len(rows) + 1)
     copies = data.dependence and data.dependence.copies
