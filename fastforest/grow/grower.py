@@ -290,6 +290,7 @@ def _take_sample(work: Workspace) -> int:
         work.rows[n], work.weights[n], work.targets[n] = row, weight, work.table_targets[row]
         n += weight > 0
         total += weight
+    work.limits.has_whole_weights = not work.has_factors
     work.limits.min_leaf_weight = work.min_leaf_weight_fraction * total
     work.limits.min_gain = work.min_impurity_decrease * total * (1 - 1e-12)  # An equal gain may round below the limit.
     return n

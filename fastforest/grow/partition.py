@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fastforest.grow.node import HIGHEST_KEY, Node, Split
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import chosen_first, gather_near, load, store, store_where
+from fastforest.jit.lane_memory import chosen_first, gather_near, load, store, store_apart, store_where
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
@@ -66,18 +66,18 @@ def partition(node: Node, split: Split, spare: Pointer) -> tuple[int, int, int]:
             i = n_first + group * LANES
             keys, rows = load(split.keys, i), load(node.rows, i)
             staying = lane_bits(keys <= cut) ^ flip
-            leaving = staying ^ _ALL_LANES
-            kept_rows, moved_rows = _read(own, i, chosen_first(staying)), _read(own, i, chosen_first(leaving))
-            _write(kept_rows, own, front)
-            _write(moved_rows, waiting, n_waiting)
-            front, n_waiting = front + count_lanes(staying), n_waiting + count_lanes(leaving)
+            weights, targets = load(node.weights, i), load(node.targets, i)
+            store_apart(rows, staying, ahead(own.rows, front), ahead(waiting.rows, n_waiting))
+            store_apart(weights, staying, ahead(own.weights, front), ahead(waiting.weights, n_waiting))
+            store_apart(targets, staying, ahead(own.targets, front), ahead(waiting.targets, n_waiting))
+            front, n_waiting = front + count_lanes(staying), n_waiting + LANES - count_lanes(staying)
             left_keys, right_keys = where(keys <= cut, keys, -1), where(keys <= cut, HIGHEST_KEY, keys)
             below_rows, below_keys = where(left_keys > below_keys, rows, below_rows), maximum(left_keys, below_keys)
             above_rows, above_keys = where(right_keys < above_keys, rows, above_rows), minimum(right_keys, above_keys)
-        for group in range((n_waiting + LANES - 1) // LANES):
-            i = group * LANES
-            moved_rows = load(waiting.rows, i), load(waiting.weights, i), load(waiting.targets, i)
-            _write_some(moved_rows, own, front + i, lane_numbers() < n_waiting - i)
+        n_whole = n_waiting & -LANES
+        for group in range(n_waiting // LANES):
+            _write(_load(waiting, group * LANES), own, front + group * LANES)
+        _write_some(_load(waiting, n_whole), own, front + n_whole, lane_numbers() < n_waiting - n_whole)
     split.below_key, split.above_key = largest(below_keys), smallest(above_keys)
     split.below_row = pick(below_rows, first_lane(lane_bits(below_keys == split.below_key)))
     split.above_row = pick(above_rows, first_lane(lane_bits(above_keys == split.above_key)))
@@ -95,8 +95,12 @@ def _read(arrays: _RowArrays, at: int, order: Lanes) -> Group:
 
 
 @helper
+def _load(arrays: _RowArrays, at: int) -> Group:
+    return load(arrays.rows, at), load(arrays.weights, at), load(arrays.targets, at)
+
+
+@helper
 def _write(group: Group, arrays: _RowArrays, at: int) -> None:
-    """Write a whole group. Later groups write over the rows that do not belong there."""
     store(arrays.rows, at, group[0])
     store(arrays.weights, at, group[1])
     store(arrays.targets, at, group[2])

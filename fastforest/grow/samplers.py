@@ -4,7 +4,7 @@ Saved models draw their samples again from the seeds, so a seed must always give
 """
 
 from fastforest.jit.decorators import kernel
-from fastforest.jit.random import below, uniform
+from fastforest.jit.random import below, next_uniform
 from fastforest.jit.records import Floats, Int32s, Int64s, Record, UInt64s, virtual
 
 
@@ -51,14 +51,15 @@ class BootstrapSampler(UnitSampler):
 
     def add_draws(self) -> None:
         random, counts, n_units, n_steps = self.random, self.unit_counts, self.n_units, self.n_steps
+        state = random[0]
         for _ in range(self.n_draws):
+            state, point = next_uniform(state)
             if n_steps:
-                point = uniform(random)
                 unit = self.guide[int(point * n_steps)]
                 while self.edges[unit] <= point:
                     unit += 1
             else:
-                unit = below(random, n_units)
+                unit = int(point * n_units)
             counts[unit] += 1
 
 

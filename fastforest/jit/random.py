@@ -26,10 +26,17 @@ def scramble(bits: np.uint64) -> np.uint64:
 
 
 @helper
+def next_uniform(state: np.uint64) -> tuple[np.uint64, float]:
+    """The next state and a number in [0, 1), for a loop that keeps the state in a register."""
+    state += _STEP
+    return state, np.int64(scramble(state) >> _11) * 2.0**-53
+
+
+@helper
 def uniform(state: Pointer) -> float:
     """A number in [0, 1). `state` points to one uint64."""
-    state[0] += _STEP
-    return np.int64(scramble(state[0]) >> _11) * 2.0**-53
+    state[0], number = next_uniform(state[0])
+    return number
 
 
 @helper

@@ -4,13 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.jit.lanes import LANES
-
-WINDOW = 4 * LANES  # One vector shuffle can pick from this many bytes.
-WINDOW_STEP = WINDOW - 3  # Windows overlap, so that a rank of up to four bytes lies wholly in one.
-N_WINDOWS = 3
-SHORT_ROW = WINDOW + (N_WINDOWS - 1) * WINDOW_STEP
-SPARE_BYTES = WINDOW
+WINDOW = 16  # One vector shuffle can pick from this many bytes.
+N_WINDOWS = 6
+SHORT_ROW = N_WINDOWS * WINDOW
+SPARE_BYTES = 2 * WINDOW
 
 
 class Ranks(NamedTuple):

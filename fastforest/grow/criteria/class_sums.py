@@ -9,7 +9,7 @@ from fastforest.grow.criteria.multilabel import MultilabelTally
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.growing_tree import GrowingTree
 from fastforest.grow.node import Node
-from fastforest.grow.search.histogram import Bucket, HistogramLayout, buckets_of
+from fastforest.grow.search.histogram import Bucket, HistogramLayout, buckets_of, without_marks
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import add_at, by_position, counted, load, store, store_where
 from fastforest.jit.lanes import (
@@ -261,34 +261,38 @@ class ClassSums(SumsCriterion):
         weight = max(node.weight, 1e-280)
         _, n_units = scale_near(floats(2.0**61), floats(weight))
         self.units_per_weight = pick(n_units, 0) / weight  # This is a power of two, so whole weights stay exact.
-        self.weight_unit = 1 / self.units_per_weight
+        self.weight_unit, mark = 1 / self.units_per_weight, layout.row_mark
         for output in range(self.n_mixed):
             labels = ahead(self.labels, output * self.stride)
             even, odd = self._places(keys, 0, layout), self._places(keys, 1, layout)
             for pair in range(node.n // 2):
                 i = 2 * pair
-                both = self._addition(node, cells, labels, i, even), self._addition(node, cells, labels, i + 1, odd)
+                first = self._addition(cells, labels[i], node.weights[i] + mark, even)
+                both = first, self._addition(cells, labels[i + 1], node.weights[i + 1] + mark, odd)
                 # `add_at` says why the next places are read so early.
                 even, odd = self._places(keys, i + 2, layout), self._places(keys, i + 3, layout)
                 add_at(layout.n_lanes, both)
             if node.n % 2:
-                add_at(layout.n_lanes, (self._addition(node, cells, labels, node.n - 1, even),))
+                add_at(
+                    layout.n_lanes, (self._addition(cells, labels[node.n - 1], node.weights[node.n - 1] + mark, even),)
+                )
 
     def _places(self, keys: Pointer, i: int, layout: HistogramLayout) -> Lanes:
         return buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + layout.lanes
 
-    def _addition(self, node: Node, cells: Pointer, labels: Pointer, i: int, places: Lanes) -> Any:
-        return ahead(cells, labels[i] * LANES), places, (int(node.weights[i] * self.units_per_weight),)
+    def _addition(self, cells: Pointer, label: int, weight: float, places: Lanes) -> Any:
+        return ahead(cells, label * LANES), places, (int(weight * self.units_per_weight),)
 
-    def accumulate(self, before: Pointer, cells: Pointer) -> Lanes:
-        """Turn a bucket's cells into the sums up to its end. Returns its weight."""
-        weights, n_first = floats(0.0), self._labels_up_to(0)
+    def accumulate(self, before: Pointer, cells: Pointer, has_marks: bool) -> tuple[Lanes, Lanes]:
+        """Turn a bucket's cells into the sums up to its end. Returns its weight, and the sum of its rows' marks."""
+        weights, marked, n_first = floats(0.0), floats(0.0), self._labels_up_to(0)
         for label in range(self.cells_per_bucket):
-            inside = counted(load(cells, label * LANES)) * self.weight_unit
+            found = counted(load(cells, label * LANES)) * self.weight_unit
+            inside = without_marks(found, has_marks)
             if label < n_first:
-                weights += inside
+                weights, marked = weights + inside, marked + found
             store(cells, label * LANES, load(before, label * LANES) + inside)
-        return weights
+        return weights, marked - weights
 
     def excess_range(self, bucket: Bucket, row: int) -> tuple[Lanes, Lanes]:
         """The excess is lowest if the rows of this class come last in the bucket, and highest if they come first."""

@@ -5,7 +5,7 @@ from typing import ClassVar
 from fastforest.grow.criteria.base import Criterion, CriterionSetup, padded
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Node
-from fastforest.grow.search.histogram import Bucket, HistogramLayout, buckets_of
+from fastforest.grow.search.histogram import Bucket, HistogramLayout, buckets_of, without_marks
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import add_at, by_position, load, store
 from fastforest.jit.lanes import (
@@ -161,11 +161,11 @@ class ResidualSums(SumsCriterion):
                 places = coming * (self.cells_per_bucket * LANES) + starts
                 coming, after = after, buckets_of(keys, i + 2, layout)  # `add_at` says why these are early.
                 side = ahead(own, (residuals[i] < 0) * 2 * LANES)
-                add_at(layout.n_lanes, ((side, places, (node.weights[i], residuals[i])),))
+                add_at(layout.n_lanes, ((side, places, (node.weights[i] + layout.row_mark, residuals[i])),))
                 starts, next_starts = next_starts, starts
 
-    def accumulate(self, before: Pointer, cells: Pointer) -> Lanes:
-        """Turn a bucket's cells into the sums up to its end. Returns its weight."""
+    def accumulate(self, before: Pointer, cells: Pointer, has_marks: bool) -> tuple[Lanes, Lanes]:
+        """Turn a bucket's cells into the sums up to its end. Returns its weight, and the sum of its rows' marks."""
         weights = floats(0.0)
         for output in range(self.n_channels):
             at = ROWS * output * LANES
@@ -175,7 +175,8 @@ class ResidualSums(SumsCriterion):
             store(cells, at + RISE * LANES, rise)
             store(cells, at + FALL * LANES, fall)
             weights = weight_above + weight_below
-        return weights
+        unmarked = without_marks(weights, has_marks)
+        return unmarked, weights - unmarked
 
     def excess_range(self, bucket: Bucket, row: int) -> tuple[Lanes, Lanes]:
         """The excess is lowest if the bucket's rows below the mean come first, and highest if those above do."""

@@ -5,7 +5,7 @@ import numpy as np
 from fastforest.grow.node import HIGHEST_KEY, GrowthLimits
 from fastforest.grow.search.sorting import SortBuffer
 from fastforest.grow.search.sorting_network import NETWORK_ROWS, SortingNetworks
-from fastforest.jit.lane_memory import by_position, gather, load, store
+from fastforest.jit.lane_memory import by_position, gather, load, load_lane, store
 from fastforest.jit.lanes import LANES, Lanes, ints, lane_numbers, maximum, minimum, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_zeros
@@ -110,8 +110,8 @@ class FeatureBlock(Record):
 
     def lane_keys(self, lane: int, start: int) -> Lanes:
         """One lane's keys, for `LANES` positions from `start` on."""
-        if self.stride == LANES:  # A constant stride saves half of the instructions.
-            return gather(ahead(self.keys, start * LANES + lane), lane_numbers() * LANES)
+        if self.stride == LANES:
+            return load_lane(self.keys, start * LANES + lane)
         return gather(ahead(self.keys, start * self.stride + lane), lane_numbers() * self.stride)
 
     def values_of(self, lane: int, n: int) -> Pointer:

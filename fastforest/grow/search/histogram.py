@@ -36,6 +36,7 @@ from fastforest.jit.pointers import Pointer, ahead, bit_length
 # A larger node sorts an eighth of its buckets at a time, which bounds the memory for sorting.
 MAX_ROWS_SORTED_AT_ONCE = 1 << 17
 ROWS_PER_COPIED_CELL = 4  # With more rows than this, a second copy of the histogram pays for itself.
+ROW_MARK = 2.0**-26  # With so many bits for the rows and as many for the weight, a float64 holds both exactly.
 
 
 class BucketGrid(NamedTuple):
@@ -54,6 +55,7 @@ class HistogramLayout(NamedTuple):
     stride: int  # of the keys
     low: Lanes
     shift: Lanes
+    row_mark: float  # This is added to each row's weight: see `_search_edges`.
     second_copy: int  # Every other row is added this many cells further on, since a sum of floats is slow.
 
 
@@ -61,6 +63,12 @@ class HistogramLayout(NamedTuple):
 def buckets_of(keys: Pointer, position: int, layout: HistogramLayout) -> Lanes:
     """The bucket of one row in each lane."""
     return (gather_near(keys, position * layout.stride, layout.lanes) - layout.low) >> layout.shift
+
+
+@helper
+def without_marks(weights: Lanes, has_marks: bool) -> Lanes:
+    """A histogram's weights without the `ROW_MARK`s of their rows. Adding 2 ** 52 rounds to a whole number."""
+    return (weights + 2.0**52) - 2.0**52 if has_marks else weights
 
 
 class Bucket(NamedTuple):
@@ -107,7 +115,7 @@ def _sums_before(criterion: Any, block: FeatureBlock, bucket: int) -> Pointer:
 
 
 @helper
-def _fill_histogram(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid) -> None:
+def _fill_histogram(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid, row_mark: float) -> None:
     n_rows = (grid.n_buckets + 1) * criterion.cells_per_bucket
     second_copy = n_rows * ((node.n > ROWS_PER_COPIED_CELL * n_rows) & (2 * n_rows <= block.n_cells))
     second_copy *= criterion.HISTOGRAM_HOLDS_FLOATS
@@ -115,7 +123,7 @@ def _fill_histogram(criterion: Any, node: Node, block: FeatureBlock, grid: Bucke
         store(block.cells, row * LANES, floats(0.0))
     lanes = chosen_first(block.active)
     low, shift = reorder(block.low, lanes), reorder(grid.shift, lanes)
-    layout = HistogramLayout(lanes, count_lanes(block.active), block.stride, low, shift, second_copy * LANES)
+    layout = HistogramLayout(lanes, count_lanes(block.active), block.stride, low, shift, row_mark, second_copy * LANES)
     criterion.fill_histogram(node, block.keys, _sums_before(criterion, block, 1), layout)
     for row in range(second_copy):
         total = load(block.cells, row * LANES) + load(block.cells, (second_copy + row) * LANES)
@@ -124,19 +132,29 @@ def _fill_histogram(criterion: Any, node: Node, block: FeatureBlock, grid: Bucke
 
 @helper
 def _search_edges(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid) -> Cuts:
-    """Fill the histogram, turn it into running sums, and score the cut after each bucket."""
-    _fill_histogram(criterion, node, block, grid)
-    if block.limits.min_leaf_rows > 1:
+    """Fill the histogram, turn it into running sums, and score the cut after each bucket.
+
+    `min_samples_leaf` needs the rows of each bucket too. Whole weights, as of a bootstrap, leave room to count them in
+    the same sums: each row adds `ROW_MARK` to its weight, and the fraction of a sum then tells its rows.
+    """
+    least = block.limits.min_leaf_rows
+    marks_rows = (least > 1) & block.limits.has_whole_weights & (node.weight < 0.5 / ROW_MARK)
+    _fill_histogram(criterion, node, block, grid, ROW_MARK * marks_rows)
+    if (least > 1) & (not marks_rows):
         _count_rows(node, block, grid)
-    best, left_weights = no_cuts(), floats(0.0)
+    best, left_weights, left_rows = no_cuts(), floats(0.0), floats(0.0)
     store(block.left_weights, 0, left_weights)
+    store(block.left_rows, 0, left_rows)
     for bucket in range(grid.n_buckets):
-        sums = _sums_before(criterion, block, bucket + 1)
-        left_weights += criterion.accumulate(_sums_before(criterion, block, bucket), sums)
-        store(block.left_weights, (bucket + 1) * LANES, left_weights)
+        sums, at = _sums_before(criterion, block, bucket + 1), (bucket + 1) * LANES
+        weights, marks = criterion.accumulate(_sums_before(criterion, block, bucket), sums, marks_rows)
+        left_weights += weights
+        store(block.left_weights, at, left_weights)
         valid = grid.last > bucket
-        if block.limits.min_leaf_rows > 1:
-            valid &= has_enough_rows(load(block.left_rows, (bucket + 1) * LANES), node.n, block.limits.min_leaf_rows)
+        if least > 1:
+            left_rows += marks * (1 / ROW_MARK) if marks_rows else load(block.left_rows, at)
+            store(block.left_rows, at, left_rows)
+            valid &= has_enough_rows(left_rows, node.n, least)
         last_keys = block.low + (ints(bucket + 1) << grid.shift) - 1
         best = try_cuts(best, criterion, node, block, valid, last_keys, sums, left_weights)
     return best
@@ -144,16 +162,12 @@ def _search_edges(criterion: Any, node: Node, block: FeatureBlock, grid: BucketG
 
 @helper
 def _count_rows(node: Node, block: FeatureBlock, grid: BucketGrid) -> None:
-    """Fill `block.left_rows` with the rows before each bucket."""
-    counts, running = block.left_rows, floats(0.0)
+    """Put the number of rows in each bucket into `block.left_rows`, from its second row of lanes on."""
     for bucket in range(grid.n_buckets + 1):
-        store(counts, bucket * LANES, running)
+        store(block.left_rows, bucket * LANES, floats(0.0))
     for i in range(node.n):
         buckets = (load(block.keys, i * block.stride) - block.low) >> grid.shift
-        add_at(bit_length(block.active), ((counts, (buckets + 1) * LANES + lane_numbers(), (1.0,)),))
-    for bucket in range(grid.n_buckets + 1):
-        running += load(counts, bucket * LANES)
-        store(counts, bucket * LANES, running)
+        add_at(bit_length(block.active), ((block.left_rows, (buckets + 1) * LANES + lane_numbers(), (1.0,)),))
 
 
 @helper

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from fastforest.data.ranks.table import N_WINDOWS, SHORT_ROW, WINDOW, WINDOW_STEP, Ranks
+from fastforest.data.ranks.table import N_WINDOWS, SHORT_ROW, WINDOW, Ranks
 from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import HIGHEST_KEY, Node
 from fastforest.grow.search.block import FeatureBlock, feature_table
 from fastforest.grow.search.sorting import rank_lane, sort_column
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import can_shuffle, gather, gather_bits, store
+from fastforest.jit.lane_memory import can_gather_bytes, gather, gather_bytes, store
 from fastforest.jit.lanes import LANES, Lanes, ints, maximum, minimum, pick, where
 from fastforest.jit.pointers import Pointer, ahead, prefetch, value_at
 from fastforest.jit.records import Bytes, Int32s, Record, virtual
@@ -60,16 +60,17 @@ class RankTableReader(KeyReader):
             for i in range(n):
                 bits = gather(self.by_column, starts + sizes * rows[i])
                 low, high = _keep_keys((bits & masks) + rank_offsets, block, i, low, high)
-        elif can_shuffle(ranks) and row_bytes <= WINDOW and n_uncached <= 0:
+        elif can_gather_bytes() and row_bytes <= 2 * WINDOW and n_uncached <= 0:
             for i in range(n):
-                bits = gather_bits(ranks, rows[i] * row_bytes, offsets * 8 + shifts)
+                row = ahead(ranks, rows[i] * row_bytes)
+                bits = (gather_bytes(row, 0, offsets) | gather_bytes(row, WINDOW, offsets)) >> shifts
                 low, high = _keep_keys((bits & masks) + rank_offsets, block, i, low, high)
-        elif can_shuffle(ranks) and row_bytes <= SHORT_ROW:
+        elif can_gather_bytes() and row_bytes <= SHORT_ROW:
             for i in range(n):
                 if i < n_uncached:
                     prefetch(ranks, rows[i + AHEAD] * row_bytes)
                     prefetch(ranks, rows[i + AHEAD] * row_bytes + max(row_bytes, WINDOW) - 1)
-                bits = _shuffle_out(ahead(ranks, rows[i] * row_bytes), row_bytes, offsets, shifts)
+                bits = _gather_from_short_row(ahead(ranks, rows[i] * row_bytes), row_bytes, offsets) >> shifts
                 low, high = _keep_keys((bits & masks) + rank_offsets, block, i, low, high)
         else:
             for i in range(n):
@@ -82,14 +83,14 @@ class RankTableReader(KeyReader):
 
 
 @helper
-def _shuffle_out(row: Pointer, row_bytes: int, offsets: Lanes, shifts: Lanes) -> Lanes:
-    """In each lane, the bits of a short row from bit `shifts` of byte `offsets` on. Each comes from one window."""
-    bits = gather_bits(row, 0, offsets * 8 + shifts)
-    for window in range(1, N_WINDOWS):
-        if row_bytes > WINDOW + (window - 1) * WINDOW_STEP:
-            # The last window ends with the row, so that it does not reach into one more cache line.
-            start = min(window * WINDOW_STEP, row_bytes - WINDOW)
-            bits = where(offsets >= start, gather_bits(row, start, (offsets - start) * 8 + shifts), bits)
+def _gather_from_short_row(row: Pointer, row_bytes: int, offsets: Lanes) -> Lanes:
+    """`gather(row, offsets)` by shuffles. The bytes past the row's end are arbitrary."""
+    # The last window ends with the row, so that it does not reach into one more cache line.
+    bits = gather_bytes(row, max(row_bytes - WINDOW, 0), offsets)
+    for window in range(N_WINDOWS - 1):
+        if row_bytes <= (window + 1) * WINDOW:
+            break
+        bits |= gather_bytes(row, window * WINDOW, offsets)
     return bits
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
@@ -22,6 +22,8 @@ from fastforest.jit.compiler.vectors import (
     vector_of,
 )
 from fastforest.jit.lanes import LANES
+
+_BYTE = ir.IntType(8)
 
 
 def _span(context: Any, builder: Any, kind: Any, source: Any, index: Any, vector: Any) -> Any:
@@ -141,30 +143,104 @@ def _gather_near(_: Any, source: Any, start: Any, subscripts: Any) -> Any:
     return LanesType(source.dtype)(source, types.intp, INTS), generate
 
 
-@implements(declared.gather_bits)
-def _gather_bits(_: Any, source: Any, start: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words, bytes_ = vector_of(I32), ir.VectorType(ir.IntType(8), 4 * LANES)
-        address = element_address(context, builder, source, args[0], args[1], 4 * LANES)
-        window = builder.load(builder.bitcast(address, words.as_pointer()), align=1, typ=words)
+def _byte_shuffle() -> tuple[str, int] | None:
+    """The instruction that picks bytes from a vector of 16, and how many it picks."""
+    if binding.get_process_triple().startswith(("aarch64", "arm64")):
+        return "llvm.aarch64.neon.tbl1.v16i8", 16
+    if settings.first().processor.has("+avx2"):
+        return "llvm.x86.avx2.pshuf.b", 32
+    return ("llvm.x86.ssse3.pshuf.b.128", 16) if settings.first().processor.has("+ssse3") else None
 
-        def each(value: int) -> Any:
-            return constant_ints([value] * LANES)
 
-        if settings.first().processor.has("+avx512vbmi"):
-            firsts = builder.lshr(builder.and_(args[2], each(255)), each(3))
-            places = builder.bitcast(builder.add(builder.mul(firsts, each(0x01010101)), each(0x03020100)), bytes_)
-            found = call_llvm(
-                builder, "llvm.x86.avx512.permvar.qi.256", bytes_, builder.bitcast(window, bytes_), places
-            )
-            return builder.lshr(builder.bitcast(found, words), builder.and_(args[2], each(7)))
-        if not (name := _shuffle_instruction(source)):
-            return window
-        first = builder.lshr(args[2], each(5))
-        low, high = (call_llvm(builder, name, words, window, at) for at in (first, builder.add(first, each(1))))
-        return call_llvm(builder, f"llvm.fshr.v{LANES}i32", words, high, low, args[2])
+@implements(declared.can_gather_bytes)
+def _can_gather_bytes(_: Any) -> Any:
+    return types.boolean(), lambda *_: ir.IntType(1)(bool(_byte_shuffle()))
+
+
+@implements(declared.gather_bytes)
+def _gather_bytes(_: Any, source: Any, start: Any, subscripts: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        if not (instruction := _byte_shuffle()):
+            return args[2]  # This is never reached, since callers ask `can_gather_bytes`.
+        (name, width), sixteen, each = instruction, ir.VectorType(_BYTE, 16), ir.VectorType(_BYTE, 4 * LANES)
+        window = builder.load(_span(context, builder, source, args[0], args[1], sixteen), align=1, typ=sixteen)
+        window = _pick(builder, window, [place % 16 for place in range(width)])
+        firsts = _pick(builder, builder.bitcast(args[2], each), [place & -4 for place in range(4 * LANES)])
+        starts = _pick(builder, builder.insert_element(each(None), builder.trunc(args[1], _BYTE), I32(0)), [0] * 32)
+        places = builder.sub(builder.add(firsts, each([0, 1, 2, 3] * LANES)), starts)
+        if "x86" in name:  # x86 gives 0 only for a place with its highest bit set, which this sets from 16 on.
+            places = call_llvm(builder, "llvm.uadd.sat.v32i8", each, places, each([0x70] * 32))
+        parts = [_pick(builder, places, range(at, at + width)) for at in range(0, 32, width)]
+        found = [call_llvm(builder, name, part.type, window, part) for part in parts]
+        return builder.bitcast(builder.shuffle_vector(found[0], found[-1], constant_ints(range(32))), vector_of(I32))
 
     return INTS(source, types.intp, INTS), generate
+
+
+def _pick(builder: Any, vector: Any, places: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, constant_ints(places))
+
+
+@implements(declared.load_lane)
+def _load_lane(_: Any, source: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        """Each vector is loaded from where its wanted element falls into the right lane, so that a blend takes it."""
+        vector = context.get_value_type(signature.return_type)
+        lanes = vector(None)
+        for lane in range(LANES):
+            at = builder.add(args[1], args[1].type(lane * (LANES - 1)))
+            shifted = builder.load(_span(context, builder, source, args[0], at, vector), align=1, typ=vector)
+            lanes = builder.shuffle_vector(
+                lanes, shifted, constant_ints([i + LANES * (i == lane) for i in range(LANES)])
+            )
+        return lanes
+
+    return LanesType(source.dtype)(source, types.intp), generate
+
+
+def _chosen_first(context: Any, builder: Any, bits: Any, n_lanes: int, words_per_lane: int) -> Any:
+    """The subscripts that bring the words of the lanes that are set in `bits` to the front, from a table."""
+    orders = [sorted(range(n_lanes), key=lambda lane: not mask >> lane & 1) for mask in range(1 << n_lanes)]
+    rows = [[lane * words_per_lane + word for lane in order for word in range(words_per_lane)] for order in orders]
+    table = ir.ArrayType(vector_of(_BYTE), len(rows))([vector_of(_BYTE)(row) for row in rows])
+    table = context.insert_unique_const(builder.module, f"chosen_first_{n_lanes}", table)
+    row = builder.load(builder.gep(table, [bits.type(0), builder.and_(bits, bits.type(len(rows) - 1))]))
+    return builder.zext(row, vector_of(I32))
+
+
+@implements(declared.store_apart)
+def _store_apart(_: Any, lanes: Any, bits: Any, chosen: Any, others: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        vector, mask, zero = args[0], args[1], cgutils.intp_t(0)
+        first = element_address(context, builder, chosen, args[2], zero, LANES)
+        second = element_address(context, builder, others, args[3], zero, LANES)
+        if not settings.first().processor.has(
+            "+avx2"
+        ):  # Without a shuffle, each lane is stored once, where it belongs.
+            for lane in range(LANES):
+                step = builder.and_(builder.lshr(mask, mask.type(lane)), mask.type(1))
+                place = builder.select(cgutils.is_not_null(builder, step), first, second)
+                place.set_metadata("unpredictable", builder.module.add_metadata([]))
+                builder.store(builder.extract_element(vector, I32(lane)), place)
+                first, second = builder.gep(first, [step]), builder.gep(second, [builder.xor(step, mask.type(1))])
+            return
+        # AVX2 holds float64 lanes in two registers. Each is reordered by itself, as 32-bit words, and stored by itself.
+        n_lanes = LANES if _shuffle_instruction(lanes) else LANES // 2
+        for target, wanted in ((first, mask), (second, builder.not_(mask))):
+            for at in range(0, LANES, n_lanes):
+                own = builder.and_(builder.lshr(wanted, mask.type(at)), mask.type((1 << n_lanes) - 1))
+                part, order = (
+                    _pick(builder, vector, range(at, at + n_lanes)),
+                    _chosen_first(context, builder, own, n_lanes, LANES // n_lanes),
+                )
+                if n_lanes == LANES:
+                    part = _permute(context, builder, lanes, part, None, order)
+                else:
+                    part = _permute(context, builder, INTS, builder.bitcast(part, order.type), None, order)
+                builder.store(part, builder.bitcast(target, part.type.as_pointer()), align=1)
+                target = builder.gep(target, [builder.ctpop(own)])
+
+    return types.void(lanes, types.int64, chosen, others), generate
 
 
 def implement_sorter(sort: Any, comparisons: list[list[int]]) -> None:
