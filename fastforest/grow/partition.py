@@ -61,11 +61,14 @@ def partition(node: Node, split: Split, spare: Pointer) -> tuple[int, int, int]:
         _write_some(_read(own, 0, chosen_first(staying ^ _ALL_LANES)), waiting, 0, is_row)
     _write_some(kept_rows, own, 0, is_row)
     if n > LANES:
-        n_waiting = n_first - front
+        n_waiting, next_keys = n_first - front, load(split.keys, n_first)
+        next_staying = lane_bits(next_keys <= cut) ^ flip
         for group in range((n - 1) // LANES):
             i = n_first + group * LANES
-            keys, rows = load(split.keys, i), load(node.rows, i)
-            staying = lane_bits(keys <= cut) ^ flip
+            keys, staying, rows = next_keys, next_staying, load(node.rows, i)
+            # Some processors hold back every read until they know where the earlier writes go, so this looks ahead.
+            next_keys = load(split.keys, i + LANES)
+            next_staying = lane_bits(next_keys <= cut) ^ flip
             weights, targets = load(node.weights, i), load(node.targets, i)
             store_apart(rows, staying, ahead(own.rows, front), ahead(waiting.rows, n_waiting))
             store_apart(weights, staying, ahead(own.weights, front), ahead(waiting.weights, n_waiting))

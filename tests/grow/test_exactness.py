@@ -122,10 +122,11 @@ def test_large_nodes(criterion, n_classes, seed):
     "limit", [{"min_samples_leaf": 3}, {"min_samples_leaf": 70}, {"min_weight_fraction_leaf": 0.043}], ids=str
 )
 @pytest.mark.parametrize(("criterion", "n_classes"), ALL)
-def test_limits_on_leaves(criterion, n_classes, limit):
+@pytest.mark.parametrize("weights", ["whole", "none"])  # Only without weights does a histogram count rows in its sums.
+def test_limits_on_leaves(criterion, n_classes, limit, weights):
     rng = np.random.default_rng([n_classes, len(str(limit))])
     X, y = make_table(rng, 700, n_classes, gaps=True, signal=0.2)
-    w = make_weights(rng, "whole", len(y))
+    w = make_weights(rng, weights, len(y))
     assert_exact(tree_for(n_classes, criterion=criterion, max_depth=7, **limit).fit(X, y, w), X, y, w)
 
 

@@ -4,12 +4,26 @@ import numpy as np
 import pytest
 
 from fastforest.jit.decorators import kernel
-from fastforest.jit.lane_memory import gather_near, load, reorder, store, store_where
-from fastforest.jit.lanes import LANES
-from fastforest.jit.pointers import bare
+from fastforest.jit.lane_memory import (
+    can_gather_bytes,
+    gather_bytes,
+    gather_near,
+    load,
+    load_lane,
+    reorder,
+    store,
+    store_apart,
+    store_where,
+)
+from fastforest.jit.lanes import ALL_LANES, HALF_LANES, LANES, narrowed
+from fastforest.jit.pointers import ahead, bare
 
-pytestmark = pytest.mark.parametrize("dtype", [np.int32, np.float64])
 SIZE = 256 * LANES
+
+
+@pytest.fixture(params=[np.int32, np.float64])
+def dtype(request):
+    return request.param
 
 
 def random_bits(dtype, seed):
@@ -46,3 +60,48 @@ def test_only_the_lanes_of_the_mask_are_stored(dtype):
     expected = np.where(chosen, values, target)
     store_chosen(target, chosen, values)
     assert target.tobytes() == expected.tobytes()
+
+
+@kernel
+def part_groups(values, chosen, others):
+    for bits in range(256):
+        start = bits * LANES
+        store_apart(load(values, start), bits, ahead(bare(chosen), start), ahead(bare(others), start))
+
+
+def test_lanes_are_stored_apart_in_their_order(dtype):
+    values, (chosen, others) = random_bits(dtype, 0), np.empty((2, SIZE), dtype)
+    part_groups(values, chosen, others)
+    for bits, groups in enumerate(zip(*(each.reshape(-1, LANES) for each in (values, chosen, others)), strict=True)):
+        is_chosen = bits >> np.arange(LANES) & 1 == 1
+        for wanted, found in ((groups[0][is_chosen], groups[1]), (groups[0][~is_chosen], groups[2])):
+            assert found[: len(wanted)].tobytes() == wanted.tobytes()
+
+
+@kernel
+def copy_lanes(values, lane, found):
+    store(found, 0, narrowed(load_lane(values, lane), ALL_LANES))
+    store(found, LANES, narrowed(load_lane(values, lane), HALF_LANES))
+
+
+@pytest.mark.parametrize("lane", range(LANES))
+def test_one_lane_is_loaded_from_successive_vectors_and_narrowed(dtype, lane):
+    values, found = np.arange(1, 65, dtype=dtype), np.empty(2 * LANES, dtype)
+    copy_lanes(values, lane, found)
+    assert found.tolist() == [*values[lane::LANES], *values[lane::LANES][:4], 0, 0, 0, 0]
+
+
+@kernel
+def gather_words(source, start, subscripts, found):
+    store(found, 0, gather_bytes(source, start, load(subscripts, 0)))
+    return can_gather_bytes()
+
+
+@pytest.mark.parametrize("start", [0, 5, 16, 80])
+def test_words_are_gathered_from_sixteen_bytes_with_zeros_around_them(start):
+    source, window = np.random.default_rng(0).integers(1, 256, 128, np.uint8), np.zeros(128, np.uint8)
+    window[start : start + 16] = source[start : start + 16]
+    for subscripts in np.arange(96, dtype=np.int32).reshape(-1, LANES):
+        if not gather_words(source, start, subscripts, found := np.empty(LANES, np.int32)):
+            pytest.skip("this processor cannot shuffle bytes")
+        assert found.tobytes() == window[subscripts[:, None] + np.arange(4)].tobytes()

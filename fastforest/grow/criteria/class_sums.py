@@ -23,6 +23,7 @@ from fastforest.jit.lanes import (
     lane_numbers,
     lane_sum,
     lane_union,
+    narrowed,
     pick,
     scale_near,
     where,
@@ -241,13 +242,14 @@ class ClassSums(SumsCriterion):
             at = self.labels[output * self.stride + position] * LANES
             store(sums, at, load(sums, at) + weights)
 
-    def add_rows(self, node: Node, sums: Pointer, positions: Lanes, weights: Lanes) -> None:
+    def add_rows(self, node: Node, sums: Pointer, positions: Lanes, weights: Lanes, width: Any) -> None:
         """Add another row to each lane."""
         label = 0
         for output in range(self.n_mixed):
             labels = by_position(ahead(self.labels, output * self.stride), positions, node.n)
             while label < self._labels_up_to(output):
-                store(sums, label * LANES, load(sums, label * LANES) + where(labels == label, weights, 0.0))
+                total = load(sums, label * LANES) + where(labels == label, weights, 0.0)
+                store(sums, label * LANES, narrowed(total, width))
                 label += 1 << self.channel_shift
 
     def _labels_up_to(self, output: int) -> int:
@@ -283,15 +285,15 @@ class ClassSums(SumsCriterion):
     def _addition(self, cells: Pointer, label: int, weight: float, places: Lanes) -> Any:
         return ahead(cells, label * LANES), places, (int(weight * self.units_per_weight),)
 
-    def accumulate(self, before: Pointer, cells: Pointer, has_marks: bool) -> tuple[Lanes, Lanes]:
+    def accumulate(self, before: Pointer, cells: Pointer, has_marks: bool, width: Any) -> tuple[Lanes, Lanes]:
         """Turn a bucket's cells into the sums up to its end. Returns its weight, and the sum of its rows' marks."""
         weights, marked, n_first = floats(0.0), floats(0.0), self._labels_up_to(0)
         for label in range(self.cells_per_bucket):
             found = counted(load(cells, label * LANES)) * self.weight_unit
             inside = without_marks(found, has_marks)
             if label < n_first:
-                weights, marked = weights + inside, marked + found
-            store(cells, label * LANES, load(before, label * LANES) + inside)
+                weights, marked = narrowed(weights + inside, width), narrowed(marked + found, width)
+            store(cells, label * LANES, narrowed(load(before, label * LANES) + inside, width))
         return weights, marked - weights
 
     def excess_range(self, bucket: Bucket, row: int) -> tuple[Lanes, Lanes]:

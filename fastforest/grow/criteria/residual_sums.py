@@ -1,6 +1,6 @@
 """The sums of a regressor: a channel holds one output's weighted residuals about the node's mean."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from fastforest.grow.criteria.base import Criterion, CriterionSetup, padded
 from fastforest.grow.criteria.sums import SumsCriterion
@@ -17,6 +17,7 @@ from fastforest.jit.lanes import (
     largest,
     maximum,
     minimum,
+    narrowed,
     smallest,
     unzip,
     where,
@@ -146,11 +147,11 @@ class ResidualSums(SumsCriterion):
             at, residuals = ROWS * output * LANES, floats(self.residuals[output * self.stride + position])
             store(sums, at, load(sums, at) + where(mask, residuals, 0.0))
 
-    def add_rows(self, node: Node, sums: Pointer, positions: Lanes, weights: Lanes) -> None:
+    def add_rows(self, node: Node, sums: Pointer, positions: Lanes, weights: Lanes, width: Any) -> None:
         """Add another row to each lane."""
         for output in range(self.n_channels):
             at, residuals = ROWS * output * LANES, ahead(self.residuals, output * self.stride)
-            store(sums, at, load(sums, at) + by_position(residuals, positions, node.n))
+            store(sums, at, narrowed(load(sums, at) + by_position(residuals, positions, node.n), width))
 
     def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: HistogramLayout) -> None:
         for output in range(self.n_channels):
@@ -164,14 +165,15 @@ class ResidualSums(SumsCriterion):
                 add_at(layout.n_lanes, ((side, places, (node.weights[i] + layout.row_mark, residuals[i])),))
                 starts, next_starts = next_starts, starts
 
-    def accumulate(self, before: Pointer, cells: Pointer, has_marks: bool) -> tuple[Lanes, Lanes]:
+    def accumulate(self, before: Pointer, cells: Pointer, has_marks: bool, width: Any) -> tuple[Lanes, Lanes]:
         """Turn a bucket's cells into the sums up to its end. Returns its weight, and the sum of its rows' marks."""
         weights = floats(0.0)
         for output in range(self.n_channels):
             at = ROWS * output * LANES
             weight_above, rise = unzip(load(cells, at), load(cells, at + LANES))
             weight_below, fall = unzip(load(cells, at + 2 * LANES), load(cells, at + 3 * LANES))
-            store(cells, at + SUM * LANES, load(before, at + SUM * LANES) + (rise + fall))
+            rise, fall = narrowed(rise, width), narrowed(fall, width)
+            store(cells, at + SUM * LANES, narrowed(load(before, at + SUM * LANES) + (rise + fall), width))
             store(cells, at + RISE * LANES, rise)
             store(cells, at + FALL * LANES, fall)
             weights = weight_above + weight_below

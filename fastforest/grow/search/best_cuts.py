@@ -7,7 +7,7 @@ from fastforest.grow.search.block import FeatureBlock
 from fastforest.grow.search.restrictions import is_allowed
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import load, store_where
-from fastforest.jit.lanes import Lanes, floats, ints, lane_mask, maximum, where
+from fastforest.jit.lanes import Lanes, floats, ints, lane_mask, maximum, narrowed, where
 from fastforest.jit.pointers import Pointer
 
 
@@ -43,6 +43,11 @@ def try_cuts(
     return Cuts(
         maximum(scores, best.scores), where(is_better, keys, best.keys), where(is_better, weights, best.left_weights)
     )
+
+
+@helper
+def narrowed_cuts(cuts: Cuts, width: Any) -> Cuts:
+    return Cuts(narrowed(cuts.scores, width), narrowed(cuts.keys, width), narrowed(cuts.left_weights, width))
 
 
 @helper

@@ -103,6 +103,10 @@ class FeatureBlock(Record):
         """Each lane's entry in a `feature_table`. A lane without a feature gets the first."""
         return by_position(table, maximum(self.features, 0), self.n_features)
 
+    def uses_half(self) -> bool:
+        """Whether only the first half of the lanes is active, as it mostly is for a classifier of under 25 columns."""
+        return self.active >> LANES // 2 == 0
+
     def fit_lanes(self, n: int) -> int:
         """Set `stride` to the number of lanes that fit in `keys` for a node of `n` rows, and return it."""
         self.stride = LANES if n * LANES <= self.n_keys else self.n_keys // n

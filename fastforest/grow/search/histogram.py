@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from fastforest.grow.node import NO_SCORE, Node
-from fastforest.grow.search.best_cuts import Cuts, keep_better, no_cuts, try_cuts
+from fastforest.grow.search.best_cuts import Cuts, keep_better, narrowed_cuts, no_cuts, try_cuts
 from fastforest.grow.search.block import MAX_BUCKETS, FeatureBlock
 from fastforest.grow.search.restrictions import has_enough_rows, may_be_allowed
 from fastforest.grow.search.runs import Run, scan_run, score_staged
@@ -16,6 +16,8 @@ from fastforest.grow.search.sorting import sort_keys
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import add_at, by_position, chosen_first, gather_near, load, reorder, store
 from fastforest.jit.lanes import (
+    ALL_LANES,
+    HALF_LANES,
     LANES,
     Lanes,
     bit_lengths,
@@ -28,6 +30,7 @@ from fastforest.jit.lanes import (
     lane_numbers,
     largest,
     maximum,
+    narrowed,
     pick,
     where,
 )
@@ -55,7 +58,7 @@ class HistogramLayout(NamedTuple):
     stride: int  # of the keys
     low: Lanes
     shift: Lanes
-    row_mark: float  # This is added to each row's weight: see `_search_edges`.
+    row_mark: float  # This is added to each row's weight: see `search_histogram`.
     second_copy: int  # Every other row is added this many cells further on, since a sum of floats is slow.
 
 
@@ -86,12 +89,23 @@ def search_histogram(criterion: Any, node: Node, block: FeatureBlock, spans: Lan
 
     `spans` are the ranges of the lanes' keys. With few keys, each gets a bucket of its own, and the edges are all the
     cuts.
+
+    `min_samples_leaf` needs the rows of each bucket too. Whole weights, as of a bootstrap, leave room to count them in
+    the same sums: each row adds `ROW_MARK` to its weight, and the fraction of a sum then tells its rows.
     """
     bucket_bits = 31 if has_few_keys else _count_bucket_bits(criterion, node.n, block)
     # Lanes that are not searched get a shift that puts their keys in the first buckets.
     shift = where(lane_mask(block.active), maximum(bit_lengths(spans) - bucket_bits, 0), 31)
     grid = BucketGrid(shift, spans >> shift, largest(spans >> shift) + 1)
-    keep_better(block, _search_edges(criterion, node, block, grid))
+    least = block.limits.min_leaf_rows
+    has_marks = (least > 1) & block.limits.has_whole_weights & (node.weight < 0.5 / ROW_MARK)
+    _fill_histogram(criterion, node, block, grid, ROW_MARK * has_marks)
+    if (least > 1) & (not has_marks):
+        _count_rows(node, block, grid)
+    if block.uses_half():
+        keep_better(block, _search_edges(criterion, node, block, grid, has_marks, HALF_LANES))
+    else:
+        keep_better(block, _search_edges(criterion, node, block, grid, has_marks, ALL_LANES))
     if largest(spans) >> bucket_bits:
         _search_inside_buckets(criterion, node, block, grid)
 
@@ -131,32 +145,26 @@ def _fill_histogram(criterion: Any, node: Node, block: FeatureBlock, grid: Bucke
 
 
 @helper
-def _search_edges(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid) -> Cuts:
-    """Fill the histogram, turn it into running sums, and score the cut after each bucket.
-
-    `min_samples_leaf` needs the rows of each bucket too. Whole weights, as of a bootstrap, leave room to count them in
-    the same sums: each row adds `ROW_MARK` to its weight, and the fraction of a sum then tells its rows.
-    """
-    least = block.limits.min_leaf_rows
-    marks_rows = (least > 1) & block.limits.has_whole_weights & (node.weight < 0.5 / ROW_MARK)
-    _fill_histogram(criterion, node, block, grid, ROW_MARK * marks_rows)
-    if (least > 1) & (not marks_rows):
-        _count_rows(node, block, grid)
-    best, left_weights, left_rows = no_cuts(), floats(0.0), floats(0.0)
+def _search_edges(
+    criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid, has_marks: bool, width: Any
+) -> Cuts:
+    """Turn the histogram into running sums, and score the cut after each bucket."""
+    best, left_weights, left_rows, least = no_cuts(), floats(0.0), floats(0.0), block.limits.min_leaf_rows
     store(block.left_weights, 0, left_weights)
     store(block.left_rows, 0, left_rows)
     for bucket in range(grid.n_buckets):
         sums, at = _sums_before(criterion, block, bucket + 1), (bucket + 1) * LANES
-        weights, marks = criterion.accumulate(_sums_before(criterion, block, bucket), sums, marks_rows)
-        left_weights += weights
+        weights, marks = criterion.accumulate(_sums_before(criterion, block, bucket), sums, has_marks, width)
+        left_weights = narrowed(left_weights + weights, width)
         store(block.left_weights, at, left_weights)
         valid = grid.last > bucket
         if least > 1:
-            left_rows += marks * (1 / ROW_MARK) if marks_rows else load(block.left_rows, at)
+            n_rows = marks * (1 / ROW_MARK) if has_marks else load(block.left_rows, at)
+            left_rows = narrowed(left_rows + n_rows, width)
             store(block.left_rows, at, left_rows)
             valid &= has_enough_rows(left_rows, node.n, least)
         last_keys = block.low + (ints(bucket + 1) << grid.shift) - 1
-        best = try_cuts(best, criterion, node, block, valid, last_keys, sums, left_weights)
+        best = narrowed_cuts(try_cuts(best, criterion, node, block, valid, last_keys, sums, left_weights), width)
     return best
 
 

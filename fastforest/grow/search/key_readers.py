@@ -9,7 +9,7 @@ from fastforest.grow.search.block import FeatureBlock, feature_table
 from fastforest.grow.search.sorting import rank_lane, sort_column
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import can_gather_bytes, gather, gather_bytes, store
-from fastforest.jit.lanes import LANES, Lanes, ints, maximum, minimum, pick, where
+from fastforest.jit.lanes import LANES, Lanes, ints, maximum, minimum, pick
 from fastforest.jit.pointers import Pointer, ahead, prefetch, value_at
 from fastforest.jit.records import Bytes, Int32s, Record, virtual
 

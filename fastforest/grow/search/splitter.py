@@ -12,7 +12,7 @@ import numpy as np
 
 from fastforest.grow.criteria.base import Criterion
 from fastforest.grow.node import HIGHEST_KEY, LEFT, NO_SCORE, RIGHT, TIE, Node, Split
-from fastforest.grow.search.best_cuts import Cuts, keep_better, no_cuts, try_cuts
+from fastforest.grow.search.best_cuts import Cuts, keep_better, narrowed_cuts, no_cuts, try_cuts
 from fastforest.grow.search.block import MAX_BUCKETS, FeatureBlock
 from fastforest.grow.search.draws import FeatureDraws
 from fastforest.grow.search.histogram import search_histogram
@@ -23,6 +23,8 @@ from fastforest.grow.splits.base import SplitKind
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import by_position, chosen_first, gather, load, reorder, store, store_where
 from fastforest.jit.lanes import (
+    ALL_LANES,
+    HALF_LANES,
     LANES,
     Lanes,
     count_lanes,
@@ -34,6 +36,7 @@ from fastforest.jit.lanes import (
     lane_numbers,
     lane_sum,
     largest,
+    narrowed,
     pick,
     where,
 )
@@ -228,7 +231,11 @@ def search_lanes(criterion: Any, node: Node, block: FeatureBlock) -> None:
     if (widest == 1) | (node.n == 2):
         _search_one_cut(criterion, node, block)
     elif (not has_few_keys) & (node.n <= NETWORK_ROWS) & (bit_length(widest) + bit_length(node.n - 1) < 32):
-        keep_better(block, _search_sorted(criterion, node, block))
+        sort_lanes(block.networks, block.keys, block.low, bit_length(node.n - 1), block.words, node.n)
+        if block.uses_half():
+            keep_better(block, _search_sorted(criterion, node, block, HALF_LANES))
+        else:
+            keep_better(block, _search_sorted(criterion, node, block, ALL_LANES))
     else:
         search_histogram(criterion, node, block, spans, has_few_keys)
     if block.needs_score_bound & (2 < node.n <= LANES) & criterion.has_one_response() & (not criterion.compares_ratios):
@@ -299,18 +306,18 @@ def _add_up_values(criterion: Any, node: Node, block: FeatureBlock) -> tuple[Lan
 
 
 @helper
-def _search_sorted(criterion: Any, node: Node, block: FeatureBlock) -> Cuts:
-    """Sort all lanes of a small node by a network, and score the cut after each distinct key."""
+def _search_sorted(criterion: Any, node: Node, block: FeatureBlock, width: Any) -> Cuts:
+    """Score the cut after each distinct key of a small node, whose lanes lie sorted in `block.words`."""
     words, row_bits, least = block.words, bit_length(node.n - 1), block.limits.min_leaf_rows
-    sort_lanes(block.networks, block.keys, block.low, row_bits, words, node.n)
     best, left_weights = no_cuts(), floats(0.0)
     criterion.clear(block.sums)
     for i in range(node.n - least):
         positions, keys = load(words, i * LANES) & (1 << row_bits) - 1, load(words, i * LANES) >> row_bits
         weights = by_position(node.weights, positions, node.n)
-        left_weights += weights
-        criterion.add_rows(node, block.sums, positions, weights)
+        left_weights = narrowed(left_weights + weights, width)
+        criterion.add_rows(node, block.sums, positions, weights, width)
         if i + 1 >= least:
             valid = keys != load(words, (i + 1) * LANES) >> row_bits
             best = try_cuts(best, criterion, node, block, valid, keys + block.low, block.sums, left_weights)
+            best = narrowed_cuts(best, width)
     return best

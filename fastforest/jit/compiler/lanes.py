@@ -195,6 +195,16 @@ def _lane_sum(_: Any, lanes: Any) -> Any:
     return _reduction(lanes, _instruction("add", "fadd"))
 
 
+@implements(declared.narrowed)
+def _narrowed(_: Any, lanes: Any, width: Any) -> Any:
+    places = constant_ints([lane if lane < LANES // 2 or width == types.none else LANES for lane in range(LANES)])
+
+    def emit(builder: Any, value: Any, _: Any) -> Any:
+        return builder.shuffle_vector(value, value.type(None), places)
+
+    return primitive(lanes(lanes, width), emit)
+
+
 @implements(declared.unzip)
 def _unzip(_: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
