@@ -78,6 +78,8 @@ class Grower:
             work.fill(has_factors=True, factors=frozen(self.factors, np.float64))
         if parameters.balances_classes:
             work.waits_for_factors, self.class_codes = True, training.targets.T.astype(np.intp)
+        elif parameters.min_leaf_rows > 1:
+            work.limits.has_whole_weights = self.factors is None or np.array_equal(self.factors, np.rint(self.factors))
 
     def grow(self, queue: SeedQueue) -> Iterator[dict[int, Tree]]:
         """Grow trees until the queue is empty, and give them by seed, up to `max_trees` at a time."""
@@ -290,7 +292,6 @@ def _take_sample(work: Workspace) -> int:
         work.rows[n], work.weights[n], work.targets[n] = row, weight, work.table_targets[row]
         n += weight > 0
         total += weight
-    work.limits.has_whole_weights = not work.has_factors
     work.limits.min_leaf_weight = work.min_leaf_weight_fraction * total
     work.limits.min_gain = work.min_impurity_decrease * total * (1 - 1e-12)  # An equal gain may round below the limit.
     return n

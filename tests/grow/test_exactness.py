@@ -122,7 +122,7 @@ def test_large_nodes(criterion, n_classes, seed):
     "limit", [{"min_samples_leaf": 3}, {"min_samples_leaf": 70}, {"min_weight_fraction_leaf": 0.043}], ids=str
 )
 @pytest.mark.parametrize(("criterion", "n_classes"), ALL)
-@pytest.mark.parametrize("weights", ["whole", "none"])  # Only without weights does a histogram count rows in its sums.
+@pytest.mark.parametrize("weights", ["whole", "real"])  # A histogram counts rows in one way for each.
 def test_limits_on_leaves(criterion, n_classes, limit, weights):
     rng = np.random.default_rng([n_classes, len(str(limit))])
     X, y = make_table(rng, 700, n_classes, gaps=True, signal=0.2)
