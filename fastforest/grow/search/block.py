@@ -5,7 +5,7 @@ import numpy as np
 from fastforest.grow.node import HIGHEST_KEY, GrowthLimits
 from fastforest.grow.search.sorting import SortBuffer
 from fastforest.grow.search.sorting_network import NETWORK_ROWS, SortingNetworks
-from fastforest.jit.lane_memory import by_position, gather, load, store
+from fastforest.jit.lane_memory import by_position, gather, load, load_lane, store
 from fastforest.jit.lanes import LANES, Lanes, ints, lane_numbers, maximum, minimum, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_zeros
@@ -103,6 +103,10 @@ class FeatureBlock(Record):
         """Each lane's entry in a `feature_table`. A lane without a feature gets the first."""
         return by_position(table, maximum(self.features, 0), self.n_features)
 
+    def uses_half(self) -> bool:
+        """Whether only the first half of the lanes is active, as it mostly is for a classifier of under 25 columns."""
+        return self.active >> LANES // 2 == 0
+
     def fit_lanes(self, n: int) -> int:
         """Set `stride` to the number of lanes that fit in `keys` for a node of `n` rows, and return it."""
         self.stride = LANES if n * LANES <= self.n_keys else self.n_keys // n
@@ -110,8 +114,8 @@ class FeatureBlock(Record):
 
     def lane_keys(self, lane: int, start: int) -> Lanes:
         """One lane's keys, for `LANES` positions from `start` on."""
-        if self.stride == LANES:  # A constant stride saves half of the instructions.
-            return gather(ahead(self.keys, start * LANES + lane), lane_numbers() * LANES)
+        if self.stride == LANES:
+            return load_lane(self.keys, start * LANES + lane)
         return gather(ahead(self.keys, start * self.stride + lane), lane_numbers() * self.stride)
 
     def values_of(self, lane: int, n: int) -> Pointer:
