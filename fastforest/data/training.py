@@ -51,6 +51,7 @@ class TrainingSet:
         else:
             self.ranks = rank_columns(self.matrix, schema, n_jobs)
             total = self.ranks.checksum
+        self._is_incomplete = find_missing(self.matrix) if self.ranks is None else self.ranks.rank_offsets == 0
         self.fingerprint = _combine(total, self.targets)
 
     @property
@@ -59,7 +60,7 @@ class TrainingSet:
 
     def find_missing(self) -> np.ndarray:
         """Whether each column has a missing value."""
-        return find_missing(self.matrix) if self.ranks is None else self.ranks.rank_offsets == 0
+        return self._is_incomplete
 
     def __sizeof__(self) -> int:
         stored = self.matrix.data if self.is_sparse else self.matrix

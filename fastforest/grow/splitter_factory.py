@@ -1,5 +1,7 @@
 """Chooses the search and the kinds of split that a table and the parameters call for. Only those get compiled."""
 
+from typing import Any
+
 import numpy as np
 
 from fastforest.data.training import TrainingSet
@@ -10,6 +12,8 @@ from fastforest.grow.parameters import GrowthParameters
 from fastforest.grow.search.block import FeatureBlock
 from fastforest.grow.search.draws import FeatureDraws
 from fastforest.grow.search.key_readers import KeyReader, NodeRankReader, RankTableReader
+from fastforest.grow.search.random_scores import SCORERS
+from fastforest.grow.search.random_splitter import RandomSplitter
 from fastforest.grow.search.sparse import new_sparse_splitter
 from fastforest.grow.search.sparse_columns import SparseColumns
 from fastforest.grow.search.splitter import Splitter
@@ -47,8 +51,10 @@ def new_splitter(
     if is_sparse:
         entries = SparseColumns(training.matrix, training.by_row, training.used_columns, n_rows, n_drawn)
         return new_sparse_splitter(entries, n_drawn, parameters.is_random, kinds=(), **parts)
+    if parameters.is_random:
+        return _new_random_splitter(training, parameters, setup, matrix, parts)
     criterion.link("search")
-    reader = _new_reader(training, parameters, criterion, matrix, n_rows)
+    reader = NodeRankReader(matrix=matrix) if training.ranks is None else RankTableReader(training.ranks)
     kinds = _new_kinds(training, parameters, setup, reader, matrix)
     learned_lanes = sum(kind.learned_lanes for kind in kinds)
     return Splitter(reader=reader, kinds=kinds, n_kinds=len(kinds), learned_lanes=learned_lanes, **parts)
@@ -64,12 +70,18 @@ def _count_keys(training: TrainingSet, parameters: GrowthParameters, n_rows: int
     return min(max(n_rows * max(parameters.max_features // 2, 2), _MIN_KEYS), n_rows * LANES)
 
 
-def _new_reader(
-    training: TrainingSet, parameters: GrowthParameters, criterion: Criterion, matrix: MatrixView, n_rows: int
-) -> KeyReader:
-    if parameters.is_random:
-        return RandomCuts(training.matrix, training.n_levels, n_rows, criterion.takes_values)
-    return NodeRankReader(matrix=matrix) if training.ranks is None else RankTableReader(training.ranks)
+def _new_random_splitter(
+    training: TrainingSet, parameters: GrowthParameters, setup: CriterionSetup, matrix: MatrixView, parts: dict[str, Any]
+) -> Splitter:
+    criterion = parts["criterion"]
+    cuts = RandomCuts(training.matrix, training.n_levels, training.find_missing(), setup.n_rows)
+    kinds = _new_kinds(training, parameters, setup, cuts, matrix)
+    splitter = RandomSplitter(reader=cuts, cuts=cuts, kinds=kinds, n_kinds=len(kinds), **parts)
+    if type(criterion) in SCORERS and not criterion.compares_ratios:
+        splitter.fill(has_scorer=True, scorer=SCORERS[type(criterion)](criterion, cuts, setup.n_rows))
+    if cuts.has_levels or cuts.has_missing or not splitter.has_scorer:
+        criterion.link("search")
+    return splitter
 
 
 def _new_kinds(

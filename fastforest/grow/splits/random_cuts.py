@@ -1,18 +1,19 @@
 """The cuts of extremely randomised trees: one threshold for each feature, drawn uniformly in its range in the node.
 
-They need neither ranks nor a sort. One pass over the values finds the minimum and maximum, and another gives each row
-its side. A large node leaves that second pass to the search, unless a column has levels or missing values.
+They need neither ranks nor a sort. One pass copies the node's values, in the table's own precision, and finds their
+minimum and maximum. Another compares the copies with the thresholds: see `search.random_splitter`.
 """
 
 import math
+from typing import Annotated, Any
 
 import numpy as np
 
-from fastforest.grow.node import LEFT, RIGHT, Node
-from fastforest.grow.search.block import FeatureBlock
+from fastforest.grow.node import HIGHEST_KEY, LEFT, RIGHT, Node
+from fastforest.grow.search.block import FeatureBlock, feature_table
 from fastforest.grow.search.key_readers import KeyReader
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import gather, gather_few, load, store
+from fastforest.jit.lane_memory import gather_few, load, store
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
@@ -27,102 +28,128 @@ from fastforest.jit.lanes import (
     smallest,
     where,
 )
-from fastforest.jit.pointers import Pointer, ahead, pointer_at
+from fastforest.jit.narrowing import rounded_down
+from fastforest.jit.pointers import Pointer, ahead, pointer_at, prefetch
 from fastforest.jit.random import uniform_lanes
 from fastforest.jit.records import Floats, Int32s, aligned_zeros
 
-_LARGE_NODE = 24  # From so many rows on, lanes of rows are quicker than lanes of features.
+Singles = Annotated[Any, np.float32]
+
+_CACHE_BYTES = 1 << 18  # A node whose rows take less finds them in the cache, since its parent has just read them.
+_AHEAD = 24  # the rows between a prefetch and its use
 
 
 class RandomCuts(KeyReader):
-    """Keys each row by its side of a random threshold.
+    """Reads the values of the drawn features, and draws a threshold for each.
 
-    A categorical lane gets its levels' keys, for `CategorySplits` to order and cut.
+    As a `KeyReader` it keys each row by its side. A categorical lane gets its levels' keys, for `CategorySplits` to
+    order and cut.
     """
 
     address: int  # the address of a matrix whose rows are contiguous
     n_columns: int
     is_double: bool
-    min_rows: int  # From this many rows on, a node hands the search its values in place of keys.
+    cached_rows: int  # A larger node fetches its rows ahead.
     has_levels: bool
     n_levels: Int32s
-    values: Floats
-    extremes: Floats  # for each lane: a vector of running minima, and one of running maxima
+    has_missing: bool
+    is_incomplete: Int32s  # by column: whether it has a missing value
 
-    def __init__(self, matrix: np.ndarray, n_levels: np.ndarray, n_rows: int, criterion_takes_values: bool) -> None:
+    # These are rows of lanes: the values that were read last. Both name the same memory, and `is_double` picks one.
+    singles: Singles
+    doubles: Floats
+
+    def __init__(self, matrix: np.ndarray, n_levels: np.ndarray, is_incomplete: np.ndarray, n_rows: int) -> None:
         self.matrix = matrix = np.ascontiguousarray(matrix)
+        values = aligned_zeros(n_rows * LANES, matrix.dtype)
         super().__init__(
             address=matrix.ctypes.data,
             n_columns=matrix.shape[1],
             is_double=matrix.dtype == np.float64,
-            min_rows=_LARGE_NODE if criterion_takes_values and matrix.size < 2**31 else n_rows + 1,
+            cached_rows=max(_CACHE_BYTES // matrix[0].nbytes, _AHEAD),
             has_levels=n_levels.any(),
-            n_levels=n_levels,
-            values=aligned_zeros((n_rows + LANES) * LANES),
-            extremes=aligned_zeros(2 * LANES * LANES),
+            n_levels=feature_table(n_levels),
+            has_missing=is_incomplete.any(),
+            is_incomplete=feature_table(is_incomplete.astype(np.int32)),
+            singles=values.view(np.float32),
+            doubles=values.view(np.float64),
         )
 
     def read_keys(self, node: Node, block: FeatureBlock, n_lanes: int) -> None:
+        self.read_values(node, block, n_lanes)
+        self.set_keys(node, block)
+
+    def read_values(self, node: Node, block: FeatureBlock, n_lanes: int) -> int:
+        """Copy the values of the first `n_lanes` features, and draw `block.thresholds`.
+
+        Returns a bit for each lane that has two different values, of those that are not missing.
+        """
         if self.is_double:
-            self._read_table(pointer_at(self.address, np.float64), node, block, n_lanes)
+            lowest, highest = self._copy(pointer_at(self.address, np.float64), self.doubles, node, block, n_lanes)
         else:
-            self._read_table(pointer_at(self.address, np.float32), node, block, n_lanes)
-
-    def _read_table(self, table: Pointer, node: Node, block: FeatureBlock, n_lanes: int) -> None:
-        has_levels = self.has_levels and lane_bits(gather(self.n_levels, block.features) > 0) & (1 << n_lanes) - 1 != 0
-        wants_values = node.n >= self.min_rows and not has_levels
-        block.has_values = wants_values and self._read_columns(table, node, block, n_lanes)
-        if block.has_values:
-            return
-        lowest, highest, known = floats(math.inf), floats(-math.inf), floats(0.0) == 0.0
-        for i in range(node.n):
-            values = floats(gather_few(ahead(table, node.rows[i] * self.n_columns), block.features, n_lanes))
-            store(self.values, i * LANES, values)
-            lowest, highest = minimum(values, lowest), maximum(values, highest)  # These pass over NaN.
-            known &= values == values
-        self._set_keys(node, block, lowest, highest, has_levels or lane_bits(known) != (1 << LANES) - 1)
-
-    def _read_columns(self, table: Pointer, node: Node, block: FeatureBlock, n_lanes: int) -> bool:
-        """Fill `block.values` and draw the thresholds. Returns False as soon as a value is missing."""
-        block.values, extremes = self.values, self.extremes
-        for lane in range(n_lanes):
-            store(extremes, 2 * lane * LANES, floats(math.inf))
-            store(extremes, (2 * lane + 1) * LANES, floats(-math.inf))
-        for group in range((node.n + LANES - 1) // LANES):
-            places, is_row = load(node.rows, group * LANES) * self.n_columns, lane_numbers() < node.n - group * LANES
-            known = is_row
-            for lane in range(n_lanes):
-                values = where(is_row, floats(gather(ahead(table, pick(block.features, lane)), places)), math.nan)
-                store(block.values_of(lane, node.n), group * LANES, values)
-                store(extremes, 2 * lane * LANES, minimum(values, load(extremes, 2 * lane * LANES)))
-                store(extremes, (2 * lane + 1) * LANES, maximum(values, load(extremes, (2 * lane + 1) * LANES)))
-                known &= values == values
-            if lane_bits(known) != lane_bits(is_row):
-                return False
-        lowest = highest = floats(0.0)
-        for lane in range(n_lanes):
-            lowest = where(lane_numbers() == lane, smallest(load(extremes, 2 * lane * LANES)), lowest)
-            highest = where(lane_numbers() == lane, largest(load(extremes, (2 * lane + 1) * LANES)), highest)
+            lowest, highest = self._copy(pointer_at(self.address, np.float32), self.singles, node, block, n_lanes)
         block.thresholds = random_between(lowest, highest, uniform_lanes(node.random))
-        block.low, block.high = ints(LEFT), where(lowest < highest, ints(RIGHT), LEFT)
-        return True
+        return lane_bits(lowest < highest) & (1 << n_lanes) - 1
 
-    def _set_keys(self, node: Node, block: FeatureBlock, lowest: Lanes, highest: Lanes, has_other_keys: bool) -> None:
-        """Draw the thresholds, and key each row by its side. Levels and missing values have other keys."""
-        block.thresholds = thresholds = random_between(lowest, highest, uniform_lanes(node.random))
+    def _copy(
+        self, table: Pointer, values: Pointer, node: Node, block: FeatureBlock, n_lanes: int
+    ) -> tuple[Lanes, Lanes]:
+        """Fill `values`, and return each lane's minimum and maximum."""
+        features, rows, n_columns = block.features, node.rows, self.n_columns
+        lowest, highest = rounded_down(floats(math.inf), table), rounded_down(floats(-math.inf), table)
+        n_uncached = node.n - _AHEAD if node.n > self.cached_rows else 0
+        if n_uncached:
+            features = where(lane_numbers() < n_lanes, features, pick(features, 0))
+            first, last = np.int64(smallest(features)), np.int64(largest(features))
+            for i in range(n_uncached):
+                later = ahead(table, rows[i + _AHEAD] * n_columns)
+                prefetch(later, first)
+                prefetch(later, first + last >> 1)
+                prefetch(later, last)
+                found = gather_few(ahead(table, rows[i] * n_columns), features, n_lanes)
+                store(values, i * LANES, found)
+                lowest, highest = minimum(found, lowest), maximum(found, highest)  # These pass over NaN.
+        for i in range(n_uncached, node.n):
+            found = gather_few(ahead(table, rows[i] * n_columns), features, n_lanes)
+            store(values, i * LANES, found)
+            lowest, highest = minimum(found, lowest), maximum(found, highest)
+        return floats(lowest), floats(highest)
 
-        if not has_other_keys:
+    def row_values(self, position: int) -> Lanes:
+        """The values that were read for one row."""
+        if self.is_double:
+            return load(self.doubles, position * LANES)
+        return floats(load(self.singles, position * LANES))
+
+    def needs_keys(self, node: Node, block: FeatureBlock, n_lanes: int) -> bool:
+        """Whether one of the lanes that were read has levels or a missing value, so that no threshold settles it."""
+        lanes = (1 << n_lanes) - 1
+        if self.has_levels and lane_bits(block.by_feature(self.n_levels) > 0) & lanes:
+            return True
+        if self.has_missing and lane_bits(block.by_feature(self.is_incomplete) > 0) & lanes:
             for i in range(node.n):
-                store(block.keys, i * LANES, where(load(self.values, i * LANES) > thresholds, ints(RIGHT), LEFT))
-            block.low, block.high = ints(LEFT), where(lowest < highest, ints(RIGHT), LEFT)
-            return
-        is_level = gather(self.n_levels, block.features) > 0
-        for i in range(node.n):
-            values = load(self.values, i * LANES)
-            codes = ints(where(is_level & (values == values), values, 0.0))
-            keys = where(is_level, codes + 1, where(values > thresholds, ints(RIGHT), LEFT))
-            store(block.keys, i * LANES, where(values == values, keys, 0))
-        block.find_range(node.n)
+                if lanes & ~lane_bits(self.row_values(i) == self.row_values(i)):
+                    return True
+        return False
+
+    def set_keys(self, node: Node, block: FeatureBlock) -> None:
+        """Key the values that were read: by their side, by their level, or as missing."""
+        if self.is_double:
+            _write_keys(self.doubles, node.n, block, block.by_feature(self.n_levels) > 0)
+        else:
+            _write_keys(self.singles, node.n, block, block.by_feature(self.n_levels) > 0)
+
+
+@helper
+def _write_keys(values: Pointer, n: int, block: FeatureBlock, is_level: Lanes) -> None:
+    thresholds, low, high = rounded_down(block.thresholds, values), ints(HIGHEST_KEY), ints(0)
+    for i in range(n):
+        found = load(values, i * LANES)
+        codes = ints(floats(where(is_level & (found == found), found, 0.0)))
+        keys = where(found == found, where(is_level, codes + 1, where(found > thresholds, ints(RIGHT), LEFT)), 0)
+        store(block.keys, i * LANES, keys)
+        low, high = minimum(low, keys), maximum(high, keys)
+    block.low, block.high = low, high
 
 
 @helper

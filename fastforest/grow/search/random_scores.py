@@ -1,0 +1,144 @@
+"""Scores one random cut in each lane, in one pass over the values that `RandomCuts` has copied."""
+
+from typing import Any
+
+from fastforest.grow.criteria import CRITERIA
+from fastforest.grow.criteria.base import Criterion
+from fastforest.grow.criteria.class_sums import ClassSums
+from fastforest.grow.criteria.sums import SumsCriterion
+from fastforest.grow.node import TIE, Node
+from fastforest.grow.search.best_cuts import no_cuts, try_cuts
+from fastforest.grow.search.block import FeatureBlock
+from fastforest.grow.search.restrictions import has_enough_rows
+from fastforest.grow.search.splitter import _best_of_all_divisions
+from fastforest.grow.splits.random_cuts import RandomCuts
+from fastforest.jit.decorators import helper
+from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lanes import LANES, Lanes, floats, ints, lane_bits, lane_mask, lane_numbers, where
+from fastforest.jit.narrowing import rounded_down
+from fastforest.jit.pointers import Pointer, ahead
+from fastforest.jit.records import Bytes, Int32s, Record, aligned_zeros, virtual
+
+_N_COPIES = 4  # A large node counts its classes in turns in so many copies, so that a row need not wait for the last.
+_ROWS_PER_COPIED_COUNT = 16  # With more rows than this for each class, the copies pay for themselves.
+
+
+class RandomCutScorer(Record):
+    """Adds up the left side of each lane's cut, and has the criterion score it.
+
+    Each criterion has a subclass in `SCORERS`, whose field `criterion` has that type, so that its sums and its score
+    are compiled in.
+    """
+
+    cuts: RandomCuts
+    sides: Bytes  # by position: a bit for each lane in which the row goes left
+    counts: Int32s  # rows of lanes: the rows of each class on the left
+    has_unit_weights: bool  # whether each row of the node weighs 1, so that counting them is enough
+
+    def __init__(self, criterion: Criterion, cuts: RandomCuts, n_rows: int) -> None:
+        sides = aligned_zeros(n_rows + LANES, "u1")
+        counts = aligned_zeros(_N_COPIES * criterion.max_cells * LANES * (criterion.n_outputs == 1), "i4")
+        super().__init__(criterion=criterion, cuts=cuts, sides=sides, counts=counts)
+
+    def begin_node(self, node: Node) -> None:
+        others = 0 if node.weight == node.n else 1
+        for group in range(0 if others else (node.n + LANES - 1) // LANES):
+            others |= lane_bits((load(node.weights, group * LANES) != 1.0) & (lane_numbers() < node.n - group * LANES))
+        self.has_unit_weights = not others
+
+    @virtual
+    def score(self, node: Node, block: FeatureBlock) -> None:
+        """Fill `sides`, and set the block's best score and weight in each lane. An inactive lane gets `NO_SCORE`."""
+        criterion: Any = self.criterion  # type: ignore[attr-defined]
+        if self.cuts.is_double:
+            weights, n_left = self._add_up(criterion, node, block, self.cuts.doubles)
+        else:
+            weights, n_left = self._add_up(criterion, node, block, self.cuts.singles)
+        valid = lane_mask(block.active) & has_enough_rows(n_left, node.n, block.limits.min_leaf_rows)
+        store(block.best_scores, 0, try_cuts(no_cuts(), criterion, node, block, valid, ints(0), block.sums, weights)[0])
+        store(block.best_weights, 0, weights)
+        if block.needs_score_bound & (2 < node.n <= LANES) & criterion.has_one_response():
+            block.score_bound = _best_of_all_divisions(criterion, node, block) * (1 - TIE / 2)
+
+    def _add_up(self, criterion: Any, node: Node, block: FeatureBlock, values: Pointer) -> tuple[Lanes, Lanes]:
+        """Fill `block.sums`, and return the weight and the number of the rows on the left."""
+        thresholds = rounded_down(block.thresholds, values)
+        if self.has_unit_weights & (criterion.n_outputs == 1):
+            n_left = self._count(criterion, node, block.sums, values, thresholds)
+            return floats(n_left), n_left
+        weights, first_sum, n_left, sides = floats(0.0), floats(0.0), ints(0), self.sides
+        criterion.clear(block.sums)
+        for i in range(node.n):
+            goes_left = _goes_left(values, thresholds, sides, i)
+            weights += where(goes_left, floats(node.weights[i]), 0.0)
+            n_left += where(goes_left, ints(1), 0)
+            if criterion.n_channels == 1:
+                first_sum += where(goes_left, floats(criterion.first_amount(node, i)), 0.0)
+            else:
+                criterion.add_row(node, block.sums, i, goes_left)
+        if criterion.n_channels == 1:
+            store(block.sums, 0, first_sum)
+        return weights, n_left
+
+    def _count(self, criterion: Any, node: Node, sums: Pointer, values: Pointer, thresholds: Lanes) -> Lanes:
+        """Fill `sums` for one output and rows of weight 1, and return the number of rows on the left."""
+        total, n_left, sides = floats(0.0), ints(0), self.sides
+        for i in range(node.n):
+            goes_left = _goes_left(values, thresholds, sides, i)
+            total += where(goes_left, floats(criterion.first_amount(node, i)), 0.0)
+            n_left += where(goes_left, ints(1), 0)
+        store(sums, 0, total)
+        return n_left
+
+
+class ClassCutScorer(RandomCutScorer):
+    """Counts the classes in int32 lanes, which take half the instructions of float64."""
+
+    def _count(self, criterion: Any, node: Node, sums: Pointer, values: Pointer, thresholds: Lanes) -> Lanes:
+        labels, n_labels, n_left, sides = criterion.labels, criterion.cells_per_bucket, ints(0), self.sides
+        if n_labels == 2:
+            n_second = ints(0)
+            for i in range(node.n):
+                goes_left = _goes_left(values, thresholds, sides, i)
+                n_left += where(goes_left, ints(1), 0)
+                n_second += where(goes_left, ints(labels[i]), 0)
+            store(sums, 0, floats(n_left - n_second))
+            store(sums, LANES, floats(n_second))
+            return n_left
+        counts, n_copies = self.counts, _N_COPIES if node.n > _ROWS_PER_COPIED_COUNT * n_labels else 1
+        for i in range(node.n):
+            at = (labels[i] * _N_COPIES + (i & n_copies - 1)) * LANES
+            store(counts, at, load(counts, at) + where(_goes_left(values, thresholds, sides, i), ints(1), 0))
+        for label in range(n_labels):
+            own, count = ahead(counts, label * _N_COPIES * LANES), ints(0)
+            for copy in range(n_copies):
+                count += load(own, copy * LANES)
+                store(own, copy * LANES, ints(0))
+            store(sums, label * LANES, floats(count))
+            n_left += count
+        return n_left
+
+
+@helper
+def _goes_left(values: Pointer, thresholds: Lanes, sides: Pointer, position: int) -> Lanes:
+    """Whether a row goes left in each lane, which is also noted in `sides`."""
+    goes_left = load(values, position * LANES) <= thresholds
+    sides[position] = lane_bits(goes_left)
+    return goes_left
+
+
+def _new_scorer(criterion: type[Criterion]) -> type[RandomCutScorer]:
+    """The subclass for a criterion. Like a variant, it is an attribute of its base, where pickle finds it."""
+    base = ClassCutScorer if issubclass(criterion, ClassSums) else RandomCutScorer
+    name = criterion.__qualname__.replace(".", "")
+    names = {"__module__": __name__, "__qualname__": f"{base.__qualname__}.{name}"}
+    setattr(base, name, scorer := type(name, (base,), names | {"__annotations__": {"criterion": criterion}}))
+    return scorer
+
+
+SCORERS = {
+    variant: _new_scorer(variant)
+    for criterion in set(CRITERIA.values())
+    if issubclass(criterion, SumsCriterion)
+    for variant in (criterion, *(each for each in criterion.__subclasses__() if each.is_variant))
+}
