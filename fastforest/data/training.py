@@ -69,7 +69,9 @@ class TrainingSet:
 
 def find_missing(matrix: Matrix) -> np.ndarray:
     """Whether each column has a missing value. A sparse matrix cannot have any."""
-    return np.zeros(matrix.shape[1], bool) if sparse.issparse(matrix) else np.isnan(matrix.min(axis=0))
+    if sparse.issparse(matrix) or not np.isnan(matrix.min()):  # One minimum is far quicker than one for each column.
+        return np.zeros(matrix.shape[1], bool)
+    return np.isnan(matrix.min(axis=0))
 
 
 def fingerprint(matrix: Matrix, targets: Targets, n_jobs: int | None = None) -> int:

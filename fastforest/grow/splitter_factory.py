@@ -71,7 +71,11 @@ def _count_keys(training: TrainingSet, parameters: GrowthParameters, n_rows: int
 
 
 def _new_random_splitter(
-    training: TrainingSet, parameters: GrowthParameters, setup: CriterionSetup, matrix: MatrixView, parts: dict[str, Any]
+    training: TrainingSet,
+    parameters: GrowthParameters,
+    setup: CriterionSetup,
+    matrix: MatrixView,
+    parts: dict[str, Any],
 ) -> Splitter:
     criterion = parts["criterion"]
     cuts = RandomCuts(training.matrix, training.n_levels, training.find_missing(), setup.n_rows)

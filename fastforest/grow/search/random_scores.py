@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.base import Criterion
 from fastforest.grow.criteria.class_sums import ClassSums
@@ -14,7 +16,7 @@ from fastforest.grow.search.splitter import _best_of_all_divisions
 from fastforest.grow.splits.random_cuts import RandomCuts
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import load, store
-from fastforest.jit.lanes import LANES, Lanes, floats, ints, lane_bits, lane_mask, lane_numbers, where
+from fastforest.jit.lanes import LANES, Lanes, floats, ints, lane_bits, lane_mask, where
 from fastforest.jit.narrowing import rounded_down
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import Bytes, Int32s, Record, aligned_zeros, virtual
@@ -32,19 +34,17 @@ class RandomCutScorer(Record):
 
     cuts: RandomCuts
     sides: Bytes  # by position: a bit for each lane in which the row goes left
-    counts: Int32s  # rows of lanes: the rows of each class on the left
+    counts: Int32s  # rows of lanes: the rows of each class on the left; all zero between two passes
     has_unit_weights: bool  # whether each row of the node weighs 1, so that counting them is enough
 
     def __init__(self, criterion: Criterion, cuts: RandomCuts, n_rows: int) -> None:
-        sides = aligned_zeros(n_rows + LANES, "u1")
-        counts = aligned_zeros(_N_COPIES * criterion.max_cells * LANES * (criterion.n_outputs == 1), "i4")
+        sides = aligned_zeros(n_rows + LANES, np.uint8)
+        counts = aligned_zeros(_N_COPIES * criterion.max_cells * LANES * (criterion.n_outputs == 1), np.int32)
         super().__init__(criterion=criterion, cuts=cuts, sides=sides, counts=counts)
 
     def begin_node(self, node: Node) -> None:
-        others = 0 if node.weight == node.n else 1
-        for group in range(0 if others else (node.n + LANES - 1) // LANES):
-            others |= lane_bits((load(node.weights, group * LANES) != 1.0) & (lane_numbers() < node.n - group * LANES))
-        self.has_unit_weights = not others
+        """Set `has_unit_weights`."""
+        self.has_unit_weights = node.weight == node.n and _are_all_one(node.weights, node.n)
 
     @virtual
     def score(self, node: Node, block: FeatureBlock) -> None:
@@ -55,7 +55,8 @@ class RandomCutScorer(Record):
         else:
             weights, n_left = self._add_up(criterion, node, block, self.cuts.singles)
         valid = lane_mask(block.active) & has_enough_rows(n_left, node.n, block.limits.min_leaf_rows)
-        store(block.best_scores, 0, try_cuts(no_cuts(), criterion, node, block, valid, ints(0), block.sums, weights)[0])
+        scored = try_cuts(no_cuts(), criterion, node, block, valid, ints(0), block.sums, weights)
+        store(block.best_scores, 0, scored.scores)
         store(block.best_weights, 0, weights)
         if block.needs_score_bound & (2 < node.n <= LANES) & criterion.has_one_response():
             block.score_bound = _best_of_all_divisions(criterion, node, block) * (1 - TIE / 2)
@@ -117,6 +118,14 @@ class ClassCutScorer(RandomCutScorer):
             store(sums, label * LANES, floats(count))
             n_left += count
         return n_left
+
+
+@helper
+def _are_all_one(weights: Pointer, n: int) -> bool:
+    others = 0
+    for group in range(n // LANES):
+        others |= lane_bits(load(weights, group * LANES) != 1.0)
+    return not others | lane_bits(load(weights, n & -LANES) != 1.0) & (1 << n % LANES) - 1
 
 
 @helper

@@ -15,11 +15,14 @@ from fastforest.jit.lanes import (
     ints,
     lane_bits,
     lane_mask,
+    lane_numbers,
     largest,
     pick,
     where,
 )
 from fastforest.jit.pointers import is_raised
+
+_MIN_RETIRING_ROWS = 4  # The children of a smaller node draw too little to gain from retired features.
 
 
 class RandomSplitter(Splitter):
@@ -34,11 +37,13 @@ class RandomSplitter(Splitter):
     scorer: RandomCutScorer
 
     def split_pair(self, node: Node) -> bool:
+        """Split two rows at a random threshold of the first drawn feature in which they differ."""
         if self.cuts.has_missing:
             return False
-        block, split, varying = self.block, self.split, 0
+        block, split, varying, width = self.block, self.split, 0, self.cuts.count_lanes_for(1)
         while (not varying) & (self.draws.n_undrawn() > 0):
-            varying = self.cuts.read_values(node, block, self._draw_features(node, LANES // 2))
+            varying = self.cuts.read_values(node, block, self._draw_features(node, width))
+            width = LANES
         self.draws.put_back()
         if not varying:
             return False
@@ -49,8 +54,9 @@ class RandomSplitter(Splitter):
         return True
 
     def _search_features(self, node: Node) -> None:
+        """Search block after block, until `max_features` features that vary have been tried."""
         block, limits, wanted = self.block, self.block.limits, self.block.limits.max_features
-        block.score_bound, width = math.inf, LANES if wanted > LANES // 2 else LANES // 2
+        block.score_bound, width = math.inf, self.cuts.count_lanes_for(wanted)
         if self.has_scorer:
             self.scorer.begin_node(node)
         while (wanted > 0) & (self.draws.n_undrawn() > 0) & (not is_raised(limits.cancelled)):
@@ -77,18 +83,20 @@ class RandomSplitter(Splitter):
             is_pair = (node.n == 2) & (self.split.adjusted_gain >= self.split.score)
             if is_pair | (self.split.adjusted_gain >= block.score_bound):
                 return
-            width = LANES
+            # Where one feature is constant, more are likely to be.
+            width = LANES if count_lanes(varying) < n_lanes else self.cuts.count_lanes_for(wanted)
 
     def _draw_features(self, node: Node, width: int) -> int:
-        """Draw up to `width` features into the block's first lanes, and return their number."""
+        """Draw up to `width` features into the block's first lanes, and return their number. The others repeat one."""
         first, n_lanes = self.draws.n_drawn, min(width, self.draws.n_undrawn())
         self.draws.draw(node.random, n_lanes)
-        self.block.features = load(self.draws.drawn, first)
+        features = load(self.draws.drawn, first)
+        self.block.features = where(lane_numbers() < n_lanes, features, pick(features, 0))
         return n_lanes
 
     def _activate(self, node: Node, varying: int, n_lanes: int, wanted: int) -> int:
         """Make up to `wanted` of the lanes that vary active, and return their number. The constant ones retire."""
-        constant = (1 << n_lanes) - 1 - varying if node.n > 3 else 0
+        constant = (1 << n_lanes) - 1 - varying if node.n >= _MIN_RETIRING_ROWS else 0
         while constant:
             self.draws.retire(pick(self.block.features, first_lane(constant)))
             constant &= constant - 1

@@ -20,11 +20,9 @@ from fastforest.jit.lanes import (
     floats,
     ints,
     lane_bits,
-    lane_numbers,
     largest,
     maximum,
     minimum,
-    pick,
     smallest,
     where,
 )
@@ -36,6 +34,7 @@ from fastforest.jit.records import Floats, Int32s, aligned_zeros
 Singles = Annotated[Any, np.float32]
 
 _CACHE_BYTES = 1 << 18  # A node whose rows take less finds them in the cache, since its parent has just read them.
+_SHORT_ROW_BYTES = 256  # In a longer row, each drawn feature is likely to lie in a cache line of its own.
 _AHEAD = 24  # the rows between a prefetch and its use
 
 
@@ -50,6 +49,7 @@ class RandomCuts(KeyReader):
     n_columns: int
     is_double: bool
     cached_rows: int  # A larger node fetches its rows ahead.
+    has_long_rows: bool
     has_levels: bool
     n_levels: Int32s
     has_missing: bool
@@ -67,6 +67,7 @@ class RandomCuts(KeyReader):
             n_columns=matrix.shape[1],
             is_double=matrix.dtype == np.float64,
             cached_rows=max(_CACHE_BYTES // matrix[0].nbytes, _AHEAD),
+            has_long_rows=matrix[0].nbytes > _SHORT_ROW_BYTES,
             has_levels=n_levels.any(),
             n_levels=feature_table(n_levels),
             has_missing=is_incomplete.any(),
@@ -78,6 +79,15 @@ class RandomCuts(KeyReader):
     def read_keys(self, node: Node, block: FeatureBlock, n_lanes: int) -> None:
         self.read_values(node, block, n_lanes)
         self.set_keys(node, block)
+
+    def count_lanes_for(self, wanted: int) -> int:
+        """How many features to read, if so many are wanted.
+
+        Those of a short row come four or eight at the same cost, and the spare ones stand in for any that is constant.
+        """
+        if self.has_long_rows:
+            return min(wanted, LANES)
+        return LANES if wanted > LANES // 2 else LANES // 2
 
     def read_values(self, node: Node, block: FeatureBlock, n_lanes: int) -> int:
         """Copy the values of the first `n_lanes` features, and draw `block.thresholds`.
@@ -99,12 +109,11 @@ class RandomCuts(KeyReader):
         lowest, highest = rounded_down(floats(math.inf), table), rounded_down(floats(-math.inf), table)
         n_uncached = node.n - _AHEAD if node.n > self.cached_rows else 0
         if n_uncached:
-            features = where(lane_numbers() < n_lanes, features, pick(features, 0))
             first, last = np.int64(smallest(features)), np.int64(largest(features))
             for i in range(n_uncached):
                 later = ahead(table, rows[i + _AHEAD] * n_columns)
                 prefetch(later, first)
-                prefetch(later, first + last >> 1)
+                prefetch(later, (first + last) // 2)
                 prefetch(later, last)
                 found = gather_few(ahead(table, rows[i] * n_columns), features, n_lanes)
                 store(values, i * LANES, found)
