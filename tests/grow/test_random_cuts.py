@@ -132,3 +132,13 @@ def test_constant_columns_do_not_count_towards_max_features(n_columns):
     X[:, [4, 17, 29]] = rng.random((200, 3)) < 0.5
     forest = ExtraTreesClassifier(30, max_features=3, random_state=0).fit(X, X[:, 17])
     assert {(member.tree_.feature[0], member.tree_.node_count) for member in forest.estimators_} == {(17, 3)}
+
+
+@pytest.mark.parametrize("n_columns", [20, 100])
+def test_a_pair_is_split_as_the_search_would_split_it(n_columns):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(500, n_columns)) * (rng.random((500, n_columns)) < 0.1), rng.normal(size=500)
+    tree = one_tree(0, max_features=6).fit(X, y)[0].tree_
+    searched = one_tree(0, max_features=6, min_weight_fraction_leaf=1e-9).fit(X, y)[0].tree_
+    np.testing.assert_array_equal(tree.feature, searched.feature)
+    np.testing.assert_array_equal(tree.threshold, searched.threshold)

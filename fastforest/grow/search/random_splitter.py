@@ -40,7 +40,8 @@ class RandomSplitter(Splitter):
         """Split two rows at a random threshold of the first drawn feature in which they differ."""
         if self.cuts.has_missing:
             return False
-        block, split, varying, width = self.block, self.split, 0, self.cuts.count_lanes_for(1)
+        block, split, varying = self.block, self.split, 0
+        width = self.cuts.count_lanes_for(block.limits.max_features)  # It draws as the search does, to the same split.
         while (not varying) & (self.draws.n_undrawn() > 0):
             varying = self.cuts.read_values(node, block, self._draw_features(node, width))
             width = LANES

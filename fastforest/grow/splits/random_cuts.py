@@ -109,7 +109,7 @@ class RandomCuts(KeyReader):
         lowest, highest = rounded_down(floats(math.inf), table), rounded_down(floats(-math.inf), table)
         n_uncached = node.n - _AHEAD if node.n > self.cached_rows else 0
         if n_uncached:
-            first, last = np.int64(smallest(features)), np.int64(largest(features))
+            first, last = smallest(features), largest(features)
             for i in range(n_uncached):
                 later = ahead(table, rows[i + _AHEAD] * n_columns)
                 prefetch(later, first)
