@@ -51,6 +51,7 @@ class TrainingSet:
         else:
             self.ranks = rank_columns(self.matrix, schema, n_jobs)
             total = self.ranks.checksum
+        self._is_incomplete = find_missing(self.matrix) if self.ranks is None else self.ranks.rank_offsets == 0
         self.fingerprint = _combine(total, self.targets)
 
     @property
@@ -59,7 +60,7 @@ class TrainingSet:
 
     def find_missing(self) -> np.ndarray:
         """Whether each column has a missing value."""
-        return find_missing(self.matrix) if self.ranks is None else self.ranks.rank_offsets == 0
+        return self._is_incomplete
 
     def __sizeof__(self) -> int:
         stored = self.matrix.data if self.is_sparse else self.matrix
@@ -68,7 +69,9 @@ class TrainingSet:
 
 def find_missing(matrix: Matrix) -> np.ndarray:
     """Whether each column has a missing value. A sparse matrix cannot have any."""
-    return np.zeros(matrix.shape[1], bool) if sparse.issparse(matrix) else np.isnan(matrix.min(axis=0))
+    if sparse.issparse(matrix) or not np.isnan(matrix.min()):  # One minimum is far quicker than one for each column.
+        return np.zeros(matrix.shape[1], bool)
+    return np.isnan(matrix.min(axis=0))
 
 
 def fingerprint(matrix: Matrix, targets: Targets, n_jobs: int | None = None) -> int:
