@@ -196,7 +196,7 @@ def _new_workspace(
 
 def _are_all_cuts_equal(training: TrainingSet, parameters: GrowthParameters) -> bool:
     """Whether every way to separate two rows is allowed and equally good, so that a pair needs no scoring."""
-    is_plain = not (training.is_sparse or training.n_levels.any() or parameters.oblique or parameters.is_random)
+    is_plain = not (training.is_sparse or training.n_levels.any() or parameters.oblique)
     is_limited = parameters.min_leaf_weight_fraction or parameters.min_impurity_decrease or parameters.max_leaves
     return is_plain and not is_limited and parameters.min_leaf_rows == 1 and parameters.min_split_rows <= 2
 

@@ -38,7 +38,6 @@ class Criterion(Record):
     table_targets: Floats  # the targets of all training rows, row after row
     max_cells: int  # the largest number of cells that one bucket of a histogram can need
     has_sums: bool  # whether `search_runs` exists
-    takes_values: bool  # whether `search` can work from `FeatureBlock.values`
     compares_ratios: bool  # whether `to_ratios` exists
 
     # Where leaves do not suffice to work them out, every node's prediction and impurity are written here.

@@ -67,7 +67,6 @@ class ClassSums(SumsCriterion):
         stride, max_labels = padded(setup.n_rows), self.n_outputs * min(setup.n_classes, setup.n_rows + 1)
         self.fill(
             has_sums=True,
-            takes_values=self.n_outputs == 1 and max_labels <= 2 * _FEW_CLASSES,
             max_cells=max_labels,
             unit=-1.0,  # The first channel is the first class, and the value is the second's probability.
             rates=aligned_zeros(max_labels),
@@ -230,10 +229,6 @@ class ClassSums(SumsCriterion):
     def first_amount(self, node: Node, position: int) -> float:
         """What one row adds to the first channel, if that is the only one."""
         return node.weights[position] * (1 - self.labels[position])
-
-    def amounts(self, node: Node, channel: int, start: int) -> Lanes:
-        """What `LANES` successive rows add to a channel of the only output."""
-        return where(load(self.labels, start) == channel, load(node.weights, start), 0.0)
 
     def add_row(self, node: Node, sums: Pointer, position: int, mask: Lanes) -> None:
         """Add one row to the lanes of a mask."""

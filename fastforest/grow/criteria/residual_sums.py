@@ -62,7 +62,6 @@ class ResidualSums(SumsCriterion):
         stride, n_cells = padded(setup.n_rows), ROWS * self.n_outputs
         self.fill(
             has_sums=True,
-            takes_values=True,
             max_cells=n_cells,
             n_channels=self.n_outputs,
             channel_shift=2,
@@ -136,10 +135,6 @@ class ResidualSums(SumsCriterion):
 
     def first_amount(self, node: Node, position: int) -> float:
         return self.residuals[position]
-
-    def amounts(self, node: Node, channel: int, start: int) -> Lanes:
-        """What `LANES` successive rows add to a channel."""
-        return load(self.residuals, channel * self.stride + start)
 
     def add_row(self, node: Node, sums: Pointer, position: int, mask: Lanes) -> None:
         """Add one row to the lanes of a mask."""

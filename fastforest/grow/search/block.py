@@ -39,8 +39,6 @@ class FeatureBlock(Record):
     signs: FloatLanes  # the monotonic constraints
     discounts: FloatLanes  # A lane's score times this is its adjusted gain, by which features are compared.
     thresholds: FloatLanes  # the thresholds of random cuts; NaN in the other lanes
-    has_values: bool  # whether random cuts have left `values` in place of keys, to be compared with `thresholds`
-    values: Floats  # lane after lane, each filled up with NaN to a whole number of groups of `LANES`
     to_beat: float  # the adjusted gain of the best split in this node's earlier blocks
     needs_score_bound: bool  # whether more blocks will follow, which a small node may skip if it knows `score_bound`
     score_bound: float  # No way of dividing the node's rows in two scores more than this.
@@ -117,10 +115,6 @@ class FeatureBlock(Record):
         if self.stride == LANES:
             return load_lane(self.keys, start * LANES + lane)
         return gather(ahead(self.keys, start * self.stride + lane), lane_numbers() * self.stride)
-
-    def values_of(self, lane: int, n: int) -> Pointer:
-        """One lane's part of `values`, in a node of `n` rows."""
-        return ahead(self.values, lane * (n + LANES - 1 & -LANES))
 
     def find_range(self, n: int) -> None:
         """Set `low` and `high` from the keys."""

@@ -12,7 +12,7 @@ from fastforest.grow.node import TIE, Node
 from fastforest.grow.search.best_cuts import no_cuts, try_cuts
 from fastforest.grow.search.block import FeatureBlock
 from fastforest.grow.search.restrictions import has_enough_rows
-from fastforest.grow.search.splitter import _best_of_all_divisions
+from fastforest.grow.search.splitter import best_of_all_divisions
 from fastforest.grow.splits.random_cuts import RandomCuts
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import load, store
@@ -59,7 +59,7 @@ class RandomCutScorer(Record):
         store(block.best_scores, 0, scored.scores)
         store(block.best_weights, 0, weights)
         if block.needs_score_bound & (2 < node.n <= LANES) & criterion.has_one_response():
-            block.score_bound = _best_of_all_divisions(criterion, node, block) * (1 - TIE / 2)
+            block.score_bound = best_of_all_divisions(criterion, node, block) * (1 - TIE / 2)
 
     def _add_up(self, criterion: Any, node: Node, block: FeatureBlock, values: Pointer) -> tuple[Lanes, Lanes]:
         """Fill `block.sums`, and return the weight and the number of the rows on the left."""

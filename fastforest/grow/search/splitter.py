@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastforest.grow.criteria.base import Criterion
-from fastforest.grow.node import HIGHEST_KEY, LEFT, NO_SCORE, RIGHT, TIE, Node, Split
+from fastforest.grow.node import HIGHEST_KEY, NO_SCORE, TIE, Node, Split
 from fastforest.grow.search.best_cuts import Cuts, keep_better, narrowed_cuts, no_cuts, try_cuts
 from fastforest.grow.search.block import MAX_BUCKETS, FeatureBlock
 from fastforest.grow.search.draws import FeatureDraws
@@ -21,7 +21,7 @@ from fastforest.grow.search.restrictions import has_enough_rows
 from fastforest.grow.search.sorting_network import NETWORK_ROWS, sort_lanes
 from fastforest.grow.splits.base import SplitKind
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import by_position, chosen_first, gather, load, reorder, store, store_where
+from fastforest.jit.lane_memory import by_position, chosen_first, gather, load, reorder, store
 from fastforest.jit.lanes import (
     ALL_LANES,
     HALF_LANES,
@@ -214,10 +214,7 @@ class Splitter(Record):
             missing_key = pick(self.missing_keys, lane)
             split.missing_key = missing_key if self.missing_go_left >> lane & 1 else HIGHEST_KEY - 1
         for group in range((node.n + LANES - 1) // LANES):
-            if block.has_values:
-                keys = where(load(block.values_of(lane, node.n), group * LANES) > split.threshold, ints(RIGHT), LEFT)
-            else:
-                keys = block.lane_keys(lane, group * LANES)
+            keys = block.lane_keys(lane, group * LANES)
             store(split.keys, group * LANES, where(keys == missing_key, split.missing_key, keys))
         for number in range(self.n_kinds):
             self.kinds[number].keep(lane, split)
@@ -239,11 +236,11 @@ def search_lanes(criterion: Any, node: Node, block: FeatureBlock) -> None:
     else:
         search_histogram(criterion, node, block, spans, has_few_keys)
     if block.needs_score_bound & (2 < node.n <= LANES) & criterion.has_one_response() & (not criterion.compares_ratios):
-        block.score_bound = _best_of_all_divisions(criterion, node, block) * (1 - TIE / 2)
+        block.score_bound = best_of_all_divisions(criterion, node, block) * (1 - TIE / 2)
 
 
 @helper
-def _best_of_all_divisions(criterion: Any, node: Node, block: FeatureBlock) -> float:
+def best_of_all_divisions(criterion: Any, node: Node, block: FeatureBlock) -> float:
     """The highest score of any division of up to `LANES` rows in two.
 
     The best division is a cut in the order of the rows' targets (Breiman), and each lane tries one such cut.
@@ -262,10 +259,7 @@ def _best_of_all_divisions(criterion: Any, node: Node, block: FeatureBlock) -> f
 @helper
 def _search_one_cut(criterion: Any, node: Node, block: FeatureBlock) -> None:
     """Random cuts, binary features and pairs of rows have one cut in each lane, whose sums take one pass."""
-    if block.has_values:
-        weights, n_left = _add_up_values(criterion, node, block)
-    else:
-        weights, n_left = _add_up_lowest_keys(criterion, node, block)
+    weights, n_left = _add_up_lowest_keys(criterion, node, block)
     valid = has_enough_rows(n_left, node.n, block.limits.min_leaf_rows)
     keep_better(block, try_cuts(no_cuts(), criterion, node, block, valid, block.low, block.sums, weights))
 
@@ -285,24 +279,6 @@ def _add_up_lowest_keys(criterion: Any, node: Node, block: FeatureBlock) -> tupl
     if criterion.n_channels == 1:
         store(block.sums, 0, first_sum)
     return weights, n_left
-
-
-@helper
-def _add_up_values(criterion: Any, node: Node, block: FeatureBlock) -> tuple[Lanes, Lanes]:
-    """The same for `block.values`, where each step takes `LANES` rows of one feature."""
-    left_weights, left_rows = floats(0.0), ints(0)
-    for lane in range(bit_length(block.active)):
-        values, threshold, is_own = block.values_of(lane, node.n), pick(block.thresholds, lane), lane_numbers() == lane
-        for channel in range(criterion.n_channels):
-            weights, sums, n_left, at = floats(0.0), floats(0.0), 0, criterion.row_of(channel) * LANES
-            for group in range((node.n + LANES - 1) // LANES):
-                goes_left = load(values, group * LANES) <= threshold
-                weights = where(goes_left, weights + load(node.weights, group * LANES), weights)
-                sums = where(goes_left, sums + criterion.amounts(node, channel, group * LANES), sums)
-                n_left += count_lanes(lane_bits(goes_left))
-            store_where(block.sums, at, is_own, lane_sum(sums))
-            left_weights, left_rows = where(is_own, lane_sum(weights), left_weights), where(is_own, n_left, left_rows)
-    return left_weights, left_rows
 
 
 @helper
