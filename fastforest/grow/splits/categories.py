@@ -17,15 +17,17 @@ from fastforest.grow.splits.base import SplitKind
 from fastforest.grow.splits.level_order import LevelOrder
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lane_memory import can_shuffle, fenced, load, store
 from fastforest.jit.lanes import (
     LANES,
+    Lanes,
     count_lanes,
     first_lane,
     ints,
     lane_bits,
     lane_mask,
     lane_numbers,
+    maximum,
     minimum,
     pick,
     where,
@@ -43,6 +45,12 @@ FOREST_ROWS = 256  # A smaller node of a forest never orders levels itself.
 LEVELS_PER_ROW = 32  # Nor does one whose column has more levels than this for each of its rows.
 SMOOTHING = 20.0  # the rows of the average target that each level gets in a tree's order
 NO_EVIDENCE = 2.0**-20  # With this discount a column is chosen only if no other can split the node.
+
+# A table of up to 16 keys below 16 fits in two words, four bits for each, where one shift looks up all lanes at once.
+PACKED_KEYS, KEY_BITS = 16, 4
+# The bits of `CategorySplits.traits`: the column has levels, the tree's order changes their keys, that order is packed,
+# and its cuts are discounted.
+HAS_LEVELS, IS_MAPPED, IS_PACKED, IS_DISCOUNTED = 1, 2, 4, 8
 
 
 class CategorySplits(SplitKind):
@@ -63,7 +71,9 @@ class CategorySplits(SplitKind):
     # These describe the tree's order of each column.
     starts: Int32s  # where each column starts in `tables`
     tables: Int32s  # the new key for each old one, column after column
-    keeps_keys: Int32s  # whether the order is that of the codes
+    first_words: Int32s  # a packed table's entries for the old keys 0 to 7
+    second_words: Int32s  # those for the keys 8 to 15
+    traits: Int32s
     discounts: Floats  # what the gain of a cut in this order is multiplied by
     recorded: Int64s  # where the order is in the tree's `level_position`, or -1 if no split has used it yet
 
@@ -91,7 +101,9 @@ class CategorySplits(SplitKind):
             order=LevelOrder(responses, n_rows, starts, int(sizes.sum())),
             starts=starts,
             tables=np.empty(sizes.sum(), np.int32),
-            keeps_keys=feature_table(np.zeros_like(counts)),
+            first_words=feature_table(np.zeros_like(counts)),
+            second_words=feature_table(np.zeros_like(counts)),
+            traits=feature_table(np.zeros_like(counts)),
             discounts=feature_table(np.ones(len(counts))),
             recorded=np.empty(len(counts), np.int64),
             own=np.empty((LANES + 1) * width, np.int32),
@@ -104,7 +116,7 @@ class CategorySplits(SplitKind):
         tree.reserve(Per.LEVEL_POSITION, tree.n_positions, tree.max_positions + len(self.tables))
 
     def take_over(self, other: Self) -> None:
-        for name in ("tables", "keeps_keys", "discounts"):
+        for name in ("tables", "first_words", "second_words", "traits", "discounts"):
             getattr(self, name)[:] = getattr(other, name)
         self.recorded[:] = -1
 
@@ -136,8 +148,8 @@ class CategorySplits(SplitKind):
             self.discounts[feature] = 1.0 if reliability > 0 else NO_EVIDENCE
 
         # Two levels allow one cut in either order, so they keep their keys, which spares each node a pass.
-        self.keeps_keys[feature] = count == order.n_present == 2 and order.present[0] * order.present[1] == 2
-        if self.keeps_keys[feature]:
+        keeps_keys = count == order.n_present == 2 and order.present[0] * order.present[1] == 2
+        if keeps_keys:
             order.present[0], order.present[1] = 1, 2
 
         table = ahead(self.tables, self.starts[feature])
@@ -146,6 +158,15 @@ class CategorySplits(SplitKind):
         for position in range(order.n_present):
             table[order.present[position]] = position + 1
         self.recorded[feature] = -1
+
+        is_packed = max(count, order.n_present) < PACKED_KEYS
+        if is_packed:
+            packed = 0
+            for key in range(count + 1):
+                packed |= table[key] << KEY_BITS * key
+            self.first_words[feature], self.second_words[feature] = packed, packed >> 32
+        mapping = 0 if keeps_keys else IS_MAPPED | IS_PACKED * is_packed
+        self.traits[feature] = HAS_LEVELS | mapping | IS_DISCOUNTED * (self.discounts[feature] != 1)
 
     def _may_order(self, node: Node, count: int) -> bool:
         """Whether the node tries an order of its own for a column of `count` levels.
@@ -178,21 +199,36 @@ class CategorySplits(SplitKind):
         return True
 
     def assign_keys(self, node: Node, block: FeatureBlock) -> int:
-        counts, self.own_lanes = block.by_feature(self.counts), 0
-        self.level_lanes = lanes = block.active & lane_bits((counts > 0) & (block.features >= 0))
+        traits, self.own_lanes = block.by_feature(self.traits), 0
+        self.level_lanes = lanes = block.active & lane_bits((traits != 0) & (block.features >= 0))
         if not lanes:
             return 0
-        block.discounts = where(lane_mask(lanes), block.by_feature(self.discounts), block.discounts)
+        if lanes & lane_bits(traits & IS_DISCOUNTED != 0):
+            block.discounts = where(lane_mask(lanes), block.by_feature(self.discounts), block.discounts)
         if node.n >= FOREST_ROWS or node.depth == 0 or not self.in_forest:
             self._use_own_orders(node, block)
-        mapped = lanes & ~self.own_lanes & lane_bits(block.by_feature(self.keeps_keys) == 0)
-        while mapped:
-            lane = first_lane(mapped)
-            mapped &= mapped - 1
-            _map_keys(block, node.n, lane, ahead(self.tables, self.starts[pick(block.features, lane)]))
+        self._use_tree_orders(node.n, block, traits)
         if self.is_random:
             self._draw_cuts(node, block)
         return count_lanes(lanes & lane_bits(block.discounts == NO_EVIDENCE))
+
+    def _use_tree_orders(self, n: int, block: FeatureBlock, traits: Lanes) -> None:
+        """Key the lanes that have no order of the node's own, and set the range of all lanes whose keys are new."""
+        mapped, packed = self.level_lanes & ~self.own_lanes & lane_bits(traits & IS_MAPPED != 0), 0
+        if can_shuffle(block.keys) and block.stride == LANES:  # Otherwise the lanes are quicker one by one.
+            packed = mapped & lane_bits(traits & IS_PACKED != 0)
+        unpacked = mapped & ~packed
+        while unpacked:
+            lane = first_lane(unpacked)
+            unpacked &= unpacked - 1
+            _map_lane(block, n, lane, ahead(self.tables, self.starts[pick(block.features, lane)]))
+        low, high = block.low, block.high
+        if packed:
+            _map_packed(block, n, packed, block.by_feature(self.first_words), block.by_feature(self.second_words))
+        elif mapped | self.own_lanes:
+            block.find_range(n)
+        is_new = lane_mask(mapped | self.own_lanes)
+        block.low, block.high = where(is_new, block.low, low), where(is_new, block.high, high)
 
     def _use_own_orders(self, node: Node, block: FeatureBlock) -> None:
         """Key those lanes for which the node makes an order of its own."""
@@ -211,7 +247,7 @@ class CategorySplits(SplitKind):
                 own[0] = n_present
                 for position in range(1, n_present + 1):
                     own[position] = self.order.present[position - 1]
-                _map_keys(block, node.n, lane, self._expand_order(lane))
+                _map_lane(block, node.n, lane, self._expand_order(lane))
                 self._clear_order(lane)
 
     def _draw_cuts(self, node: Node, block: FeatureBlock) -> None:
@@ -275,11 +311,21 @@ class CategorySplits(SplitKind):
 
 
 @helper
-def _map_keys(block: FeatureBlock, n: int, lane: int, new_keys: Pointer) -> None:
-    """Replace one lane's keys through a table, and set its lowest and highest key."""
-    keys, low, high = ahead(block.keys, lane), HIGHEST_KEY, 0
+def _map_lane(block: FeatureBlock, n: int, lane: int, new_keys: Pointer) -> None:
+    """Replace one lane's keys through a table."""
+    keys, stride = ahead(block.keys, lane), block.stride
     for i in range(n):
-        keys[i * block.stride] = key = new_keys[keys[i * block.stride]]
-        low, high = min(low, key), max(high, key)
-    is_own = lane_numbers() == lane
-    block.low, block.high = where(is_own, low, block.low), where(is_own, high, block.high)
+        keys[i * stride] = new_keys[keys[i * stride]]
+
+
+@helper
+def _map_packed(block: FeatureBlock, n: int, lanes: int, first_words: Lanes, second_words: Lanes) -> None:
+    """Replace the keys of these lanes through their packed tables, and set the range of every lane."""
+    keys, is_packed, low, high = block.keys, lane_mask(lanes), ints(HIGHEST_KEY), ints(0)
+    for i in range(n):
+        old = load(keys, i * LANES)
+        words = where(old < PACKED_KEYS // 2, first_words, second_words)
+        new = where(is_packed, words >> (old * KEY_BITS & 31) & PACKED_KEYS - 1, old)
+        store(keys, i * LANES, fenced(new))
+        low, high = minimum(low, new), maximum(high, new)
+    block.low, block.high = low, high
