@@ -34,19 +34,18 @@ class Field:
         return (record._floats if self.annotation is float else record._words)[self.start]
 
     def __set__(self, record: Any, value: Any) -> None:
-        words, start = record._words, self.start
-        if self.annotation is float:
-            record._floats[start] = value
-        elif self.annotation is int or self.annotation is bool:
-            words[start] = int(value)
-        else:
-            record._held[self.name] = value  # The record keeps alive whatever it points to.
-            if isinstance(self.annotation, type):  # The field holds a record.
-                words[start] = value._address
-            elif isinstance(value, tuple):
-                record._held[self] = addresses = np.array([item._address for item in value], np.int64)
-                words[start] = address_of(addresses)
-            elif value.dtype == self.dtype and value.flags.c_contiguous:
-                words[start], words[start + 1] = address_of(value), value.size
-            else:
+        words, start, annotation = record._words, self.start, self.annotation
+        if self.dtype is not None:  # Most fields hold arrays, and a fit sets over a hundred.
+            if value.dtype != self.dtype or not value.flags.c_contiguous:
                 raise TypeError(f"{self.name} needs a contiguous array of {np.dtype(self.dtype)}.")
+            record._held[self.name] = value  # The record keeps alive whatever it points to.
+            words[start], words[start + 1] = address_of(value), value.size
+        elif annotation is int or annotation is bool:
+            words[start] = int(value)
+        elif annotation is float:
+            record._floats[start] = value
+        elif isinstance(value, tuple):
+            addresses = np.array([item._address for item in value], np.int64)
+            record._held[self.name], record._held[self], words[start] = value, addresses, address_of(addresses)
+        else:  # The field holds a record.
+            record._held[self.name], words[start] = value, value._address
