@@ -22,7 +22,8 @@ N_ARRAYS = len(EMPTY_ARRAYS)
 _LEAF_BYTES = 48  # This is about what a leaf and its split take, for a first guess at a tree's size.
 _SIZE_MARGIN = 1.25  # Trees of one forest differ in size, and memory that is not used is given back.
 # Any one tree keeps its whole bundle alive, so there are limits on that. A larger tree gets a bundle of its own.
-MAX_BUNDLE_TREES, _MAX_BUNDLE_BYTES = 64, 1 << 24
+MAX_BUNDLE_TREES, _MAX_BUNDLE_BYTES = 128, 1 << 24
+_COPIED_BYTES = 1 << 18  # Copying so few bytes is quicker than having the system shrink their buffer.
 
 
 class TreeCollector(Record):
@@ -98,7 +99,10 @@ class TreeCollector(Record):
         self.n_trees = self.n_bytes = 0
         if not n_trees:
             return {}
-        buffer.resize(self.n_used, refcheck=False)  # Nothing views it yet.
+        if self.n_used <= _COPIED_BYTES:
+            buffer = buffer[: self.n_used].copy()
+        else:
+            buffer.resize(self.n_used, refcheck=False)  # Nothing views it yet.
         measure = "stored" if criterion.stores_nodes else criterion.measure
         bundle = Bundle(buffer, self.spans[:n_trees, 0], self.spans[:n_trees, 1].copy(), measure, criterion.n_outputs)
         return {seed: BundledTree(bundle, number) for number, seed in enumerate(self.seeds[:n_trees].tolist())}

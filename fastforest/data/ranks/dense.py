@@ -138,12 +138,12 @@ def _rank_block(
     distinct, counts = np.full((len(block), capacity), _UNUSED_KEY), np.empty(len(block), np.int64)
     is_rounded = find_distinct(words, row_bits, np.empty(1 << SLOT_BITS, np.int16), distinct, counts)
 
-    parts = []
-    if (is_few := counts >= 0).any():
+    parts, n_few = [], np.count_nonzero(is_few := counts >= 0)
+    if n_few:
         few = _rows_of(is_few)
         lookups, lowest, highest = _rank_distinct(distinct[few], counts[few], schema.n_levels[columns[few]])
         parts.append(_write(columns[few], words[few], row_bits, lookups, lowest, highest))
-    if not is_few.all():
+    if n_few < len(block):
         many = _rows_of(~is_few)
         words = words[many]
         rank_words(words, row_bits, buffer.words[-1:], np.empty(2 << DIGIT_BITS, np.int32))
@@ -155,7 +155,7 @@ def _rank_block(
 
 def _rows_of(mask: np.ndarray) -> np.ndarray | slice:
     """An index that does not copy when it takes everything."""
-    return slice(None) if mask.all() else mask
+    return slice(None) if np.count_nonzero(mask) == len(mask) else mask
 
 
 def _rank_distinct(keys: np.ndarray, counts: np.ndarray, n_levels: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -186,8 +186,9 @@ def _write(
 ) -> _RankedColumns:
     widths = np.frexp(highest - lowest)[1].astype(np.int64)
     reserved = np.full_like(widths, 32) if widths.max() > 25 else widths  # A field must lie within four bytes.
-    fields = np.column_stack([lowest, np.cumsum(reserved) - reserved, widths])
-    table = np.zeros((words.shape[1], max((reserved.sum() + 7) // 8, 1)), np.uint8)
+    ends = reserved.cumsum()
+    fields = np.array([lowest, ends - reserved, widths], np.int64).T.copy()
+    table = np.zeros((words.shape[1], max((int(ends[-1]) + 7) // 8, 1)), np.uint8)
     write_ranks(words, row_bits, lookups, fields, table)
     return _RankedColumns(columns, fields, table)
 
@@ -202,5 +203,5 @@ def _rerank_ties(matrix: np.ndarray, columns: np.ndarray, words: np.ndarray, row
     if (values[:, 1:] < values[:, :-1]).any():
         order = np.argsort(values, axis=1, kind="stable")
         rows, values = np.take_along_axis(rows, order, axis=1), np.take_along_axis(values, order, axis=1)
-    ranks = np.cumsum(np.column_stack([values[:, 0] > -np.inf, values[:, 1:] > values[:, :-1]]), axis=1)
+    ranks = np.concatenate([values[:, :1] > -np.inf, values[:, 1:] > values[:, :-1]], axis=1).cumsum(axis=1)
     return ranks << row_bits | rows
