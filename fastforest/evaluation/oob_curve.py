@@ -8,9 +8,9 @@ import numpy as np
 from fastforest.evaluation.margins import Margins
 from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable
 from fastforest.forest.metrics import check_scoring, default_metric, name_of
-from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import progress
-from fastforest.models.checks import forest_ensemble, read_training_data
+from fastforest.models.checks import forest_ensemble, read_out_of_bag
+from fastforest.predict.links import VOTE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -123,7 +123,8 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     Parameters
     ----------
     forest : a fitted forest
-        It needs `bootstrap=True`. Its `voting` is followed.
+        It needs `bootstrap=True`. Its `voting` is followed, and rows count by the `sample_weight` of its fit. With
+        `calibrate=True`, every point goes through the whole forest's map, and the margins are still those of the votes.
     X, y
         The training data, in the same order. Anything else raises a ValueError.
     scoring : str, scorer or function, optional
@@ -147,10 +148,9 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     1.0
     """
     check_scoring(scoring)
-    ensemble, n_jobs = forest_ensemble(forest, "oob_curve"), forest.n_jobs
-    matrix, targets = read_training_data(ensemble, X, y, n_jobs, "oob_curve")
-    out_of_bag, is_classifier = OutOfBag(ensemble, matrix, n_jobs), ensemble.task.has_classes
-    hard_voting = is_classifier and forest.voting == "hard"
+    ensemble = forest_ensemble(forest, "oob_curve")
+    out_of_bag, targets = read_out_of_bag(forest, X, y, "oob_curve")
+    is_classifier, hard_voting = ensemble.task.has_classes, ensemble.link is VOTE
     margins = Margins(out_of_bag, targets[:, 0]) if is_classifier and ensemble.n_outputs == 1 else None
     score = forest.oob_score if scoring is None else scoring
     is_given = callable(score) or isinstance(score, str)
@@ -159,14 +159,14 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     scores, n_rows = [], []
     with progress(forest.verbose, len(ensemble.trees), "tree") as advance:
         for prediction in out_of_bag.staged_predict(hard_voting, margins.add_chunk if margins else None):
+            prediction = prediction.through(ensemble.link)
             n_rows.append(np.count_nonzero(out_of_bag.is_scored(prediction)))
             scores.append(out_of_bag.score(score, targets, prediction))
             advance(1)
-    is_covered, strength, correlation = out_of_bag.check_coverage(targets), None, None
-    if margins:
-        strength, correlation = margins.strength_and_correlation() if is_covered else (np.nan, np.nan)
+    out_of_bag.warn_of_unscored_rows()
+    strength, correlation = margins.strength_and_correlation() if margins else (None, None)
     return OobCurve(
-        scores=np.array(scores, float) if is_covered else np.full(len(scores), np.nan),
+        scores=np.array(scores, float),
         n_trees=np.arange(1, len(scores) + 1),
         n_rows=np.array(n_rows),
         metric=metric,

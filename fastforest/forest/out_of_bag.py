@@ -4,7 +4,9 @@ Every out-of-bag figure learns from `OutOfBag` which rows each tree left out (`l
 them, and how much each row counts (`score_weights`).
 """
 
+import copy
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,13 +14,13 @@ import numpy as np
 
 from fastforest.data.schema import Matrix
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
-from fastforest.forest.coverage import describe_hidden_rows
 from fastforest.forest.metrics import score_rows
 from fastforest.forest.totals import ReachedNodes, Totals, TreeVariants, add_variants, add_votes, find_winners
 from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.forest_table import ForestTable, Masks
+from fastforest.predict.links import Link
 from fastforest.predict.pack import leaf_predictions, walked_form
 from fastforest.predict.votes import break_ties, count_votes
 from fastforest.predict.walk import LEAVES
@@ -29,6 +31,7 @@ from fastforest.tree.tree import Tree
 ALL = slice(None)
 _TREES_PER_THREAD = 8  # The leaves that the rows reach are held for this many trees at a time.
 _MOST_CELLS = 1 << 23  # Fewer trees are held if a thread's tables would have more cells than this.
+_UNEVEN_CHANCES = 1.2  # Chances of being left out that differ by a smaller factor bias a figure less than luck does.
 
 # It gets a chunk of rows, their votes as (rows, width), and for each tree the class that it gave its `scored_rows`.
 VoteListener = Callable[[slice, np.ndarray, list[np.ndarray]], None]
@@ -41,10 +44,23 @@ class OutOfBagPrediction(NamedTuple):
     n_trees: np.ndarray  # (rows,): how many of the trees left the row out
     get_means: Callable[[], np.ndarray]  # (rows, width): their mean probabilities or numbers, which few scores need
 
+    def through(self, link: Link) -> "OutOfBagPrediction":
+        """A forest's prediction after its link. If that is a calibration, the most probable class then wins."""
+        if link.function is None:
+            return self
+        probabilities = link(self.get_means())
+        return OutOfBagPrediction(probabilities.argmax(axis=1)[:, None], self.n_trees, lambda: probabilities)
+
 
 def _mean_over_trees(sums: np.ndarray, n_trees: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Each row's sums over its number of trees; NaN if that is 0."""
     return np.divide(sums, np.where(n_trees > 0, n_trees, np.nan)[:, None], out=out)
+
+
+def _with_mean_one(weights: np.ndarray) -> np.ndarray:
+    """Weights whose mean is 1 where they are above 0. Equal weights become exactly 1."""
+    weights = weights / weights.max()
+    return weights / (weights.sum() / np.count_nonzero(weights))
 
 
 def check_same_data(ensemble: Ensemble, fingerprint: int, parameter: str) -> None:
@@ -66,6 +82,12 @@ class OutOfBag:
             return np.packbits(origin.sampling.counts(origin.seed) == 0)
 
         self._bits = np.array(map_threads(pack_left_out, ensemble.origins, n_jobs))  # one for each tree and row
+
+    def on(self, matrix: Matrix) -> "OutOfBag":
+        """The same trees and samples, for a table in which some values of the same rows have changed."""
+        twin = copy.copy(self)
+        twin.matrix, twin.n_trees = by_rows(matrix), self.n_trees
+        return twin
 
     def left_out(self, rows: slice = ALL, trees: slice = ALL) -> np.ndarray:
         """Zeros and ones of shape (trees, rows), with 1 where the tree did not draw the row."""
@@ -92,8 +114,27 @@ class OutOfBag:
 
     @functools.cached_property
     def score_weights(self) -> np.ndarray:
-        """How much each row counts in a figure. Sample weights steer the trees, but a row that has any counts once."""
-        return frozen(self.has_weight, np.float64)
+        """How much each row counts in a figure. It is its `sample_weight`, scaled to a mean of 1, and no class weight.
+
+        If the trees were given different weights, as after a merge, it is the mean over the trees.
+        """
+        weights = np.zeros(self.n_rows)
+        for sampling, n_trees in Counter(origin.sampling for origin in self.ensemble.origins).items():
+            weights += n_trees * (1 if sampling.sample_weight is None else _with_mean_one(sampling.sample_weight))
+        weights *= self.has_weight
+        return frozen(_with_mean_one(weights))
+
+    @functools.cached_property
+    def single_tree_weights(self) -> np.ndarray:
+        """How much each row counts in a figure of one tree, of which the mean over the trees is then taken.
+
+        A sample that draws by weight or by class leaves heavy rows out less often, so each time they must count for more.
+        """
+        for sampling in {origin.sampling for origin in self.ensemble.origins}:
+            chances = np.exp(np.broadcast_to(sampling.log_chances_left_out(), self.n_rows)[self.has_weight])
+            if chances.max() > _UNEVEN_CHANCES * chances.min():
+                return frozen(self.score_weights / np.maximum(self.n_trees, 1))
+        return self.score_weights
 
     def average(self, by_row: np.ndarray) -> float:
         """The mean of a number for each row, by `score_weights`. Rows where it is NaN are left out."""
@@ -167,29 +208,23 @@ class OutOfBag:
 
     def score(self, metric: Any, targets: np.ndarray, prediction: OutOfBagPrediction) -> float:
         """`metric` is a scorer, its name, or a function of `(y_true, y_pred)`. `targets` is (rows, outputs)."""
-        is_scored, classes = self.is_scored(prediction), self.ensemble.classes
         return score_rows(
-            metric, targets, prediction.predicted, is_scored, classes=classes, get_probabilities=prediction.get_means
+            metric,
+            targets,
+            prediction.predicted,
+            self.is_scored(prediction),
+            classes=self.ensemble.classes,
+            get_probabilities=prediction.get_means,
+            sample_weight=self.score_weights,
         )
 
-    def hidden_rows(self, targets: np.ndarray) -> str | None:
-        """If the sampling keeps a class or many rows in every tree's sample, a sentence that says which."""
-        return describe_hidden_rows(self.ensemble, targets, self.has_weight, self.n_trees == 0)
-
-    def check_coverage(self, targets: np.ndarray, *, warn_of_luck: bool = True) -> bool:
-        """Whether the rows that were ever out of bag stand for all rows. If not, the figure must be NaN.
-
-        They do if the others are missing by luck alone. In both cases a warning says what is missing.
-        """
-        if cause := self.hidden_rows(targets):
-            warn_at_caller(OutOfBagWarning(f"{cause} A figure without them would mislead, so it is NaN."))
-        elif warn_of_luck and (n_unseen := np.count_nonzero(self.has_weight & (self.n_trees == 0))):
+    def warn_of_unscored_rows(self) -> None:
+        if n_unseen := np.count_nonzero(self.has_weight & (self.n_trees == 0)):
             message = (
                 f"Some inputs do not have OOB scores: {n_unseen} of {self.n_rows} rows were in every tree's sample. "
                 "They get NaN and are left out of the score; more trees would cover them."
             )
             warn_at_caller(OutOfBagWarning(message))
-        return cause is None
 
     def _walk(self, trees: slice, mode: int) -> np.ndarray:
         return ForestTable(self.ensemble.trees[trees]).sums(self.matrix, mode, self.n_jobs, self.masks(0, trees))

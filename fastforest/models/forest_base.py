@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,12 +13,14 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastforest.data.feature_weights import read_feature_weights
+from fastforest.data.held_out import read_validation
 from fastforest.data.monotonic import read_monotonic_cst
 from fastforest.data.schema import Schema, learn_schema
-from fastforest.data.targets import Targets, match_classes
 from fastforest.data.weights import check_weights
 from fastforest.exceptions import warn_at_caller
 from fastforest.forest.fit import ForestData, ForestParameters, ForestPlan, plan_forest
+from fastforest.forest.honest import describe_grouping, find_dependence
+from fastforest.forest.metrics import check_metric
 from fastforest.forest.origins import Origin, origin_in
 from fastforest.forest.out_of_bag import OutOfBag, OutOfBagPrediction, check_same_data
 from fastforest.forest.sampling import Bagging, draw_seeds, encode_groups
@@ -26,6 +29,8 @@ from fastforest.jit.threads import map_threads
 from fastforest.models.base import Model, class_lists, describe_fit, ensemble_of, note_missing
 from fastforest.models.cart import CartTree
 from fastforest.models.docstrings import with_shared_docs
+from fastforest.models.further_trees import out_of_bag_of
+from fastforest.models.members import check_members, with_known_classes
 from fastforest.models.oob_attributes import OutOfBagAttribute, drop_stale_attributes, is_stale, note_scored_trees
 from fastforest.models.parameter_constraints import CART_CONSTRAINTS
 from fastforest.predict.ensemble import Ensemble
@@ -44,6 +49,7 @@ class Forest(MetaEstimatorMixin, Model):
 
     estimators_: list[Any]
     oob_score_ = OutOfBagAttribute()
+    oob_grouping_ = OutOfBagAttribute()
     _parts = "estimators_"
     _tree_class: ClassVar[type[CartTree]]
     _splitter: ClassVar = "best"
@@ -52,13 +58,24 @@ class Forest(MetaEstimatorMixin, Model):
         "estimator_",
         "estimators_samples_",
         "oob_score_",
+        "oob_grouping_",
         "calibration_",
     )
     # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
     __metadata_request__fit = {"groups": False}
 
     @with_shared_docs
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
         """Grow the trees. After an error or Ctrl-C, the forest is as it was before.
 
         Parameters
@@ -67,7 +84,11 @@ class Forest(MetaEstimatorMixin, Model):
         {y}
         {sample_weight}
         groups : array-like of shape (rows,), optional
-            A label for each row. A sample then draws whole groups, so that each is wholly in or out of bag.
+            A label for each row. A sample then draws whole groups, so that each is wholly in or out of bag. Without
+            it, out-of-bag figures find copies and neighbours in time by themselves: see `oob_grouping_`.
+        X_val, y_val, sample_weight_val : optional
+            Validation rows, in the forms of `X`, `y` and `sample_weight`. No tree grows on them. Calibration and
+            intervals then come from these rows, and not from those out of bag.
 
         Returns
         -------
@@ -82,20 +103,33 @@ class Forest(MetaEstimatorMixin, Model):
         """
         self._check_parameters()
         earlier = self._earlier_members()
+        has_validation = any(each is not None for each in (X_val, y_val, sample_weight_val))
         if len(earlier) == self.n_estimators:
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=2)
-            if not self._lacks_out_of_bag_attributes():
+            if not self._lacks_out_of_bag_attributes() and not has_validation:
                 return self
         data = self._read_data(X, y, sample_weight, groups, ensemble_of(self) if earlier else None)
-        plan = self._plan(data, self.n_estimators)
+        validation = read_validation(
+            X_val, y_val, sample_weight_val, data.schema, data.task, data.targets, type(self).__name__
+        )
+        check_metric(self.oob_score, data.targets.classes, data.sample_weight)
+        plan = self._plan(data := replace(data, validation=validation), self.n_estimators)
         origins = plan.grow(self._new_seeds(earlier), keep_targets=self._keeps_targets(), verbose=self.verbose)
         schema = note_missing(data.schema, plan.training.find_missing(), is_new=not earlier)
         description = describe_fit(schema, data.targets.classes, data.targets.values.shape[1])
         attributes = self._fitted_attributes(description, earlier, origins)
-        if parameter := self._out_of_bag_parameter():
+        if has_validation:
+            attributes |= self._validation_attributes(Ensemble.of_group(self._group_of_members(attributes)), data)
+        if (parameter := self._out_of_bag_parameter()) and (self.oob_score or not has_validation):
             ensemble = Ensemble.of_group(self._group_of_members(attributes))
             check_same_data(ensemble, plan.training.fingerprint, parameter)
-            attributes |= self._out_of_bag_attributes(OutOfBag(ensemble, data.matrix, self.n_jobs), data)
+            data = find_dependence(data, self.estimator)
+            # Intervals read the targets of out-of-bag trees, unless they come from validation rows or from later dates.
+            has_blocks = data.dependence is not None and data.dependence.time_blocks is not None
+            keep_targets = not has_validation and not has_blocks and all(each.targets for each in ensemble.origins)
+            out_of_bag = out_of_bag_of(self, attributes["estimators_"], ensemble, data, keep_targets=keep_targets)
+            attributes["oob_grouping_"] = describe_grouping(data, out_of_bag.ensemble is not ensemble)
+            attributes |= self._out_of_bag_attributes(out_of_bag, data, attributes)
         return self._become_fitted(attributes)
 
     def _read_data(
@@ -113,7 +147,7 @@ class Forest(MetaEstimatorMixin, Model):
         return ForestData(
             schema,
             matrix,
-            _with_known_classes(targets, earlier) if earlier else targets,
+            with_known_classes(targets, earlier) if earlier else targets,
             check_weights(sample_weight, n_rows, targets),
             encode_groups(groups, n_rows),
             self.n_jobs,
@@ -147,8 +181,13 @@ class Forest(MetaEstimatorMixin, Model):
     def _lacks_out_of_bag_attributes(self) -> bool:
         return bool(self.oob_score) and not hasattr(self, "oob_score_")
 
-    def _out_of_bag_attributes(self, out_of_bag: OutOfBag, data: ForestData) -> dict[str, Any]:
+    def _out_of_bag_attributes(self, out_of_bag: OutOfBag, data: ForestData, attributes: dict) -> dict[str, Any]:
+        """What the forest learns out of bag. `attributes` are those that the fit has so far."""
         raise NotImplementedError
+
+    def _validation_attributes(self, ensemble: Ensemble, data: ForestData) -> dict[str, Any]:
+        """What the forest learns from `data.validation`. `ensemble` is its trees, without a calibration."""
+        return {}
 
     def _own_prediction(self, prediction: OutOfBagPrediction, data: ForestData) -> OutOfBagPrediction:
         """What the forest makes of its trees' out-of-bag prediction."""
@@ -156,8 +195,8 @@ class Forest(MetaEstimatorMixin, Model):
 
     def _oob_score(self, out_of_bag: OutOfBag, data: ForestData, prediction: OutOfBagPrediction) -> float:
         metric = self.oob_score if callable(self.oob_score) or isinstance(self.oob_score, str) else self._task.metric
-        targets = data.targets.values
-        return out_of_bag.score(metric, targets, prediction) if out_of_bag.check_coverage(targets) else np.nan
+        out_of_bag.warn_of_unscored_rows()
+        return out_of_bag.score(metric, data.targets.values, prediction)
 
     def _earlier_members(self) -> list[Any]:
         """The members that a warm start keeps."""
@@ -196,7 +235,7 @@ class Forest(MetaEstimatorMixin, Model):
     def _group_of_members(self, state: dict[str, Any]) -> TreeGroup:
         # With a copy of each member's attributes, a tree is read together with its own origin.
         members = [getattr(member, "__dict__", {}).copy() for member in state["estimators_"]]
-        _check_members(type(self).__name__, state, members)
+        check_members(type(self).__name__, state, members)
         return self._group(state, (member.get("tree_") for member in members), map(origin_in, members))
 
     def _is_sound_calibration(self, calibration: Any, group: TreeGroup) -> bool:
@@ -357,29 +396,3 @@ def warn_of_column_vector(y: Any) -> None:
             "(n_samples,), for example using ravel()."
         )
         warn_at_caller(DataConversionWarning(message))
-
-
-def _check_members(owner: str, forest: dict[str, Any], members: list[dict[str, Any]]) -> None:
-    """A member from elsewhere may have as many levels and classes as the forest, and yet mean others by them."""
-    schema, namings = forest["schema_"], [class_lists(forest), *forest.get("_former_classes", ())]
-    for member in {(id(each.get("schema_")), id(each.get("classes_"))): each for each in members}.values():
-        if not isinstance(own := member.get("schema_"), Schema):
-            raise TypeError(f"estimators_ of this {owner} can hold fastforest's trees only, and they must be fitted.")
-        labels = class_lists(member) or ()
-        has_classes = any(all(map(np.array_equal, labels, naming or ())) for naming in namings)
-        has_names = own.names is None or schema.names is None or np.array_equal(own.names, schema.names)
-        if not (has_classes and has_names and own.categories == schema.categories):
-            raise ValueError(f"This {owner} holds a tree that was fitted on other columns, levels or classes.")
-
-
-def _with_known_classes(targets: Targets, earlier: Ensemble) -> Targets:
-    """The same targets, with the class codes that the earlier trees use."""
-    if targets.values.shape[1] != earlier.n_outputs:
-        raise ValueError(f"With warm_start, y needs {earlier.n_outputs} outputs, like the earlier trees.")
-    known = earlier.classes
-    if known is None or targets.classes is None:
-        return targets
-    codes = [match_classes(labels, old, len(labels)) for labels, old in zip(targets.classes, known, strict=True)]
-    if min(map(np.min, codes)) < 0:
-        raise ValueError("With warm_start, y cannot have classes that the earlier trees have never seen.")
-    return Targets(np.column_stack([new[targets.values[:, output]] for output, new in enumerate(codes)]), known)

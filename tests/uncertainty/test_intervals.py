@@ -4,11 +4,13 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastforest as ff
+from fastforest.uncertainty import intervals as intervals_module
 
 
 def draw(n_rows, seed=0):
@@ -54,12 +56,20 @@ def test_the_interval_is_that_of_a_slow_twin():
     known = np.array([quantiles(leaves[:, row], counts[:, row] == 0) for row in range(80)])
     errors = y - known[:, 1]
 
-    def arms(table):
-        return (np.diff(table) / np.abs(errors).mean() + 0.1) ** (2 / 3) * [-1, 1]
+    def arms(table, shape):
+        return (np.diff(table) / np.abs(errors).mean() + shape[0]) ** shape[1] * [-1, 1]
 
-    stretch = np.sort((errors[:, None] / arms(known)).max(axis=1))[int(np.ceil(0.8 * 81)) - 1]
+    def stretch(shape, coverage):
+        return np.sort((errors[:, None] / arms(known, shape)).max(axis=1))[int(np.ceil(coverage * 81)) - 1]
+
+    def widths(shape):
+        stretches = [stretch(shape, coverage) for coverage in (0.5, 0.7, 0.8, 0.9, 0.95, 0.97)]
+        return np.array(stretches) * np.diff(arms(known, shape)).mean()
+
+    close, even = (0.1, 2 / 3), (1, 0.5)
+    shape = even if (widths(close) > 1.2 * widths(even)).any() else close
     found = np.array([quantiles(ends, slice(None)) for ends in model.apply(new)])
-    assert_allclose(model.predict_interval(new, 0.8), found[:, [1]] + stretch * arms(found))
+    assert_allclose(model.predict_interval(new, 0.8), found[:, [1]] + stretch(shape, 0.8) * arms(found, shape))
 
 
 def test_with_groups_new_groups_are_covered():
@@ -68,7 +78,7 @@ def test_with_groups_new_groups_are_covered():
         return X, y + np.random.default_rng(seed).normal(0, 0.05, len(y))
 
     (X, y), (X_new, y_new) = draw_groups(0), draw_groups(1)
-    honest, naive = forest().fit(X, y, groups=np.arange(len(y)) // 6), forest().fit(X, y)
+    honest, naive = (forest().fit(X, y, groups=np.arange(len(y)) // size) for size in (6, 1))
     assert covers(honest.predict_interval(X_new), y_new).mean() == pytest.approx(0.9, abs=0.04)
     assert covers(naive.predict_interval(X_new), y_new).mean() < 0.75
 
@@ -131,3 +141,65 @@ def test_what_cannot_be_honest_is_refused():
     for other in (model, merged, forest(3, oob_score=False).fit(X, y), forest(30, keep_targets=False).fit(X, y)):
         with pytest.raises(ValueError, match="keep_targets=True and oob_score=True"):
             other.predict_interval(X)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_no_interval_crosses_zero_where_no_target_does(sign):
+    (X, y), (X_new, y_new) = draw(2000), draw(3000, seed=1)
+    intervals = forest().fit(X, sign * np.exp(2 * y)).predict_interval(X_new, 0.95)
+    assert (sign * intervals).min() == 0
+    assert covers(intervals, sign * np.exp(2 * y_new)).mean() == pytest.approx(0.95, abs=0.02)
+
+
+def test_counts_get_whole_ends_from_zero_up():
+    X = draw(6000)[0]
+    counts = np.random.default_rng(0).poisson(X[:, 0] / 2)
+    intervals = forest().fit(X[:3000], counts[:3000]).predict_interval(X[3000:])
+    assert intervals.min() == 0 and (intervals == intervals.round()).all()
+    assert covers(intervals, counts[3000:]).mean() >= 0.89
+
+
+def test_targets_on_both_sides_of_zero_are_not_cut_off():
+    X, y = draw(500)
+    y = np.abs(y)
+    y[0] = -0.01
+    assert forest().fit(X, y).predict_interval(X, 0.99).min() < -0.1
+
+
+def width_over_constant(model, X, y, coverage):
+    """The mean width over that of split conformal, which gets to see these very rows."""
+    intervals = model.predict_interval(X, coverage)
+    assert coverage - 0.02 < covers(intervals, y).mean()
+    return np.diff(intervals).mean() / (2 * np.quantile(np.abs(y - model.predict(X)), coverage))
+
+
+@pytest.mark.parametrize("coverage", [0.9, 0.95, 0.97])
+def test_tied_targets_do_not_blow_up_the_width(coverage):
+    rng = np.random.default_rng(0)
+    X = rng.random((6000, 3))
+    y = 0.5 + np.round(2 * X[:, 0]) + rng.choice([-1, 0, 1], 6000, p=[0.04, 0.92, 0.04])
+    assert width_over_constant(forest(100).fit(X[:3000], y[:3000]), X[3000:], y[3000:], coverage) < 1.25
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
+@pytest.mark.parametrize(
+    ("name", "n_trees", "coverage"), [("boosting/wine_quality", 100, 0.95), ("california_housing", 10, 0.9)]
+)
+def test_real_tables_get_about_the_width_of_split_conformal(shared_data, name, n_trees, coverage):
+    X = pd.read_parquet(shared_data / f"{name}.parquet").sample(frac=1, random_state=0)[:8000]
+    y = X.pop("target").to_numpy(float)
+    assert width_over_constant(forest(n_trees).fit(X[:4500], y[:4500]), X[4500:], y[4500:], coverage) < 1.1
+
+
+def test_the_fit_reads_a_bounded_sample_of_each_large_leaf(monkeypatch):
+    largest, predict_quantiles = [], intervals_module.predict_quantiles
+
+    def note_largest_leaf(ensemble, kept, *arguments):
+        largest.append(max(np.diff(each.starts).max() for each in kept))
+        return predict_quantiles(ensemble, kept, *arguments)
+
+    monkeypatch.setattr(intervals_module, "predict_quantiles", note_largest_leaf)
+    model, (X, y) = forest(100, max_depth=2).fit(*draw(12_000)), draw(3000, seed=1)
+    assert covers(model.predict_interval(X), y).mean() == pytest.approx(0.9, abs=0.015)
+    at_fit, at_predict = largest
+    assert at_fit <= 24 and at_predict > 1500
