@@ -1,6 +1,7 @@
 """Which rows each tree of a forest sees."""
 
 import functools
+import threading
 import weakref
 from collections.abc import Collection
 from numbers import Integral
@@ -30,6 +31,17 @@ from fastforest.jit.records import aligned_zeros
 NO_WEIGHTS, _NO_GUIDE = frozen([], np.float64), frozen([], np.intp)
 _FIELDS = ("n_rows", "n_draws", "weights", "groups", "fingerprint", "strata", "quotas", "replace", "sample_weight")
 _BY_FIELDS: "weakref.WeakValueDictionary[int, Sampling]" = weakref.WeakValueDictionary()
+_THREAD = threading.local()
+
+
+def _random_state(random_state: Any) -> np.random.RandomState:
+    """`check_random_state`, for a caller that keeps nothing. Making a state costs as much as growing 30 small trees."""
+    if type(random_state) is not int:
+        return check_random_state(random_state)
+    if not hasattr(_THREAD, "random"):
+        _THREAD.random = np.random.RandomState()
+    _THREAD.random.seed(random_state)
+    return _THREAD.random
 
 
 def draw_seeds(random_state: Any, count: int, *, skip: int = 0, used: Collection[int] = ()) -> list[int]:
@@ -37,7 +49,7 @@ def draw_seeds(random_state: Any, count: int, *, skip: int = 0, used: Collection
 
     Skipping lets a warm start end where one fit would, and no seed comes twice because it would grow the same tree.
     """
-    random, drawn = check_random_state(random_state), dict[int, None]()
+    random, drawn = _random_state(random_state), dict[int, None]()
     while len(seeds := [seed for seed in list(drawn)[skip:] if seed not in used]) < count:
         n_more = max(skip - len(drawn), 0) + count - len(seeds)
         drawn |= dict.fromkeys(random.randint(2**32, size=max(n_more, len(drawn) // 8), dtype=np.int64).tolist())

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from sklearn.utils._param_validation import validate_parameter_constraints
 
 from fastforest.data.schema import Schema
 from fastforest.data.targets import Targets
@@ -147,6 +148,13 @@ class Model(BaseEstimator):
     def _get_param_names(cls) -> list[str]:
         """Reading the signature anew would take longer than growing a small tree."""
         return super()._get_param_names()
+
+    def _validate_params(self) -> None:
+        """Check only the parameters that are not at their defaults, since a small fit would notice the rest."""
+        kind: type = type(self)
+        defaults, parameters = _defaults(kind), self.get_params(deep=False).items()
+        given = {name: value for name, value in parameters if name not in defaults or value is not defaults[name]}
+        validate_parameter_constraints(self._parameter_constraints, given, caller_name=kind.__name__)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "schema_" in vars(self)

@@ -216,12 +216,15 @@ class Forest(MetaEstimatorMixin, Model):
 
     def _fitted_attributes(self, description: dict[str, Any], earlier: list[Any], origins: list[Origin]) -> dict:
         """The attributes of a forest with a new member for each origin. `description` is from `describe_fit`."""
-        shared = vars(self.estimator) | description
+        estimator = self.estimator
+        shared = vars(estimator) | description | {"tree_": None, "_origin": None}
         shared["max_features_"] = count_features(self.max_features, description["n_features_in_"])
         members = [object.__new__(self._tree_class) for _ in origins]
         for member, origin in zip(members, origins, strict=True):
-            member.__dict__.update(shared, tree_=origin.tree, random_state=origin.seed, _origin=origin)
-        attributes = description | {"estimators_": earlier + members, "estimator_": self.estimator}
+            own = shared.copy()  # A copy of a whole dict is many times quicker than an update.
+            own["tree_"], own["random_state"], own["_origin"] = origin.tree, origin.seed, origin
+            object.__setattr__(member, "__dict__", own)
+        attributes = description | {"estimators_": earlier + members, "estimator_": estimator}
         if earlier and hasattr(self, "_former_classes"):
             attributes["_former_classes"] = self._former_classes
         return attributes
