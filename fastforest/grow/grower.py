@@ -196,7 +196,9 @@ def _new_workspace(
 
 def _are_all_cuts_equal(training: TrainingSet, parameters: GrowthParameters) -> bool:
     """Whether every way to separate two rows is allowed and equally good, so that a pair needs no scoring."""
-    is_plain = not (training.is_sparse or training.n_levels.any() or parameters.oblique)
+    # Only in a random forest do two rows' levels need nothing but the tree's order.
+    searches_levels = training.n_levels.any() and (parameters.is_random or not parameters.in_forest)
+    is_plain = not (training.is_sparse or searches_levels or parameters.oblique)
     is_limited = parameters.min_leaf_weight_fraction or parameters.min_impurity_decrease or parameters.max_leaves
     return is_plain and not is_limited and parameters.min_leaf_rows == 1 and parameters.min_split_rows <= 2
 
@@ -307,11 +309,15 @@ def _split_pair(work: Workspace, pending: Pointer) -> bool:
     if (work.targets[start] == work.targets[start + 1]) | (node.depth >= work.limits.max_depth):
         return False
     node.number, node.n, node.rows = pending[NUMBER], 2, ahead(work.rows, start)
-    if not (work.splitter.draws.return_to(pending[LAST_RETIRED]) and work.splitter.split_pair(node)):
+    has_capacity = work.splitter.draws.return_to(pending[LAST_RETIRED]) & work.tree.has_capacity()
+    if not (has_capacity and work.splitter.split_pair(node)):
+        node.random[0] = pending[SEED]  # The search then draws as if nothing had been tried.
         return False
     below, above = start + split.keys[0], start + 1 - split.keys[0]
     split.below_row, split.above_row = work.rows[below], work.rows[above]
     split.left_weight, node.weight = work.weights[below], work.weights[below] + work.weights[above]
+    for number in range(work.splitter.n_kinds):
+        work.splitter.kinds[number].record(split, work.tree)
     left = record_split(work)
     record_single_row(work, left, below)
     record_single_row(work, left + 1, above)

@@ -61,6 +61,20 @@ def test_two_rows_part_as_the_search_would_part_them(criterion, monkeypatch):
     assert trees_as_bytes(forest.fit(X, y)) == unscored
 
 
+@pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
+@pytest.mark.parametrize("max_features", [1, 3, None])
+def test_two_rows_part_by_their_levels_as_the_search_would_part_them(kind, max_features, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.integers([2, 3, 15, 40, 300, 50], size=(600, 6)).astype(float)  # Many levels of noise are discounted.
+    y = (X[:, 2] + rng.integers(5, size=600)) // 7
+    X[rng.random(X.shape) < 0.2] = np.nan
+    forest = kind(5, max_features=max_features, categorical_features=[0, 1, 2, 3, 4], random_state=0)
+    unscored = trees_as_bytes(forest.fit(X, y))
+    assert (forest[0].tree_.level_start[forest[0].tree_.n_samples == 2] >= 0).any()
+    monkeypatch.setattr(grower, "_are_all_cuts_equal", lambda *_: False)
+    assert trees_as_bytes(forest.fit(X, y)) == unscored
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_node_that_sorts_its_buckets_in_sweeps_finds_the_best_cut(seed):
     rng, n = np.random.default_rng(seed), MAX_ROWS_SORTED_AT_ONCE + 1000

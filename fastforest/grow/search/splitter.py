@@ -90,7 +90,8 @@ class Splitter(Record):
     def split_pair(self, node: Node) -> bool:
         """Split two rows by the first drawn feature in which they differ, if there is one.
 
-        That is the best split, where all cuts count the same and none is forbidden. `split.keys` say which goes left.
+        That is the best split, where none is forbidden, unless the feature's cuts are discounted: then this too returns
+        False. `split.keys` say which row goes left.
         """
         block, split, block.active = self.block, self.split, 0
         while (not block.active) & (self.draws.n_undrawn() > 0):
@@ -98,12 +99,18 @@ class Splitter(Record):
         self.draws.put_back()
         if not block.active:
             return False
-        lane = first_lane(block.active)
-        split.feature, split.key, split.above_key = pick(block.features, lane), pick(block.low, lane), 0
+        lane, block.discounts = first_lane(block.active), floats(1.0)
+        for number in range(self.n_kinds):
+            self.kinds[number].assign_keys(node, block)
+            if pick(block.discounts, lane) < 1:
+                return False
+            self.kinds[number].keep(lane, split)
+        split.feature, split.key = pick(block.features, lane), pick(block.low, lane)
+        split.below_key, split.above_key = split.key, pick(block.high, lane)
         is_second_left, split.missing_key = block.keys[LANES + lane] == split.key, -1
         if split.key == 0:  # The missing value goes right, as it does in the search.
             is_second_left, split.missing_key = not is_second_left, HIGHEST_KEY - 1
-            split.above_key = split.missing_key
+            split.below_key, split.above_key = split.above_key, split.missing_key
         split.keys[0], split.threshold = is_second_left, np.nan
         return True
 
