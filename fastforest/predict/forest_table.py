@@ -9,7 +9,10 @@ from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import map_threads
 from fastforest.predict import walk
 from fastforest.predict.keys import DOUBLED, INFINITE, ROUNDED, write_keys
-from fastforest.predict.pack import IS_PURE, WORDS, prepare
+from fastforest.predict.pack import FIRST_STEPS, IS_PURE, WORDS, prepare
+from fastforest.predict.tops import TreeTop
+import os
+R=[int(x) for x in os.environ.get("R","16384,12,1").split(",")]
 from fastforest.predict.walkers import RowTile, choose_walkers
 from fastforest.tree.batches import block_rows, by_rows, dense_blocks, short_blocks
 from fastforest.tree.tree import Tree
@@ -38,6 +41,8 @@ class ForestTable:
         self.n_packed = np.count_nonzero(self.table[:, WORDS])
         n_features = trees[0].n_features
         self.level_columns = np.flatnonzero(trees[0].n_levels)
+        self.n_levels = frozen(trees[0].n_levels, np.int32)
+        self.mean_steps = float(self.table[:, FIRST_STEPS].mean())
         self.width = trees[0].n_outputs * trees[0].max_n_classes
         self.column_bits = n_features.bit_length()
         self.row_keys = 2 * (n_features + 1)
@@ -68,7 +73,7 @@ class ForestTable:
 
         # Threads divide the rows and not trees, so every sum keeps its order however many threads there are.
         least = THREAD_STEPS // len(self.trees) + 1
-        most = min(max(block_rows(X), least), 1 << 14)  # Small blocks let a thread that is ahead take more of them.
+        most = min(max(block_rows(X), least), R[0])  # Small blocks let a thread that is ahead take more of them.
         map_threads(visit, short_blocks(X.shape[0], n_jobs, self.row_steps, least=least, most=most), n_jobs)
 
     def _add_block(self, block: np.ndarray, selected: np.ndarray, mode: int, out: np.ndarray) -> None:
@@ -85,5 +90,9 @@ class ForestTable:
             has_levels=bool(len(self.level_columns)),
             is_rounded=bool(report & ROUNDED),
         )
-        tile = RowTile(self.table, block, keys, bool(report & DOUBLED))
-        walk.walk_rows(walkers, tile, len(self.trees), selected, mode, out)
+        length = (block.shape[1] + 1) * (2 if report & DOUBLED else 1)
+        uses_tops = len(block) >= 512 and not len(selected) and length < 4 * self.n_packed and R[2]
+        top = TreeTop(len(block), length, self.n_levels, is_used=uses_tops, is_rounded=bool(report & ROUNDED))
+        tile = RowTile(self.table, block, keys, bool(report & DOUBLED), top)
+        period = max(round((R[1] * (length * uses_tops + 3 * self.width) / (2 * self.mean_steps + 1)) ** 0.5), 2)
+        walk.walk_rows(walkers, tile, len(self.trees), selected, mode, period, out)

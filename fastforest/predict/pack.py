@@ -9,7 +9,7 @@ A node is 64 bits. From the highest, they are:
 
 A row's key is added to the offset, and the carry turns the first child into the second. So the offset of a cut is
 2**32 less the `key_above` its threshold. A leaf is its own first child, and takes the row's first key, which never
-carries. Its offset is `ZERO_KEY` plus its leaf code: ~class where it holds one class only, and else its number.
+carries. Its offset is `ZERO_KEY` plus its `leaf_code_of`.
 
 At a category split, the level's key first goes through a table, which makes it a key that rises with the level's place
 in the node's order. The offset's bits above `position_bits` say where that table starts. Levels that count as missing
@@ -33,19 +33,20 @@ from fastforest.tree.tree import Tree
 
 # A forest is a table with one row for each tree, so that no tree is ever copied. A row holds the addresses of its
 # arrays, with 0 for an empty one, and then a few numbers.
-_NUMBERS = ("n_nodes", "n_positions", "position_bits", "last_entry", "is_pure", "first_steps", "depth")
+_NUMBERS = ("n_nodes", "n_positions", "position_bits", "last_entry", "is_pure", "vote_bits", "first_steps", "depth")
 _ARRAYS = tuple(COMPACT_FIELDS)
 _COLUMNS = ("words", "tables", *_ARRAYS, *_NUMBERS)
 _Lengths = namedtuple("_Lengths", _ARRAYS)  # type: ignore[misc]
 ROW_LENGTH = len(_COLUMNS)
 WORDS, TABLES, CHILD = range(3)
-N_NODES, N_POSITIONS, POSITION_BITS, LAST_ENTRY, IS_PURE, FIRST_STEPS, DEPTH = map(_COLUMNS.index, _NUMBERS)
+N_NODES, N_POSITIONS, POSITION_BITS, LAST_ENTRY, IS_PURE, VOTE_BITS, FIRST_STEPS, DEPTH = map(_COLUMNS.index, _NUMBERS)
 LEVEL_START, OBLIQUE_START, LEAF_START = map(_COLUMNS.index, ("level_start", "oblique_start", "start"))
 _SPLIT_COLUMN = SplitArrays(*map(_COLUMNS.index, SplitArrays._fields))
 _LEAF_COLUMN = LeafArrays(*map(_COLUMNS.index, LeafArrays._fields))
 _SPLIT_TYPE = SPLIT_TYPES._replace(missing_left=np.uint8)  # Numba has no pointer to booleans.
 _NO_WORDS = frozen([], np.int64)
 _NO_TABLES = frozen([0], np.uint32)  # only the last entry
+MAX_LEAF_CODE = 1 << 30  # A leaf with a much higher code would carry.
 TABLE_STEP = 8  # Tables start at multiples of this, which leaves an offset more bits for positions.
 
 
@@ -105,7 +106,10 @@ def _allocate(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.n
             capacity = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits)
             tables = np.empty(capacity + 1, np.uint32)
     row = [address_of(words) if len(words) else 0, address_of(tables), *addresses]
-    return [*row, n_nodes, n_positions, position_bits, len(tables) - 1, is_pure, 0, 0], words, tables, source
+    vote_bits = (tree.n_outputs * tree.max_n_classes - 1).bit_length() if lengths.start else 0
+    vote_bits *= lengths.weight << vote_bits <= MAX_LEAF_CODE
+    row += n_nodes, n_positions, position_bits, len(tables) - 1, is_pure, vote_bits, 0, 0
+    return row, words, tables, source
 
 
 def _locate(tree: Tree) -> tuple[CompactTree | Bundle, list[int], Any]:
@@ -156,11 +160,20 @@ def leaves_at(tree: Pointer) -> LeafArrays:
 
 @helper
 def leaf_code_of(tree: Pointer, leaf: int) -> int:
-    """~class for a leaf of one class, which spares the walk a read of the leaf, and else the leaf's number."""
+    """~class for a leaf of one class. Any other has its number, and below it the class that it votes for.
+
+    That spares the walk a read of the leaf. The vote takes `VOTE_BITS`, which is 0 if there is none or it does not fit.
+    """
     if not tree[LEAF_START]:
         return leaf
     _, _, _, start, column, _ = leaves_at(tree)
-    return choose(start[leaf + 1] - start[leaf] == 1, ~column[start[leaf]], leaf)
+    vote, bits = column[start[leaf]], tree[VOTE_BITS]
+    return choose(start[leaf + 1] - start[leaf] == 1, ~vote, leaf << bits | vote & (1 << bits) - 1)
+
+
+@helper
+def packed_leaf(tree: Pointer, node: int, leaf: int) -> int:
+    return node << 32 | ZERO_KEY + leaf_code_of(tree, leaf)
 
 
 @kernel
@@ -199,13 +212,13 @@ def _pack_nodes(tree: Pointer, n_levels: Pointer, column_bits: int, table_owners
         pointer_at(tree[CHILD], np.int32),
         split_arrays_at(tree),
     )
-    words[0] = ZERO_KEY + leaf_code_of(tree, 0)
+    words[0] = packed_leaf(tree, 0, 0)
     for node in range(tree[N_NODES] if tree[N_NODES] > 1 else 0):
         # Whether a node is a leaf is a coin toss, so both forms are made for every node.
         split, leaf = max(child[node], 0) >> 1, max(~child[node], 0)
         key_place = 2 * (split_arrays.feature[split] + 1) + (not split_arrays.missing_left[split])
         cut = key_place << 63 - column_bits | child[node] << 32 | 2**32 - key_above(split_arrays.threshold[split])
-        words[node] = choose(child[node] < 0, node << 32 | ZERO_KEY + leaf_code_of(tree, leaf), cut)
+        words[node] = choose(child[node] < 0, packed_leaf(tree, node, leaf), cut)
         cuts_codes |= (n_levels[split_arrays.feature[split]] > 0) & (
             not has_tables or split_arrays.level_start[split] < 0
         )

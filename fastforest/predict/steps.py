@@ -41,31 +41,60 @@ def packed_at(tree: Pointer, column_bits: int, is_doubled: int) -> PackedNodes:
 
 
 @helper
-def key_place(tree: PackedNodes, node: int) -> np.int64:
-    """Which key of a row the node takes. It is 0 only at a leaf."""
-    return np.int64(np.uint64(tree.words[node]) >> np.uint64(tree.key_shift))
+def key_place(tree: PackedNodes, word: int) -> np.int64:
+    """Which key of a row a packed node takes. It is 0 only at a leaf."""
+    return np.int64(np.uint64(word) >> np.uint64(tree.key_shift))
 
 
 @helper
-def packed_leaf_code(tree: PackedNodes, leaf_node: int) -> int:
+def is_split(tree: PackedNodes, word: int) -> bool:
+    return np.uint64(word) >= np.uint64(1 << tree.key_shift)
+
+
+@helper
+def first_child(tree: PackedNodes, word: int) -> int:
+    return word >> 32 & tree.child_mask
+
+
+@helper
+def packed_leaf_code(word: int) -> int:
     """The `leaf_code_of` that a packed leaf holds."""
-    return (tree.words[leaf_node] & TOP_KEY) - ZERO_KEY
+    return (word & TOP_KEY) - ZERO_KEY
+
+
+@helper
+def level_key(tree: PackedNodes, word: int, key: int) -> np.uint32:
+    """The key that a node compares: a level's goes through the node's table, and a number's stays as it is."""
+    entry = ((word & TOP_KEY) >> tree.position_bits) * TABLE_STEP + key
+    return np.uint32(key + tree.tables[choose(entry < tree.last_entry, entry, tree.last_entry)])
+
+
+@helper
+def add_key(tree: PackedNodes, keys: Pointer, word: int, has_levels: bool) -> int:
+    """A packed node plus a row's key. Its `first_child` is where the row goes, unless it `is_undecided`.
+
+    `has_levels` is a constant, whose code the compiler drops.
+    """
+    key = keys[key_place(tree, word)]
+    return word + (level_key(tree, word, key) if has_levels else key)
+
+
+@helper
+def is_undecided(total: int) -> bool:
+    """Whether a rounded key, which `add_key` has added, may lie on either side of the threshold."""
+    return total & TOP_KEY == 0
 
 
 @helper
 def packed_step(tree: PackedNodes, keys: Pointer, node: int, has_levels: bool, is_rounded: bool) -> int:
     """The child that a row goes to, or else the node itself. The flags are constants, whose code the compiler drops."""
-    word, key = tree.words[node], keys[key_place(tree, node)]
-    if has_levels:
-        entry = ((word & TOP_KEY) >> tree.position_bits) * TABLE_STEP + key
-        key = np.uint32(key + tree.tables[choose(entry < tree.last_entry, entry, tree.last_entry)])
-    total = word + key
-    return choose(is_rounded & (total & TOP_KEY == 0), node, total >> 32 & tree.child_mask)
+    total = add_key(tree, keys, tree.words[node], has_levels)
+    return choose(is_rounded & is_undecided(total), node, first_child(tree, total))
 
 
 @helper
-def exact_step(tree: Pointer, split_arrays: SplitArrays, values: Pointer, first_child: int) -> int:
+def exact_step(tree: Pointer, split_arrays: SplitArrays, values: Pointer, child: int) -> int:
     """Where a row goes from the split that has this first child."""
-    split = first_child >> 1
+    split = child >> 1
     value = tested_value(split_arrays, split, values, tree[LEVEL_START] != 0, tree[OBLIQUE_START] != 0)
-    return first_child + goes_right(split_arrays, split, value)
+    return child + goes_right(split_arrays, split, value)

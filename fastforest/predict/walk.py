@@ -9,12 +9,13 @@ from fastforest.predict.pack import (
     CHILD,
     FIRST_STEPS,
     ROW_LENGTH,
+    VOTE_BITS,
     WORDS,
     leaf_code_of,
     leaves_at,
     split_arrays_at,
 )
-from fastforest.predict.steps import exact_step, key_place, packed_at, packed_leaf_code, packed_step
+from fastforest.predict.steps import exact_step, is_split, packed_at, packed_leaf_code, packed_step
 from fastforest.predict.walkers import TILE, RowTile, Walkers
 
 # What a walk adds up. MAJORITY counts votes only until the remaining trees cannot change the winner. LEAVES notes the
@@ -23,15 +24,22 @@ MEANS, PROBABILITIES, VOTES, MAJORITY, LEAVES = range(5)
 
 
 @kernel
-def walk_rows(walkers: Walkers, tile: RowTile, n_trees: int, masks: np.ndarray, mode: int, out: np.ndarray) -> None:
-    """Add every tree's prediction to `out`. Unless `masks` is empty, it says for each tree which rows to walk."""
+def walk_rows(
+    walkers: Walkers, tile: RowTile, n_trees: int, masks: np.ndarray, mode: int, period: int, out: np.ndarray
+) -> None:
+    """Add every tree's prediction to `out`. Unless `masks` is empty, it says for each tree which rows to walk.
+
+    A majority vote looks for decided rows after every `period` trees of the second half.
+    """
     n, width, sums = len(out), out.shape[1], bare(out)
-    period = 2 if width <= 8 else 4  # Looking for decided rows costs more with many classes.
     for number in range(n_trees):
+        has_new_rows = number == 0
         if len(masks):
             n = _list_selected(ahead(bare(masks), number * len(out)), len(out), tile.active_rows)
-        if (mode == MAJORITY) & (2 * number > n_trees) & ((number - n_trees // 2) % period == 1):
-            n = _drop_decided(tile.active_rows, n, sums, width, n_trees - number)
+        if (mode == MAJORITY) & (2 * number > n_trees) & ((number - n_trees // 2 - 1) % period == period // 3):
+            n, has_new_rows = _drop_decided(tile.active_rows, n, sums, width, n_trees - number), True
+        if has_new_rows:
+            tile.top.write_columns(tile.signed_keys, tile.length, tile.active_rows, n)
         _walk_tree(walkers, tile, number, n, mode, sums, width)
 
 
@@ -39,7 +47,10 @@ def walk_rows(walkers: Walkers, tile: RowTile, n_trees: int, masks: np.ndarray, 
 def _walk_tree(walkers: Walkers, tile: RowTile, number: int, n: int, mode: int, sums: Pointer, width: int) -> None:
     """Walk the first `n` active rows through one tree, a tile at a time, and add its predictions to `sums`."""
     tree = ahead(tile.forest, number * ROW_LENGTH)
-    values = leaves_at(tree).value
+    if tree[WORDS]:
+        packed = packed_at(tree, tile.column_bits, tile.is_doubled)
+        tile.first_steps = tile.top.label_rows(tree, packed, tile.is_doubled, tile.length, n)
+    TILE = tile.q0
     for tile_number in range((n + TILE - 1) // TILE):
         first = tile_number * TILE
         size = n_left = min(TILE, n - first)
@@ -47,35 +58,52 @@ def _walk_tree(walkers: Walkers, tile: RowTile, number: int, n: int, mode: int, 
             n_left = walkers.packed.walk(tile, number, first, size)
         else:
             for place in range(size):
-                tile.places[place], tile.ends[place] = place, 0
+                tile.places[place], tile.nodes[place] = place, pointer_at(tree[CHILD], np.int32)[0]
         if n_left:
             walkers.exact.walk(tile, number, first, n_left)
-        for place in range(size):
-            prefetch(values, tile.leaf_codes[place] * width)
-        for place in range(size):
-            own = ahead(sums, tile.active_rows[first + place] * width)
-            if mode == LEAVES:
-                own[number] = tile.ends[place]
-            else:
-                _add_leaf(tree, tile.leaf_codes[place], mode, own, width)
+        _add_leaves(tree, number, tile.words, ahead(tile.active_rows, first), size, mode, sums, width)
+
+
+@helper
+def _add_leaves(
+    tree: Pointer, number: int, words: Pointer, rows: Pointer, n: int, mode: int, sums: Pointer, width: int
+) -> None:
+    """Add what `n` packed leaves predict to the sums of their rows. The common cases have loops without a branch."""
+    values, vote_bits = leaves_at(tree).value, tree[VOTE_BITS]
+    if mode == LEAVES:
+        for i in range(n):
+            sums[rows[i] * width + number] = words[i] >> 32
+    elif (mode == MEANS) & (width == 1):
+        for i in range(n):
+            sums[rows[i]] += values[packed_leaf_code(words[i])]
+    elif (vote_bits > 0) & ((mode == VOTES) | (mode == MAJORITY)):
+        for i in range(n):
+            code = packed_leaf_code(words[i])
+            sums[rows[i] * width + ((code ^ code >> 63) & (1 << vote_bits) - 1)] += 1.0
+    else:
+        for i in range(n):
+            prefetch(values, (packed_leaf_code(words[i]) >> vote_bits) * width)
+        for i in range(n):
+            _add_leaf(tree, packed_leaf_code(words[i]), mode, ahead(sums, rows[i] * width), width)
 
 
 @helper
 def _add_leaf(tree: Pointer, leaf_code: int, mode: int, sums: Pointer, width: int) -> None:
     """Add what the leaf with this code predicts to one row's sums."""
     _, weight, _, start, column, value = leaves_at(tree)
+    leaf = leaf_code >> tree[VOTE_BITS]
     if leaf_code < 0:
         sums[~leaf_code] += 1.0
     elif (mode == MEANS) & (width == 1):
-        sums[0] += value[leaf_code]
+        sums[0] += value[leaf]
     elif mode == MEANS:
         for output in range(width):
-            sums[output] += value[leaf_code * width + output]
+            sums[output] += value[leaf * width + output]
     elif mode == PROBABILITIES:
-        for entry in range(start[leaf_code], start[leaf_code + 1]):
-            sums[column[entry]] += value[entry] / weight[leaf_code]
+        for entry in range(start[leaf], start[leaf + 1]):
+            sums[column[entry]] += value[entry] / weight[leaf]
     else:
-        sums[column[start[leaf_code]]] += 1.0
+        sums[column[start[leaf]]] += 1.0
 
 
 @helper
@@ -139,8 +167,8 @@ def walk_one_row(
     for number in range(n_trees):
         tree, node = ahead(table, number * ROW_LENGTH), np.int64(nodes[number])
         packed, child = packed_at(tree, bits, report & DOUBLED), pointer_at(tree[CHILD], np.int32)
-        if tree[WORDS] and not key_place(packed, node):
-            leaf_code = packed_leaf_code(packed, node)
+        if tree[WORDS] and not is_split(packed, packed.words[node]):
+            leaf_code = packed_leaf_code(packed.words[node])
         else:
             while child[node] >= 0:
                 node = exact_step(tree, split_arrays_at(tree), bare(X), child[node])
