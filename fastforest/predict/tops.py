@@ -27,6 +27,7 @@ class TreeTop(Record):
 
     is_used: bool  # If not, every top is just the root.
     is_rounded: bool
+    is_mostly_done: bool
     n_levels: Int32s  # by column
     # For each strip of rows, and in it for each key of a row, `STRIP` keys less `ZERO_KEY`. The first strip is a sample.
     columns: Int32s
@@ -122,6 +123,7 @@ class TreeTop(Record):
             if n_new == 2:
                 words[right + 1], depths[right + 1], counts[right + 1] = word, -1, 0
             n_labels += n_new
+        self.is_mostly_done = 4 * n_open < 3 * STRIP
         if is_level:
             return row[DEPTH] - least_depth
         return max(row[FIRST_STEPS] + self.p3 - n_skipped // max(n_open, 1), self.p5)

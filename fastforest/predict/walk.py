@@ -33,13 +33,13 @@ def walk_rows(
     """
     n, width, sums = len(out), out.shape[1], bare(out)
     for number in range(n_trees):
-        has_new_rows = number == 0
+        has_new_rows = number == 0 or len(masks) > 0
         if len(masks):
             n = _list_selected(ahead(bare(masks), number * len(out)), len(out), tile.active_rows)
         if (mode == MAJORITY) & (2 * number > n_trees) & ((number - n_trees // 2 - 1) % period == period // 3):
             n, has_new_rows = _drop_decided(tile.active_rows, n, sums, width, n_trees - number), True
         if has_new_rows:
-            tile.top.write_columns(tile.signed_keys, tile.length, tile.active_rows, n)
+            tile.set_rows(n)
         _walk_tree(walkers, tile, number, n, mode, sums, width)
 
 

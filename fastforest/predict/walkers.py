@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from fastforest.jit.decorators import address_of
+from fastforest.jit.decorators import address_of, helper
 from fastforest.jit.pointers import Pointer, ahead, choose, pointer_at, prefetch
 from fastforest.jit.records import Int32s, Int64s, Record, virtual
 from fastforest.predict.pack import CHILD, N_NODES, ROW_LENGTH, packed_leaf, split_arrays_at
@@ -20,7 +20,7 @@ from fastforest.predict.steps import (
 )
 from fastforest.predict.tops import TreeTop
 import os
-Q=[int(x) for x in os.environ.get("Q","256,32768").split(",")]
+Q=[int(x) for x in os.environ.get("Q","1024,32768").split(",")]
 
 UInt32s = Annotated[Any, np.uint32]
 TILE = 2048
@@ -42,7 +42,8 @@ class RowTile(Record):
     signed_keys: Int32s  # the same memory
     is_doubled: int  # 1 if every key is written twice, and else 0: see `predict.keys`
     length: int  # the keys of a row
-    active_rows: Int32s  # the rows of the block that still need the trees, and one to spare
+    active_rows: Int32s  # the rows of the block that still need the trees
+    key_starts: UInt32s  # where the keys of each active row start. A few entries to spare point to some row.
     top: TreeTop
     first_steps: int  # how many steps the rows take from the top of this tree before the first check
     q0: int
@@ -66,15 +67,21 @@ class RowTile(Record):
             signed_keys=keys.view(np.int32),
             is_doubled=is_doubled,
             length=block.shape[1] + 1 << is_doubled,
-            active_rows=np.arange(len(block) + 1, dtype=np.int32),
+            active_rows=np.arange(len(block), dtype=np.int32),
+            key_starts=np.zeros(len(block) + GROUP, np.uint32),
             top=top,
-            words=np.empty(TILE + 1, np.int64),
+            words=np.empty(TILE + GROUP, np.int64),
             places=places,
             nodes=nodes,
             starts=starts,
             q0=Q[0],q1=Q[1]
         )
-        self.active_rows[-1] = 0
+
+    def set_rows(self, n: int) -> None:
+        """Prepare the walk of the first `n` in `active_rows`."""
+        for i in range(n):
+            self.key_starts[i] = self.active_rows[i] * self.length
+        self.top.write_columns(self.signed_keys, self.length, self.active_rows, n)
 
 
 class Walker(Record):
@@ -94,21 +101,20 @@ class PackedWalker(Walker):
     HAS_LEVELS = IS_ROUNDED = False
 
     def walk(self, tile: RowTile, number: int, first: int, n: int) -> int:
-        row, rows, labels = ahead(tile.forest, number * ROW_LENGTH), ahead(tile.active_rows, first), ahead(tile.top.labels, first)
+        row, starts = ahead(tile.forest, number * ROW_LENGTH), ahead(tile.key_starts, first)
         tree, words, places, size = packed_at(row, tile.column_bits, tile.is_doubled), tile.words, tile.places, n
-        n, n_steps = 0, max(tile.first_steps, 1)
-        for place in range(size):
-            words[place] = word = tile.top.words[labels[place]]
-            places[n] = place
-            n += is_split(tree, word)
+        is_large = row[N_NODES] > tile.q1 or tile.length > CACHED_KEYS
+        n_steps = 0 if is_large or tile.top.is_mostly_done else tile.first_steps
+        n = self._first_round(tree, tile, starts, ahead(tile.top.labels, first), size, n_steps)
+        n_steps = tile.top.p4 if n_steps else max(tile.first_steps, 1)
         words[size] = tree.words[row[N_NODES] - 1]  # The last node is a leaf, so rows that fill up a group stay there.
         while n:
-            if row[N_NODES] > tile.q1 or tile.length > CACHED_KEYS:
-                n = self._step_in_turns(tree, tile, rows, n, n_steps)
+            if is_large:
+                n = self._round_in_turns(tree, tile, starts, n, n_steps)
             else:
                 for i in range(GROUP - 1):
                     places[n + i] = size
-                n = self._step_in_groups(tree, tile, rows, n, n_steps)
+                n = self._round_in_groups(tree, tile, starts, n, n_steps)
             n_steps = tile.top.p4
         for place in range(size if self.IS_ROUNDED else 0):
             if is_split(tree, words[place]):
@@ -116,60 +122,87 @@ class PackedWalker(Walker):
                 n += 1
         return n
 
-    def _step(self, tree: PackedNodes, keys: Pointer, start: int, word: int) -> int:
-        total = add_key(tree, ahead(keys, start), word, self.HAS_LEVELS)
+    def _step(self, tree: PackedNodes, keys: Pointer, word: int) -> int:
+        total = add_key(tree, keys, word, self.HAS_LEVELS)
         return choose(self.IS_ROUNDED & is_undecided(total), word, tree.words[first_child(tree, total)])
 
-    def _end_round(self, tree: PackedNodes, tile: RowTile, i: int, word: int, under_way: int) -> int:
-        """Note where the row at `places[i]` is, keep it in that list unless it has stopped, and count the list."""
-        place = tile.places[i]
-        is_stuck = self.IS_ROUNDED & (word == tile.words[place])
-        tile.words[place], tile.places[under_way] = word, place
-        return under_way + (is_split(tree, word) & (not is_stuck))
+    def _step_group(self, tree: PackedNodes, keys: Any, words: Any, n_steps: int) -> Any:
+        """`keys` and `words` are tuples, with one entry for each row of a group, so that they stay in registers."""
+        a, b, c, d, e, f, g, h = words
+        for _ in range(n_steps):
+            a, b = self._step(tree, keys[0], a), self._step(tree, keys[1], b)
+            c, d = self._step(tree, keys[2], c), self._step(tree, keys[3], d)
+            e, f = self._step(tree, keys[4], e), self._step(tree, keys[5], f)
+            g, h = self._step(tree, keys[6], g), self._step(tree, keys[7], h)
+        return a, b, c, d, e, f, g, h
 
-    def _step_in_turns(self, tree: PackedNodes, tile: RowTile, rows: Pointer, n: int, n_steps: int) -> int:
+    def _first_round(self, tree: PackedNodes, tile: RowTile, starts: Pointer, labels: Pointer, n: int, n_steps: int) -> int:
+        """Start every row at the node of its label. Each kind of round returns how many rows it leaves in `places`."""
+        under_way = 0
+        if not n_steps:
+            for place in range(n):
+                tile.words[place] = word = tile.top.words[labels[place]]
+                tile.places[under_way] = place
+                under_way += is_split(tree, word)
+            return under_way
+        for group in range((n + GROUP - 1) // GROUP):
+            first = group * GROUP
+            keys, words = _pointers(tile.keys, ahead(starts, first)), _take(tile.top.words, ahead(labels, first))
+            words = self._step_group(tree, keys, words, n_steps)
+            for i in range(GROUP):
+                tile.words[first + i], tile.places[under_way] = words[i], first + i
+                under_way += is_split(tree, words[i])
+        while under_way and tile.places[under_way - 1] >= n:  # These rows only filled up the last group.
+            under_way -= 1
+        return under_way
+
+    def _round_in_groups(self, tree: PackedNodes, tile: RowTile, starts: Pointer, n: int, n_steps: int) -> int:
+        under_way = 0
+        for group in range((n + GROUP - 1) // GROUP):
+            places = ahead(tile.places, group * GROUP)
+            words = self._step_group(tree, _pointers(tile.keys, _take(starts, places)), _take(tile.words, places), n_steps)
+            for i in range(GROUP):
+                under_way = self._end_round(tree, tile, places[i], words[i], under_way)
+        return under_way
+
+    def _round_in_turns(self, tree: PackedNodes, tile: RowTile, starts: Pointer, n: int, n_steps: int) -> int:
         """In a large tree, a row's next node comes from memory while all the other rows take their step."""
-        nodes, starts, under_way = tile.nodes, tile.starts, 0
+        places, nodes, own_starts, under_way = tile.places, tile.nodes, tile.starts, 0
         for i in range(n):
-            starts[i], word = rows[tile.places[i]] * tile.length, tile.words[tile.places[i]]
-            total = add_key(tree, ahead(tile.keys, starts[i]), word, self.HAS_LEVELS)
+            own_starts[i] = start = starts[places[i]]
+            total = add_key(tree, ahead(tile.keys, start), tile.words[places[i]], self.HAS_LEVELS)
             nodes[i] = node = choose(self.IS_ROUNDED & is_undecided(total), 0, first_child(tree, total))
             prefetch(tree.words, node)
         for _ in range(n_steps - 1):
             for i in range(n):
-                total = add_key(tree, ahead(tile.keys, starts[i]), tree.words[nodes[i]], self.HAS_LEVELS)
+                total = add_key(tree, ahead(tile.keys, own_starts[i]), tree.words[nodes[i]], self.HAS_LEVELS)
                 is_stuck = self.IS_ROUNDED & (is_undecided(total) | (nodes[i] == 0))
                 nodes[i] = node = choose(is_stuck, nodes[i], first_child(tree, total))
                 prefetch(tree.words, node)
         for i in range(n):  # No step leads to the root, so the node 0 stands for a row that could not take the first.
-            word = choose(self.IS_ROUNDED & (nodes[i] == 0), tile.words[tile.places[i]], tree.words[nodes[i]])
-            under_way = self._end_round(tree, tile, i, word, under_way)
+            word = choose(self.IS_ROUNDED & (nodes[i] == 0), tile.words[places[i]], tree.words[nodes[i]])
+            under_way = self._end_round(tree, tile, places[i], word, under_way)
         return under_way
 
-    def _step_in_groups(self, tree: PackedNodes, tile: RowTile, rows: Pointer, n: int, n_steps: int) -> int:
-        """Each row of a group has a variable of its own, so that it stays in a register."""
-        words, keys, starts, under_way = tile.words, tile.keys, tile.starts, 0
-        for group in range((n + GROUP - 1) // GROUP):
-            first = group * GROUP
-            places = ahead(tile.places, first)
-            for i in range(GROUP):
-                starts[i] = rows[places[i]] * tile.length
-            a, b, c, d = words[places[0]], words[places[1]], words[places[2]], words[places[3]]
-            e, f, g, h = words[places[4]], words[places[5]], words[places[6]], words[places[7]]
-            for _ in range(n_steps):
-                a, b = self._step(tree, keys, starts[0], a), self._step(tree, keys, starts[1], b)
-                c, d = self._step(tree, keys, starts[2], c), self._step(tree, keys, starts[3], d)
-                e, f = self._step(tree, keys, starts[4], e), self._step(tree, keys, starts[5], f)
-                g, h = self._step(tree, keys, starts[6], g), self._step(tree, keys, starts[7], h)
-            under_way = self._end_round(tree, tile, first, a, under_way)
-            under_way = self._end_round(tree, tile, first + 1, b, under_way)
-            under_way = self._end_round(tree, tile, first + 2, c, under_way)
-            under_way = self._end_round(tree, tile, first + 3, d, under_way)
-            under_way = self._end_round(tree, tile, first + 4, e, under_way)
-            under_way = self._end_round(tree, tile, first + 5, f, under_way)
-            under_way = self._end_round(tree, tile, first + 6, g, under_way)
-            under_way = self._end_round(tree, tile, first + 7, h, under_way)
-        return under_way
+    def _end_round(self, tree: PackedNodes, tile: RowTile, place: int, word: int, under_way: int) -> int:
+        """Note where a row is, list it in `places` unless it has stopped, and return the length of that list."""
+        is_stuck = self.IS_ROUNDED & (word == tile.words[place])
+        tile.words[place], tile.places[under_way] = word, place
+        return under_way + (is_split(tree, word) & (not is_stuck))
+
+
+@helper
+def _take(source: Pointer, at: Any) -> Any:
+    """`source[at]` for a group, as a tuple."""
+    a, b, c, d = source[at[0]], source[at[1]], source[at[2]], source[at[3]]
+    return a, b, c, d, source[at[4]], source[at[5]], source[at[6]], source[at[7]]
+
+
+@helper
+def _pointers(source: Pointer, at: Any) -> Any:
+    """`ahead(source, at)` for a group, as a tuple."""
+    a, b, c, d = ahead(source, at[0]), ahead(source, at[1]), ahead(source, at[2]), ahead(source, at[3])
+    return a, b, c, d, ahead(source, at[4]), ahead(source, at[5]), ahead(source, at[6]), ahead(source, at[7])
 
 
 class RoundedWalker(PackedWalker):
