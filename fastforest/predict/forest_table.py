@@ -9,12 +9,10 @@ from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import map_threads
 from fastforest.predict import walk
 from fastforest.predict.keys import DOUBLED, INFINITE, ROUNDED, write_keys
-from fastforest.predict.pack import FIRST_STEPS, IS_PURE, WORDS, prepare
-from fastforest.predict.tops import TreeTop
-import os
-R=[int(x) for x in os.environ.get("R","16384,12,1").split(",")]
+from fastforest.predict.pack import FIRST_STEPS, IS_PURE, N_NODES, WORDS, prepare
+from fastforest.predict.tops import LEAST_ROWS, TreeTop
 from fastforest.predict.walkers import RowTile, choose_walkers
-from fastforest.tree.batches import block_rows, by_rows, dense_blocks, short_blocks
+from fastforest.tree.batches import BLOCK_BYTES, block_rows, by_rows, dense_blocks, short_blocks
 from fastforest.tree.tree import Tree
 
 Masks = Callable[[slice], np.ndarray]  # For some rows, it gives a (trees, rows) table of which tree takes which row.
@@ -43,6 +41,8 @@ class ForestTable:
         self.level_columns = np.flatnonzero(trees[0].n_levels)
         self.n_levels = frozen(trees[0].n_levels, np.int32)
         self.mean_steps = float(self.table[:, FIRST_STEPS].mean())
+        # Each block brings every tree from memory again, so large trees take larger blocks.
+        self.block_bytes = min(max(16 * int(self.table[:, N_NODES].mean()), BLOCK_BYTES), 4 * BLOCK_BYTES)
         self.width = trees[0].n_outputs * trees[0].max_n_classes
         self.column_bits = n_features.bit_length()
         self.row_keys = 2 * (n_features + 1)
@@ -67,13 +67,14 @@ class ForestTable:
 
     def _add_blocks(self, X: Any, mode: int, out: np.ndarray, n_jobs: int | None, masks: Masks | None) -> None:
         def visit(part: slice) -> None:
-            for rows, block in dense_blocks(X, part):
+            for rows, block in dense_blocks(X, part, self.block_bytes):
                 selected = _NO_MASKS if masks is None else frozen(masks(rows), np.uint8)
                 self._add_block(block, selected, mode, out[rows])
 
         # Threads divide the rows and not trees, so every sum keeps its order however many threads there are.
         least = THREAD_STEPS // len(self.trees) + 1
-        most = min(max(block_rows(X), least), R[0])  # Small blocks let a thread that is ahead take more of them.
+        # Small blocks let a thread that is ahead take more of them.
+        most = min(max(block_rows(X, self.block_bytes), least), self.block_bytes >> 6)
         map_threads(visit, short_blocks(X.shape[0], n_jobs, self.row_steps, least=least, most=most), n_jobs)
 
     def _add_block(self, block: np.ndarray, selected: np.ndarray, mode: int, out: np.ndarray) -> None:
@@ -90,9 +91,12 @@ class ForestTable:
             has_levels=bool(len(self.level_columns)),
             is_rounded=bool(report & ROUNDED),
         )
-        length = (block.shape[1] + 1) * (2 if report & DOUBLED else 1)
-        uses_tops = len(block) >= 512 and not len(selected) and length < 4 * self.n_packed and R[2]
-        top = TreeTop(len(block), length, self.n_levels, is_used=uses_tops, is_rounded=bool(report & ROUNDED))
-        tile = RowTile(self.table, block, keys, bool(report & DOUBLED), top)
-        period = max(round((R[1] * (length * uses_tops + 3 * self.width) / (2 * self.mean_steps + 1)) ** 0.5), 2)
+        is_doubled, is_rounded = bool(report & DOUBLED), bool(report & ROUNDED)
+        tile, copied_keys = RowTile(self.table, block, keys, is_doubled), 0
+        # To copy a key into its column takes about half the time that the top of one tree saves a row.
+        if len(block) >= LEAST_ROWS and not len(selected) and block.shape[1] << is_doubled + is_rounded < self.n_packed:
+            tile.fill(top=TreeTop(keys, len(block), self.n_levels, is_doubled, is_rounded), has_top=True)
+            copied_keys = block.shape[1] << is_doubled
+        # A look for decided rows reads their votes and copies their keys. This period weighs that against idle steps.
+        period = max(round((10 * (3 * self.width + copied_keys) / (self.mean_steps + 1)) ** 0.5), 2)
         walk.walk_rows(walkers, tile, len(self.trees), selected, mode, period, out)

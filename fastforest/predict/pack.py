@@ -74,13 +74,14 @@ def walked_form(tree: Tree) -> CompactTree:
 
 
 def pack_trees(trees: Sequence[Tree]) -> None:
-    """Give trees with the same columns their packed forms, in one call of the kernel."""
+    """Give trees with the same columns and classes their packed forms, in one call of the kernel."""
     n_levels = trees[0].n_levels
     column_bits = len(n_levels).bit_length()
     allocated = [_allocate(tree, column_bits) for tree in trees]
     rows = np.array([each[0] for each in allocated])
     scratch = np.empty(max(rows[:, N_NODES].max() // 2 + 1, 2 * rows[:, N_POSITIONS].max()), np.int32)
-    _pack_rows(rows, frozen(n_levels), column_bits, scratch)
+    vote_bits = int(trees[0].n_outputs * trees[0].max_n_classes - 1).bit_length()
+    _pack_rows(rows, frozen(n_levels), column_bits, vote_bits, scratch)
     for tree, row, (_, words, tables, source) in zip(trees, rows.tolist(), allocated, strict=True):
         if len(tables) > 1:  # Their capacity was only an upper bound.
             tables = tables[: row[LAST_ENTRY] + 1].copy() if row[LAST_ENTRY] else _NO_TABLES
@@ -106,10 +107,7 @@ def _allocate(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.n
             capacity = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits)
             tables = np.empty(capacity + 1, np.uint32)
     row = [address_of(words) if len(words) else 0, address_of(tables), *addresses]
-    vote_bits = (tree.n_outputs * tree.max_n_classes - 1).bit_length() if lengths.start else 0
-    vote_bits *= lengths.weight << vote_bits <= MAX_LEAF_CODE
-    row += n_nodes, n_positions, position_bits, len(tables) - 1, is_pure, vote_bits, 0, 0
-    return row, words, tables, source
+    return [*row, n_nodes, n_positions, position_bits, len(tables) - 1, is_pure, 0, 0, 0], words, tables, source
 
 
 def _locate(tree: Tree) -> tuple[CompactTree | Bundle, list[int], Any]:
@@ -172,15 +170,23 @@ def leaf_code_of(tree: Pointer, leaf: int) -> int:
 
 
 @helper
+def vote_in(leaf_code: int, vote_bits: int) -> int:
+    """The class that a leaf votes for, if `vote_bits` is not 0."""
+    return (leaf_code ^ leaf_code >> 63) & (1 << vote_bits) - 1
+
+
+@helper
 def packed_leaf(tree: Pointer, node: int, leaf: int) -> int:
+    """The packed node of a leaf."""
     return node << 32 | ZERO_KEY + leaf_code_of(tree, leaf)
 
 
 @kernel
-def _pack_rows(rows: np.ndarray, n_levels: np.ndarray, column_bits: int, scratch: np.ndarray) -> None:
+def _pack_rows(rows: np.ndarray, n_levels: np.ndarray, column_bits: int, vote_bits: int, scratch: np.ndarray) -> None:
     """Fill the words and the tables of some trees. One that turns out not to fit loses the address of its words."""
     for number in range(len(rows)):
         tree = ahead(bare(rows), number * ROW_LENGTH)
+        tree[VOTE_BITS] = vote_bits * (tree[LEAF_START] != 0) * (tree[N_NODES] // 2 << vote_bits < MAX_LEAF_CODE)
         _measure_depths(tree, bare(scratch))
         if tree[WORDS] and not _pack_nodes(tree, bare(n_levels), column_bits, bare(scratch)):
             tree[WORDS] = tree[LAST_ENTRY] = 0

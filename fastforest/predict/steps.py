@@ -48,11 +48,13 @@ def key_place(tree: PackedNodes, word: int) -> np.int64:
 
 @helper
 def is_split(tree: PackedNodes, word: int) -> bool:
+    """Whether a packed node is no leaf."""
     return np.uint64(word) >= np.uint64(1 << tree.key_shift)
 
 
 @helper
 def first_child(tree: PackedNodes, word: int) -> int:
+    """The first child of a packed node. That of a leaf is the leaf itself."""
     return word >> 32 & tree.child_mask
 
 

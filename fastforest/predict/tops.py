@@ -1,138 +1,137 @@
 """The top of a tree, for a block of rows: each of its splits is tried on every row, many rows to an instruction.
 
-That is faster than a step for the splits that many rows reach. A row has a label, which stands for the node that it has
-come to. The top is a list of moves, each of which gives a new label to the rows that have an old one and a key above a
-limit. So a cut is one move, and its left child keeps its label.
+For a split that many rows reach, that is faster than their steps. A row has a label, which stands for the node that it
+has come to. The top is a list of moves, each of which gives a new label to the rows that have an old one and a key
+above a limit. So a cut is one move, and its left child keeps its label. Which splits are in the top changes no result.
 """
 
 import numpy as np
 
-from fastforest.jit.lane_memory import gather, load, store
-from fastforest.jit.lanes import LANES, ints, lane_numbers, minimum
+from fastforest.jit.decorators import address_of
+from fastforest.jit.lane_memory import gather, store
+from fastforest.jit.lanes import LANES, lane_numbers, minimum
 from fastforest.jit.pointers import Pointer, ahead, choose
-from fastforest.jit.records import Bytes, Int32s, Int64s, Record, aligned_zeros
+from fastforest.jit.records import Bytes, Int32s, Int64s, Record
 from fastforest.jit.strips import STRIP, Labels, count_label, relabel, store_labels, vector_bytes, zero_labels
 from fastforest.predict.keys import TOP_KEY, ZERO_KEY
 from fastforest.predict.pack import DEPTH, FIRST_STEPS, N_NODES
 from fastforest.predict.steps import PackedNodes, first_child, is_split, key_place, level_key
 
-MAX_MOVES = 255  # No move makes more than one label, and a label is a byte.
-MAX_LEVELS = 32  # A split of a column with more levels ends the top.
-import os
-P=[int(x) for x in os.environ.get("P","4,80,5,2,4,0").split(",")]
+LEAST_ROWS = 256  # Fewer rows do not repay the listing of a top's moves.
+LEAST_SAMPLED_ROWS = 1024  # Nor do these repay a look at which splits the rows reach.
+MAX_LABELS = 256  # A label is a byte.
+MAX_LEVELS = 32  # The top ends at a split of a column with more levels.
+# The next three are for cuts of one move each, and vectors of 32 bytes.
+WHOLE_SPLITS = 80  # A tree with no more splits is all top.
+EVEN_DEPTH = 5  # In a tree whose rows all go about as deep, the top is so many levels.
+ROWS_PER_MOVE = 8  # In any other, it has the splits that so many rows of the sample reach.
+UNDECIDED = -1  # the depth of a label whose rows stay at a cut, because their rounded keys cannot decide it
 
 
 class TreeTop(Record):
     """The keys of a block column by column, and the top of the tree that the block is going through."""
 
-    is_used: bool  # If not, every top is just the root.
     is_rounded: bool
-    is_mostly_done: bool
+    is_doubled: int
+    length: int  # the keys of a row
     n_levels: Int32s  # by column
-    # For each strip of rows, and in it for each key of a row, `STRIP` keys less `ZERO_KEY`. The first strip is a sample.
+    keys: Int32s  # the block's, row by row
+    # For each strip of active rows, and in it for each key of a row, `STRIP` keys less `ZERO_KEY`. They come after one
+    # more strip, which is a sample of those rows.
     columns: Int32s
     labels: Bytes  # of the active rows
 
     n_moves: int
     moves: Int32s  # four numbers each: where the keys start in a strip, the limit, the old label and the new one
-    # These go by label: the packed node, its depth, and how many rows of the sample have come to it.
+    # These go by label: the packed node, its depth, and how many rows of the sample come to it.
     words: Int64s
     depths: Int32s
     counts: Int32s
-    p0: int
-    p1: int
-    p2: int
-    p3: int
-    p4: int
-    p5: int
 
-    def __init__(self, n_rows: int, row_keys: int, n_levels: np.ndarray, *, is_used: bool, is_rounded: bool) -> None:
-        n_places = -(-n_rows // STRIP) * STRIP
-        super().__init__(is_rounded=is_rounded, labels=np.zeros(n_places, np.uint8), words=np.empty(MAX_MOVES + 1, np.int64))
-        self.fill(p0=P[0],p1=P[1],p2=P[2],p3=P[3],p4=P[4],p5=P[5])
-        if is_used:
-            columns = np.empty((n_places + STRIP) * row_keys + 16, np.int32)
-            depths, counts = np.empty((2, MAX_MOVES + 1), np.int32)
-            self.fill(
-                is_used=True,
-                n_levels=n_levels,
-                columns=columns[-columns.ctypes.data % 64 // 4 :],
-                moves=np.empty(4 * MAX_MOVES, np.int32),
-                depths=depths,
-                counts=counts,
-            )
+    is_mostly_open: bool  # whether most rows have reached no leaf in the top
+    next_steps: int  # how many steps such rows should take before a walk first looks for those that are done
 
-    def write_columns(self, keys: Pointer, length: int, rows: Pointer, n: int) -> None:
-        """Copy the `length` keys of each of `n` rows. The last row fills up the last strip."""
-        for place in range(0, STRIP + (n + STRIP - 1) // STRIP * STRIP if n and self.is_used else 0, LANES):
-            lanes = lane_numbers() + place
-            chosen = (lanes * n) >> 7 if place < STRIP else minimum(lanes - STRIP, n - 1)
-            starts, target = gather(rows, chosen) * length, place // STRIP * STRIP * length + place % STRIP
-            for key in range(length):
-                store(self.columns, target + key * STRIP, gather(ahead(keys, key), starts) ^ -ZERO_KEY)
+    def __init__(self, keys: np.ndarray, n_rows: int, n_levels: np.ndarray, is_doubled: bool, is_rounded: bool) -> None:
+        n_places, length = -(-n_rows // STRIP) * STRIP, len(n_levels) + 1 << is_doubled
+        columns = np.empty((n_places + STRIP) * length + 16, np.int32)
+        depths, counts = np.empty((2, MAX_LABELS), np.int32)
+        super().__init__(
+            is_rounded=is_rounded,
+            is_doubled=is_doubled,
+            length=length,
+            n_levels=n_levels,
+            keys=keys.view(np.int32),
+            columns=columns[-address_of(columns) % 64 // 4 :],  # No vector then straddles two cache lines.
+            labels=np.empty(n_places, np.uint8),
+            moves=np.empty(4 * MAX_LABELS, np.int32),
+            words=np.empty(MAX_LABELS, np.int64),
+            depths=depths,
+            counts=counts,
+        )
 
-    def label_rows(self, row: Pointer, tree: PackedNodes, is_doubled: int, length: int, n: int) -> int:
-        """Take `n` rows through the top of a tree. Returns how many steps they should then take without a check."""
-        self.words[0] = tree.words[0]
-        if not self.is_used:
-            return row[FIRST_STEPS] + (row[FIRST_STEPS] < row[DEPTH])
-        n_steps = self._choose_moves(row, tree, is_doubled)
+    def write_columns(self, rows: Pointer, n: int) -> None:
+        """Copy the keys of `n` rows. The last row fills up the last strip."""
+        for place in range(0, STRIP + (n + STRIP - 1) // STRIP * STRIP, LANES):
+            if place < STRIP:
+                chosen = (lane_numbers() + place) * (n // STRIP)
+            else:
+                chosen = minimum(lane_numbers() + (place - STRIP), n - 1)
+            starts, first = gather(rows, chosen) * self.length, place // STRIP * STRIP * self.length + place % STRIP
+            for key in range(self.length):
+                store(self.columns, first + key * STRIP, gather(ahead(self.keys, key), starts) ^ -ZERO_KEY)
+
+    def label_rows(self, row: Pointer, tree: PackedNodes, n: int) -> bool:
+        """Take the `n` rows in `columns` through the top of a tree. Returns False if they are too few for that."""
+        cost = (vector_bytes() < 32) + self.is_rounded  # Each of these doubles the time of a cut.
+        if row[N_NODES] // 2 <= WHOLE_SPLITS << 1 >> max(cost, 1):
+            self._choose_moves(row, tree, row[DEPTH])
+        elif row[FIRST_STEPS] == row[DEPTH]:
+            self._choose_moves(row, tree, EVEN_DEPTH - cost)
+        elif n >= LEAST_SAMPLED_ROWS:
+            self._choose_moves(row, tree, 0)
+        else:
+            return False
         for strip in range((n + STRIP - 1) // STRIP):
-            labels, columns = zero_labels(), ahead(self.columns, (strip + 1) * STRIP * length)
-            for move in range(self.n_moves):
-                labels = self._make_move(labels, columns, move)
+            labels = self._make_moves(zero_labels(), ahead(self.columns, (strip + 1) * STRIP * self.length), 0)
             store_labels(self.labels, strip * STRIP, labels)
-        return n_steps
+        return True
 
-    def _make_move(self, labels: Labels, columns: Pointer, number: int) -> Labels:
-        move = ahead(self.moves, 4 * number)
-        return relabel(labels, columns, move[0], move[1], move[2], move[3])
+    def _make_moves(self, labels: Labels, columns: Pointer, first: int) -> Labels:
+        for number in range(first, self.n_moves):
+            move = ahead(self.moves, 4 * number)
+            labels = relabel(labels, columns, move[0], move[1], move[2], move[3])
+        return labels
 
-    def _add_move(self, place: int, limit: int, old: int, new: int) -> None:
-        move = ahead(self.moves, 4 * self.n_moves)
-        move[0], move[1], move[2], move[3] = place * STRIP, limit - ZERO_KEY, old, new
-        self.n_moves += 1
-
-    def _choose_moves(self, row: Pointer, tree: PackedNodes, is_doubled: int) -> int:
+    def _choose_moves(self, row: Pointer, tree: PackedNodes, depth: int) -> None:
+        """List the moves of the splits above a depth or, if that is 0, of those that many rows of the sample reach."""
         words, depths, counts = self.words, self.depths, self.counts
-        is_narrow = vector_bytes() < 32
-        rows_per_move = self.p0 << is_narrow
-        is_whole = row[N_NODES] // 2 << self.is_rounded <= self.p1
-        is_level = (row[FIRST_STEPS] == row[DEPTH]) & (self.p2 > 0)
-        full_depth = MAX_MOVES if is_whole else (self.p2 - is_narrow - self.is_rounded) * is_level
-        sample, label, n_labels, n_skipped, n_open, least_depth = zero_labels(), 0, 1, 0, 0, row[DEPTH]
-        self.n_moves, depths[0], counts[0] = 0, 0, STRIP
+        sample, rows_per_move = zero_labels(), ROWS_PER_MOVE << (vector_bytes() < 32)
+        self.n_moves, words[0], depths[0], counts[0] = 0, tree.words[0], 0, STRIP
+        label, n_labels = 0, 1
         while label < n_labels:
-            word, first_move = words[label], self.n_moves
-            if not is_split(tree, word) or depths[label] < 0:
-                label += 1
+            word, first_move, right = words[label], self.n_moves, n_labels
+            most_moves = MAX_LEVELS * (depths[label] < depth) if depth else counts[label] // rows_per_move
+            if most_moves and is_split(tree, word) and depths[label] != UNDECIDED:
+                n_labels += self._add_split(tree, label, right, most_moves)
+            if n_labels == right:
+                self.n_moves, label = first_move, label + 1
                 continue
-            budget = MAX_LEVELS if depths[label] < full_depth else counts[label] // rows_per_move * (not is_level)
-            n_new = self._add_split(tree, is_doubled, word, label, n_labels) if budget else 0
-            if not n_new or self.n_moves - first_move > budget:
-                self.n_moves, least_depth = first_move, min(least_depth, depths[label])
-                n_skipped, n_open, label = n_skipped + depths[label] * counts[label], n_open + counts[label], label + 1
-                continue
-            for move in range(first_move, self.n_moves):
-                sample = self._make_move(sample, self.columns, move)
-            right, child = n_labels, first_child(tree, word)
-            words[label], words[right] = tree.words[child], tree.words[child + 1]
-            depths[label] = depths[right] = depths[label] + 1
-            counts[right] = count_label(sample, right)
+            if depth:
+                counts[right] = counts[label] >> 1
+            else:
+                sample = self._make_moves(sample, self.columns, first_move)
+                counts[right] = count_label(sample, right)
             counts[label] -= counts[right]
-            if n_new == 2:
-                words[right + 1], depths[right + 1], counts[right + 1] = word, -1, 0
-            n_labels += n_new
-        self.is_mostly_done = 4 * n_open < 3 * STRIP
-        if is_level:
-            return row[DEPTH] - least_depth
-        return max(row[FIRST_STEPS] + self.p3 - n_skipped // max(n_open, 1), self.p5)
+            words[label], words[right] = tree.words[first_child(tree, word)], tree.words[first_child(tree, word) + 1]
+            depths[label] = depths[right] = depths[label] + 1
+        self._plan_steps(row, tree, n_labels)
 
-    def _add_split(self, tree: PackedNodes, is_doubled: int, word: int, left: int, right: int) -> int:
-        """Add the moves of a split, and return how many new labels they give. That is 0 if the top cannot hold it."""
-        place = key_place(tree, word)
-        n_levels, limit = self.n_levels[(place >> is_doubled) - 1], ~word & TOP_KEY
-        if n_levels > MAX_LEVELS or max(self.n_moves, right) + n_levels + 2 > MAX_MOVES:
+    def _add_split(self, tree: PackedNodes, left: int, right: int, most_moves: int) -> int:
+        """Add the moves of the split at the label `left`. Returns how many labels are new, or 0 to leave it out."""
+        word, first_move = self.words[left], self.n_moves
+        place, limit = key_place(tree, word), ~word & TOP_KEY
+        n_levels = self.n_levels[(place >> self.is_doubled) - 1]
+        if n_levels > MAX_LEVELS or max(first_move, right) + n_levels + 2 > MAX_LABELS:
             return 0
         if n_levels:  # The rows change sides wherever a level goes another way than the one before it.
             was_right = False
@@ -140,13 +139,27 @@ class TreeTop(Record):
                 is_right = level_key(tree, word, key) > limit
                 if is_right != was_right:
                     old, new = choose(is_right, left, right), choose(is_right, right, left)
-                    # No limit is below the key 0, but the first key of every row is above 0.
+                    # No limit is below the key 0, but the key that starts a row is always above 0.
                     self._add_move(place if key else 0, max(key - 1, 0), old, new)
                 was_right = is_right
-            return 1
-        if self.is_rounded:  # Rows whose key cannot decide get a label of their own, and stay at the split.
+        elif self.is_rounded:
             self._add_move(place, limit, left, right + 1)
             self._add_move(place, limit + 1, right + 1, right)
-            return 2
-        self._add_move(place, limit, left, right)
-        return 1
+            self.words[right + 1], self.depths[right + 1], self.counts[right + 1] = word, UNDECIDED, 0
+        else:
+            self._add_move(place, limit, left, right)
+        return 0 if self.n_moves - first_move > most_moves else 1 + (self.is_rounded & (n_levels == 0))
+
+    def _add_move(self, place: int, limit: int, old: int, new: int) -> None:
+        move = ahead(self.moves, 4 * self.n_moves)
+        move[0], move[1], move[2], move[3] = place * STRIP, limit - ZERO_KEY, old, new
+        self.n_moves += 1
+
+    def _plan_steps(self, row: Pointer, tree: PackedNodes, n_labels: int) -> None:
+        n_open = steps_taken = 0
+        for label in range(n_labels):
+            count = self.counts[label] * is_split(tree, self.words[label])
+            n_open, steps_taken = n_open + count, steps_taken + count * self.depths[label]
+        self.is_mostly_open = 4 * n_open >= 3 * STRIP
+        # Rows that the top leaves open go deeper than the average row.
+        self.next_steps = max(min(row[FIRST_STEPS] + 3, row[DEPTH]) - steps_taken // max(n_open, 1), 1)

@@ -14,9 +14,10 @@ from fastforest.predict.pack import (
     leaf_code_of,
     leaves_at,
     split_arrays_at,
+    vote_in,
 )
 from fastforest.predict.steps import exact_step, is_split, packed_at, packed_leaf_code, packed_step
-from fastforest.predict.walkers import TILE, RowTile, Walkers
+from fastforest.predict.walkers import RowTile, Walkers
 
 # What a walk adds up. MAJORITY counts votes only until the remaining trees cannot change the winner. LEAVES notes the
 # node that a row reaches, in one column for each tree.
@@ -29,7 +30,7 @@ def walk_rows(
 ) -> None:
     """Add every tree's prediction to `out`. Unless `masks` is empty, it says for each tree which rows to walk.
 
-    A majority vote looks for decided rows after every `period` trees of the second half.
+    In the second half of the trees, a majority vote looks for decided rows once in each `period` trees.
     """
     n, width, sums = len(out), out.shape[1], bare(out)
     for number in range(n_trees):
@@ -39,7 +40,7 @@ def walk_rows(
         if (mode == MAJORITY) & (2 * number > n_trees) & ((number - n_trees // 2 - 1) % period == period // 3):
             n, has_new_rows = _drop_decided(tile.active_rows, n, sums, width, n_trees - number), True
         if has_new_rows:
-            tile.set_rows(n)
+            tile.start_rows(n)
         _walk_tree(walkers, tile, number, n, mode, sums, width)
 
 
@@ -47,13 +48,9 @@ def walk_rows(
 def _walk_tree(walkers: Walkers, tile: RowTile, number: int, n: int, mode: int, sums: Pointer, width: int) -> None:
     """Walk the first `n` active rows through one tree, a tile at a time, and add its predictions to `sums`."""
     tree = ahead(tile.forest, number * ROW_LENGTH)
-    if tree[WORDS]:
-        packed = packed_at(tree, tile.column_bits, tile.is_doubled)
-        tile.first_steps = tile.top.label_rows(tree, packed, tile.is_doubled, tile.length, n)
-    TILE = tile.q0
-    for tile_number in range((n + TILE - 1) // TILE):
-        first = tile_number * TILE
-        size = n_left = min(TILE, n - first)
+    tile_size = tile.start_tree(tree, n)
+    for first in range(0, n, tile_size):
+        size = n_left = min(tile_size, n - first)
         if tree[WORDS]:
             n_left = walkers.packed.walk(tile, number, first, size)
         else:
@@ -76,10 +73,9 @@ def _add_leaves(
     elif (mode == MEANS) & (width == 1):
         for i in range(n):
             sums[rows[i]] += values[packed_leaf_code(words[i])]
-    elif (vote_bits > 0) & ((mode == VOTES) | (mode == MAJORITY)):
+    elif _is_packed_vote(tree, mode):
         for i in range(n):
-            code = packed_leaf_code(words[i])
-            sums[rows[i] * width + ((code ^ code >> 63) & (1 << vote_bits) - 1)] += 1.0
+            sums[rows[i] * width + vote_in(packed_leaf_code(words[i]), vote_bits)] += 1.0
     else:
         for i in range(n):
             prefetch(values, (packed_leaf_code(words[i]) >> vote_bits) * width)
@@ -88,11 +84,19 @@ def _add_leaves(
 
 
 @helper
+def _is_packed_vote(tree: Pointer, mode: int) -> bool:
+    """Whether the walk counts votes, and every leaf's code holds its own."""
+    return (tree[VOTE_BITS] > 0) & ((mode == VOTES) | (mode == MAJORITY))
+
+
+@helper
 def _add_leaf(tree: Pointer, leaf_code: int, mode: int, sums: Pointer, width: int) -> None:
     """Add what the leaf with this code predicts to one row's sums."""
     _, weight, _, start, column, value = leaves_at(tree)
     leaf = leaf_code >> tree[VOTE_BITS]
-    if leaf_code < 0:
+    if _is_packed_vote(tree, mode):
+        sums[vote_in(leaf_code, tree[VOTE_BITS])] += 1.0
+    elif leaf_code < 0:
         sums[~leaf_code] += 1.0
     elif (mode == MEANS) & (width == 1):
         sums[0] += value[leaf]

@@ -8,7 +8,7 @@ import numpy as np
 from fastforest.jit.decorators import address_of, helper
 from fastforest.jit.pointers import Pointer, ahead, choose, pointer_at, prefetch
 from fastforest.jit.records import Int32s, Int64s, Record, virtual
-from fastforest.predict.pack import CHILD, N_NODES, ROW_LENGTH, packed_leaf, split_arrays_at
+from fastforest.predict.pack import CHILD, DEPTH, FIRST_STEPS, N_NODES, ROW_LENGTH, WORDS, packed_leaf, split_arrays_at
 from fastforest.predict.steps import (
     PackedNodes,
     add_key,
@@ -18,16 +18,15 @@ from fastforest.predict.steps import (
     is_undecided,
     packed_at,
 )
-from fastforest.predict.tops import TreeTop
-import os
-Q=[int(x) for x in os.environ.get("Q","1024,32768").split(",")]
+from fastforest.predict.tops import LEAST_ROWS, TreeTop
 
 UInt32s = Annotated[Any, np.uint32]
-TILE = 2048
+TILE = 1024
+SMALL_TILE = 128  # Where nodes come from memory, the keys of so many rows stay in the first-level cache.
 GROUP = 8  # So many rows step together in registers.
 CACHED_NODES = 1 << 15  # A larger tree does not stay in the cache beside a block of rows.
 CACHED_KEYS = 256  # Nor do the keys of a tile, if a row has more.
-STEPS = 4  # Rows take this many steps between two sweeps for those that have stopped.
+STEPS = 4  # Rows take this many steps in each round but the first.
 
 
 class RowTile(Record):
@@ -39,23 +38,23 @@ class RowTile(Record):
     is_float64: bool
     n_features: int
     keys: UInt32s
-    signed_keys: Int32s  # the same memory
     is_doubled: int  # 1 if every key is written twice, and else 0: see `predict.keys`
-    length: int  # the keys of a row
     active_rows: Int32s  # the rows of the block that still need the trees
     key_starts: UInt32s  # where the keys of each active row start. A few entries to spare point to some row.
     top: TreeTop
-    first_steps: int  # how many steps the rows take from the top of this tree before the first check
-    q0: int
-    q1: int
+    has_top: bool  # If not, that field is left out.
+
+    # These hold for the tree that the block is going through.
+    is_labelled: bool  # whether the rows have been through its top
+    is_cached: bool  # whether it and a tile's keys stay in the cache
 
     # A row's place is its number in the tile.
     words: Int64s  # by place, the packed node that each row has come to
     places: UInt32s  # of the rows under way
-    nodes: UInt32s  # scratch, in the order of `places`
+    nodes: UInt32s  # This and `starts` are scratch, in the order of `places`.
     starts: UInt32s
 
-    def __init__(self, forest: np.ndarray, block: np.ndarray, keys: np.ndarray, is_doubled: bool, top: TreeTop) -> None:
+    def __init__(self, forest: np.ndarray, block: np.ndarray, keys: np.ndarray, is_doubled: bool) -> None:
         places, nodes, starts = np.empty((3, TILE + GROUP), np.uint32)
         super().__init__(
             forest=forest,
@@ -64,24 +63,35 @@ class RowTile(Record):
             is_float64=block.dtype == np.float64,
             n_features=block.shape[1],
             keys=keys,
-            signed_keys=keys.view(np.int32),
             is_doubled=is_doubled,
-            length=block.shape[1] + 1 << is_doubled,
             active_rows=np.arange(len(block), dtype=np.int32),
             key_starts=np.zeros(len(block) + GROUP, np.uint32),
-            top=top,
             words=np.empty(TILE + GROUP, np.int64),
             places=places,
             nodes=nodes,
             starts=starts,
-            q0=Q[0],q1=Q[1]
         )
 
-    def set_rows(self, n: int) -> None:
-        """Prepare the walk of the first `n` in `active_rows`."""
+    def start_rows(self, n: int) -> None:
+        """Prepare the walks of the first `n` in `active_rows`."""
         for i in range(n):
-            self.key_starts[i] = self.active_rows[i] * self.length
-        self.top.write_columns(self.signed_keys, self.length, self.active_rows, n)
+            self.key_starts[i] = self.active_rows[i] * (self.n_features + 1 << self.is_doubled)
+        if self.has_top and n >= LEAST_ROWS:
+            self.top.write_columns(self.active_rows, n)
+
+    def start_tree(self, row: Pointer, n: int) -> int:
+        """Prepare the walk of `n` rows through the tree in a row of the forest's table. Returns the size of a tile."""
+        self.is_cached = (row[N_NODES] <= CACHED_NODES) & (self.n_features + 1 << self.is_doubled <= CACHED_KEYS)
+        if not row[WORDS]:
+            return SMALL_TILE
+        tree = packed_at(row, self.column_bits, self.is_doubled)
+        if (
+            self.is_cached and 4 * n >= row[N_NODES]
+        ):  # The rows will read most of the tree, which comes faster in order.
+            for node in range(0, row[N_NODES], 8):
+                prefetch(tree.words, node)
+        self.is_labelled = self.has_top and n >= LEAST_ROWS and self.top.label_rows(row, tree, n)
+        return TILE if self.is_cached else SMALL_TILE
 
 
 class Walker(Record):
@@ -96,26 +106,34 @@ class Walker(Record):
 
 
 class PackedWalker(Walker):
-    """Takes packed steps from the top of the tree, in rounds. Each round drops the rows that have stopped."""
+    """Takes packed steps from the root or from the tree's top, in rounds that each drop the rows that have stopped."""
 
     HAS_LEVELS = IS_ROUNDED = False
 
     def walk(self, tile: RowTile, number: int, first: int, n: int) -> int:
         row, starts = ahead(tile.forest, number * ROW_LENGTH), ahead(tile.key_starts, first)
         tree, words, places, size = packed_at(row, tile.column_bits, tile.is_doubled), tile.words, tile.places, n
-        is_large = row[N_NODES] > tile.q1 or tile.length > CACHED_KEYS
-        n_steps = 0 if is_large or tile.top.is_mostly_done else tile.first_steps
-        n = self._first_round(tree, tile, starts, ahead(tile.top.labels, first), size, n_steps)
-        n_steps = tile.top.p4 if n_steps else max(tile.first_steps, 1)
+        if not tile.is_labelled:
+            n_steps = min(row[FIRST_STEPS] + 1, max(row[DEPTH], 1))
+            for place in range(size):
+                words[place], places[place] = tree.words[0], place
+        elif tile.is_cached and tile.top.is_mostly_open:
+            n, n_steps = self._round_from_labels(tree, tile, starts, ahead(tile.top.labels, first), size), STEPS
+        else:
+            n, n_steps, labels = 0, tile.top.next_steps, ahead(tile.top.labels, first)
+            for place in range(size):
+                words[place] = word = tile.top.words[labels[place]]
+                places[n] = place
+                n += is_split(tree, word)
         words[size] = tree.words[row[N_NODES] - 1]  # The last node is a leaf, so rows that fill up a group stay there.
         while n:
-            if is_large:
-                n = self._round_in_turns(tree, tile, starts, n, n_steps)
-            else:
+            if tile.is_cached:
                 for i in range(GROUP - 1):
                     places[n + i] = size
                 n = self._round_in_groups(tree, tile, starts, n, n_steps)
-            n_steps = tile.top.p4
+            else:
+                n = self._round_in_turns(tree, tile, starts, n, n_steps)
+            n_steps = STEPS
         for place in range(size if self.IS_ROUNDED else 0):
             if is_split(tree, words[place]):
                 places[n], tile.nodes[n] = place, first_child(tree, words[place])
@@ -136,19 +154,13 @@ class PackedWalker(Walker):
             g, h = self._step(tree, keys[6], g), self._step(tree, keys[7], h)
         return a, b, c, d, e, f, g, h
 
-    def _first_round(self, tree: PackedNodes, tile: RowTile, starts: Pointer, labels: Pointer, n: int, n_steps: int) -> int:
-        """Start every row at the node of its label. Each kind of round returns how many rows it leaves in `places`."""
+    def _round_from_labels(self, tree: PackedNodes, tile: RowTile, starts: Pointer, labels: Pointer, n: int) -> int:
+        """A first round for the whole tile. Each kind of round returns how many rows it leaves in `places`."""
         under_way = 0
-        if not n_steps:
-            for place in range(n):
-                tile.words[place] = word = tile.top.words[labels[place]]
-                tile.places[under_way] = place
-                under_way += is_split(tree, word)
-            return under_way
         for group in range((n + GROUP - 1) // GROUP):
             first = group * GROUP
             keys, words = _pointers(tile.keys, ahead(starts, first)), _take(tile.top.words, ahead(labels, first))
-            words = self._step_group(tree, keys, words, n_steps)
+            words = self._step_group(tree, keys, words, tile.top.next_steps)
             for i in range(GROUP):
                 tile.words[first + i], tile.places[under_way] = words[i], first + i
                 under_way += is_split(tree, words[i])
@@ -160,7 +172,8 @@ class PackedWalker(Walker):
         under_way = 0
         for group in range((n + GROUP - 1) // GROUP):
             places = ahead(tile.places, group * GROUP)
-            words = self._step_group(tree, _pointers(tile.keys, _take(starts, places)), _take(tile.words, places), n_steps)
+            keys = _pointers(tile.keys, _take(starts, places))
+            words = self._step_group(tree, keys, _take(tile.words, places), n_steps)
             for i in range(GROUP):
                 under_way = self._end_round(tree, tile, places[i], words[i], under_way)
         return under_way
@@ -218,7 +231,7 @@ class RoundedLevelWalker(PackedWalker):
 
 
 class ExactWalker(Walker):
-    """Takes exact steps with the first rows in `places`, from the nodes where their packed steps ended."""
+    """Takes exact steps with the first rows in `places`, from the splits whose first children are in `nodes`."""
 
     def walk(self, tile: RowTile, number: int, first: int, n: int) -> int:
         tree, places, first_children = ahead(tile.forest, number * ROW_LENGTH), tile.places, tile.nodes
@@ -232,13 +245,9 @@ class ExactWalker(Walker):
                 place, left = places[i], first_children[i]
                 start = tile.active_rows[first + place] * tile.n_features
                 if tile.is_float64:
-                    node = exact_step(
-                        tree, split_arrays, ahead(pointer_at(tile.values, np.float64), start), left
-                    )
+                    node = exact_step(tree, split_arrays, ahead(pointer_at(tile.values, np.float64), start), left)
                 else:
-                    node = exact_step(
-                        tree, split_arrays, ahead(pointer_at(tile.values, np.float32), start), left
-                    )
+                    node = exact_step(tree, split_arrays, ahead(pointer_at(tile.values, np.float32), start), left)
                 ends[place], first_children[under_way], places[under_way] = node, child[node], place
                 under_way += child[node] >= 0
             n = under_way

@@ -24,15 +24,15 @@ def by_rows(X: Any) -> Any:
     return X.tocsr() if sparse.issparse(X) else X
 
 
-def block_rows(X: Any) -> int:
+def block_rows(X: Any, n_bytes: int = BLOCK_BYTES) -> int:
     """How many rows of X make one block."""
     row_bytes = X.shape[1] * X.dtype.itemsize
-    return max(BLOCK_BYTES // row_bytes, min(4 * BLOCK_BYTES // row_bytes, BLOCK_ROWS), 1)
+    return max(n_bytes // row_bytes, min(4 * BLOCK_BYTES // row_bytes, BLOCK_ROWS), 1)
 
 
-def dense_blocks(X: Any, rows: slice) -> Iterator[tuple[slice, np.ndarray]]:
+def dense_blocks(X: Any, rows: slice, n_bytes: int = BLOCK_BYTES) -> Iterator[tuple[slice, np.ndarray]]:
     """Some rows of an array or a CSR matrix, as contiguous blocks. A block lasts until the next is asked for."""
-    n_blocks = -(-(rows.stop - rows.start) // block_rows(X)) or 1
+    n_blocks = -(-(rows.stop - rows.start) // block_rows(X, n_bytes)) or 1
     size = -(-(rows.stop - rows.start) // n_blocks) or 1
     buffer = np.zeros((size, X.shape[1]), X.dtype) if sparse.issparse(X) else None
     for start in range(rows.start, rows.stop, size):

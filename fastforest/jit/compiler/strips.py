@@ -53,7 +53,9 @@ def _above(builder: Any, keys: Any, limit: Any) -> Any:
 
     def compare(start: int) -> Any:
         address = builder.bitcast(builder.gep(keys, [I32(start)]), vector.as_pointer())
-        return builder.icmp_signed(">", builder.load(address, align=1, typ=vector), _repeat(builder, limit, vector.count))
+        return builder.icmp_signed(
+            ">", builder.load(address, align=1, typ=vector), _repeat(builder, limit, vector.count)
+        )
 
     if not is_avx2:
         return compare(0)
