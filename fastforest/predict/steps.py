@@ -47,7 +47,7 @@ def key_place(tree: PackedNodes, word: int) -> np.int64:
 
 
 @helper
-def is_split(tree: PackedNodes, word: int) -> bool:
+def is_split(tree: PackedNodes, word: int) -> np.bool_:
     """Whether a packed node is no leaf."""
     return np.uint64(word) >= np.uint64(1 << tree.key_shift)
 

@@ -8,6 +8,7 @@ from fastforest.predict.keys import DOUBLED, INFINITE, write_rows
 from fastforest.predict.pack import (
     CHILD,
     FIRST_STEPS,
+    N_NODES,
     ROW_LENGTH,
     VOTE_BITS,
     WORDS,
@@ -71,6 +72,8 @@ def _add_leaves(
         for i in range(n):
             sums[rows[i] * width + number] = words[i] >> 32
     elif (mode == MEANS) & (width == 1):
+        for i in range(n if tree[N_NODES] > 16 * n else 0):  # The leaves of a smaller tree soon are in the cache.
+            prefetch(values, packed_leaf_code(words[i]))
         for i in range(n):
             sums[rows[i]] += values[packed_leaf_code(words[i])]
     elif _is_packed_vote(tree, mode):

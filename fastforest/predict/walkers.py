@@ -82,8 +82,8 @@ class RowTile(Record):
     def start_tree(self, row: Pointer, n: int) -> int:
         """Prepare the walk of `n` rows through the tree in a row of the forest's table. Returns the size of a tile."""
         self.is_cached = (row[N_NODES] <= CACHED_NODES) & (self.n_features + 1 << self.is_doubled <= CACHED_KEYS)
-        if not row[WORDS]:
-            return SMALL_TILE
+        if not row[WORDS]:  # Exact steps fetch nothing ahead, so they need more rows to overlap their waits.
+            return TILE if self.is_cached else 2 * SMALL_TILE
         tree = packed_at(row, self.column_bits, self.is_doubled)
         if (
             self.is_cached and 4 * n >= row[N_NODES]
