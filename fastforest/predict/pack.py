@@ -9,7 +9,7 @@ A node is 64 bits. From the highest, they are:
 
 A row's key is added to the offset, and the carry turns the first child into the second. So the offset of a cut is
 2**32 less the `key_above` its threshold. A leaf is its own first child, and takes the row's first key, which never
-carries. Its offset is `ZERO_KEY` plus its leaf code: ~class where it holds one class only, and else its number.
+carries. Its offset is `ZERO_KEY` plus its `leaf_code_of`.
 
 At a category split, the level's key first goes through a table, which makes it a key that rises with the level's place
 in the node's order. The offset's bits above `position_bits` say where that table starts. Levels that count as missing
@@ -33,19 +33,20 @@ from fastforest.tree.tree import Tree
 
 # A forest is a table with one row for each tree, so that no tree is ever copied. A row holds the addresses of its
 # arrays, with 0 for an empty one, and then a few numbers.
-_NUMBERS = ("n_nodes", "n_positions", "position_bits", "last_entry", "is_pure", "first_steps", "depth")
+_NUMBERS = ("n_nodes", "n_positions", "position_bits", "last_entry", "is_pure", "vote_bits", "first_steps", "depth")
 _ARRAYS = tuple(COMPACT_FIELDS)
 _COLUMNS = ("words", "tables", *_ARRAYS, *_NUMBERS)
 _Lengths = namedtuple("_Lengths", _ARRAYS)  # type: ignore[misc]
 ROW_LENGTH = len(_COLUMNS)
 WORDS, TABLES, CHILD = range(3)
-N_NODES, N_POSITIONS, POSITION_BITS, LAST_ENTRY, IS_PURE, FIRST_STEPS, DEPTH = map(_COLUMNS.index, _NUMBERS)
+N_NODES, N_POSITIONS, POSITION_BITS, LAST_ENTRY, IS_PURE, VOTE_BITS, FIRST_STEPS, DEPTH = map(_COLUMNS.index, _NUMBERS)
 LEVEL_START, OBLIQUE_START, LEAF_START = map(_COLUMNS.index, ("level_start", "oblique_start", "start"))
 _SPLIT_COLUMN = SplitArrays(*map(_COLUMNS.index, SplitArrays._fields))
 _LEAF_COLUMN = LeafArrays(*map(_COLUMNS.index, LeafArrays._fields))
 _SPLIT_TYPE = SPLIT_TYPES._replace(missing_left=np.uint8)  # Numba has no pointer to booleans.
 _NO_WORDS = frozen([], np.int64)
 _NO_TABLES = frozen([0], np.uint32)  # only the last entry
+MAX_LEAF_CODE = 1 << 30  # A leaf with a much higher code would carry.
 TABLE_STEP = 8  # Tables start at multiples of this, which leaves an offset more bits for positions.
 
 
@@ -73,13 +74,14 @@ def walked_form(tree: Tree) -> CompactTree:
 
 
 def pack_trees(trees: Sequence[Tree]) -> None:
-    """Give trees with the same columns their packed forms, in one call of the kernel."""
+    """Give trees with the same columns and classes their packed forms, in one call of the kernel."""
     n_levels = trees[0].n_levels
     column_bits = len(n_levels).bit_length()
     allocated = [_allocate(tree, column_bits) for tree in trees]
     rows = np.array([each[0] for each in allocated])
     scratch = np.empty(max(rows[:, N_NODES].max() // 2 + 1, 2 * rows[:, N_POSITIONS].max()), np.int32)
-    _pack_rows(rows, frozen(n_levels), column_bits, scratch)
+    vote_bits = int(trees[0].n_outputs * trees[0].max_n_classes - 1).bit_length()
+    _pack_rows(rows, frozen(n_levels), column_bits, vote_bits, scratch)
     for tree, row, (_, words, tables, source) in zip(trees, rows.tolist(), allocated, strict=True):
         if len(tables) > 1:  # Their capacity was only an upper bound.
             tables = tables[: row[LAST_ENTRY] + 1].copy() if row[LAST_ENTRY] else _NO_TABLES
@@ -105,7 +107,7 @@ def _allocate(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.n
             capacity = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits)
             tables = np.empty(capacity + 1, np.uint32)
     row = [address_of(words) if len(words) else 0, address_of(tables), *addresses]
-    return [*row, n_nodes, n_positions, position_bits, len(tables) - 1, is_pure, 0, 0], words, tables, source
+    return [*row, n_nodes, n_positions, position_bits, len(tables) - 1, is_pure, 0, 0, 0], words, tables, source
 
 
 def _locate(tree: Tree) -> tuple[CompactTree | Bundle, list[int], Any]:
@@ -156,18 +158,35 @@ def leaves_at(tree: Pointer) -> LeafArrays:
 
 @helper
 def leaf_code_of(tree: Pointer, leaf: int) -> int:
-    """~class for a leaf of one class, which spares the walk a read of the leaf, and else the leaf's number."""
+    """~class for a leaf of one class. Any other has its number, and below it the class that it votes for.
+
+    That spares the walk a read of the leaf. The vote takes `VOTE_BITS`, which is 0 if there is none or it does not fit.
+    """
     if not tree[LEAF_START]:
         return leaf
     _, _, _, start, column, _ = leaves_at(tree)
-    return choose(start[leaf + 1] - start[leaf] == 1, ~column[start[leaf]], leaf)
+    vote, bits = column[start[leaf]], tree[VOTE_BITS]
+    return choose(start[leaf + 1] - start[leaf] == 1, ~vote, leaf << bits | vote & (1 << bits) - 1)
+
+
+@helper
+def vote_in(leaf_code: int, vote_bits: int) -> int:
+    """The class that a leaf votes for, if `vote_bits` is not 0."""
+    return (leaf_code ^ leaf_code >> 63) & (1 << vote_bits) - 1
+
+
+@helper
+def packed_leaf(tree: Pointer, node: int, leaf: int) -> int:
+    """The packed node of a leaf."""
+    return node << 32 | ZERO_KEY + leaf_code_of(tree, leaf)
 
 
 @kernel
-def _pack_rows(rows: np.ndarray, n_levels: np.ndarray, column_bits: int, scratch: np.ndarray) -> None:
+def _pack_rows(rows: np.ndarray, n_levels: np.ndarray, column_bits: int, vote_bits: int, scratch: np.ndarray) -> None:
     """Fill the words and the tables of some trees. One that turns out not to fit loses the address of its words."""
     for number in range(len(rows)):
         tree = ahead(bare(rows), number * ROW_LENGTH)
+        tree[VOTE_BITS] = vote_bits * (tree[LEAF_START] != 0) * (tree[N_NODES] // 2 << vote_bits < MAX_LEAF_CODE)
         _measure_depths(tree, bare(scratch))
         if tree[WORDS] and not _pack_nodes(tree, bare(n_levels), column_bits, bare(scratch)):
             tree[WORDS] = tree[LAST_ENTRY] = 0
@@ -199,13 +218,13 @@ def _pack_nodes(tree: Pointer, n_levels: Pointer, column_bits: int, table_owners
         pointer_at(tree[CHILD], np.int32),
         split_arrays_at(tree),
     )
-    words[0] = ZERO_KEY + leaf_code_of(tree, 0)
+    words[0] = packed_leaf(tree, 0, 0)
     for node in range(tree[N_NODES] if tree[N_NODES] > 1 else 0):
         # Whether a node is a leaf is a coin toss, so both forms are made for every node.
         split, leaf = max(child[node], 0) >> 1, max(~child[node], 0)
         key_place = 2 * (split_arrays.feature[split] + 1) + (not split_arrays.missing_left[split])
         cut = key_place << 63 - column_bits | child[node] << 32 | 2**32 - key_above(split_arrays.threshold[split])
-        words[node] = choose(child[node] < 0, node << 32 | ZERO_KEY + leaf_code_of(tree, leaf), cut)
+        words[node] = choose(child[node] < 0, packed_leaf(tree, node, leaf), cut)
         cuts_codes |= (n_levels[split_arrays.feature[split]] > 0) & (
             not has_tables or split_arrays.level_start[split] < 0
         )
