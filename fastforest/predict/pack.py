@@ -74,52 +74,63 @@ def walked_form(tree: Tree) -> CompactTree:
 
 
 def pack_trees(trees: Sequence[Tree]) -> None:
-    """Give trees with the same columns and classes their packed forms, in one call of the kernel."""
+    """Give trees with the same columns their packed forms, in one call of the kernel. Their words share one array."""
     n_levels = trees[0].n_levels
     column_bits = len(n_levels).bit_length()
-    allocated = [_allocate(tree, column_bits) for tree in trees]
-    rows = np.array([each[0] for each in allocated])
-    scratch = np.empty(max(rows[:, N_NODES].max() // 2 + 1, 2 * rows[:, N_POSITIONS].max()), np.int32)
+    sources, addresses, lengths = _locate(trees)
+    n_words = lengths.child * ((lengths.child < 1 << 31 - column_bits) & (lengths.oblique_start == 0))
+    ends = n_words.cumsum()
+    starts, words = ends - n_words, np.empty(ends[-1], np.int64)
+
+    rows = np.zeros((len(trees), ROW_LENGTH), np.int64)
+    rows[:, WORDS], rows[:, TABLES] = (address_of(words) + 8 * starts) * (n_words > 0), address_of(_NO_TABLES)
+    rows[:, CHILD:N_NODES], rows[:, IS_PURE] = addresses, lengths.column == lengths.weight
+    rows[:, N_NODES], rows[:, N_POSITIONS] = lengths.child, lengths.level_position
+    all_tables = [_NO_TABLES] * len(trees)
+    for number in np.logical_and(n_words * lengths.level_start, lengths.level_position).nonzero()[0]:
+        all_tables[number] = _allocate_tables(trees[number], rows[number])
+
+    scratch = np.empty(max(lengths.child.max() // 2 + 1, 2 * lengths.level_position.max()), np.int32)
     vote_bits = int(trees[0].n_outputs * trees[0].max_n_classes - 1).bit_length()
     _pack_rows(rows, frozen(n_levels), column_bits, vote_bits, scratch)
-    for tree, row, (_, words, tables, source) in zip(trees, rows.tolist(), allocated, strict=True):
+    each = zip(trees, rows.tolist(), starts.tolist(), all_tables, sources, strict=True)
+    for tree, row, start, tables, source in each:
         if len(tables) > 1:  # Their capacity was only an upper bound.
             tables = tables[: row[LAST_ENTRY] + 1].copy() if row[LAST_ENTRY] else _NO_TABLES
             row[TABLES] = address_of(tables)
         if row[WORDS]:
-            tree.packed = PackedTree(row, words, tables, source, row[DEPTH])
+            tree.packed = PackedTree(row, words[start : start + row[N_NODES]], tables, source, row[DEPTH])
         else:
             n_terms = int(np.diff(tree.to_compact().split_arrays.oblique_start).max(initial=0))
             tree.packed = PackedTree(row, _NO_WORDS, tables, source, row[DEPTH] * (3 + n_terms))
 
 
-def _allocate(tree: Tree, column_bits: int) -> tuple[list[int], np.ndarray, np.ndarray, CompactTree | Bundle]:
-    """The start of a `PackedTree`, with its words and tables allocated but still to be filled."""
-    source, addresses, lengths = _locate(tree)
-    n_nodes, n_positions, is_pure = lengths.child, lengths.level_position, lengths.column == lengths.weight
-    words, tables, position_bits = _NO_WORDS, _NO_TABLES, 0
-    if n_nodes << column_bits < 1 << 31 and not lengths.oblique_start:
-        words = np.empty(n_nodes, np.int64)
-        if n_positions and lengths.level_start:
-            positions = (source if isinstance(source, CompactTree) else tree.to_compact()).split_arrays.level_position
-            position_bits = (2 * int(positions.max(initial=0)) + 2).bit_length()
-            two_tables_each = 2 * (n_positions + TABLE_STEP * min(n_positions, n_nodes // 2))
-            capacity = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits)
-            tables = np.empty(capacity + 1, np.uint32)
-    row = [address_of(words) if len(words) else 0, address_of(tables), *addresses]
-    return [*row, n_nodes, n_positions, position_bits, len(tables) - 1, is_pure, 0, 0, 0], words, tables, source
+def _allocate_tables(tree: Tree, row: np.ndarray) -> np.ndarray:
+    """Room for the tables of a tree with category splits, which is also noted in its row."""
+    n_positions, n_splits = int(row[N_POSITIONS]), int(row[N_NODES]) // 2
+    position_bits = (2 * int(tree.to_compact().split_arrays.level_position.max(initial=0)) + 2).bit_length()
+    two_tables_each = 2 * (n_positions + TABLE_STEP * min(n_positions, n_splits))
+    capacity = min(two_tables_each, LOWEST_KEY - 1, TABLE_STEP << 32 >> position_bits)
+    tables = np.empty(capacity + 1, np.uint32)
+    row[TABLES], row[POSITION_BITS], row[LAST_ENTRY] = address_of(tables), position_bits, capacity
+    return tables
 
 
-def _locate(tree: Tree) -> tuple[CompactTree | Bundle, list[int], Any]:
-    """What holds the arrays that the walk reads, their addresses, and their lengths by name."""
-    if tree.bundled and tree.bundled.bundle.measure != "stored":
-        bundle, number = tree.bundled
-        addresses, lengths = bundle.addresses[number].tolist(), bundle.lengths[number].tolist()
-        return bundle, addresses[: len(_ARRAYS)], _Lengths._make(lengths[: len(_ARRAYS)])
-    compact = tree.to_compact()
-    compact = compact._replace(leaves=tree.leaf_model.leaves_for_walk(compact))
-    arrays = compact.child, *compact.split_arrays, *compact.leaves
-    return compact, [address_of(array) if len(array) else 0 for array in arrays], _Lengths._make(map(len, arrays))
+def _locate(trees: Sequence[Tree]) -> tuple[Sequence[CompactTree | Bundle], np.ndarray, Any]:
+    """For each tree: what holds the arrays that the walk reads, their addresses, and their lengths by name."""
+    bundle = trees[0].bundled and trees[0].bundled.bundle
+    numbers = [tree.bundled.number for tree in trees if tree.bundled and tree.bundled.bundle is bundle]
+    if bundle and bundle.measure != "stored" and len(numbers) == len(trees):
+        own = np.array(numbers), slice(len(_ARRAYS))
+        return [bundle] * len(trees), bundle.addresses[own], _Lengths._make(bundle.lengths[own].T)
+    compacts, addresses, lengths = [], [], []
+    for tree in trees:
+        compact = tree.to_compact()
+        compacts.append(compact := compact._replace(leaves=tree.leaf_model.leaves_for_walk(compact)))
+        arrays = compact.child, *compact.split_arrays, *compact.leaves
+        addresses.append([address_of(array) if len(array) else 0 for array in arrays])
+        lengths.append(list(map(len, arrays)))
+    return compacts, np.array(addresses), _Lengths._make(np.array(lengths).T)
 
 
 def leaf_predictions(tree: Tree) -> np.ndarray:

@@ -8,8 +8,7 @@ from fastforest import DecisionTreeRegressor, ExtraTreesClassifier, ExtraTreesRe
 from fastforest.grow import splitter_factory
 from fastforest.jit.decorators import kernel
 from fastforest.jit.lane_memory import load, store
-from fastforest.jit.lanes import LANES
-from fastforest.jit.narrowing import rounded_down
+from fastforest.jit.lanes import LANES, rounded_down
 from tests import twins
 
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])

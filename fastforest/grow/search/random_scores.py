@@ -16,8 +16,7 @@ from fastforest.grow.search.splitter import best_of_all_divisions
 from fastforest.grow.splits.random_cuts import RandomCuts
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import load, store
-from fastforest.jit.lanes import LANES, Lanes, floats, ints, lane_bits, lane_mask, where
-from fastforest.jit.narrowing import rounded_down
+from fastforest.jit.lanes import LANES, Lanes, floats, ints, lane_bits, lane_mask, rounded_down, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import Bytes, Int32s, Record, aligned_zeros, virtual
 

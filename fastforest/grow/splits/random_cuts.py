@@ -23,10 +23,10 @@ from fastforest.jit.lanes import (
     largest,
     maximum,
     minimum,
+    rounded_down,
     smallest,
     where,
 )
-from fastforest.jit.narrowing import rounded_down
 from fastforest.jit.pointers import Pointer, ahead, pointer_at, prefetch
 from fastforest.jit.random import uniform_lanes
 from fastforest.jit.records import Floats, Int32s, aligned_zeros

@@ -13,8 +13,7 @@ from numba.core.registry import cpu_target
 
 from fastforest.jit import settings
 from fastforest.jit.abi import PYTHON_API
-from fastforest.jit.compiler import lanes as lanes  # Importing this teaches Numba its operations.
-from fastforest.jit.compiler import narrowing as narrowing
+from fastforest.jit.compiler import lanes as lanes  # Importing these two teaches Numba their operations.
 from fastforest.jit.compiler import strips as strips
 from fastforest.jit.compiler.entry_point import EntryPoint, numba_type
 from fastforest.jit.compiler.lane_memory import implement_sorter
