@@ -40,7 +40,7 @@ from fastforest.predict.pack import pack_trees
 from fastforest.tree.tree import Tree
 
 # Work is counted in rows times features drawn.
-_TINY_JOB = 100_000  # Below this, another thread would cost more to set up than it saves.
+_TINY_JOB = 300_000  # Below this, another thread would cost more to set up than it saves.
 _SHORT_JOB = 50_000_000  # Below this, joblib's 10 ms between polls would show.
 # A tree may be as deep as it has rows. Below this work times rows, even such trees end too soon to need Ctrl-C.
 _BRIEF_AT_WORST = 500_000_000

@@ -16,6 +16,7 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
+from fastforest import DecisionTreeClassifier
 from fastforest.data.schema import learn_schema
 from tests.data.test_conversions import LARGE, random_frame
 
@@ -170,3 +171,10 @@ def test_a_row_that_is_a_series_is_refused_with_the_remedy():
     frame = pd.DataFrame({"size": [1, 2], "colour": ["red", "green"]})
     with pytest.raises(ValueError, match=r"one row is a dict, or frame.iloc\[\[i\]\]"):
         learn_schema(frame)[0].encode(frame.iloc[0])
+
+
+@pytest.mark.parametrize("other", [[0.5, 0.5], ["a", "a"]], ids=["numbers", "text"])
+def test_one_row_of_a_frame_keeps_levels_that_float64_would_merge(other):
+    X = pd.DataFrame({"key": [2**60, 2**60 + 1], "other": other})
+    tree = DecisionTreeClassifier(categorical_features=["key"]).fit(X, [0, 1])
+    assert [tree.predict(X.iloc[[row]])[0] for row in (0, 1)] == [0, 1]

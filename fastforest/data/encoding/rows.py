@@ -12,11 +12,12 @@ import numpy as np
 from narwhals import dependencies as libraries
 
 from fastforest.data.encoding.column_encoders import Encoder
-from fastforest.data.encoding.level_encoder import MIN_ROWS_TO_WARN
+from fastforest.data.encoding.level_encoder import MIN_ROWS_TO_WARN, LevelEncoder
 from fastforest.data.frames.cells import TIMES
 from fastforest.data.frames.series import list_index
 
 _MAX_ROWS = MIN_ROWS_TO_WARN - 1  # This path does not count unseen levels, so it takes no batch that could warn.
+_MAX_ROWS_BY_ILOC = 3  # pandas takes about four times as long to turn a frame with levels into objects as one row.
 
 
 class RowEncoder:
@@ -26,6 +27,7 @@ class RowEncoder:
         self.keys = keys
         self.names = list(keys) if is_named else None
         self.readers = [encoder.cell_reader() for encoder in encoders]
+        self.has_levels = any(isinstance(encoder, LevelEncoder) for encoder in encoders)
         self.times = [j for j, encoder in enumerate(encoders) if encoder.kind in TIMES]
 
     @staticmethod
@@ -57,6 +59,11 @@ class RowEncoder:
             return self._polars_rows(X) if X.columns == self.names else None
         if list_index(X.columns) != self.names:
             return None
+        if self.has_levels and len(X) <= _MAX_ROWS_BY_ILOC:
+            rows = [X.iloc[row] for row in range(len(X))]
+            # A row of numbers has had its cells converted to a common type, which may round large integers.
+            if all(row.dtype.kind == "O" for row in rows):
+                return [row.tolist() for row in rows]
         return X.to_numpy(object).tolist()
 
     def _polars_rows(self, frame: Any) -> Sequence[Iterable] | None:
