@@ -108,6 +108,8 @@ def install(requirement: str, python: str, pins: list[str], folder: Path) -> Ins
     start = time.perf_counter()
     subprocess.run([*pip, "--no-deps", requirement], check=True)
     print(f"Installing {requirement} took {duration(time.perf_counter() - start)}, beyond its dependencies.")
+    if hasattr(os, "sync"):
+        os.sync()  # The system would else still be writing the new files to disk during the first runs.
     return installation
 
 

@@ -52,6 +52,20 @@ def test_python_without_docstrings_shares_the_kernels(tiny):
     assert tiny.run("call(scale, 0.25)") == "0.5 loaded"
 
 
+def test_a_frozen_program_has_its_kernels_with_no_folder_of_modules_on_disk(tiny):
+    """As under PyInstaller, the modules come from an archive, and the package's folder holds only its data."""
+    tiny.ship(SCALE)
+    tiny.delete_sources()
+    archive = shutil.make_archive(tiny.folder / "modules", "zip", tiny.folder, "fastforest")
+    shutil.rmtree(tiny.folder / "fastforest" / "jit")
+    before = f"""
+        import importlib.resources, pathlib, sys
+        sys.path.insert(0, {archive!r})
+        importlib.resources.files = lambda package: pathlib.Path({str(tiny.folder)!r}, package)
+    """
+    assert tiny.run(SCALE, before=before) == "42 loaded"
+
+
 def test_a_package_in_a_zip_file_has_its_kernels(tiny):
     tiny.ship(SCALE)
     archive = shutil.make_archive(tiny.folder / "zipped", "zip", tiny.folder, "fastforest")
