@@ -13,9 +13,9 @@ import numpy as np
 
 from fastforest.data.limits import MAX_ROWS
 from fastforest.data.schema import Matrix, Schema
-from fastforest.data.tasks import Classes, Task
+from fastforest.data.tasks import CLASSIFICATION, REGRESSION, Classes, Task
 from fastforest.predict.forest_table import Masks
-from fastforest.predict.links import IDENTITY, Calibration, Link, has_shape
+from fastforest.predict.links import IDENTITY, AnomalyScore, Calibration, Link, has_shape
 from fastforest.predict.tree_group import TreeGroup
 from fastforest.tree.tree import Tree
 
@@ -100,8 +100,29 @@ class Ensemble:
     def is_calibrated(self) -> bool:
         return isinstance(self.link, Calibration)
 
-    def refuse(self, caller: str, *, weighted_sum: bool = False, calibration: bool = False, advice: str = "") -> None:
-        """Raise if the ensemble holds one of the things that the function named `caller` cannot take."""
+    @property
+    def scores_anomalies(self) -> bool:
+        return isinstance(self.link, AnomalyScore)
+
+    def refuse(
+        self,
+        caller: str,
+        *,
+        weighted_sum: bool = False,
+        calibration: bool = False,
+        anomalies: bool = True,
+        other_tasks: bool = True,
+        advice: str = "",
+    ) -> None:
+        """Raise if the ensemble holds one of the things that the function named `caller` cannot take.
+
+        Unless a caller says otherwise, it takes only classifiers and regressors. So no tool mistakes the leaves of a
+        new kind of model for predictions. `anomalies` is about isolation forests, and `other_tasks` about the rest.
+        """
+        is_other_task = self.task is not CLASSIFICATION and self.task is not REGRESSION
+        if anomalies if self.scores_anomalies else other_tasks and is_other_task:
+            kinds = "classifiers and regressors" if anomalies else "classifiers, regressors and isolation forests"
+            raise TypeError(f"{caller} cannot take this {self.owner}: it is for {kinds}.")
         if weighted_sum and self.is_weighted_sum:
             raise TypeError(
                 f"{caller} cannot take this {self.owner}, which is a weighted sum of several forests. {advice}".strip()
@@ -111,6 +132,10 @@ class Ensemble:
                 f"{caller} cannot hold the map of calibrate=True, so its answers would differ from the model's. Call "
                 f"set_params(calibrate=False) for the trees' own answers. {advice}".strip()
             )
+
+    def unknown_link(self, caller: str) -> TypeError:
+        """The error with which a tool ends its rules for links, so that it can never pass over one."""
+        return TypeError(f"{caller} cannot take this {self.owner}: it has no rule for the link {self.link.name!r}.")
 
     def encode(self, X: Any) -> Matrix:
         """X as the trees read it. It is not yet checked for infinity, which the walks find at no cost."""

@@ -1,9 +1,16 @@
-"""Links: the last step of a prediction, from an ensemble's scores to its probabilities or numbers."""
+"""Links: the last step of a prediction, from an ensemble's scores to its probabilities or numbers.
+
+SHAP, ONNX and SQL each have a rule for every link here. Their rules end in `Ensemble.unknown_link`, so a new link is
+refused until they have learnt it.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from fastforest.jit.decorators import kernel
+from fastforest.tree.elementary import LOG_2, expm1
 
 # A calibration adds each to the probabilities before it takes a logarithm. The first suits leaves of many rows, whose
 # small probabilities mean something, and the second suits the coarse probabilities of pure leaves.
@@ -41,6 +48,43 @@ class Calibration(Link):
         return self._map
 
 
+class AnomalyScore(Link):
+    """An isolation forest's `score_samples`, which is -2 ** (-mean path length / `average_path_length`).
+
+    `decision_function` is that less `offset`, and a row is an outlier where this is negative.
+    """
+
+    def __init__(self, average_path_length: float, offset: float) -> None:
+        super().__init__("anomaly score", self._score_samples)
+        self.average_path_length, self.offset = float(average_path_length), float(offset)
+
+    def _score_samples(self, path_lengths: np.ndarray) -> np.ndarray:
+        scores = np.empty(path_lengths.shape)
+        _fill_anomaly_scores(np.ascontiguousarray(path_lengths), self.average_path_length, scores)
+        return scores
+
+    def least_inlier_length(self) -> float:
+        """The mean path length below which a row is an outlier, for engines that round sums in their own ways.
+
+        `offset` is often the very score of some training rows. Those are inliers, so the bound is lowered by more than
+        rounding can move a sum.
+        """
+        if self.average_path_length == 0 or self.offset >= 0:  # All rows then have the same label.
+            return np.inf if self.offset > -0.5 else -np.inf
+        return float(-self.average_path_length * np.log2(-self.offset) * (1 - 1e-13))
+
+
+@kernel
+def _fill_anomaly_scores(path_lengths: np.ndarray, average: float, scores: np.ndarray) -> None:
+    """A fit takes its offset from these scores, so they have the same bits on every processor.
+
+    Trees that grew on one row have an average of 0. As in scikit-learn, every row then scores -0.5.
+    """
+    for row in range(len(scores)):
+        excess = path_lengths[row, 0] / average - 1 if average > 0 else 0.0
+        scores[row, 0] = -0.5 * (expm1(-LOG_2 * excess) + 1)
+
+
 def softmax(scores: np.ndarray) -> np.ndarray:
     """The softmax of each row, clipped so that rounding makes no probability exactly 0 or 1."""
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
@@ -65,3 +109,5 @@ def has_shape(array: Any, *shape: int) -> bool:
 IDENTITY = Link("identity")
 VOTE = Link("vote")  # The probabilities are the scores, but the label is the one that most trees vote for.
 SOFTMAX = Link("softmax", softmax)
+EXP = Link("exp", np.exp)
+NON_NEGATIVE = Link("non-negative", lambda scores: np.maximum(scores, 0.0))

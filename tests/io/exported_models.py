@@ -1,5 +1,7 @@
 """Models and rows on which an export must agree with `predict`, shared by the tests of ONNX and SQL."""
 
+import copy
+from dataclasses import replace
 from functools import cache
 from itertools import product
 
@@ -7,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 import fastforest as ff
+from fastforest.models.base import ensemble_of
+from fastforest.predict.links import AnomalyScore
 from tests.drawn_models import make_table, ordered_model, random_tree
 
 ODD_TEXTS = [
@@ -137,6 +141,32 @@ def boosted_case(name):
     model = kind(8, max_stages=2, oblique="oblique" in name, random_state=0).fit(X, y)
     model.weights_ = 0 * model.weights_ if "unweighted" in name else model.weights_ + 0.1
     return model, on_thresholds(model, mixed_rows(1, 200)[0])
+
+
+def with_ensemble(model, ensemble):
+    twin = copy.copy(model)
+    twin._ensemble = lambda: ensemble
+    return twin
+
+
+def with_link(model, link):
+    return with_ensemble(model, replace(ensemble_of(model), link=link))
+
+
+def anomaly_case():
+    """A model, rows, and its answers by the name of the method. One row's score is the offset."""
+    X, _, score = mixed_rows(0)
+    forest = ff.ExtraTreesRegressor(5, random_state=0).fit(X, np.abs(score) + 1)
+    rows = on_thresholds(forest, mixed_rows(1)[0])
+    scores = with_link(forest, AnomalyScore(2.5, 0)).predict(rows)
+    assert_same(scores, -(2 ** (-forest.predict(rows) / 2.5)))
+    offset = np.sort(scores)[50]
+    answers = {
+        "predict": np.where(scores < offset, -1, 1),
+        "score_samples": scores,
+        "decision_function": scores - offset,
+    }
+    return with_link(forest, AnomalyScore(2.5, offset)), rows, answers
 
 
 def raw_case(folder, name, n_rows=2_000, **options):

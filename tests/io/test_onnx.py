@@ -14,18 +14,21 @@ from sklearn.base import is_classifier
 import fastforest as ff
 from fastforest import to_onnx
 from fastforest.io.onnx import graph
+from fastforest.predict.links import EXP, NON_NEGATIVE
 from tests.drawn_models import chain, with_tree
 from tests.io.exported_models import (
     BOOSTED,
     CASES,
     RAW_TABLES,
     TIED,
+    anomaly_case,
     assert_same,
     boosted_case,
     case,
     mixed_rows,
     on_thresholds,
     raw_case,
+    with_link,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:fastforest", "ignore::UserWarning:tests")
@@ -261,3 +264,18 @@ def test_a_boosted_forest(name):
     assert_same(prediction, model.predict(rows))
     if is_classifier(model):
         assert_same(probabilities[0], model.predict_proba(rows))
+
+
+@pytest.mark.parametrize("link", [EXP, NON_NEGATIVE], ids=lambda link: link.name)
+def test_a_link_of_numbers(link):
+    model, rows = boosted_case("numbers")
+    assert model.predict(rows).min() < 0
+    assert_agrees(with_link(model, link), rows)
+
+
+def test_the_outputs_of_an_isolation_forest():
+    model, rows, answers = anomaly_case()
+    outputs = run(model, rows)
+    assert list(outputs) == ["label", "score_samples", "decision_function"]
+    for found, expected in zip(outputs.values(), answers.values(), strict=True):
+        assert_same(found, expected)

@@ -11,18 +11,21 @@ import fastforest as ff
 from fastforest import export_sql
 from fastforest.io.sql.dialects import DIALECTS
 from fastforest.io.sql.export import SPARE_DEPTH
+from fastforest.predict.links import EXP, NON_NEGATIVE
 from tests.drawn_models import chain, with_tree
 from tests.io.databases import postgresql_server, run_duckdb, run_sqlite
 from tests.io.exported_models import (
     BOOSTED,
     CASES,
     RAW_TABLES,
+    anomaly_case,
     assert_same,
     boosted_case,
     case,
     mixed_rows,
     on_thresholds,
     raw_case,
+    with_link,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:fastforest", "ignore::UserWarning:tests")
@@ -241,3 +244,21 @@ def test_a_boosted_forest(database, name):
     database.assert_agrees(model, rows)
     if "classes" in name:
         database.assert_same_probabilities(model, rows, codes=[1])
+
+
+@pytest.mark.parametrize("link", [EXP, NON_NEGATIVE], ids=lambda link: link.name)
+def test_a_link_of_numbers(database, link):
+    model, rows = boosted_case("numbers")
+    assert model.predict(rows).min() < 0
+    database.assert_agrees(with_link(model, link), rows)
+
+
+def test_each_method_of_an_isolation_forest(database):
+    model, rows, answers = anomaly_case()
+    for method, expected in answers.items():
+        assert_same(database.run(export_sql(model, dialect=database.dialect, method=method), rows), expected)
+
+
+def test_a_method_that_the_model_lacks_is_refused():
+    with pytest.raises(ValueError, match="method must be 'predict', not 'predict_proba'. For a probability, pass"):
+        export_sql(case("tree")[0], method="predict_proba")

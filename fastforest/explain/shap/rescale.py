@@ -12,7 +12,7 @@ from scipy import special
 
 from fastforest.explain.shap.trees import Attribution
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.links import IDENTITY, OFFSETS, SOFTMAX, VOTE, Calibration, softmax
+from fastforest.predict.links import EXP, IDENTITY, NON_NEGATIVE, OFFSETS, SOFTMAX, VOTE, Calibration, softmax
 from fastforest.predict.tree_group import LOG_OFFSET
 
 _TINY = 1e-300  # This stands in for a probability that underflows, so that it has a logarithm.
@@ -34,20 +34,31 @@ def combine_parts(ensemble: Ensemble, shape: tuple[int, int], parts: Iterable[At
 
 
 def through_link(ensemble: Ensemble, scores: Attribution) -> Attribution:
-    """The attribution of the ensemble's probabilities or numbers."""
+    """The attribution of the ensemble's probabilities or numbers, or of an isolation forest's mean path length."""
     link = ensemble.link
-    if link in (IDENTITY, VOTE):
+    if link in (IDENTITY, VOTE) or ensemble.scores_anomalies:
         return scores
+    if link is EXP:
+        slopes = _logarithmic_mean(np.exp(scores.base), np.exp(scores.total()))
+        return Attribution(scores.values * slopes[:, None], np.exp(scores.base))
+    if link is NON_NEGATIVE:
+        return Attribution(scores.values * _clipped_slopes(scores.base, scores.total())[:, None], link(scores.base))
     if link is SOFTMAX:
         return _through_softmax(scores.values, scores.base, scores.total())
     if not isinstance(link, Calibration):
-        raise TypeError(f"shap_values has no rule for the link {link.name!r} of this {ensemble.owner}.")
+        raise ensemble.unknown_link("shap_values")
     fitted_map, ends = link.fitted_map(), np.array([scores.base, scores.total().clip(0, 1)])
     slopes, logits = np.zeros(scores.base.shape), fitted_map["biases"]
     for weight, offset in zip(fitted_map["weights"], OFFSETS, strict=True):
         slopes += weight / _logarithmic_mean(*ends + offset)
         logits = logits + weight * np.log(ends + offset)
     return _through_softmax(scores.values * slopes[:, None], *logits)
+
+
+def _clipped_slopes(base: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """The fraction of the way from the base to the total that is not below 0. It is 1 where nothing is clipped."""
+    low, high = np.minimum(base, total), np.maximum(base, total)
+    return np.divide(high, high - low, out=(low >= 0).astype(float), where=(low < 0) & (high > 0))
 
 
 def _through_softmax(values: np.ndarray, base: np.ndarray, total: np.ndarray) -> Attribution:

@@ -178,6 +178,7 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         kind = type(model)
         raise TypeError(f"shap_values needs a tree or a forest of fastforest, not a {kind.__module__}.{kind.__name__}.")
     ensemble = ensemble_of(model)
+    ensemble.refuse("shap_values", anomalies=False)
     matrix, schema, classes = ensemble.encode_finite(X), ensemble.schema, ensemble.classes
     tiles, n_rows = as_tiles(matrix), matrix.shape[0]
     parts = (explain_group(group, tiles, n_rows, model.n_jobs) for _, group in ensemble.parts())

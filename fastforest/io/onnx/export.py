@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 from fastforest.io.onnx.graph import Graph
 from fastforest.io.onnx.inputs import add_inputs
 from fastforest.io.onnx.nodes import join_trees, tested_columns
-from fastforest.io.onnx.outputs import add_labels, add_link, add_numbers, add_weighted_sum
+from fastforest.io.onnx.outputs import add_anomaly_scores, add_labels, add_link, add_numbers, add_weighted_sum
 from fastforest.io.onnx.sums import add_group_sums
 from fastforest.io.portable import plain_labels
 from fastforest.models.base import ensemble_of
-from fastforest.predict.links import VOTE
+from fastforest.predict.links import VOTE, AnomalyScore
 
 if TYPE_CHECKING:
     import onnx
@@ -26,14 +26,15 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     Parameters
     ----------
     model : estimator
-        A fitted fastforest tree, forest or boosted forest.
+        A fitted fastforest tree, forest, boosted forest or isolation forest.
 
     Returns
     -------
     onnx.ModelProto
         A regressor's output is "prediction". A classifier's are "label" and "probabilities", which with several
         outputs become "label" and "probabilities_0", "probabilities_1" and so on. They have the shapes that
-        `predict` and `predict_proba` give. A name that a column already has gets an underscore at its end.
+        `predict` and `predict_proba` give. An isolation forest's are "label", "score_samples" and
+        "decision_function". A name that a column already has gets an underscore at its end.
         The metadata's "classes", or "classes_0", "classes_1" and so on, is a JSON list that names the columns of the
         probabilities. A run fails on infinity, as `predict` does.
 
@@ -53,6 +54,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     ['cherry', 'lime']
     """
     ensemble = ensemble_of(model)
+    ensemble.refuse("to_onnx", anomalies=False)
     names, columns = ensemble.schema.names, tested_columns(ensemble.trees)
     graph = Graph(taken_names=() if names is None else names)
     matrix = add_inputs(graph, ensemble.schema, columns)
@@ -65,9 +67,11 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
         scores = [add_weighted_sum(graph, ensemble, [sums.means[0] for sums in by_group], matrix)]
     else:
         scores = by_group[0].means
-    answers = [add_link(graph, ensemble.link, each) for each in scores]
-    if ensemble.task.has_classes:
+    if isinstance(ensemble.link, AnomalyScore):
+        add_anomaly_scores(graph, ensemble.link, scores[0])
+    elif ensemble.task.has_classes:
+        answers = [add_link(graph, ensemble, each) for each in scores]
         add_labels(graph, labels, answers, by_group[0] if ensemble.link is VOTE else None)
     else:
-        add_numbers(graph, answers[0], ensemble.n_outputs)
+        add_numbers(graph, add_link(graph, ensemble, scores[0]), ensemble.n_outputs)
     return graph.to_model(ensemble.owner)

@@ -5,7 +5,17 @@ import numpy as np
 from fastforest.io.onnx.graph import Graph
 from fastforest.io.onnx.sums import GroupSums
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.links import OFFSETS, PROBABILITY_RANGE, SOFTMAX, Calibration, Link
+from fastforest.predict.links import (
+    EXP,
+    IDENTITY,
+    NON_NEGATIVE,
+    OFFSETS,
+    PROBABILITY_RANGE,
+    SOFTMAX,
+    VOTE,
+    AnomalyScore,
+    Calibration,
+)
 from fastforest.predict.tree_group import LOG_OFFSET
 
 LABEL_TYPES = {bool: np.bool_, int: np.int64, float: np.float64, str: object}
@@ -23,15 +33,22 @@ def add_weighted_sum(graph: Graph, ensemble: Ensemble, means_of_parts: list[str]
     return scores
 
 
-def add_link(graph: Graph, link: Link, scores: str) -> str:
+def add_link(graph: Graph, ensemble: Ensemble, scores: str) -> str:
     """The steps of the functions in `predict.links`."""
+    link = ensemble.link
+    if link in (IDENTITY, VOTE):
+        return scores
+    if link is EXP:
+        return graph.add("Exp", scores)
+    if link is NON_NEGATIVE:
+        return graph.add("Max", scores, 0.0)
     if isinstance(link, Calibration):
         means, scores = scores, graph.constant(link.fitted_map()["biases"])
         for weight, offset in zip(link.fitted_map()["weights"], OFFSETS, strict=True):
             logarithms = graph.add("Log", graph.add("Add", means, offset))
             scores = graph.add("Add", scores, graph.add("Mul", weight, logarithms))
     elif link is not SOFTMAX:
-        return scores
+        raise ensemble.unknown_link("to_onnx")
     return graph.add("Clip", graph.add("Softmax", scores, axis=1), *PROBABILITY_RANGE)
 
 
@@ -41,6 +58,17 @@ def add_numbers(graph: Graph, numbers: str, n_outputs: int) -> None:
         graph.add_output("prediction", graph.add("Squeeze", numbers, [1]), np.float64)
     else:
         graph.add_output("prediction", numbers, np.float64, n_outputs)
+
+
+def add_anomaly_scores(graph: Graph, link: AnomalyScore, path_lengths: str) -> None:
+    """Declare an isolation forest's outputs."""
+    lengths, average = graph.add("Squeeze", path_lengths, [1]), link.average_path_length
+    ratios = graph.add("Div", lengths, average) if average else graph.add("Add", graph.add("Mul", lengths, 0.0), 1.0)
+    scores = graph.add("Neg", graph.add("Pow", 0.5, ratios))
+    is_outlier = graph.add("Less", lengths, link.least_inlier_length())
+    graph.add_output("label", graph.add("Where", is_outlier, np.int64(-1), np.int64(1)), np.int64)
+    graph.add_output("score_samples", scores, np.float64)
+    graph.add_output("decision_function", graph.add("Sub", scores, link.offset), np.float64)
 
 
 def add_labels(graph: Graph, labels: list[list], probabilities: list[str], voters: GroupSums | None) -> None:

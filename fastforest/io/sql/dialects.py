@@ -109,7 +109,10 @@ class Dialect(ABC):
         return f"CASE WHEN {clock_at(first)} = {clock} THEN {first} ELSE {otherwise} END"
 
     def clip(self, number: str, low: float, high: float) -> str:
-        return f"LEAST(GREATEST({number}, {self.approximate(low)}), {self.approximate(high)})"
+        return f"LEAST({self.at_least(number, low)}, {self.approximate(high)})"
+
+    def at_least(self, number: str, low: float) -> str:
+        return f"GREATEST({number}, {self.approximate(low)})"
 
     def as_float(self, number: str) -> str:
         return f"CAST({number} AS DOUBLE PRECISION)"
@@ -194,7 +197,10 @@ class SQLite(Dialect):
         return None
 
     def clip(self, number: str, low: float, high: float) -> str:
-        return f"min(max({number}, {self.approximate(low)}), {self.approximate(high)})"
+        return f"min({self.at_least(number, low)}, {self.approximate(high)})"
+
+    def at_least(self, number: str, low: float) -> str:
+        return f"max({number}, {self.approximate(low)})"
 
     def as_float(self, number: str) -> str:
         return f"CAST({number} AS REAL)"

@@ -15,17 +15,28 @@ from fastforest.io.sql.columns import Columns
 from fastforest.io.sql.dialects import DIALECTS, Dialect
 from fastforest.models.base import ensemble_of
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.links import OFFSETS, PROBABILITY_RANGE, SOFTMAX, VOTE, Calibration
+from fastforest.predict.links import (
+    EXP,
+    IDENTITY,
+    NON_NEGATIVE,
+    OFFSETS,
+    PROBABILITY_RANGE,
+    SOFTMAX,
+    VOTE,
+    AnomalyScore,
+    Calibration,
+)
 from fastforest.predict.tree_group import LOG_OFFSET, TreeGroup
 from fastforest.tree.tree import Tree
 
 SPARE_DEPTH = 100  # This much of the limit is left for a tree's own expression, and for the query around the whole.
 TERMS_IN_A_SUM = 100
 MAX_MEANS = 1_600  # Each mean that a link reads is a column of a subquery, and PostgreSQL allows few more.
-LARGEST_EXPONENT = 600.0  # PostgreSQL raises an error where exp overflows or underflows.
+LARGEST_EXPONENT = 700.0  # PostgreSQL raises an error where exp overflows or underflows.
+ANOMALY_METHODS = ("predict", "score_samples", "decision_function")
 
 
-def export_sql(model: Any, *, dialect: str = "sqlite", probability_of: Any = None) -> str:
+def export_sql(model: Any, *, dialect: str = "sqlite", probability_of: Any = None, method: str = "predict") -> str:
     """Write a fitted model as one SQL expression that gives what `predict` gives.
 
     The table's columns may have any type that holds their values, text included. A cell that `predict` would refuse,
@@ -35,11 +46,13 @@ def export_sql(model: Any, *, dialect: str = "sqlite", probability_of: Any = Non
     Parameters
     ----------
     model : estimator
-        A fitted fastforest tree, forest or boosted forest of one output.
+        A fitted fastforest tree, forest, boosted forest or isolation forest of one output.
     dialect : {"sqlite", "duckdb", "postgresql"}, default="sqlite"
         The database that will run the expression.
     probability_of : class label, default=None
         If given, the expression gives this class's column of `predict_proba`.
+    method : {"predict", "score_samples", "decision_function"}, default="predict"
+        The method of an isolation forest whose answer the expression gives.
 
     Returns
     -------
@@ -64,6 +77,13 @@ def export_sql(model: Any, *, dialect: str = "sqlite", probability_of: Any = Non
     >>> database.close()
     """
     ensemble = ensemble_of(model)
+    ensemble.refuse("export_sql", anomalies=False)
+    methods = ANOMALY_METHODS if ensemble.scores_anomalies else ANOMALY_METHODS[:1]
+    if not isinstance(method, str) or method not in methods:
+        advice = " For a probability, pass probability_of." * ensemble.task.has_classes
+        raise ValueError(
+            f"For this {ensemble.owner}, method must be {' or '.join(map(repr, methods))}, not {method!r}.{advice}"
+        )
     if not isinstance(dialect, str) or dialect not in DIALECTS:
         raise ValueError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, not {dialect!r}.")
     if ensemble.n_outputs > 1:
@@ -74,6 +94,8 @@ def export_sql(model: Any, *, dialect: str = "sqlite", probability_of: Any = Non
     writer = ModelWriter(ensemble, DIALECTS[dialect])
     if probability_of is not None:
         body = writer.write_probability(_find_class(ensemble, probability_of))
+    elif isinstance(ensemble.link, AnomalyScore):
+        body = writer.write_anomalies(ensemble.link, method)
     elif ensemble.classes is None:
         body = writer.write_regressor()
     else:
@@ -99,11 +121,32 @@ class ModelWriter:
         self.ensemble = ensemble
         self.number, self.add, self._n_bytes = cache(dialect.number), dialect.add, 0
         self.has_softmax = ensemble.is_calibrated or ensemble.link is SOFTMAX
+        is_plain_mean = ensemble.link in (IDENTITY, VOTE) and not ensemble.is_weighted_sum
+        if ensemble.task.has_classes and not (self.has_softmax or is_plain_mean):
+            raise ensemble.unknown_link("export_sql")
 
     def write_regressor(self) -> str:
         if self.ensemble.is_weighted_sum:
-            return self._with_scores(lambda scores: scores[0])
-        return self._mean_numbers(self.ensemble.groups[0])[0]
+            return self._with_scores(lambda scores: self._linked_number(scores[0]))
+        return self._linked_number(self._mean_numbers(self.ensemble.groups[0])[0])
+
+    def _linked_number(self, score: str) -> str:
+        link = self.ensemble.link
+        if link is IDENTITY:
+            return score
+        if link is EXP:
+            return f"exp({self.dialect.clip(score, -LARGEST_EXPONENT, LARGEST_EXPONENT)})"
+        if link is NON_NEGATIVE:
+            return self.dialect.at_least(score, 0.0)
+        raise self.ensemble.unknown_link("export_sql")
+
+    def write_anomalies(self, link: AnomalyScore, method: str) -> str:
+        length, average = self._mean_numbers(self.ensemble.groups[0])[0], link.average_path_length
+        if method == "predict":
+            return f"CASE WHEN {length} < {self.number(link.least_inlier_length())} THEN -1 ELSE 1 END"
+        ratio = f"{length} / {self.number(average)}" if average else self.number(1.0)
+        score = f"-power({self.number(0.5)}, {ratio})"
+        return f"({score})" if method == "score_samples" else f"({score} - ({self.number(link.offset)}))"
 
     def write_classifier(self, labels: list[str]) -> str:
         if self.has_softmax:
