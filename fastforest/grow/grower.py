@@ -74,6 +74,8 @@ class Grower:
         if len(counts) < training.n_rows:
             counts = np.empty(training.n_rows, np.int32)
         work.sampler = samples.sampler(counts)
+        if parameters.cut_rules:
+            parameters.cut_rules.attach(work.splitter, work.sampler)
         if self.factors is not None:
             work.fill(has_factors=True, factors=frozen(self.factors, np.float64))
         if parameters.balances_classes:
@@ -144,6 +146,8 @@ def _new_workspace(
 ) -> Workspace:
     """Allocate all that one thread needs. `n_rows` is the largest number of distinct rows that a sample can have."""
     n_leaves = min(n_rows, 2 * (parameters.max_leaves or n_rows), 1 << min(parameters.max_depth, 31))
+    if rules := parameters.cut_rules:
+        n_leaves *= rules.leaves_per_row
     is_constrained = parameters.signs is not None
     limits = GrowthLimits(
         max_depth=parameters.max_depth,
@@ -162,12 +166,16 @@ def _new_workspace(
         n_nodes=2 * n_leaves,
         is_constrained=is_constrained,
     )
-    criterion, tree = CRITERIA[parameters.criterion].variant_for(setup)(setup), GrowingTree(n_rows, n_leaves)
+    tree = GrowingTree(max(n_rows, n_leaves), n_leaves)
     matrix = MatrixView(training.matrix.data[:, None] if training.is_sparse else training.matrix)
-    splitter = new_splitter(training, parameters, setup, criterion, limits, matrix)
+    if rules:
+        criterion, splitter = rules.new_search(training, setup, limits, tree)
+    else:
+        criterion = CRITERIA[parameters.criterion].variant_for(setup)(setup)
+        splitter = new_splitter(training, parameters, setup, criterion, limits, matrix)
     for kind in splitter.kinds:
         kind.ensure_capacity(tree)
-    splits_pairs = not criterion.stores_nodes and _are_all_cuts_equal(training, parameters)
+    splits_pairs = not (rules or criterion.stores_nodes) and _are_all_cuts_equal(training, parameters)
     if splits_pairs:
         splitter.link("split_pair")
     lower, upper = np.empty((2, setup.n_nodes if is_constrained else 1))

@@ -32,6 +32,8 @@ class GrowthParameters(NamedTuple):
     signs: np.ndarray | None  # the monotonic constraint of each feature: -1, 0 or 1
     balances_classes: bool  # whether class weights are balanced in each tree's own sample
     feature_weights: np.ndarray | None = None  # the relative chances of being drawn, of which the largest is 1
+    # For trees without a target, a `grow.totally_random.rules.CutRules`, which replaces the criterion and the search.
+    cut_rules: Any = None
 
 
 def resolve_parameters(

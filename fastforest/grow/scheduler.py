@@ -26,8 +26,11 @@ _POLL_SECONDS = 0.02  # A waiting thread looks this often for a cancelled fit.
 
 
 def can_grow_on_threads(training: TrainingSet, parameters: GrowthParameters) -> bool:
-    """Whether several threads may grow one tree. They may not best first, where each split depends on all others."""
-    return not parameters.max_leaves and training.n_rows >= 8 * MIN_HANDOVER_ROWS
+    """Whether several threads may grow one tree. They may not best first, where each split depends on all others.
+
+    Nor may they under `cut_rules`, whose splitter keeps the state of the pending nodes to itself.
+    """
+    return not (parameters.max_leaves or parameters.cut_rules) and training.n_rows >= 8 * MIN_HANDOVER_ROWS
 
 
 @dataclass
