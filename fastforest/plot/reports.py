@@ -64,11 +64,22 @@ def plot_reliability(bins: np.ndarray, ax: "Axes | None") -> "Axes":
     return ax
 
 
-def first_features(order: np.ndarray, max_features: Any) -> np.ndarray:
-    """The columns that a plot has room for."""
-    if max_features is not None and (not isinstance(max_features, Integral) or int(max_features) < 1):
-        raise ValueError(f"max_features must be a positive integer or None, not {max_features!r}.")
-    return order[:max_features]
+def first_features(order: np.ndarray, most: Any, parameter: str = "max_features") -> np.ndarray:
+    """The columns, or pairs of them, that a plot has room for."""
+    if most is not None and (not isinstance(most, Integral) or int(most) < 1):
+        raise ValueError(f"{parameter} must be a positive integer or None, not {most!r}.")
+    return order[:most]
+
+
+def plot_bars(names: list[str], lengths: np.ndarray, measure: str, ax: "Axes | None") -> "Axes":
+    """Draw a bar for each of the `printable` names, from the top down."""
+    inches = 4.8 + 0.08 * max(map(text_width, names)), min(1.2 + 0.25 * len(names), 100)
+    ax, places = get_axes(ax, inches), -np.arange(len(names))
+    ax.barh(places, lengths)
+    ax.set_yticks(places, names, **text_style())
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.set_xlabel(measure, **text_style())
+    return ax
 
 
 def plot_z_scores(boxes: list[tuple[str, str, np.ndarray]], ax: "Axes | None") -> "Axes":

@@ -8,6 +8,7 @@ import numpy as np
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.tasks import Classes, Task
 from fastforest.predict.forest_table import ForestTable, InfiniteInput, Masks
+from fastforest.predict.pack import OBLIQUE_START
 from fastforest.predict.walk import LEAVES, MEANS, PROBABILITIES
 from fastforest.tree.fractions import predict_by_fractions
 from fastforest.tree.route import ends_by_node
@@ -57,6 +58,12 @@ class TreeGroup:
         object.__setattr__(self, "packed", ForestTable(self.trees) if self.trees[0].missing == "learned" else None)
         object.__setattr__(self, "width", self.n_outputs * max(n_classes, default=1))
         object.__setattr__(self, "mode", PROBABILITIES if has_classes else MEANS)
+
+    @property
+    def has_oblique_splits(self) -> bool:
+        if self.packed is not None:
+            return bool(self.packed.table[:, OBLIQUE_START].any())
+        return len(self.trees[0].node_arrays().split_arrays.oblique_feature) > 0
 
     def sums(self, matrix: Matrix, mode: int, n_jobs: int | None, masks: Masks | None = None) -> np.ndarray:
         """The predictions of CART trees, added up. `mode` is one of those in `predict.walk`."""

@@ -11,6 +11,10 @@ Every f and every weight is positive, so nothing cancels at any depth.
 
 Each branch credits its feature with (the sum of v * G over the leaves below) * (its r - the r of the feature's previous
 test on the path). For each leaf these telescope to the r of the last test, so a branch costs one step a point.
+
+The interaction of features i and j is half the integral of v * G * r_i * r_j, whose degree is lower. It telescopes in
+the same way. What the branches of a split credit to its feature at each point, times the r of another feature above, is
+that pair's credit. So a split costs one more step a point for each distinct feature above it.
 """
 
 from typing import NamedTuple
@@ -19,7 +23,7 @@ import numpy as np
 
 from fastforest.jit.decorators import helper, kernel
 from fastforest.jit.lane_memory import load, store
-from fastforest.jit.lanes import LANES, floats, maximum, where
+from fastforest.jit.lanes import LANES, floats, maximum, pick, where
 from fastforest.jit.pointers import Pointer, ahead, bare
 from fastforest.tree.route import NodeArrays, next_node
 
@@ -57,15 +61,28 @@ class PathStack(NamedTuple):
     inverse: Pointer  # for each point and lane: 1 / f
     product: Pointer  # for each point and lane: G times the point's weight
     below: Pointer  # for each point and lane: the sum of v * product over the leaves so far
+    # The rest is for interactions.
+    features: Pointer  # the distinct features on the path
+    n_features: Pointer  # how many of them are tested above this depth
+    credit: Pointer  # for each point and lane: what the branches so far of the split at this depth have credited
+
+
+class PairSums(NamedTuple):
+    """Where the interactions of some rows are added up. A pair has one cell, with its lower feature first."""
+
+    cells: Pointer  # (rows, features, features)
+    n_rows: int  # 0 if no interactions are wanted
+    weight: float
 
 
 def new_path_stack(n_features: int, max_depth: int, n_points: int) -> PathStack:
     size = max_depth + 2
-    node, next_child, previous = np.zeros((3, size), np.intp)
+    node, next_child, previous, features, n_distinct = np.zeros((5, size), np.intp)
     by_lane = np.empty(size * LANES, np.int32), np.ones(size * LANES)
-    by_point = np.empty((3, size * n_points * LANES))
+    by_point, credit = np.empty((3, size * n_points * LANES)), np.zeros(size * n_points * LANES)
     by_point[:, : n_points * LANES] = 1
-    return PathStack(np.zeros(n_features, np.intp), node, next_child, previous, np.ones(size), *by_lane, *by_point)
+    by_depth = node, next_child, previous, np.ones(size)
+    return PathStack(np.zeros(n_features, np.intp), *by_depth, *by_lane, *by_point, features, n_distinct, credit)
 
 
 @kernel
@@ -110,8 +127,9 @@ def mark_needed(nodes: NodeArrays, value: np.ndarray, stops_at_missing: bool, is
 @helper
 def _open_split(nodes: NodeArrays, path: PathStack, depth: int, node: int, rows: Pointer, n_features: int) -> None:
     path.node[depth], path.next_child[depth] = node, nodes.left[node]
-    path.previous[depth + 1] = path.latest[nodes.split_arrays.feature[node]]
-    path.latest[nodes.split_arrays.feature[node]] = depth + 1
+    feature = path.features[path.n_features[depth]] = nodes.split_arrays.feature[node]
+    path.n_features[depth + 1] = path.n_features[depth] + (path.latest[feature] == 0)
+    path.previous[depth + 1], path.latest[feature] = path.latest[feature], depth + 1
     for lane in range(LANES):
         path.taken[depth * LANES + lane] = next_node(nodes, node, ahead(rows, lane * n_features))
 
@@ -130,7 +148,7 @@ def _descend(quadrature: Quadrature, path: PathStack, depth: int, value: float) 
 
 
 @helper
-def _ascend(quadrature: Quadrature, path: PathStack, depth: int, credits: Pointer) -> None:
+def _ascend(quadrature: Quadrature, path: PathStack, depth: int, credits: Pointer, has_pairs: bool) -> None:
     """Leave the branch at this depth, and credit its feature."""
     previous, step, credit = path.previous[depth], quadrature.n_points * LANES, floats(0.0)
     gap = load(path.row_fraction, depth * LANES) - path.cover[depth]
@@ -138,14 +156,45 @@ def _ascend(quadrature: Quadrature, path: PathStack, depth: int, credits: Pointe
     for point in range(quadrature.n_points):
         here, before = depth * step + point * LANES, previous * step + point * LANES
         below = load(path.below, here)
-        credit += below * (gap * load(path.inverse, here) - gap_before * load(path.inverse, before))
+        term = below * (gap * load(path.inverse, here) - gap_before * load(path.inverse, before))
+        credit += term
+        if has_pairs:
+            store(path.credit, here - step, load(path.credit, here - step) + term)
         store(path.below, here - step, load(path.below, here - step) + below)
     store(credits, 0, load(credits, 0) + credit)
 
 
 @helper
+def _credit_pairs(
+    quadrature: Quadrature, path: PathStack, depth: int, feature: int, width: int, pairs: PairSums
+) -> None:
+    """Leave the split at this depth, and credit the pairs of its feature with each other feature above."""
+    step = quadrature.n_points * LANES
+    for number in range(path.n_features[depth]):
+        other = path.features[number]
+        if other == feature:
+            continue
+        above, total = path.latest[other], floats(0.0)
+        for place in range(0, step, LANES):
+            total += load(path.credit, depth * step + place) * load(path.inverse, above * step + place)
+        total *= (load(path.row_fraction, above * LANES) - path.cover[above]) * (pairs.weight / 2)
+        cells = ahead(pairs.cells, min(feature, other) * width + max(feature, other))
+        for lane in range(LANES):
+            if lane < pairs.n_rows:
+                cells[lane * width * width] += pick(total, lane)
+    for place in range(0, step, LANES):
+        store(path.credit, depth * step + place, floats(0.0))
+
+
+@helper
 def _explain_tile(
-    nodes: NodeArrays, values: NodeValues, quadrature: Quadrature, path: PathStack, rows: np.ndarray, credits: Pointer
+    nodes: NodeArrays,
+    values: NodeValues,
+    quadrature: Quadrature,
+    path: PathStack,
+    rows: np.ndarray,
+    credits: Pointer,
+    pairs: PairSums,
 ) -> None:
     depth, entered = 0, 0
     while True:
@@ -156,6 +205,8 @@ def _explain_tile(
         is_stop, previous = child > nodes.right[node], path.previous[depth + 1]
         if child > nodes.right[node] + values.stops_at_missing:
             path.latest[nodes.split_arrays.feature[node]] = previous
+            if pairs.n_rows > 0:
+                _credit_pairs(quadrature, path, depth, nodes.split_arrays.feature[node], rows.shape[1], pairs)
             if depth == 0:
                 return
         elif is_stop or values.is_needed[child]:
@@ -173,7 +224,8 @@ def _explain_tile(
                 continue
         else:
             continue
-        _ascend(quadrature, path, depth, ahead(credits, nodes.split_arrays.feature[path.node[depth - 1]] * LANES))
+        feature = nodes.split_arrays.feature[path.node[depth - 1]]
+        _ascend(quadrature, path, depth, ahead(credits, feature * LANES), pairs.n_rows > 0)
         depth -= 1
 
 
@@ -185,9 +237,12 @@ def explain_rows(
     path: PathStack,
     tiles: np.ndarray,
     credits: np.ndarray,
+    pairs: PairSums,
 ) -> None:
     """Add to `credits` (tiles, features, LANES) the values of `tiles` (tiles, LANES, features). The root is a split."""
     for point in range(quadrature.n_points):
         store(path.product, point * LANES, floats(quadrature.weights[point]))
     for tile in range(len(tiles)):
-        _explain_tile(nodes, bare(values), bare(quadrature), bare(path), tiles[tile], bare(credits[tile]))
+        first = min(tile * LANES, pairs.n_rows)
+        own = PairSums(ahead(bare(pairs.cells), first * tiles.shape[2] ** 2), pairs.n_rows - first, pairs.weight)
+        _explain_tile(nodes, bare(values), bare(quadrature), bare(path), tiles[tile], bare(credits[tile]), own)

@@ -42,7 +42,7 @@ def through_link(ensemble: Ensemble, scores: Attribution) -> Attribution:
         slopes = _logarithmic_mean(np.exp(scores.base), np.exp(scores.total()))
         return Attribution(scores.values * slopes[:, None], np.exp(scores.base))
     if link is NON_NEGATIVE:
-        return Attribution(scores.values * _clipped_slopes(scores.base, scores.total())[:, None], link(scores.base))
+        return Attribution(scores.values * clipped_slopes(scores)[:, None], link(scores.base))
     if link is SOFTMAX:
         return _through_softmax(scores.values, scores.base, scores.total())
     if not isinstance(link, Calibration):
@@ -55,9 +55,9 @@ def through_link(ensemble: Ensemble, scores: Attribution) -> Attribution:
     return _through_softmax(scores.values * slopes[:, None], *logits)
 
 
-def _clipped_slopes(base: np.ndarray, total: np.ndarray) -> np.ndarray:
+def clipped_slopes(scores: Attribution) -> np.ndarray:
     """The fraction of the way from the base to the total that is not below 0. It is 1 where nothing is clipped."""
-    low, high = np.minimum(base, total), np.maximum(base, total)
+    low, high = np.sort([scores.base, scores.total()], axis=0)
     return np.divide(high, high - low, out=(low >= 0).astype(float), where=(low < 0) & (high > 0))
 
 

@@ -1,7 +1,8 @@
 """`shap_values`, by path-dependent TreeSHAP, and its result. The method is derived in kernels.py."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from fastforest.evaluation.printing import (
 from fastforest.explain.shap.rescale import combine_parts, through_link
 from fastforest.explain.shap.trees import as_tiles, explain_group
 from fastforest.models.base import Model, ensemble_of
+from fastforest.predict.ensemble import Ensemble
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,10 +43,73 @@ class _Time(float):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ShapValues(PrintsAsTables):
+class ShapResult(PrintsAsTables):
+    """What the results of `shap_values` and `shap_interaction_values` share."""
+
+    values: np.ndarray
+    base_values: np.ndarray
+    data: np.ndarray
+    feature_names: list[str]
+    output_names: list[str] | None
+    _schema: Schema = field(repr=False)
+
+    @classmethod
+    def _of(cls, ensemble: Ensemble, values: np.ndarray, base_values: np.ndarray, tiles: np.ndarray) -> Self:
+        schema, classes = ensemble.schema, ensemble.classes
+        if not ensemble.task.has_classes and ensemble.n_outputs == 1:
+            values, base_values = values[..., 0], base_values[:, 0]
+        return cls(
+            values=values,
+            base_values=base_values,
+            data=tiles.reshape(-1, schema.n_features)[: len(values)],
+            feature_names=list(map(schema.name, range(schema.n_features))),
+            output_names=None if classes is None else name_classes(classes),
+            _schema=schema,
+        )
+
+    def _outputs(self) -> list[str]:
+        if self.base_values.ndim == 1:
+            return ["prediction"]
+        return self.output_names or [f"y{output}" for output in range(self.values.shape[-1])]
+
+    def _table(self, measure: str, table: np.ndarray, name: Callable[[int], str]) -> TextTable:
+        """The largest rows of a table that has a column for each class or output."""
+        order = np.argsort(-np.abs(table).sum(axis=1), kind="stable")[:_PRINTED_FEATURES]
+        shown, n_rows = table[order, :_PRINTED_OUTPUTS], len(self.values)
+        rows = [[name(place), *map(format_number, row)] for place, row in zip(order, shown, strict=True)]
+        title = f"{'Mean absolute ' * (n_rows > 1)}{measure} of {count(n_rows, 'row')}"
+        if shown.size < table.size:
+            title += f" ({len(shown)} x {shown.shape[1]} of {len(table)} x {table.shape[1]} values)"
+        header = ["", *(shorten(printable(output), 24) for output in self._outputs()[:_PRINTED_OUTPUTS])]
+        return TextTable(title, header, rows)
+
+    def _explanation(self) -> Any:
+        import shap
+
+        data, shown = self.data.copy(), self.data.astype(object)
+        for j in range(shown.shape[1]):
+            if (kind := self._schema.kind(j)) in ("number", "boolean"):
+                continue
+            shown[:, j] = [self._schema.format_value(j, x) for x in self.data[:, j]]
+            if kind != "category":
+                data[:, j] = 1970 + data[:, j] / (365.2425 * _DAY) if kind == "datetime" else data[:, j] / _DAY
+                shown[:, j] = list(map(_Time, data[:, j], shown[:, j]))
+        return shap.Explanation(
+            self.values,
+            self.base_values,
+            data,
+            display_data=shown,
+            feature_names=self.feature_names,
+            output_names=self.output_names,
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShapValues(ShapResult):
     """Each column's part in each prediction, as `shap_values` returns it.
 
-    `values.sum(axis=1) + base_values` is the model's `predict_proba`, or a regressor's `predict`.
+    `values.sum(axis=1) + base_values` is the model's `predict_proba`, a regressor's `predict`, or an isolation
+    forest's mean path length.
 
     Attributes
     ----------
@@ -67,13 +132,6 @@ class ShapValues(PrintsAsTables):
     (['a', 'b'], array([[0., 1.]]))
     """
 
-    values: np.ndarray
-    base_values: np.ndarray
-    data: np.ndarray
-    feature_names: list[str]
-    output_names: list[str] | None
-    _schema: Schema = field(repr=False)
-
     def to_frame(self) -> "pd.DataFrame":
         """`values`, with a row for each row of X. With classes or outputs, those are the first level of the columns.
 
@@ -95,24 +153,10 @@ class ShapValues(PrintsAsTables):
         columns = pd.MultiIndex.from_product([self._outputs(), self.feature_names], names=["output", "feature"])
         return pd.DataFrame(self.values.transpose(0, 2, 1).reshape(len(self.values), -1), columns=columns)
 
-    def _outputs(self) -> list[str]:
-        if self.values.ndim == 2:
-            return ["prediction"]
-        return self.output_names or [f"y{output}" for output in range(self.values.shape[2])]
-
     def _tables(self) -> list[TextTable]:
         n_rows, n_features = self.values.shape[:2]
         table = (self.values[0] if n_rows == 1 else np.abs(self.values).mean(axis=0)).reshape(n_features, -1)
-        order = np.argsort(-np.abs(table).sum(axis=1), kind="stable")[:_PRINTED_FEATURES]
-        shown = table[order, :_PRINTED_OUTPUTS]
-        names = (shorten(printable(self.feature_names[j])) for j in order)
-        rows = [[name, *map(format_number, row)] for name, row in zip(names, shown, strict=True)]
-        title = f"{'SHAP values' if n_rows == 1 else 'Mean absolute SHAP values'} of {count(n_rows, 'row')}"
-        if shown.size < table.size:
-            title += f" ({len(shown)} x {shown.shape[1]} of {n_features} x {table.shape[1]} values)"
-        return [
-            TextTable(title, ["", *(shorten(printable(name), 24) for name in self._outputs()[:_PRINTED_OUTPUTS])], rows)
-        ]
+        return [self._table("SHAP values", table, lambda j: shorten(printable(self.feature_names[j])))]
 
     def to_shap(self) -> Any:
         """The same as a `shap.Explanation`, for the plots of the shap package, which must be installed.
@@ -130,24 +174,7 @@ class ShapValues(PrintsAsTables):
         >>> shap_values(model, [["red"]]).to_shap().display_data.tolist()
         [['red']]
         """
-        import shap
-
-        data, shown = self.data.copy(), self.data.astype(object)
-        for j in range(shown.shape[1]):
-            if (kind := self._schema.kind(j)) in ("number", "boolean"):
-                continue
-            shown[:, j] = [self._schema.format_value(j, x) for x in self.data[:, j]]
-            if kind != "category":
-                data[:, j] = 1970 + data[:, j] / (365.2425 * _DAY) if kind == "datetime" else data[:, j] / _DAY
-                shown[:, j] = list(map(_Time, data[:, j], shown[:, j]))
-        return shap.Explanation(
-            self.values,
-            self.base_values,
-            data,
-            display_data=shown,
-            feature_names=self.feature_names,
-            output_names=self.output_names,
-        )
+        return self._explanation()
 
 
 def shap_values(model: Any, X: Any) -> ShapValues:
@@ -155,10 +182,11 @@ def shap_values(model: Any, X: Any) -> ShapValues:
 
     Parameters
     ----------
-    model : a fitted tree, forest or boosted forest
+    model : a fitted tree, forest, boosted forest or isolation forest
         A forest's `n_jobs` threads do the work. A classifier of several outputs is explained for the classes of all,
-        side by side. Oblique splits are refused. For a calibrated forest or a boosted classifier, the exact values of
-        the trees' own predictions are rescaled, so that they add up to `predict_proba`.
+        side by side. Oblique splits are refused. For a calibrated forest, a boosted classifier or a boosted Poisson
+        model, the exact values of the trees' own predictions are rescaled, so that they add up to the model's answer.
+        An isolation forest's add up to the mean path length, so a negative value makes a row unusual.
     X : array, frame or sparse matrix
         Any rows with the columns of the fit.
 
@@ -174,22 +202,23 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     >>> result.values.round(9), result.base_values
     (array([[ 5., -1.]]), array([6.]))
     """
-    if not isinstance(model, Model):
-        kind = type(model)
-        raise TypeError(f"shap_values needs a tree or a forest of fastforest, not a {kind.__module__}.{kind.__name__}.")
-    ensemble = ensemble_of(model)
-    ensemble.refuse("shap_values", anomalies=False)
-    matrix, schema, classes = ensemble.encode_finite(X), ensemble.schema, ensemble.classes
+    ensemble = explainable_ensemble(model, "shap_values")
+    matrix = ensemble.encode_finite(X)
     tiles, n_rows = as_tiles(matrix), matrix.shape[0]
     parts = (explain_group(group, tiles, n_rows, model.n_jobs) for _, group in ensemble.parts())
-    values, base_values = through_link(ensemble, combine_parts(ensemble, matrix.shape, parts))
-    if not ensemble.task.has_classes and ensemble.n_outputs == 1:
-        values, base_values = values[:, :, 0], base_values[:, 0]
-    return ShapValues(
-        values=values,
-        base_values=base_values,
-        data=tiles.reshape(-1, schema.n_features)[:n_rows],
-        feature_names=list(map(schema.name, range(schema.n_features))),
-        output_names=None if classes is None else name_classes(classes),
-        _schema=schema,
-    )
+    return ShapValues._of(ensemble, *through_link(ensemble, combine_parts(ensemble, matrix.shape, parts)), tiles)
+
+
+def explainable_ensemble(model: Any, caller: str) -> Ensemble:
+    """The ensemble of a model whose trees TreeSHAP can explain."""
+    if not isinstance(model, Model):
+        kind = type(model)
+        raise TypeError(f"{caller} needs a tree or a forest of fastforest, not a {kind.__module__}.{kind.__name__}.")
+    ensemble = ensemble_of(model)
+    ensemble.refuse(caller, anomalies=False)
+    if any(group.has_oblique_splits for _, group in ensemble.parts()):
+        raise ValueError(
+            f"{caller} cannot explain oblique splits, since one test reads several columns: fit with oblique=False, "
+            "or use oob_permutation_importance."
+        )
+    return ensemble
