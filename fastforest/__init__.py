@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from fastforest.explain.partial_dependence.dependence import partial_dependence
     from fastforest.explain.permutation.importance import oob_permutation_importance
     from fastforest.explain.proximity import proximity
+    from fastforest.explain.shap.interactions import shap_interaction_values
     from fastforest.explain.shap.values import shap_values
     from fastforest.io.files import load, save
     from fastforest.io.onnx import to_onnx
@@ -63,6 +64,7 @@ _LAZY = {
     "merge": "models.merging",
     "proximity": "explain.proximity",
     "OOBSearch": "selection.oob_search",
+    "shap_interaction_values": "explain.shap.interactions",
     "shap_values": "explain.shap.values",
     "subforest": "models.slicing",
     "load": "io.files",
@@ -116,6 +118,7 @@ __all__ = [
     "plot_tree",
     "proximity",
     "save",
+    "shap_interaction_values",
     "shap_values",
     "subforest",
     "to_onnx",

@@ -11,6 +11,7 @@ import fastforest as ff
 from fastforest.evaluation.oob_curve import OobCurve
 from fastforest.explain.partial_dependence.dependence import PartialDependence
 from fastforest.explain.permutation.importance import Importances
+from fastforest.explain.shap.interactions import ShapInteractionValues
 from fastforest.explain.shap.values import ShapValues
 from fastforest.selection.boruta_report import BorutaReport
 from fastforest.selection.oob_search import SearchResults
@@ -22,6 +23,7 @@ CLASSES = [
     Importances,
     PartialDependence,
     SearchResults,
+    ShapInteractionValues,
     ShapValues,
     BorutaReport,
 ]
@@ -45,7 +47,7 @@ def test_a_docstring_names_every_parameter_and_its_example_runs(thing):
     entries = set(re.findall(r"\w+", " ".join(re.findall(r"(?m)^[*\w, ]+(?= :|$)", text))))
     # A tree's `check_input` does nothing, and methods that trees and forests share leave it out.
     assert {name for name in inspect.signature(thing).parameters if name[0] != "_"} - {"self", "check_input"} <= entries
-    if thing is ShapValues.to_shap:
+    if thing in (ShapValues.to_shap, ShapInteractionValues.to_shap):
         pytest.importorskip("shap")
     example = doctest.DocTestParser().get_doctest(text, {thing.__name__: thing}, name_of(thing), None, 0)
     results = doctest.DocTestRunner().run(example)

@@ -21,6 +21,7 @@ UPWARD = {
     *((f"evaluation/{name}.py", "plot") for name in ("confusion", "oob_curve", "reports")),
     ("explain/partial_dependence/dependence.py", "plot"),
     ("explain/permutation/importance.py", "plot"),
+    ("explain/shap/interactions.py", "plot"),
     ("selection/boruta_report.py", "plot"),
 }
 
