@@ -1,4 +1,4 @@
-"""Permutation importance, SHAP values and quantiles, against scikit-learn, shap and quantile-forest."""
+"""Permutation importance, SHAP values and interactions, and quantiles, against scikit-learn, shap and quantile-forest."""
 
 import argparse
 from collections.abc import Callable, Iterator
@@ -63,6 +63,19 @@ def shapley(case: Case, args: argparse.Namespace) -> Iterator[Row]:
     yield side_by_side(f"SHAP, {len(forest)} trees, {len(X)} rows", "shap", our_time, their_time, check)
 
 
+def interactions(case: Case, args: argparse.Namespace) -> Iterator[Row]:
+    """As `shapley`, on fewer rows, since shap passes over each tree twice for each column."""
+    import shap
+
+    forest, X = our_forest(case, n_estimators=args.shap_trees, n_jobs=1), case.X_test[: args.interaction_rows]
+    explainer = shap.TreeExplainer(fastforest.to_sklearn(forest))
+    ours, our_time = timed(partial(fastforest.shap_interaction_values, forest, X), args)
+    theirs, their_time = timed(partial(explainer.shap_interaction_values, X), args)
+    output = forest.predict_proba(X) if case.classify else forest.predict(X)
+    check = f"values differ by {abs(ours.values - theirs).max() / abs(output).max():.0e}"
+    yield side_by_side(f"SHAP interactions, {len(forest)} trees, {len(X)} rows", "shap", our_time, their_time, check)
+
+
 def quantiles(case: Case, args: argparse.Namespace) -> Iterator[Row]:
     """quantile-forest has its defaults, which keep one target a leaf."""
     from quantile_forest import RandomForestQuantileRegressor
@@ -82,6 +95,7 @@ def quantiles(case: Case, args: argparse.Namespace) -> Iterator[Row]:
 PARTS = {
     "importance": (importance, "sklearn", ["covertype_93k"]),
     "shap": (shapley, "shap", ["covertype_93k", "california_housing"]),
+    "interactions": (interactions, "shap", ["covertype_93k", "california_housing"]),
     "quantiles": (quantiles, "quantile_forest", ["california_housing"]),
 }
 
@@ -91,6 +105,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
     parser.add_argument("--shap-trees", type=positive(int), default=10, help="trees in the forest to explain")
     parser.add_argument("--shap-rows", type=positive(int), default=200, help="rows to explain")
+    parser.add_argument("--interaction-rows", type=positive(int), default=8, help="rows whose interactions to explain")
     parser.set_defaults(budget=10.0)
     args = parser.parse_args(argv)
     rows = []

@@ -41,9 +41,10 @@ def without_collector():
         (stumps, lambda forest, rows: ff.proximity(forest, rows, n_neighbors=5), 2),
         (lambda: stumps(keep_targets=True), lambda forest, rows: forest.predict_quantiles(rows, 0.5), 1),
         (chain, ff.shap_values, 1),
+        (chain, ff.shap_interaction_values, 1),
         (chain, lambda forest, rows: forest.predict(rows), 1),
     ],
-    ids=["proximity", "proximity on threads", "quantiles", "shap", "predict"],
+    ids=["proximity", "proximity on threads", "quantiles", "shap", "interactions", "predict"],
 )
 def test_a_call_of_minutes_stops_at_ctrl_c(make_forest, call, n_jobs, without_collector):
     forest = make_forest().set_params(n_jobs=n_jobs)

@@ -27,7 +27,7 @@ def test_an_unknown_link_is_refused(tool, name):
         use(tool, with_link(model, Link("square", np.square)), rows)
 
 
-@pytest.mark.parametrize("tool", [*TOOLS, "to_sklearn", "export_text"])
+@pytest.mark.parametrize("tool", [*TOOLS, "shap_interaction_values", "to_sklearn", "export_text"])
 def test_an_unknown_task_is_refused(tool):
     model, rows = case("regression forest")
     other = with_ensemble(model, replace(ensemble_of(model), task=Regression(), owner="OtherForest"))
