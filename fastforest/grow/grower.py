@@ -80,6 +80,8 @@ class Grower:
             work.fill(has_factors=True, factors=frozen(self.factors, np.float64))
         if parameters.balances_classes:
             work.waits_for_factors, self.class_codes = True, training.targets.T.astype(np.intp)
+        elif parameters.relabelling is not None:
+            work.fill(relabels=True, relabeller=parameters.relabelling.relabeller(n_rows))
         elif parameters.min_leaf_rows > 1:
             work.limits.has_whole_weights = self.factors is None or np.array_equal(self.factors, np.rint(self.factors))
 
@@ -206,7 +208,7 @@ def _are_all_cuts_equal(training: TrainingSet, parameters: GrowthParameters) -> 
     """Whether every way to separate two rows is allowed and equally good, so that a pair needs no scoring."""
     # Only in a random forest do two rows' levels need nothing but the tree's order.
     searches_levels = training.n_levels.any() and (parameters.is_random or not parameters.in_forest)
-    is_plain = not (training.is_sparse or searches_levels or parameters.oblique)
+    is_plain = not (training.is_sparse or searches_levels or parameters.oblique or parameters.relabelling)
     is_limited = parameters.min_leaf_weight_fraction or parameters.min_impurity_decrease or parameters.max_leaves
     return is_plain and not is_limited and parameters.min_leaf_rows == 1 and parameters.min_split_rows <= 2
 
@@ -341,6 +343,8 @@ def _summarise(work: Workspace, number: int, start: int, n: int) -> None:
     node.targets = ahead(work.targets, start)
     if work.limits.is_constrained:
         node.lower, node.upper = work.lower[number], work.upper[number]
+    if work.relabels:
+        work.relabeller.relabel(node)
     work.criterion.summarise(node)
 
 
@@ -348,6 +352,8 @@ def _summarise(work: Workspace, number: int, start: int, n: int) -> None:
 def _split(work: Workspace, start: int, seed: int) -> None:
     """Record the node's best split, and make its children pending."""
     node, splitter, split, tree = work.node, work.splitter, work.splitter.split, work.tree
+    if work.relabels:  # The children get the rows' own weights and targets, and not this node's labels.
+        node.weights, node.targets = ahead(work.weights, start), ahead(work.targets, start)
     n_left, to_left, to_right = partition(node, split, work.spare)
     for number in range(splitter.n_kinds):
         splitter.kinds[number].record(split, tree)

@@ -10,6 +10,7 @@ from fastforest.data.limits import check_target_scale
 from fastforest.data.training import TrainingSet
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.frontier import MAX_DEPTH
+from fastforest.grow.relabelling import Relabelling
 from fastforest.jit.decorators import frozen
 
 
@@ -34,6 +35,7 @@ class GrowthParameters(NamedTuple):
     feature_weights: np.ndarray | None = None  # the relative chances of being drawn, of which the largest is 1
     # For trees without a target, a `grow.totally_random.rules.CutRules`, which replaces the criterion and the search.
     cut_rules: Any = None
+    relabelling: Relabelling | None = None  # what gives each node targets and weights of its own
 
 
 def resolve_parameters(

@@ -10,6 +10,7 @@ from fastforest.grow.frontier import Frontier
 from fastforest.grow.growing_tree import GrowingTree
 from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import GrowthLimits, Node
+from fastforest.grow.relabelling import Relabeller
 from fastforest.grow.samplers import Sampler
 from fastforest.grow.search.splitter import Splitter
 from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record
@@ -35,6 +36,8 @@ class Workspace(Record):
     """All that one thread needs to grow tree after tree."""
 
     limits: GrowthLimits
+    relabels: bool  # whether each node's rows get new targets and weights before the criterion sees them
+    relabeller: Relabeller
     criterion: Criterion
     splitter: Splitter
     frontier: Frontier
