@@ -49,7 +49,8 @@ class Schema:
     names : iterable of str, default=None
         The names of the columns, if they have any.
     categories : mapping of int to sequence, default=()
-        The levels of each categorical column, in the order of their codes. An id is text with no levels.
+        The levels of each categorical column, in the order of their codes. An id is text with no levels. An
+        isolation forest ends the levels with None if the column had missing values, which then get that code.
     forced : iterable of int, default=()
         The columns of numbers that are categorical only because the estimator, such as ID3, takes nothing else.
     ordered : iterable of int, default=()
@@ -212,8 +213,13 @@ class Schema:
         """The levels of column j in the order of their codes, with times as text. Other columns have none."""
         levels = self.categories.get(j, ())
         if self.kinds[j] in TIMES:
-            return tuple(format_encoded(self.kinds[j], float(level)) for level in levels)
+            return tuple(self.format_value(j, code) for code in range(len(levels)))
         return levels
+
+    def missing_code(self, j: int) -> int | None:
+        """The code of a missing value in column j, if that is a level. Only an unseen level is then encoded as NaN."""
+        levels = self.categories.get(j)
+        return len(levels) - 1 if levels and levels[-1] is None else None
 
     def is_id(self, j: int) -> bool:
         """Whether column j is an id, which no tree tests and whose values are not kept."""
@@ -259,7 +265,8 @@ class Schema:
         """A threshold or an encoded value of column j, in the user's terms."""
         x = float(x)
         if x.is_integer() and 0 <= x < len(self.categories.get(j, ())):
-            level = self.categories[j][int(x)]
+            if (level := self.categories[j][int(x)]) is None:
+                return format_encoded(NUMBER, np.nan)
             return format_encoded(self.kinds[j], float(level)) if self.kinds[j] in TIMES else str(level)
         return format_encoded(NUMBER if j in self.categories else self.kinds[j], x)
 
@@ -326,6 +333,18 @@ def learn_schema(
         warn=warn,
     )
     return Schema(**fields), matrix
+
+
+def make_missing_a_level(schema: Schema, matrix: Matrix) -> Schema:
+    """Give a last level, None, to each categorical column that has missing values, so that unseen levels stand apart.
+
+    Both arguments come from `learn_schema`. The matrix is recoded in place: one with levels is never the caller's own.
+    """
+    columns = [j for j in schema.incomplete or () if schema.n_levels[j]]
+    for j in columns:
+        matrix[np.isnan(matrix[:, j]), j] = schema.n_levels[j]
+    longer = {j: (*schema.categories[j], None) for j in columns}
+    return schema.replace(categories={**schema.categories, **longer}) if columns else schema
 
 
 def combine_schemas(schemas: Iterable[Schema], *, same_table: bool = False) -> Schema:

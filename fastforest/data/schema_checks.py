@@ -24,7 +24,8 @@ def check_fields(
         if type(j) is not int or not 0 <= j < len(kinds):
             raise ValueError(f"A schema has levels for {j!r}, which is not one of its columns.")
         allowed = {int, float, bool, str} if kinds[j] in TEXTS else {int, float, bool}
-        if not set(map(type, levels)) <= allowed or not len(set(levels)) == len(levels) <= MAX_LEVELS:
+        present = levels[:-1] if len(levels) > 1 and levels[-1] is None else levels
+        if not set(map(type, present)) <= allowed or not len(set(levels)) == len(levels) <= MAX_LEVELS:
             raise ValueError(f"The levels of a schema's column {j} must be distinct values of the column's kind.")
     n_text = sum(kinds[j] in TEXTS for j in categories)
     if n_text != sum(map(kinds.count, TEXTS)) or not with_levels <= categories.keys():

@@ -47,6 +47,9 @@ class LevelEncoder(Encoder):
         self, kind: str, levels: tuple[Level, ...], subject: str, zone: str = UTC, loose_text: bool = False
     ) -> None:
         self.levels, self.has_text, self.loose_text = levels, kind in TEXTS, loose_text
+        self.missing_code = math.nan
+        if levels and levels[-1] is None:  # A missing value is a level of its own.
+            levels, self.missing_code = levels[:-1], float(len(levels) - 1)
         # Release 0.1 stored an interval from Arrow as the text of a dict, and its models must still find those levels.
         has_stored_pairs = self.has_text and bool(levels) and str(levels[0]).startswith("{'left': ")
         options = ReadOptions(
@@ -58,7 +61,7 @@ class LevelEncoder(Encoder):
         codes = zip(levels, map(float, range(len(levels))), strict=True)
         # `_direct` holds the levels that a cell can be compared with as it stands. It leaves out times, which a plain
         # number would equal, and large numbers, which a rounded float would equal.
-        self._direct = _DirectCodes({None: math.nan, np.nan: math.nan})
+        self._direct = _DirectCodes({None: self.missing_code, np.nan: self.missing_code})
         self._direct.convert = self._convert_or_nan
         self._codes: dict[Any, float] = self._direct if kind == TEXT else dict(codes)
         if kind == TEXT:
@@ -68,7 +71,7 @@ class LevelEncoder(Encoder):
         self._meanings: dict[Hashable, list[_Meaning]] | None = None
 
     def convert(self, value: Any) -> float:
-        """The code of a cell: NaN if it is missing, and UNSEEN if it is no level of the fit."""
+        """The code of a cell: `missing_code` if it is missing, and UNSEEN if it is no level of the fit."""
         if self.kind == MISSING:
             return math.nan
         if self.kind == TEXT and type(value) is str and self._has_no_other_spelling(value):
@@ -79,7 +82,7 @@ class LevelEncoder(Encoder):
         else:
             kind, plain = self.kind, self._read_as_fitted(value)
         if plain is None:
-            return math.nan
+            return self.missing_code
         is_rounded = kind not in TIMES and _is_large(plain) and _is_float(value)
         is_comparable = kind == self.kind or kind not in TIMES
         if is_comparable and not is_rounded and (code := self._codes.get(plain)) is not None:
@@ -89,7 +92,7 @@ class LevelEncoder(Encoder):
         if kind == TEXT:
             spelled = None if _HEXADECIMAL.fullmatch(plain) else parse(plain)
             if spelled is None:
-                return self._find_text(plain) if plain else math.nan  # Some readers give "" for a missing value.
+                return self._find_text(plain) if plain else self.missing_code  # Some readers give "" for that.
             if (code := self._find_text(plain)) != UNSEEN:
                 return code
             kind, plain = spelled
@@ -123,7 +126,7 @@ class LevelEncoder(Encoder):
             # The last entry is for the code -1.
             table = np.fromiter(map(self._direct.get, [*values, None], repeat(_UNCONVERTED)), np.float32)
         except TypeError:  # Some cell has no hash.
-            table = np.array([_UNCONVERTED] * len(values) + [np.nan], np.float32)
+            table = np.array([_UNCONVERTED] * len(values) + [self.missing_code], np.float32)
         warning = None
         if (is_pending := table[:-1] == _UNCONVERTED).any():
             counts = np.ones(len(values), int) if column.codes is None else count_codes(column.codes, len(values))
@@ -190,13 +193,14 @@ class LevelEncoder(Encoder):
         """A warning if most rows have an unseen level. It quotes no level of the fit, since logs may be public."""
         unseen = np.flatnonzero(codes == UNSEEN)
         n_unseen = int(counts[unseen].sum())
-        n_present = n_unseen + int(counts[codes >= 0].sum())
+        n_present = n_unseen + int(counts[(codes >= 0) & (codes != self.missing_code)].sum())
         if n_present < MIN_ROWS_TO_WARN or 2 * n_unseen <= n_present:
             return None
         example = min((values[position] for position in unseen.tolist()), key=str)
+        effect = "missing values" if math.isnan(self.missing_code) else "the rarest of levels"
         return UnseenLevelsWarning(
             f"{self.subject} has a level that the fit never saw in {n_unseen:,} of {n_present:,} rows, such as "
-            f"{show(example)}. They count as missing values. Read the column as it was read at fit, or refit."
+            f"{show(example)}. They count as {effect}. Read the column as it was read at fit, or refit."
         )
 
     def _convert_or_nan(self, value: Any) -> float:
@@ -218,7 +222,7 @@ class LevelEncoder(Encoder):
         """The levels by the value that each spells. Threads that race here build equal tables, so no lock is needed."""
         if self._meanings is None:
             meanings: dict[Hashable, list[_Meaning]] = {}
-            for code, level in enumerate(self.levels):
+            for code, level in enumerate(self.levels if math.isnan(self.missing_code) else self.levels[:-1]):
                 own_kind = self.kind if self.kind in TIMES else kind_of(level)
                 if spelled := parse(level) if isinstance(level, str) else (own_kind, level):
                     meanings.setdefault(_key(*spelled), []).append(_Meaning(code, *spelled))
@@ -240,7 +244,7 @@ class _DirectCodes(dict):
     convert: Callable[[Any], float]
 
     def __missing__(self, value: Any) -> float:
-        return math.nan if type(value) is float and value != value else self.convert(value)
+        return self[None] if type(value) is float and value != value else self.convert(value)
 
 
 def _key(kind: str, value: Any) -> Hashable:
