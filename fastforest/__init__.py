@@ -16,6 +16,7 @@ from fastforest.exceptions import (
 from fastforest.models.boosted import BoostedForestClassifier, BoostedForestRegressor
 from fastforest.models.c45 import C45Classifier
 from fastforest.models.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest.models.embedding import RandomTreesEmbedding
 from fastforest.models.forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -23,6 +24,7 @@ from fastforest.models.forests import (
     RandomForestRegressor,
 )
 from fastforest.models.id3 import ID3Classifier
+from fastforest.models.isolation import IsolationForest
 from fastforest.old_paths import keep_old_paths
 from fastforest.tree.tree import Tree
 
@@ -90,11 +92,13 @@ __all__ = [
     "ExtraTreesRegressor",
     "ID3Classifier",
     "IdColumnWarning",
+    "IsolationForest",
     "OOBSearch",
     "OutOfBagWarning",
     "PrecisionWarning",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomTreesEmbedding",
     "ReadAsTextWarning",
     "Schema",
     "TableWarning",

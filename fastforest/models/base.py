@@ -23,7 +23,7 @@ from fastforest.predict.votes import predict_labels
 from fastforest.tree.tree import STATE_VERSION, check_state_version
 
 # An ensemble is made from these attributes, and from the members of `estimators_`.
-_WATCHED = frozenset({"tree_", "classes_", "schema_", "n_outputs_", "voting", "calibrate", "calibration_"})
+_WATCHED = frozenset({"tree_", "classes_", "schema_", "n_outputs_", "voting", "calibrate", "calibration_", "offset_"})
 # Fitted state has a name that ends in an underscore, or one of these.
 _PRIVATE_STATE = frozenset({"_cache", "_origin", "_former_classes", "_scored_trees"})
 

@@ -6,6 +6,7 @@ from fastforest.models.base import Model
 from fastforest.models.boosted import BoostedForestClassifier, BoostedForestRegressor
 from fastforest.models.c45 import C45Classifier
 from fastforest.models.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest.models.embedding import RandomTreesEmbedding
 from fastforest.models.forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -13,6 +14,7 @@ from fastforest.models.forests import (
     RandomForestRegressor,
 )
 from fastforest.models.id3 import ID3Classifier
+from fastforest.models.isolation import IsolationForest
 
 # A file names its model by the key, so a key must never change.
 MODELS: dict[str, type[Model]] = {
@@ -26,6 +28,8 @@ MODELS: dict[str, type[Model]] = {
     "ExtraTreesRegressor": ExtraTreesRegressor,
     "BoostedForestClassifier": BoostedForestClassifier,
     "BoostedForestRegressor": BoostedForestRegressor,
+    "IsolationForest": IsolationForest,
+    "RandomTreesEmbedding": RandomTreesEmbedding,
 }
 
 

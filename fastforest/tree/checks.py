@@ -78,7 +78,10 @@ def check_compact(compact: CompactTree, n_levels: np.ndarray, n_classes: np.ndar
     model = LEAF_MODELS.get(measure)
     suits_task = model is not None and model.has_classes == (n_classes is not None)
     _require(suits_task and n_outputs == 1, "a tree's form does not suit its model")
-    _require(leaves.weight.min() > 0, "a leaf has no weight")
+    weight = leaves.weight
+    if LEAF_MODELS[measure].has_empty_leaves:  # Only a right child may be empty, so that every split has weight.
+        weight = weight[~child[(child < 0) & (np.arange(len(child)) % 2 == (len(child) > 1))]]
+    _require((weight > 0).all(), "a leaf has no weight")
     for condition, problem in LEAF_MODELS[measure].conditions(leaves, 1 if n_classes is None else n_classes[0]):
         _require(condition, problem)
 

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import fastforest as ff
+from fastforest.data.no_target import NO_TARGET
 from fastforest.models.base import Model, ensemble_of, task_of
 from fastforest.models.registry import MODELS, stored_parts
 from tests.mixed_tables import mixed_table
@@ -31,7 +32,11 @@ def set_if_present(model, **parameters):
 
 
 def answers(model, X):
-    return [getattr(model, name)(X) for name in ("predict", "predict_proba") if hasattr(model, name)]
+    return [
+        getattr(model, name)(X)
+        for name in ("predict", "predict_proba", "score_samples", "apply")
+        if hasattr(model, name)
+    ]
 
 
 @pytest.mark.parametrize("name", MODELS | ADDED)
@@ -42,12 +47,13 @@ def test_a_model_learns_and_answers_the_same_on_threads_and_after_storage(name, 
     weights = 1.0 + np.arange(len(y)) % 3
     model = set_if_present(kind(), n_estimators=20, random_state=0)
     with pytest.raises(NotFittedError):
-        model.predict(X)
+        answers(model, X)
 
     assert model.fit(X, y, weights) is model and hasattr(model, stored_parts(model))
     task, expected = ensemble_of(model).task, answers(model, X_new)
-    assert model.score(X_new, y_new) == pytest.approx(task.metric(y_new, expected[0]))
-    assert model.score(X_new, y_new) > 0.6
+    if task is not NO_TARGET:
+        assert model.score(X_new, y_new) == pytest.approx(task.metric(y_new, expected[0]))
+        assert model.score(X_new, y_new) > 0.6
 
     ff.save(model, file := io.BytesIO())
     file.seek(0)

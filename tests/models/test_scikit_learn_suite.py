@@ -61,7 +61,13 @@ LISTED = {
             PRIVATE,
             "it redraws the samples with _generate_unsampled_indices",
         ),
-        r"test_random_(hasher|trees_)|.*RandomTreesEmbedding": (NOT_OURS, "it is about RandomTreesEmbedding"),
+        r"test_random_trees_embedding_raise_error_oob\[": (PRIVATE, "it calls _set_oob_score_and_attributes"),
+        r"test_random_trees_embedding_feature_names_out$": (DIFFERENCE, "it numbers the leaves in depth-first order"),
+    },
+    "test_iforest": {
+        r"test_max_samples_consistency$": (PRIVATE, "it reads _max_samples"),
+        r"test_iforest_chunks_works": (PRIVATE, "it counts the calls of their get_chunk_n_rows"),
+        r"test_iforest_average_path_length$": (NOT_OURS, "it calls their _average_path_length only"),
     },
     "test_monotonic_tree": {},
     "test_split": {},
@@ -85,6 +91,8 @@ FORESTS = [
     fastforest.RandomForestRegressor,
     fastforest.ExtraTreesClassifier,
     fastforest.ExtraTreesRegressor,
+    fastforest.IsolationForest,
+    fastforest.RandomTreesEmbedding,
 ]
 
 
@@ -103,6 +111,7 @@ def load_tests(package, name):
 
 TestTree = load_tests("tree", "test_tree")
 TestForest = load_tests("ensemble", "test_forest")
+TestIsolation = load_tests("ensemble", "test_iforest")
 TestMonotonic = load_tests("tree", "test_monotonic_tree")
 TestSplit = load_tests("tree", "test_split")
 

@@ -83,6 +83,8 @@ def _write_one_sampling(sampling: Sampling, sink: ArraySink) -> dict[str, Any]:
         entry["sample_weight"] = entry["weights"] if given is sampling.weights else sink.put(given)
     if sampling.strata is not None and sampling.quotas is not None:
         entry |= {"strata": sink.put(sampling.strata), "quotas": sink.put(sampling.quotas), "replace": sampling.replace}
+    elif not sampling.replace:
+        entry["replace"] = False
     return entry
 
 
@@ -109,7 +111,9 @@ def _read_one_sampling(entry: dict[str, Any], source: ArraySource) -> Sampling:
         groups = source.get(groups, np.int32)
         require(len(groups) == n_rows and lies_in(groups, 0, n_rows), "the rows' groups are wrong")
     if "strata" not in entry:
-        return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"], sample_weight=given)
+        replace = entry.get("replace") is not False  # Only an isolation forest draws without strata or replacement.
+        require(replace or (n_draws or 0) <= n_rows, "a sample has more draws than rows")
+        return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"], replace=replace, sample_weight=given)
     strata, quotas = source.get(entry["strata"], np.int32), source.get(entry["quotas"], np.int64)
     n_units, replace = n_rows if groups is None else groups.max() + 1, entry["replace"] is True
     require(len(strata) == n_units and lies_in(strata, NO_STRATUM, len(quotas)), "the rows' strata are wrong")

@@ -2,6 +2,7 @@
 
 from fastforest.tree.leaves.base import LeafModel
 from fastforest.tree.leaves.means import Means, StoredMeans
+from fastforest.tree.leaves.path_lengths import PathLengths
 from fastforest.tree.leaves.probabilities import ClassProbabilities, StoredProbabilities
 
 # The keys are the values of `CompactTree.measure`, which files and pickles keep.
@@ -9,6 +10,7 @@ LEAF_MODELS: dict[str, LeafModel] = {
     "gini": ClassProbabilities(),
     "entropy": ClassProbabilities(),
     "squared_error": Means(),
+    "path_length": PathLengths(),
 }
 _STORED_PROBABILITIES, _STORED_MEANS = StoredProbabilities(), StoredMeans()
 
