@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.test_layout import imports_of
 
-DATA = Path(__file__).parents[2] / "fastforest" / "data"
+DATA = Path(__file__).parents[1] / "fastforest" / "data"
 GROUPS = ["frames", "encoding", "inference", "schema", "partitioned", "ranks"]
 MODULES = {path.relative_to(DATA).with_suffix("").parts: path for path in DATA.rglob("*.py")}
 
