@@ -33,7 +33,14 @@ class Writer:
 
     def __init__(self, file: BinaryIO) -> None:
         self.file, self.checksum = file, 0
+        self._shared: dict[int, tuple[np.ndarray, Any]] = {}  # Holding an array keeps its id from being used again.
         file.write(bytes(_PREFIX_SIZE))
+
+    def put_shared(self, array: np.ndarray) -> Any:
+        """`put` for an array that several parts of a model hold. It is written only the first time."""
+        if id(array) not in self._shared:
+            self._shared[id(array)] = array, self.put(array)
+        return self._shared[id(array)][1]
 
     def put(self, array: np.ndarray) -> Any:
         """Write an array's numbers, flat. Returns the reference to them."""
@@ -71,6 +78,13 @@ class Reader:
         require(n_read == len(self.body) and zlib.crc32(self.body.data) == checksum, "its checksum is wrong")
         self.end = self.unread = start - _PREFIX_SIZE
         self.index = json.loads(self.body[self.end :].tobytes().decode())
+        self._shared: dict[str, np.ndarray] = {}
+
+    def get_shared(self, reference: Any, dtype: Any) -> np.ndarray:
+        """`get` for an array that several parts of a model may refer to. They then hold the same one."""
+        if (key := repr((reference, dtype))) not in self._shared:
+            self._shared[key] = self.get(reference, dtype)
+        return self._shared[key]
 
     def get(self, reference: Any, dtype: Any) -> np.ndarray:
         if not isinstance(reference, dict):

@@ -9,6 +9,7 @@ import numpy as np
 from fastforest.data.limits import MAX_ROWS
 from fastforest.forest.sampling import Sampling
 from fastforest.forest.strata import MAX_DRAWS, NO_STRATUM, stratum_sizes
+from fastforest.io.model_file.container import Reader, Writer
 from fastforest.io.model_file.ragged import blocks, read_ragged, write_ragged
 from fastforest.io.storage.description import own_attributes, read_estimator, write_estimator
 from fastforest.io.storage.errors import is_count, require
@@ -64,23 +65,24 @@ def read_members(
     return members
 
 
-def write_sampling(origins: Sequence[Any], sink: ArraySink) -> dict[str, Any] | None:
+def write_sampling(origins: Sequence[Any], sink: Writer) -> dict[str, Any] | None:
     samplings, numbers = _distinct([origin and origin.sampling for origin in origins], id)
     seeds = [None if number is None else int(origin.seed) for origin, number in zip(origins, numbers, strict=True)]
     entries = [_write_one_sampling(sampling, sink) for sampling in samplings]
     return {"recipes": entries, "recipe": numbers, "seed": seeds} if entries else None
 
 
-def _write_one_sampling(sampling: Sampling, sink: ArraySink) -> dict[str, Any]:
+def _write_one_sampling(sampling: Sampling, sink: Writer) -> dict[str, Any]:
+    """The forests of a boosted forest have the same arrays by row, which would be most of a large table's file."""
     entry = {
         "rows": int(sampling.n_rows),
         "draws": None if sampling.n_draws is None else int(sampling.n_draws),
-        "weights": None if sampling.weights is None else sink.put(np.asarray(sampling.weights, np.float64)),
-        "groups": None if sampling.groups is None else sink.put(np.asarray(sampling.groups, np.int32)),
+        "weights": None if sampling.weights is None else sink.put_shared(np.asarray(sampling.weights, np.float64)),
+        "groups": None if sampling.groups is None else sink.put_shared(np.asarray(sampling.groups, np.int32)),
         "fingerprint": None if sampling.fingerprint is None else int(sampling.fingerprint),
     }
     if (given := sampling.sample_weight) is not None:
-        entry["sample_weight"] = entry["weights"] if given is sampling.weights else sink.put(given)
+        entry["sample_weight"] = entry["weights"] if given is sampling.weights else sink.put_shared(given)
     if sampling.strata is not None and sampling.quotas is not None:
         entry |= {"strata": sink.put(sampling.strata), "quotas": sink.put(sampling.quotas), "replace": sampling.replace}
     elif not sampling.replace:
@@ -88,7 +90,7 @@ def _write_one_sampling(sampling: Sampling, sink: ArraySink) -> dict[str, Any]:
     return entry
 
 
-def read_sampling(entry: dict[str, Any], n_trees: int, source: ArraySource) -> tuple[list, list]:
+def read_sampling(entry: dict[str, Any], n_trees: int, source: Reader) -> tuple[list, list]:
     """Each tree's sampling or None, and its seed."""
     distinct = [_read_one_sampling(each, source) for each in entry["recipes"]]
     sizes = {(each.fingerprint, each.n_rows) for each in distinct if each.fingerprint is not None}
@@ -100,7 +102,7 @@ def read_sampling(entry: dict[str, Any], n_trees: int, source: ArraySource) -> t
     return samplings, seeds
 
 
-def _read_one_sampling(entry: dict[str, Any], source: ArraySource) -> Sampling:
+def _read_one_sampling(entry: dict[str, Any], source: Reader) -> Sampling:
     n_rows, n_draws, weights, groups = entry["rows"], entry["draws"], entry["weights"], entry["groups"]
     require(is_count(n_rows, 1, MAX_ROWS), "a sample's number of rows is out of range")
     require(n_draws is None or is_count(n_draws, 1, MAX_DRAWS), "a sample's number of draws is out of range")
@@ -108,7 +110,7 @@ def _read_one_sampling(entry: dict[str, Any], source: ArraySource) -> Sampling:
     is_same, weights = entry.get("sample_weight") == weights, _read_weights(weights, n_rows, source)
     given = weights if is_same else _read_weights(entry.get("sample_weight"), n_rows, source)
     if groups is not None:
-        groups = source.get(groups, np.int32)
+        groups = source.get_shared(groups, np.int32)
         require(len(groups) == n_rows and lies_in(groups, 0, n_rows), "the rows' groups are wrong")
     if "strata" not in entry:
         replace = entry.get("replace") is not False  # Only an isolation forest draws without strata or replacement.
@@ -123,10 +125,10 @@ def _read_one_sampling(entry: dict[str, Any], source: ArraySource) -> Sampling:
     return Sampling(n_rows, n_draws, weights, groups, entry["fingerprint"], strata, quotas, replace, given)
 
 
-def _read_weights(place: Any, n_rows: int, source: ArraySource) -> np.ndarray | None:
+def _read_weights(place: Any, n_rows: int, source: Reader) -> np.ndarray | None:
     if place is None:
         return None
-    weights = source.get(place, np.float64)
+    weights = source.get_shared(place, np.float64)
     require(len(weights) == n_rows and lies_in(weights, 0, np.inf) and weights.any(), "the rows' weights are wrong")
     return weights
 

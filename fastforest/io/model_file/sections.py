@@ -29,6 +29,8 @@ def write_model_file(model: Any, file: BinaryIO) -> None:
 def _write_sections(model: Any, writer: Writer, *, has_columns: bool) -> dict[str, Any]:
     sections: dict[str, Any] = {"model": write_model(model, writer, has_columns=has_columns)}
     if stored_parts(model) == "forests_":
+        if hasattr(model, "error_forest_"):
+            sections["error_forest"] = _write_sections(model.error_forest_, writer, has_columns=False)
         return sections | {"forests": [_write_sections(each, writer, has_columns=False) for each in model.forests_]}
     ensemble = ensemble_of(model)
     if stored_parts(model) == "estimators_":
@@ -54,11 +56,14 @@ def _read_tree(model: Any, fitted: dict[str, Any], sections: dict[str, Any], rea
 
 
 def _read_weighted_sum(model: Any, fitted: dict[str, Any], sections: dict[str, Any], reader: Reader) -> Any:
-    forests = []
-    for own_sections in sections["forests"]:
+    def read_part(own_sections: dict[str, Any]) -> Any:
         forest, own_fitted = read_model(own_sections["model"], reader, fitted["schema_"])
         require(stored_parts(forest) == "estimators_", "a boosted forest can hold forests only")
-        forests.append(_read_forest(forest, own_fitted, own_sections, reader))
+        return _read_forest(forest, own_fitted, own_sections, reader)
+
+    forests = list(map(read_part, sections["forests"]))
+    if "error_forest" in sections:
+        fitted = fitted | {"error_forest_": read_part(sections["error_forest"])}
     require(has_shape(fitted["influences_"], len(forests)), "each forest needs its influence")
     ensemble_of(model._become_fitted(fitted | {"forests_": forests}))  # This checks the weights.
     return model

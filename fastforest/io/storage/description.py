@@ -21,7 +21,7 @@ from fastforest.tree.tree import Tree
 # Fitted attributes that have a place of their own in a file, or follow from those that do.
 _REBUILT = {
     *("schema_", "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"),
-    *("tree_", "estimators_", "estimator_", "forests_"),
+    *("tree_", "estimators_", "estimator_", "forests_", "error_forest_"),
 }
 
 
@@ -61,6 +61,8 @@ def savable_copy(model: Any) -> Any:
     model = snapshot(model)
     if stored_parts(model) == "forests_":
         model.forests_ = list(map(savable_copy, model.forests_))
+        if hasattr(model, "error_forest_"):
+            model.error_forest_ = savable_copy(model.error_forest_)
         return model
     if ensemble_of(model).trees[0].missing != model._missing:
         raise ValueError(f"This {name} holds a tree that was fitted on other rules for missing values.")
