@@ -6,8 +6,8 @@ import numpy as np
 from narwhals import dependencies as libraries
 from scipy import sparse
 
-from fastforest.data.frames.cells import is_missing
-from fastforest.data.frames.series import as_array, decode_series
+from fastforest.data.frames.cells import BOOLEAN, KIND_WORDS, NUMBER, is_missing
+from fastforest.data.frames.series import as_array, decode_series, read_series
 from fastforest.data.frames.tables import as_frame, frame_series
 from fastforest.data.labels import find_classes, read_labels, refuse_missing, refuse_non_finite_targets
 from fastforest.data.limits import MAX_CLASSES, check_limit
@@ -21,6 +21,7 @@ class SparseTarget(TypeError, ValueError):
 class Targets(NamedTuple):
     values: np.ndarray  # C-contiguous (rows, outputs): int32 class codes, or float64
     classes: list[np.ndarray] | None  # the sorted labels of each output; None for regression
+    unit: str | None = None  # the unit to which durations were converted
 
 
 def encode_classes(y: Any, n_rows: int, owner: str = "") -> Targets:
@@ -48,6 +49,19 @@ def encode_classes(y: Any, n_rows: int, owner: str = "") -> Targets:
 def encode_numbers(y: Any, n_rows: int | None, owner: str = "") -> Targets:
     """Regression targets as float64. They may be a view of the caller's array."""
     return Targets(_side_by_side([_read_numbers(column) for column in split_outputs(y, n_rows, owner)]), None)
+
+
+def read_number_column(column: Any, subject: str, rule: str = "must hold numbers") -> np.ndarray:
+    """A column of finite numbers or booleans that goes with y, as float64. `subject` and its `rule` make the error."""
+    read = read_series(column, subject)
+    if read.count_missing():
+        raise ValueError(f"{subject} is missing in row {read.is_present().argmin()}: drop such rows.")
+    if read.kind not in (NUMBER, BOOLEAN) and len(read.values):
+        raise ValueError(f"{subject} {rule}. But it holds {KIND_WORDS[read.kind]}.")
+    values = read.to_floats() if read.levels is None else np.array(read.levels, np.float64)[read.values]
+    if np.isinf(values).any():
+        raise ValueError(f"{subject} is infinite in row {np.isinf(values).argmax()}.")
+    return values.astype(np.float64)
 
 
 def match_classes(y: Any, classes: np.ndarray, n_rows: int) -> np.ndarray:

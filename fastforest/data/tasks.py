@@ -23,6 +23,7 @@ class Task(ABC):
     """A kind of target. The defaults suit a task whose leaves hold numbers that are averaged over the trees."""
 
     has_classes = False
+    takes_named_scorers = True  # whether scikit-learn's scorers can read its y
     default_criterion: str
     metric: Callable[..., float]  # the default score, as a function of the encoded targets and of `decide`'s result
     metric_name: str
@@ -36,6 +37,18 @@ class Task(ABC):
         values = self.read(y, n_rows).values
         if values.shape[1] != n_outputs:
             raise ValueError(f"y has {values.shape[1]} outputs, but had {n_outputs} at fit.")
+        return values
+
+    def count_outputs(self, values: np.ndarray) -> int:
+        """How many things a model of these encoded targets predicts."""
+        return values.shape[1]
+
+    def for_metrics(self, values: np.ndarray) -> np.ndarray:
+        """Encoded targets as the (rows, outputs) table that a metric gets."""
+        return values
+
+    def as_numbers(self, values: np.ndarray) -> np.ndarray:
+        """Encoded targets as a table that a plain regression tree can learn, if they are not classes."""
         return values
 
     def decide(self, sums: np.ndarray, n_outputs: int) -> np.ndarray:

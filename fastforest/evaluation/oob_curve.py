@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastforest.data.survival import SURVIVAL
 from fastforest.evaluation.margins import Margins
 from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable
 from fastforest.forest.metrics import check_scoring, default_metric, name_of
@@ -130,7 +131,7 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     scoring : str, scorer or function, optional
         A scikit-learn scorer or its name, such as "roc_auc" or "neg_log_loss", or a function of `(y_true, y_pred)`,
         which gets classes as positions in `classes_`, or probabilities if it is a metric of those. By default it is the
-        forest's `oob_score`, or accuracy or R².
+        forest's `oob_score`, or accuracy, R² or the concordance index.
 
     Returns
     -------
@@ -148,7 +149,7 @@ def oob_curve(forest: Any, X: Any, y: Any, *, scoring: Any = None) -> OobCurve:
     1.0
     """
     check_scoring(scoring)
-    ensemble = forest_ensemble(forest, "oob_curve")
+    ensemble = forest_ensemble(forest, "oob_curve", SURVIVAL)
     out_of_bag, targets = read_out_of_bag(forest, X, y, "oob_curve")
     is_classifier, hard_voting = ensemble.task.has_classes, ensemble.link is VOTE
     margins = Margins(out_of_bag, targets[:, 0]) if is_classifier and ensemble.n_outputs == 1 else None

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.data.schema import Matrix
+from fastforest.data.survival import SURVIVAL
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
 from fastforest.explain.proximity_trees import defaults_to_out_of_bag, find_honest_trees
 from fastforest.forest.progress import map_with_progress
@@ -84,7 +85,7 @@ def proximity(
     >>> proximity(forest, [[5]], other=[[0], [1]]).toarray()
     array([[0., 1.]])
     """
-    ensemble, n_jobs = forest_ensemble(forest, "proximity"), forest.n_jobs
+    ensemble, n_jobs = forest_ensemble(forest, "proximity", SURVIVAL), forest.n_jobs
     if n_neighbors is not None and (
         isinstance(n_neighbors, bool) or not isinstance(n_neighbors, Integral) or n_neighbors < 1
     ):

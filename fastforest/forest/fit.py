@@ -23,6 +23,7 @@ from fastforest.data.targets import Targets
 from fastforest.data.tasks import REGRESSION, Task
 from fastforest.data.training import TrainingSet
 from fastforest.data.weights import class_weights
+from fastforest.forest.leaf_estimates import LocalModel, estimate_leaves
 from fastforest.forest.origins import Origin
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import Bagging, Sampling, plan_sampling
@@ -115,6 +116,7 @@ class ForestParameters:
     feature_weights: np.ndarray | None = None
     class_weight: Any = None  # a dict, a list of dicts, or "balanced"
     balances_each_sample: bool = False
+    local_model: Callable[[ForestData], LocalModel] | None = None  # It relabels the nodes, and fills the leaves.
 
     def growth_parameters(self, training: TrainingSet) -> GrowthParameters:
         growth_parameters = resolve_parameters(
@@ -146,7 +148,12 @@ class ForestPlan:
         data, sampling = self.data, self.sampling
         trees = grow_trees(self.training, self.growth_parameters, sampling, seeds, data.n_jobs, verbose)
         kept: list[Any] = [None] * len(trees)
-        if keep_targets:
+        if isinstance(model := self.growth_parameters.relabelling, LocalModel):
+            filled = estimate_leaves(
+                model, trees, data.matrix, lambda number: sampling.leaf_weights(seeds[number]), data.n_jobs
+            )
+            trees, kept = [tree for tree, _ in filled], [own if keep_targets else None for _, own in filled]
+        elif keep_targets:
             kept = collect_leaf_targets(
                 trees, data.matrix, data.targets.values, lambda number: sampling.row_weights(seeds[number]), data.n_jobs
             )
@@ -163,7 +170,7 @@ class ForestPlan:
             schema=self.data.schema,
             task=self.data.task,
             classes=self.data.targets.classes,
-            n_outputs=self.data.targets.values.shape[1],
+            n_outputs=origins[0].tree.n_outputs,
             trees=tuple(origin.tree for origin in origins),
             origins=tuple(origins),
         )
@@ -177,7 +184,11 @@ def plan_forest(data: ForestData, parameters: ForestParameters, sampling: Sampli
         sampling = plan_sampling(
             parameters.bagging, data.targets, weights, data.groups, training.fingerprint, data.sample_weight
         )
-    return ForestPlan(data, training, parameters.growth_parameters(training), sampling)
+    growth_parameters = parameters.growth_parameters(training)
+    if parameters.local_model is not None:
+        model, training = parameters.local_model(data), copy.copy(training)
+        training.targets, growth_parameters = model.targets, growth_parameters._replace(relabelling=model)
+    return ForestPlan(data, training, growth_parameters, sampling)
 
 
 @dataclass(frozen=True)

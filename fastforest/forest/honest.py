@@ -129,7 +129,7 @@ def _find_time_blocks(data: ForestData, tree: Any, copies: np.ndarray | None) ->
     """Blocks of the date column that needs them most, with that column's position in the table."""
     if not (columns := _date_columns(data)):
         return None
-    targets, test_tree = data.targets.values, type(tree)(splitter=tree.splitter)
+    targets, test_tree = data.task.as_numbers(data.targets.values), type(tree)(splitter=tree.splitter)
     if data.targets.classes is not None:
         n_classes = max(map(len, data.targets.classes))
         targets = (targets[:, :, None] == np.arange(n_classes)).reshape(len(targets), -1).astype(np.float64)
@@ -137,6 +137,7 @@ def _find_time_blocks(data: ForestData, tree: Any, copies: np.ndarray | None) ->
     else:
         n_features = data.schema.n_features
         test_tree.max_features = min(n_features, max(_TEST_FEATURES, math.isqrt(n_features)))
+        data = data.with_residuals(targets)
     plan = plan_forest(data, ForestParameters(tree=test_tree, bagging=Bagging()))
 
     def predict_out_of_bag(groups: np.ndarray | None) -> np.ndarray:

@@ -46,6 +46,14 @@ def check_scoring(scoring: Any) -> None:
         )
 
 
+def check_scoring_for(task: Task, scoring: Any) -> None:
+    if isinstance(scoring, str) and not task.takes_named_scorers:
+        raise ValueError(
+            f"The scorer {scoring!r} is for classes or numbers. Leave scoring out for the {task.metric_name}, or pass "
+            "sklearn.metrics.make_scorer of a function of your own."
+        )
+
+
 def check_direction(scoring: Any) -> None:
     """Refuse a plain function for a tool that must know whether a higher score is a better one."""
     if callable(scoring) and not is_scorer(scoring):

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastforest.data.schema import Matrix
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
-from fastforest.forest.metrics import score_rows
+from fastforest.forest.metrics import check_scoring_for, score_rows
 from fastforest.forest.totals import ReachedNodes, Totals, TreeVariants, add_variants, add_votes, find_winners
 from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
@@ -208,9 +208,10 @@ class OutOfBag:
 
     def score(self, metric: Any, targets: np.ndarray, prediction: OutOfBagPrediction) -> float:
         """`metric` is a scorer, its name, or a function of `(y_true, y_pred)`. `targets` is (rows, outputs)."""
+        check_scoring_for(self.ensemble.task, metric)
         return score_rows(
             metric,
-            targets,
+            self.ensemble.task.for_metrics(targets),
             prediction.predicted,
             self.is_scored(prediction),
             classes=self.ensemble.classes,

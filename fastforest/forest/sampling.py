@@ -174,6 +174,10 @@ class Sampling:
         """The weight of each row in the tree with this seed."""
         return self.counts(seed) if self.factors is None else self.counts(seed) * self.factors
 
+    def leaf_weights(self, seed: int) -> np.ndarray:
+        """The weight of each row where a `LocalModel` fills the leaves of the tree with this seed."""
+        return self.row_weights(seed)
+
     @functools.cached_property
     def factors(self) -> np.ndarray | None:
         """What is left of each row's weight, to multiply its count, after the draw has used it."""

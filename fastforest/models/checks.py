@@ -5,21 +5,25 @@ from typing import Any
 import numpy as np
 
 from fastforest.data.schema import Matrix
-from fastforest.data.targets import Targets, split_outputs
+from fastforest.data.survival import SURVIVAL
+from fastforest.data.targets import Targets
+from fastforest.data.tasks import CLASSIFICATION, REGRESSION, Task
 from fastforest.data.training import fingerprint
 from fastforest.forest.fit import ForestData
 from fastforest.forest.honest import find_dependence
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.sampling import Sampling
-from fastforest.models.base import Model, ensemble_of, snapshot
+from fastforest.models.base import Model, ensemble_of, snapshot, task_of
 from fastforest.models.forest_base import Forest
 from fastforest.models.further_trees import out_of_bag_of
 from fastforest.predict.ensemble import Ensemble
 from fastforest.tree.batches import by_rows
 
 
-def check_is_forest(forest: Any, caller: str) -> None:
-    """`caller` names the public function in the error for anything else."""
+def check_is_forest(forest: Any, caller: str, *other_tasks: Task) -> None:
+    """Refuse all but a forest of classes, numbers or one of the `other_tasks`. `caller` names the public function."""
+    if isinstance(forest, Forest) and task_of(forest) not in (CLASSIFICATION, REGRESSION, *other_tasks):
+        raise TypeError(f"{caller} cannot take this {type(forest).__name__}: it has no rule for what that predicts.")
     if not isinstance(forest, Forest):
         if isinstance(forest, Model) and forest.__sklearn_is_fitted__():
             ensemble_of(forest).refuse(caller, weighted_sum=True)
@@ -30,8 +34,8 @@ def check_is_forest(forest: Any, caller: str) -> None:
         )
 
 
-def forest_ensemble(forest: Any, caller: str) -> Ensemble:
-    check_is_forest(forest, caller)
+def forest_ensemble(forest: Any, caller: str, *other_tasks: Task) -> Ensemble:
+    check_is_forest(forest, caller, *other_tasks)
     return ensemble_of(forest)
 
 
@@ -72,11 +76,11 @@ def read_training_data(
     matrix, n_rows = ensemble.encode_finite(X), sampling.n_rows
     if matrix.shape[0] != n_rows:
         raise ValueError(f"{refusal} X has {matrix.shape[0]} rows and the training data had {n_rows}.")
-    outputs, classes = split_outputs(y, n_rows, ensemble.owner), ensemble.classes
-    if len(outputs) != ensemble.n_outputs:
-        raise ValueError(f"{refusal} y has {len(outputs)} outputs and the training data had {ensemble.n_outputs}.")
-    targets = ensemble.task.read_like(y, n_rows, classes, ensemble.n_outputs)
-    if fingerprint(matrix, Targets(targets, classes), n_jobs) != sampling.fingerprint:
+    try:
+        targets = ensemble.task.read_like(y, n_rows, ensemble.classes, ensemble.n_outputs)
+    except ValueError as error:
+        raise ValueError(f"{refusal} y is another. {error}") from None
+    if fingerprint(matrix, Targets(targets, ensemble.classes), n_jobs) != sampling.fingerprint:
         raise ValueError(f"{refusal} the values of X or y differ from the training data.")
     matrix = by_rows(matrix)
     return np.ascontiguousarray(matrix) if isinstance(matrix, np.ndarray) else matrix, targets
@@ -84,7 +88,7 @@ def read_training_data(
 
 def read_out_of_bag(forest: Any, X: Any, y: Any, caller: str) -> tuple[OutOfBag, np.ndarray]:
     """The honest out-of-bag rows of a fitted forest, and the (rows, outputs) targets. X and y are those of its fit."""
-    check_is_forest(forest, caller)
+    check_is_forest(forest, caller, SURVIVAL)
     ensemble = ensemble_of(forest := snapshot(forest))
     matrix, targets = read_training_data(ensemble, X, y, forest.n_jobs, caller)
     sampling = shared_sampling(ensemble, caller)

@@ -17,6 +17,7 @@ from fastforest.forest.progress import progress
 from fastforest.forest.sampling import draw_seeds
 from fastforest.grow.parameters import count_features
 from fastforest.models.checks import check_rows_to_spare
+from fastforest.models.relabelled import RelabelledForest
 from fastforest.selection.truncated_trees import StopRule, predict_truncated
 
 _TRUNCATING_PARAMETERS = frozenset({"n_estimators", "max_depth", "min_samples_split"})
@@ -55,7 +56,8 @@ def _find_families(forest: Any, candidates: list[dict[str, Any]]) -> list[Family
     for place, parameters in enumerate(candidates):
         candidate = copy.copy(template).set_params(**parameters)
         # These two choose among the splits of the whole tree, so a shallower tree would keep other ones.
-        is_pruned = candidate.max_leaf_nodes is not None or candidate.ccp_alpha != 0
+        is_pruned = candidate.max_leaf_nodes is not None or getattr(candidate, "ccp_alpha", 0) != 0
+        is_pruned |= isinstance(candidate, RelabelledForest)  # What its splits would predict as leaves is not known.
         free = {"n_estimators"} if is_pruned else _TRUNCATING_PARAMETERS
         settings = {name: _as_key(value) for name, value in parameters.items()}
         key = frozenset(item for item in settings.items() if item[0] not in free), is_pruned

@@ -12,8 +12,16 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from fastforest.data.survival import SURVIVAL
 from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
-from fastforest.forest.metrics import check_direction, check_scoring, default_metric, name_of, scorer_for
+from fastforest.forest.metrics import (
+    check_direction,
+    check_scoring,
+    check_scoring_for,
+    default_metric,
+    name_of,
+    scorer_for,
+)
 from fastforest.models.base import task_of
 from fastforest.models.checks import check_is_forest
 from fastforest.models.docstrings import with_shared_docs
@@ -105,13 +113,13 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
 
     Parameters
     ----------
-    forest : one of the four forests
+    forest : a random forest, extra trees or a survival forest
         It needs `bootstrap=True`, and is left as it is. Its `n_jobs`, `verbose` and `random_state` serve the search.
     param_grid : dict, or list of dicts
         The values to try for each parameter. Every combination within a dict is a candidate.
     scoring : str or scorer, optional
         A scikit-learn scorer or its name; the highest score wins. By default it is the scorer that the forest names as
-        its `oob_score`, or else accuracy or R².
+        its `oob_score`, or else accuracy, R² or the concordance.
 
     Attributes
     ----------
@@ -177,7 +185,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         >>> search.fit([[x] for x in range(60)], range(60), groups=[x // 2 for x in range(60)]).best_params_
         {'max_depth': 5}
         """
-        check_is_forest(self.forest, "OOBSearch")
+        check_is_forest(self.forest, "OOBSearch", SURVIVAL)
         scoring, candidates = self._read_scoring(), list(ParameterGrid(self.param_grid))
         if not candidates:
             raise ValueError("param_grid holds no candidate.")
@@ -197,6 +205,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
     def _read_scoring(self) -> Any:
         check_scoring(self.scoring)
         check_direction(self.scoring)
+        check_scoring_for(task_of(self.forest), self.scoring)
         own = self.forest.oob_score
         return own if self.scoring is None and isinstance(own, str) else self.scoring
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastforest.data.schema import Matrix
+from fastforest.data.survival import SURVIVAL
+from fastforest.data.tasks import CLASSIFICATION, REGRESSION
 from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
 from fastforest.explain.permutation.kernels import BinaryTree, LossInputs, add_shuffled_losses, new_buffers
 from fastforest.explain.permutation.predictors import boosted_predictor, forest_predictor
@@ -140,7 +142,7 @@ def oob_permutation_importance(
     ----------
     forest : a fitted forest
         It needs `bootstrap=True`. Rows count by the `sample_weight` of its fit. A boosted forest is measured as a
-        whole, on three shuffles of each column.
+        whole, on three shuffles of each column, and so is a survival forest, by its concordance.
     X, y
         The training data, in the same order. Anything else raises a ValueError.
     scoring : str or scorer, optional
@@ -172,9 +174,11 @@ def oob_permutation_importance(
         out_of_bag = OutOfBag(first, matrix, forest.n_jobs)
         predict = boosted_predictor(forest, ensemble, out_of_bag, targets)
     else:
-        ensemble = forest_ensemble(forest, caller)
+        ensemble = forest_ensemble(forest, caller, SURVIVAL)
         out_of_bag, targets = read_out_of_bag(forest, X, y, caller)
         predict = forest_predictor(ensemble, out_of_bag)
+    if scoring is None and ensemble.task not in (CLASSIFICATION, REGRESSION):
+        scoring = ensemble.task.metric  # Such a forest has no loss of a single row.
     if is_whole := ensemble.is_weighted_sum or scoring is not None:
         importances = importances_by_shuffle(predict, out_of_bag, targets, scoring, random_state, forest.verbose)
     else:
