@@ -65,7 +65,7 @@ def grow_out_of_bag(plan: ForestPlan, seeds: Sequence[int], *, keep_targets: boo
 def grow_further_trees(plans: Sequence[ForestPlan], seeds: Sequence[int], *, keep_targets: bool = False) -> OutOfBag:
     """A tree for each plan and seed. They take turns at the folds, so that the first few already cover all rows."""
     first, origins = plans[0], dict[int, Origin]()
-    folds = _deal_folds(first.data, first.sampling, seeds[0])
+    folds = deal_folds(first.data, first.sampling, seeds[0])
     n_folds, batches = int(folds.max()) + 1, dict[tuple[ForestPlan, int], list[int]]()
     for number, plan in enumerate(plans):
         batches.setdefault((plan, number % n_folds), []).append(number)
@@ -103,7 +103,7 @@ def _rows_with_weight(sampling: Sampling) -> np.ndarray:
     return np.arange(sampling.n_rows) if sampling.weights is None else np.flatnonzero(sampling.weights)
 
 
-def _deal_folds(data: ForestData, sampling: Sampling, seed: int) -> np.ndarray:
+def deal_folds(data: ForestData, sampling: Sampling, seed: int, n_folds: int = N_FOLDS) -> np.ndarray:
     """Each row's fold. Units are dealt out by class and then by weight, so that every fold gets its part of each."""
     units, rows = np.arange(sampling.n_rows) if data.units is None else data.units, _rows_with_weight(sampling)
     dealt, firsts = np.unique(units[rows], return_index=True)
@@ -114,7 +114,7 @@ def _deal_folds(data: ForestData, sampling: Sampling, seed: int) -> np.ndarray:
         magnitudes = np.frexp((weights / weights.max()).astype(np.float32))[1]
         dealt = dealt[np.lexsort((np.random.RandomState(seed).permutation(len(dealt)), magnitudes, *classes))]
     folds = np.zeros(units.max() + 1, np.int8)
-    folds[dealt] = np.arange(len(dealt)) % N_FOLDS
+    folds[dealt] = np.arange(len(dealt)) % n_folds
     return folds[units]
 
 

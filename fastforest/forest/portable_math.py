@@ -17,10 +17,16 @@ def log(values: np.ndarray) -> np.ndarray:
     return logarithms
 
 
+def exp(values: np.ndarray) -> np.ndarray:
+    """The exponential, to within about 1e-16 of 1 or of itself. A value above 40 counts as 40."""
+    exponentials = np.empty(values.shape)
+    _fill_exponentials(frozen(values.ravel(), np.float64), exponentials.reshape(-1))
+    return exponentials
+
+
 def softmax_by_column(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For (classes, rows) scores: the probabilities, to within about 1e-16, and each row's log of the sum of exp."""
-    highest, odds = scores.max(axis=0), np.empty(scores.shape)
-    _fill_exponentials(frozen((scores - highest).ravel(), np.float64), odds.reshape(-1))
+    odds = exp(scores - (highest := scores.max(axis=0)))
     odds /= (totals := odds.sum(axis=0))
     return odds, log(totals) + highest
 
