@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastforest.data.no_target import NO_TARGET
 from fastforest.data.schema import Matrix
 from fastforest.data.survival import SURVIVAL
 from fastforest.exceptions import OutOfBagWarning, warn_at_caller
@@ -85,7 +86,7 @@ def proximity(
     >>> proximity(forest, [[5]], other=[[0], [1]]).toarray()
     array([[0., 1.]])
     """
-    ensemble, n_jobs = forest_ensemble(forest, "proximity", SURVIVAL), forest.n_jobs
+    ensemble, n_jobs = forest_ensemble(forest, "proximity", SURVIVAL, NO_TARGET), forest.n_jobs
     if n_neighbors is not None and (
         isinstance(n_neighbors, bool) or not isinstance(n_neighbors, Integral) or n_neighbors < 1
     ):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastforest.data.feature_weights import find_columns
+from fastforest.data.no_target import NO_TARGET
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.weights import scoring_weights
 from fastforest.evaluation.printing import (
@@ -206,6 +207,7 @@ def partial_dependence(
     (array([5., 8.]), array([10., 14.]))
     """
     ensemble = ensemble_of(model)
+    ensemble.refuse("partial_dependence", anomalies=False, other_tasks=ensemble.task is NO_TARGET)
     schema, matrix, classes = ensemble.schema, by_rows(ensemble.encode_finite(X)), ensemble.classes
     columns = find_columns(features if np.ndim(features) else [features], schema, "features")
     if len(columns) not in (1, 2):
