@@ -25,12 +25,14 @@ from fastforest.models.forests import (
 )
 from fastforest.models.id3 import ID3Classifier
 from fastforest.models.isolation import IsolationForest
+from fastforest.models.survival import RandomSurvivalForest
 from fastforest.old_paths import keep_old_paths
 from fastforest.tree.tree import Tree
 
 # What a fit does not need is imported on first use, from the module that `_LAZY` gives.
 if TYPE_CHECKING:
     from fastforest import dask as dask  # It is not in __all__, where it would hide the user's own Dask.
+    from fastforest.evaluation.concordance import concordance_index
     from fastforest.evaluation.evaluate import evaluate
     from fastforest.evaluation.measures import entropy, gain_ratio, gini, gini_index, information_gain
     from fastforest.evaluation.oob_curve import oob_curve
@@ -48,12 +50,15 @@ if TYPE_CHECKING:
     from fastforest.plot.dot import export_graphviz
     from fastforest.plot.regions import plot_decision_regions
     from fastforest.plot.rules import export_text
+    from fastforest.plot.survival import plot_survival_curves
     from fastforest.plot.tree_plot import plot_tree
     from fastforest.selection.boruta import BorutaSelector
     from fastforest.selection.oob_search import OOBSearch
 
 _LAZY = {
     "BorutaSelector": "selection.boruta",
+    "concordance_index": "evaluation.concordance",
+    "plot_survival_curves": "plot.survival",
     "oob_curve": "evaluation.oob_curve",
     "partial_dependence": "explain.partial_dependence.dependence",
     "evaluate": "evaluation.evaluate",
@@ -98,12 +103,14 @@ __all__ = [
     "PrecisionWarning",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomSurvivalForest",
     "RandomTreesEmbedding",
     "ReadAsTextWarning",
     "Schema",
     "TableWarning",
     "Tree",
     "UnseenLevelsWarning",
+    "concordance_index",
     "entropy",
     "evaluate",
     "export_graphviz",
@@ -119,6 +126,7 @@ __all__ = [
     "oob_permutation_importance",
     "partial_dependence",
     "plot_decision_regions",
+    "plot_survival_curves",
     "plot_tree",
     "proximity",
     "save",

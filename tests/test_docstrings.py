@@ -15,6 +15,7 @@ from fastforest.explain.shap.interactions import ShapInteractionValues
 from fastforest.explain.shap.values import ShapValues
 from fastforest.selection.boruta_report import BorutaReport
 from fastforest.selection.oob_search import SearchResults
+from fastforest.uncertainty.survival_curves import StepFunction
 
 PUBLIC = [getattr(ff, name) for name in ff.__all__ if not name.endswith("Warning")]
 CLASSES = [
@@ -26,6 +27,7 @@ CLASSES = [
     ShapInteractionValues,
     ShapValues,
     BorutaReport,
+    StepFunction,
 ]
 FUNCTIONS = [*filter(inspect.isfunction, PUBLIC), ff.dask.fit, ff.dask.predict, ff.dask.predict_proba]
 METHODS = {

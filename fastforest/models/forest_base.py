@@ -16,6 +16,7 @@ from fastforest.data.feature_weights import read_feature_weights
 from fastforest.data.held_out import read_validation
 from fastforest.data.monotonic import read_monotonic_cst
 from fastforest.data.schema import Schema, learn_schema
+from fastforest.data.targets import Targets
 from fastforest.data.weights import check_weights
 from fastforest.exceptions import warn_at_caller
 from fastforest.forest.fit import ForestData, ForestParameters, ForestPlan, plan_forest
@@ -114,10 +115,11 @@ class Forest(MetaEstimatorMixin, Model):
         )
         check_metric(self.oob_score, data.targets.classes, data.sample_weight)
         plan = self._plan(data := replace(data, validation=validation), self.n_estimators)
+        of_targets = self._target_attributes(data, bool(earlier))
         origins = plan.grow(self._new_seeds(earlier), keep_targets=self._keeps_targets(), verbose=self.verbose)
         schema = note_missing(data.schema, plan.training.find_missing(), is_new=not earlier)
-        description = describe_fit(schema, data.targets.classes, data.targets.values.shape[1])
-        attributes = self._fitted_attributes(description, earlier, origins)
+        description = describe_fit(schema, data.targets.classes, data.task.count_outputs(data.targets.values))
+        attributes = self._fitted_attributes(description, earlier, origins) | of_targets
         if has_validation:
             attributes |= self._validation_attributes(Ensemble.of_group(self._group_of_members(attributes)), data)
         if (parameter := self._out_of_bag_parameter()) and (self.oob_score or not has_validation):
@@ -147,13 +149,21 @@ class Forest(MetaEstimatorMixin, Model):
         return ForestData(
             schema,
             matrix,
-            with_known_classes(targets, earlier) if earlier else targets,
+            self._like_earlier(targets, earlier) if earlier else targets,
             check_weights(sample_weight, n_rows, targets),
             encode_groups(groups, n_rows),
             self.n_jobs,
             count_features(self.max_features, schema.n_features),
             task=self._task,
         )
+
+    def _like_earlier(self, targets: Targets, earlier: Ensemble) -> Targets:
+        """The targets of a warm start, encoded as those of the earlier trees were."""
+        return with_known_classes(targets, earlier)
+
+    def _target_attributes(self, data: ForestData, has_earlier_trees: bool) -> dict[str, Any]:
+        """What the forest learns of y, beside its classes."""
+        return {}
 
     def _forest_parameters(self, schema: Schema) -> ForestParameters:
         tree = self.estimator

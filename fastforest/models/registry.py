@@ -15,6 +15,7 @@ from fastforest.models.forests import (
 )
 from fastforest.models.id3 import ID3Classifier
 from fastforest.models.isolation import IsolationForest
+from fastforest.models.survival import RandomSurvivalForest
 
 # A file names its model by the key, so a key must never change.
 MODELS: dict[str, type[Model]] = {
@@ -30,6 +31,7 @@ MODELS: dict[str, type[Model]] = {
     "BoostedForestRegressor": BoostedForestRegressor,
     "IsolationForest": IsolationForest,
     "RandomTreesEmbedding": RandomTreesEmbedding,
+    "RandomSurvivalForest": RandomSurvivalForest,
 }
 
 

@@ -24,6 +24,8 @@ ADDED = {"BornAgainTreeRegressor": added_model.BornAgainTreeRegressor}
 def draw(kind, n_rows, seed):
     """A raw frame with text and missing values, and its targets. The numbers are whole, so that ID3 can learn too."""
     X, targets = mixed_table(n_rows, seed)
+    if kind is ff.RandomSurvivalForest:
+        return X.round(), np.column_stack([np.arange(n_rows) % 4 > 0, np.exp(targets["number"])])
     return X.round(), targets["label" if task_of(kind()).has_classes else "number"]
 
 
