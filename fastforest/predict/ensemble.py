@@ -5,7 +5,7 @@ scores are its biases plus the weighted sum of their terms. In each case a link 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,8 @@ from fastforest.data.schema import Matrix, Schema
 from fastforest.data.tasks import CLASSIFICATION, REGRESSION, Classes, Task
 from fastforest.predict.forest_table import Masks
 from fastforest.predict.links import IDENTITY, AnomalyScore, Calibration, Link, has_shape
+from fastforest.predict.one_row import InfiniteInput
+from fastforest.predict.row_scores import RowScores
 from fastforest.predict.tree_group import TreeGroup
 from fastforest.tree.tree import Tree
 
@@ -41,6 +43,7 @@ class Ensemble:
     biases: Any = None  # in a weighted sum, an array with one for each score
     link: Link = IDENTITY
     calibration: Any = None  # a forest's `calibration_`, if that was fitted for these very trees
+    _row_scores: dict[bytes, RowScores] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not self.is_weighted_sum:
@@ -161,8 +164,22 @@ class Ensemble:
         """What the link gets, as (rows, `width`)."""
         if not self.is_weighted_sum:
             return self.groups[0].means(matrix, n_jobs)
+        if matrix.shape[0] == 1 and type(matrix) is np.ndarray and (row_scores := self._scores_of_one_row()):
+            try:
+                return row_scores(matrix)
+            except InfiniteInput:
+                pass  # The next error names the column.
         self.schema.refuse_infinity(matrix)  # If all the weights are 0, no walk would find it.
         return self.combine(matrix.shape[0], (group.means(matrix, n_jobs) for _, group in self.parts()))
+
+    def _scores_of_one_row(self) -> RowScores | None:
+        """The weights and biases are the model's own arrays, which a user may edit in place. So they are the key."""
+        key = self.weights.tobytes() + self.biases.tobytes()
+        row_scores = self._row_scores.get(key)
+        if row_scores is None and (parts := self.parts()) and all(group.packed for _, group in parts):
+            self._row_scores.clear()
+            row_scores = self._row_scores[key] = RowScores(parts, self.biases)
+        return row_scores
 
     def parts(self) -> list[tuple[float, TreeGroup]]:
         """The weight and the group of each group whose weight is not 0."""

@@ -1,6 +1,7 @@
 """Runs encoded rows through packed trees: in blocks on threads, or one row through all trees at once."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import map_threads
 from fastforest.predict import walk
 from fastforest.predict.keys import DOUBLED, INFINITE, ROUNDED, write_keys
-from fastforest.predict.pack import FIRST_STEPS, IS_PURE, N_NODES, WORDS, prepare
+from fastforest.predict.one_row import InfiniteInput, RowWalk
+from fastforest.predict.pack import FIRST_STEPS, HAS_FINE_CUTS, IS_PURE, N_NODES, WORDS, prepare
 from fastforest.predict.tops import LEAST_ROWS, TreeTop
 from fastforest.predict.walkers import RowTile, choose_walkers
 from fastforest.tree.batches import BLOCK_BYTES, block_rows, by_rows, dense_blocks, short_blocks
@@ -17,14 +19,8 @@ from fastforest.tree.tree import Tree
 
 Masks = Callable[[slice], np.ndarray]  # For some rows, it gives a (trees, rows) table of which tree takes which row.
 THREAD_STEPS = 20_000  # Fewer rows times trees than this take less time than starting a thread.
+_LEAF_ROWS = 1024  # Each tree writes to every row of a table of leaves, so a block of that must stay in the cache.
 _NO_MASKS, _NO_KEYS = frozen(np.empty((0, 0), np.uint8)), frozen([], np.uint32)
-
-
-class InfiniteInput(ValueError):
-    """A walk met an infinite value. `Ensemble` replaces this by an error that names the column."""
-
-    def __init__(self) -> None:
-        super().__init__("Input X contains infinity.")
 
 
 class ForestTable:
@@ -41,29 +37,35 @@ class ForestTable:
         self.level_columns = np.flatnonzero(trees[0].n_levels)
         self.n_levels = frozen(trees[0].n_levels, np.int32)
         self.mean_steps = float(self.table[:, FIRST_STEPS].mean())
+        self.mean_nodes = int(self.table[:, N_NODES].mean())
         # Each block brings every tree from memory again, so large trees take larger blocks.
-        self.block_bytes = min(max(16 * int(self.table[:, N_NODES].mean()), BLOCK_BYTES), 4 * BLOCK_BYTES)
+        self.block_bytes = min(max(16 * self.mean_nodes, BLOCK_BYTES), 4 * BLOCK_BYTES)
         self.width = trees[0].n_outputs * trees[0].max_n_classes
-        self.column_bits = n_features.bit_length()
         self.row_keys = 2 * (n_features + 1)
         self.row_steps = sum(tree.row_steps + self.width for tree in self.trees)
         self.has_pure_leaves = bool(self.table[:, IS_PURE].all())
+        self.has_fine_cuts = bool(self.table[:, HAS_FINE_CUTS].any())
+
+    @cached_property
+    def row_walk(self) -> RowWalk:
+        return RowWalk([self.table], [self.width], self.n_levels)
 
     def sums(self, X: Any, mode: int, n_jobs: int | None = None, masks: Masks | None = None) -> np.ndarray:
         """What the trees predict for each row, added up in their order. `mode` is one of those in `predict.walk`."""
-        out = np.zeros((X.shape[0], len(self.trees) if mode == walk.LEAVES else self.width))
-        if len(out) == 1 and mode != walk.LEAVES and masks is None and type(X) is np.ndarray:
-            row, buffer = X.astype(np.float64), np.empty(2 * len(self.trees) + self.row_keys, np.uint32)
-            levels = self.level_columns if len(self.level_columns) else None
-            if not walk.walk_one_row(self.table, row, levels, self.column_bits, mode, out, buffer):
-                raise InfiniteInput
-        else:
-            self._add_blocks(by_rows(X), mode, out, n_jobs, masks)
+        if X.shape[0] == 1 and masks is None and type(X) is np.ndarray:
+            out = self.row_walk.sums(X, mode)
+            return out.astype(np.intp) if mode == walk.LEAVES else out
+        out = (
+            np.zeros((X.shape[0], len(self.trees)), np.intp)
+            if mode == walk.LEAVES
+            else np.zeros((X.shape[0], self.width))
+        )
+        self._add_blocks(by_rows(X), mode, out, n_jobs, masks)
         return out
 
     def leaves(self, X: Any, n_jobs: int | None = None, masks: Masks | None = None) -> np.ndarray:
         """The node that each row reaches in each tree."""
-        return self.sums(X, walk.LEAVES, n_jobs, masks).astype(np.intp)
+        return self.sums(X, walk.LEAVES, n_jobs, masks)
 
     def _add_blocks(self, X: Any, mode: int, out: np.ndarray, n_jobs: int | None, masks: Masks | None) -> None:
         def visit(part: slice) -> None:
@@ -75,6 +77,8 @@ class ForestTable:
         least = THREAD_STEPS // len(self.trees) + 1
         # Small blocks let a thread that is ahead take more of them.
         most = min(max(block_rows(X, self.block_bytes), least), self.block_bytes >> 6)
+        if mode == walk.LEAVES and self.mean_nodes < _LEAF_ROWS and len(self.trees) >= 8:
+            most = min(most, _LEAF_ROWS)
         map_threads(visit, short_blocks(X.shape[0], n_jobs, self.row_steps, least=least, most=most), n_jobs)
 
     def _add_block(self, block: np.ndarray, selected: np.ndarray, mode: int, out: np.ndarray) -> None:
@@ -85,13 +89,13 @@ class ForestTable:
             keys, report = _NO_KEYS, INFINITE * bool(np.isinf(block).any())
         if report & INFINITE:
             raise InfiniteInput
+        is_doubled, is_rounded = bool(report & DOUBLED), bool(report & ROUNDED) and self.has_fine_cuts
         walkers = choose_walkers(
             has_packed_trees=bool(self.n_packed),
             has_other_trees=self.n_packed < len(self.trees),
             has_levels=bool(len(self.level_columns)),
-            is_rounded=bool(report & ROUNDED),
+            is_rounded=is_rounded,
         )
-        is_doubled, is_rounded = bool(report & DOUBLED), bool(report & ROUNDED)
         tile, copied_keys = RowTile(self.table, block, keys, is_doubled), 0
         # To copy a key into its column takes about half the time that the top of one tree saves a row.
         if len(block) >= LEAST_ROWS and not len(selected) and block.shape[1] << is_doubled + is_rounded < self.n_packed:
@@ -99,4 +103,6 @@ class ForestTable:
             copied_keys = block.shape[1] << is_doubled
         # A look for decided rows reads their votes and copies their keys. This period weighs that against idle steps.
         period = max(round((10 * (3 * self.width + copied_keys) / (self.mean_steps + 1)) ** 0.5), 2)
+        if mode == walk.LEAVES:  # The kernel has one signature, in which `out` then only gives the shape.
+            tile.leaves, out = out, out.view(np.float64)
         walk.walk_rows(walkers, tile, len(self.trees), selected, mode, period, out)

@@ -87,9 +87,10 @@ def _fill_anomaly_scores(path_lengths: np.ndarray, average: float, scores: np.nd
 
 def softmax(scores: np.ndarray) -> np.ndarray:
     """The softmax of each row, clipped so that rounding makes no probability exactly 0 or 1."""
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds.clip(*PROBABILITY_RANGE, out=odds)
+    # A single row would notice the Python inside the methods `max`, `sum` and `clip`.
+    odds = np.exp(scores - np.maximum.reduce(scores, 1, keepdims=True))
+    odds /= np.add.reduce(odds, 1, keepdims=True)
+    return np.minimum(np.maximum(odds, PROBABILITY_RANGE[0], out=odds), PROBABILITY_RANGE[1], out=odds)
 
 
 def apply_calibration(probabilities: np.ndarray, fitted_map: dict[str, np.ndarray]) -> np.ndarray:

@@ -35,12 +35,14 @@ from fastforest.tree.tree import Tree
 # arrays, with 0 for an empty one, and then a few numbers.
 _NUMBERS = ("n_nodes", "n_positions", "position_bits", "last_entry", "is_pure", "vote_bits", "first_steps", "depth")
 _ARRAYS = tuple(COMPACT_FIELDS)
-_COLUMNS = ("words", "tables", *_ARRAYS, *_NUMBERS)
+_COLUMNS = ("words", "tables", *_ARRAYS, *_NUMBERS, "has_fine_cuts")
 _Lengths = namedtuple("_Lengths", _ARRAYS)  # type: ignore[misc]
 ROW_LENGTH = len(_COLUMNS)
 WORDS, TABLES, CHILD = range(3)
 N_NODES, N_POSITIONS, POSITION_BITS, LAST_ENTRY, IS_PURE, VOTE_BITS, FIRST_STEPS, DEPTH = map(_COLUMNS.index, _NUMBERS)
-LEVEL_START, OBLIQUE_START, LEAF_START = map(_COLUMNS.index, ("level_start", "oblique_start", "start"))
+LEVEL_START, OBLIQUE_START = map(_COLUMNS.index, ("level_start", "oblique_start"))
+LEAF_START, LEAF_VALUE = map(_COLUMNS.index, ("start", "value"))
+HAS_FINE_CUTS = _COLUMNS.index("has_fine_cuts")  # If every threshold is a float32, a rounded key decides every cut.
 _SPLIT_COLUMN = SplitArrays(*map(_COLUMNS.index, SplitArrays._fields))
 _LEAF_COLUMN = LeafArrays(*map(_COLUMNS.index, LeafArrays._fields))
 _SPLIT_TYPE = SPLIT_TYPES._replace(missing_left=np.uint8)  # Numba has no pointer to booleans.
@@ -223,7 +225,7 @@ def _measure_depths(row: Pointer, depth_of: Pointer) -> None:
 @helper
 def _pack_nodes(tree: Pointer, n_levels: Pointer, column_bits: int, table_owners: Pointer) -> bool:
     """Fill the packed nodes and the tables. Returns whether the tree can be packed."""
-    has_tables, cuts_codes = tree[LAST_ENTRY] > 0, False
+    has_tables, cuts_codes, has_fine_cuts = tree[LAST_ENTRY] > 0, False, False
     words, child, split_arrays = (
         pointer_at(tree[WORDS], np.int64),
         pointer_at(tree[CHILD], np.int32),
@@ -239,6 +241,8 @@ def _pack_nodes(tree: Pointer, n_levels: Pointer, column_bits: int, table_owners
         cuts_codes |= (n_levels[split_arrays.feature[split]] > 0) & (
             not has_tables or split_arrays.level_start[split] < 0
         )
+        has_fine_cuts |= np.float32(split_arrays.threshold[split]) != split_arrays.threshold[split]
+    tree[HAS_FINE_CUTS] = has_fine_cuts
     # A tree from elsewhere may cut a column's codes as if they were numbers, but their keys are not those of numbers.
     return not cuts_codes and (not has_tables or _pack_categories(tree, n_levels, table_owners))
 

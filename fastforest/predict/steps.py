@@ -30,13 +30,21 @@ class PackedNodes(NamedTuple):
 @helper
 def packed_at(tree: Pointer, column_bits: int, is_doubled: int) -> PackedNodes:
     """What packed steps need of the tree in a row of the forest's table."""
+    return packed_from(tree[WORDS], tree[TABLES], tree[POSITION_BITS], tree[LAST_ENTRY], column_bits, is_doubled)
+
+
+@helper
+def packed_from(
+    words: int, tables: int, position_bits: int, last_entry: int, column_bits: int, is_doubled: int
+) -> PackedNodes:
+    """`packed_at`, from the entries of that row."""
     return PackedNodes(
-        pointer_at(tree[WORDS], np.int64),
+        pointer_at(words, np.int64),
         64 - column_bits - is_doubled & 63,
         (1 << 31 - column_bits) - 1,
-        pointer_at(tree[TABLES], np.uint32),
-        tree[POSITION_BITS] & 63,
-        tree[LAST_ENTRY],
+        pointer_at(tables, np.uint32),
+        position_bits & 63,
+        last_entry,
     )
 
 

@@ -11,7 +11,7 @@ from fastforest.jit.decorators import address_of
 from fastforest.jit.lane_memory import gather, store
 from fastforest.jit.lanes import LANES, lane_numbers, minimum
 from fastforest.jit.pointers import Pointer, ahead, choose
-from fastforest.jit.records import Bytes, Int32s, Int64s, Record
+from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record
 from fastforest.jit.strips import STRIP, Labels, count_label, relabel, store_labels, vector_bytes, zero_labels
 from fastforest.predict.keys import TOP_KEY, ZERO_KEY
 from fastforest.predict.pack import DEPTH, FIRST_STEPS, N_NODES
@@ -25,7 +25,7 @@ MAX_LEVELS = 32  # The top ends at a split of a column with more levels.
 WHOLE_SPLITS = 80  # A tree with no more splits is all top.
 EVEN_DEPTH = 5  # In a tree whose rows all go about as deep, the top is so many levels.
 ROWS_PER_MOVE = 8  # In any other, it has the splits that so many rows of the sample reach.
-UNDECIDED = -1  # the depth of a label whose rows stay at a cut, because their rounded keys cannot decide it
+UNDECIDED = MAX_LABELS - 1  # the label of rows whose rounded keys cannot decide a cut. They start again at the root.
 
 
 class TreeTop(Record):
@@ -43,11 +43,14 @@ class TreeTop(Record):
 
     n_moves: int
     moves: Int32s  # four numbers each: where the keys start in a strip, the limit, the old label and the new one
-    # These go by label: the packed node, its depth, and how many rows of the sample come to it.
+    n_labels: int
+    # These go by label: the packed node, its depth, how many rows of the sample come to it, and a leaf's number.
     words: Int64s
     depths: Int32s
     counts: Int32s
+    values: Floats
 
+    is_closed: bool  # whether every row has reached a leaf in the top
     is_mostly_open: bool  # whether most rows have reached no leaf in the top
     next_steps: int  # how many steps such rows should take before a walk first looks for those that are done
 
@@ -67,6 +70,7 @@ class TreeTop(Record):
             words=np.empty(MAX_LABELS, np.int64),
             depths=depths,
             counts=counts,
+            values=np.empty(MAX_LABELS),
         )
 
     def write_columns(self, rows: Pointer, n: int) -> None:
@@ -94,6 +98,8 @@ class TreeTop(Record):
         for strip in range((n + STRIP - 1) // STRIP):
             labels = self._make_moves(zero_labels(), ahead(self.columns, (strip + 1) * STRIP * self.length), 0)
             store_labels(self.labels, strip * STRIP, labels)
+            if self.is_closed and self.is_rounded:
+                self.is_closed = count_label(labels, UNDECIDED) == 0
         return True
 
     def _make_moves(self, labels: Labels, columns: Pointer, first: int) -> Labels:
@@ -107,11 +113,11 @@ class TreeTop(Record):
         words, depths, counts = self.words, self.depths, self.counts
         sample, rows_per_move = zero_labels(), ROWS_PER_MOVE << (vector_bytes() < 32)
         self.n_moves, words[0], depths[0], counts[0] = 0, tree.words[0], 0, STRIP
-        label, n_labels = 0, 1
+        label, n_labels, words[UNDECIDED] = 0, 1, tree.words[0]
         while label < n_labels:
             word, first_move, right = words[label], self.n_moves, n_labels
             most_moves = MAX_LEVELS * (depths[label] < depth) if depth else counts[label] // rows_per_move
-            if most_moves and is_split(tree, word) and depths[label] != UNDECIDED:
+            if most_moves and is_split(tree, word):
                 n_labels += self._add_split(tree, label, right, most_moves)
             if n_labels == right:
                 self.n_moves, label = first_move, label + 1
@@ -126,13 +132,13 @@ class TreeTop(Record):
             depths[label] = depths[right] = depths[label] + 1
         self._plan_steps(row, tree, n_labels)
 
-    def _add_split(self, tree: PackedNodes, left: int, right: int, most_moves: int) -> int:
-        """Add the moves of the split at the label `left`. Returns how many labels are new, or 0 to leave it out."""
+    def _add_split(self, tree: PackedNodes, left: int, right: int, most_moves: int) -> bool:
+        """Add the moves of the split at the label `left`. Returns False to leave it out."""
         word, first_move = self.words[left], self.n_moves
         place, limit = key_place(tree, word), ~word & TOP_KEY
         n_levels = self.n_levels[(place >> self.is_doubled) - 1]
         if n_levels > MAX_LEVELS or max(first_move, right) + n_levels + 2 > MAX_LABELS:
-            return 0
+            return False
         if n_levels:  # The rows change sides wherever a level goes another way than the one before it.
             was_right = False
             for key in range(n_levels + 1):
@@ -143,12 +149,11 @@ class TreeTop(Record):
                     self._add_move(place if key else 0, max(key - 1, 0), old, new)
                 was_right = is_right
         elif self.is_rounded:
-            self._add_move(place, limit, left, right + 1)
-            self._add_move(place, limit + 1, right + 1, right)
-            self.words[right + 1], self.depths[right + 1], self.counts[right + 1] = word, UNDECIDED, 0
+            self._add_move(place, limit + 1, left, right)
+            self._add_move(place, limit, left, UNDECIDED)
         else:
             self._add_move(place, limit, left, right)
-        return 0 if self.n_moves - first_move > most_moves else 1 + (self.is_rounded & (n_levels == 0))
+        return self.n_moves - first_move <= most_moves
 
     def _add_move(self, place: int, limit: int, old: int, new: int) -> None:
         move = ahead(self.moves, 4 * self.n_moves)
@@ -157,7 +162,9 @@ class TreeTop(Record):
 
     def _plan_steps(self, row: Pointer, tree: PackedNodes, n_labels: int) -> None:
         n_open = steps_taken = 0
+        self.n_labels, self.is_closed = n_labels, True
         for label in range(n_labels):
+            self.is_closed &= not is_split(tree, self.words[label])
             count = self.counts[label] * is_split(tree, self.words[label])
             n_open, steps_taken = n_open + count, steps_taken + count * self.depths[label]
         self.is_mostly_open = 4 * n_open >= 3 * STRIP

@@ -7,7 +7,8 @@ import numpy as np
 
 from fastforest.data.schema import Matrix, Schema
 from fastforest.data.tasks import Classes, Task
-from fastforest.predict.forest_table import ForestTable, InfiniteInput, Masks
+from fastforest.predict.forest_table import ForestTable, Masks
+from fastforest.predict.one_row import InfiniteInput
 from fastforest.predict.pack import OBLIQUE_START
 from fastforest.predict.walk import LEAVES, MEANS, PROBABILITIES
 from fastforest.tree.fractions import predict_by_fractions
@@ -89,7 +90,7 @@ class TreeGroup:
     def ends(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
         """The node where each row ends in each tree, as (rows, trees)."""
         if self.packed is not None:
-            return self.sums(matrix, LEAVES, n_jobs).astype(np.intp)
+            return self.sums(matrix, LEAVES, n_jobs)
         self.schema.refuse_infinity(matrix)
         (tree,) = self.trees
         return ends_by_node(tree.node_arrays(), matrix, tree.max_depth)[:, None]
@@ -98,5 +99,8 @@ class TreeGroup:
         """What the group's `means` add to the (rows, `n_scores`) scores of a weighted sum, before their weight."""
         if self.task.has_classes:
             return np.log(means + LOG_OFFSET)
-        # Of two classes, one's residual is the negative of the other's, so only the second's is fitted.
-        return means * [-1.0, 1.0] if n_scores == 2 else means
+        return means * self.signs(n_scores) if self.width < n_scores else means
+
+    def signs(self, n_scores: int) -> np.ndarray:
+        """Of two classes, one's residual is the negative of the other's, so only the second's is fitted."""
+        return np.array([-1.0, 1.0]) if self.width < n_scores else np.ones(n_scores)

@@ -30,7 +30,7 @@ def count_votes(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None, masks: M
     """How many trees vote for each class, as floats of shape (rows, `ensemble.width`)."""
     if ensemble.n_outputs == 1:
         return ensemble.sums(matrix, VOTES, n_jobs, masks)
-    ends = ensemble.sums(matrix, LEAVES, n_jobs, masks).astype(np.intp)
+    ends = ensemble.sums(matrix, LEAVES, n_jobs, masks)
     counted = np.ones((len(ensemble.trees), 1)) if masks is None else masks(slice(0, len(ends)))
     votes = np.zeros((len(ends), ensemble.n_outputs, ensemble.trees[0].max_n_classes))
     rows, outputs = np.ogrid[: len(ends), : ensemble.n_outputs]

@@ -1,27 +1,23 @@
-"""The kernels that add up a forest's predictions: for a block of rows tree by tree, and for one row all at once."""
+"""The kernel that adds up a forest's predictions for a block of rows, tree by tree."""
 
 import numpy as np
 
 from fastforest.jit.decorators import helper, kernel
 from fastforest.jit.pointers import Pointer, ahead, bare, pointer_at, prefetch
-from fastforest.predict.keys import DOUBLED, INFINITE, write_rows
 from fastforest.predict.pack import (
     CHILD,
-    FIRST_STEPS,
     N_NODES,
     ROW_LENGTH,
     VOTE_BITS,
     WORDS,
-    leaf_code_of,
     leaves_at,
-    split_arrays_at,
     vote_in,
 )
-from fastforest.predict.steps import exact_step, is_split, packed_at, packed_leaf_code, packed_step
+from fastforest.predict.steps import packed_leaf_code
 from fastforest.predict.walkers import RowTile, Walkers
 
 # What a walk adds up. MAJORITY counts votes only until the remaining trees cannot change the winner. LEAVES notes the
-# node that a row reaches, in one column for each tree.
+# node that a row reaches, in one column for each tree of the tile's `leaves`.
 MEANS, PROBABILITIES, VOTES, MAJORITY, LEAVES = range(5)
 
 
@@ -50,6 +46,9 @@ def _walk_tree(walkers: Walkers, tile: RowTile, number: int, n: int, mode: int, 
     """Walk the first `n` active rows through one tree, a tile at a time, and add its predictions to `sums`."""
     tree = ahead(tile.forest, number * ROW_LENGTH)
     tile_size = tile.start_tree(tree, n)
+    if tile.is_labelled and tile.top.is_closed and (mode == LEAVES) | (mode == MEANS):
+        _add_labels(tree, number, tile, n, mode, sums, width)
+        return
     for first in range(0, n, tile_size):
         size = n_left = min(tile_size, n - first)
         if tree[WORDS]:
@@ -59,19 +58,39 @@ def _walk_tree(walkers: Walkers, tile: RowTile, number: int, n: int, mode: int, 
                 tile.places[place], tile.nodes[place] = place, pointer_at(tree[CHILD], np.int32)[0]
         if n_left:
             walkers.exact.walk(tile, number, first, n_left)
-        _add_leaves(tree, number, tile.words, ahead(tile.active_rows, first), size, mode, sums, width)
+        rows = ahead(tile.active_rows, first)
+        if mode == LEAVES:
+            for i in range(size):
+                tile.leaves[rows[i] * width + number] = tile.words[i] >> 32
+        else:
+            _add_leaves(tree, tile.words, rows, size, mode, sums, width)
 
 
 @helper
-def _add_leaves(
-    tree: Pointer, number: int, words: Pointer, rows: Pointer, n: int, mode: int, sums: Pointer, width: int
-) -> None:
-    """Add what `n` packed leaves predict to the sums of their rows. The common cases have loops without a branch."""
-    values, vote_bits = leaves_at(tree).value, tree[VOTE_BITS]
+def _add_labels(tree: Pointer, number: int, tile: RowTile, n: int, mode: int, sums: Pointer, width: int) -> None:
+    """Add the predictions for a whole block whose labels all stand for leaves, so that no row needs a step."""
+    top, values = tile.top, leaves_at(tree).value
+    labels, words, by_label, leaves = top.labels, top.words, top.values, tile.leaves
     if mode == LEAVES:
         for i in range(n):
-            sums[rows[i] * width + number] = words[i] >> 32
-    elif (mode == MEANS) & (width == 1):
+            leaves[i * width + number] = words[labels[i]] >> 32
+    elif width == 1:
+        for label in range(top.n_labels):
+            by_label[label] = values[packed_leaf_code(words[label])]
+        for i in range(n):
+            sums[i] += by_label[labels[i]]
+    else:
+        for i in range(n):
+            own, leaf = ahead(sums, i * width), ahead(values, packed_leaf_code(words[labels[i]]) * width)
+            for output in range(width):
+                own[output] += leaf[output]
+
+
+@helper
+def _add_leaves(tree: Pointer, words: Pointer, rows: Pointer, n: int, mode: int, sums: Pointer, width: int) -> None:
+    """Add what `n` packed leaves predict to the sums of their rows. The common cases have loops without a branch."""
+    values, vote_bits = leaves_at(tree).value, tree[VOTE_BITS]
+    if (mode == MEANS) & (width == 1):
         for i in range(n if tree[N_NODES] > 16 * n else 0):  # The leaves of a smaller tree soon are in the cache.
             prefetch(values, packed_leaf_code(words[i]))
         for i in range(n):
@@ -83,7 +102,7 @@ def _add_leaves(
         for i in range(n):
             prefetch(values, (packed_leaf_code(words[i]) >> vote_bits) * width)
         for i in range(n):
-            _add_leaf(tree, packed_leaf_code(words[i]), mode, ahead(sums, rows[i] * width), width)
+            add_leaf(tree, packed_leaf_code(words[i]), mode, ahead(sums, rows[i] * width), width)
 
 
 @helper
@@ -93,7 +112,7 @@ def _is_packed_vote(tree: Pointer, mode: int) -> bool:
 
 
 @helper
-def _add_leaf(tree: Pointer, leaf_code: int, mode: int, sums: Pointer, width: int) -> None:
+def add_leaf(tree: Pointer, leaf_code: int, mode: int, sums: Pointer, width: int) -> None:
     """Add what the leaf with this code predicts to one row's sums."""
     _, weight, _, start, column, value = leaves_at(tree)
     leaf = leaf_code >> tree[VOTE_BITS]
@@ -135,61 +154,3 @@ def _list_selected(mask: Pointer, n_rows: int, active_rows: Pointer) -> int:
         active_rows[n] = row
         n += mask[row]
     return n
-
-
-@kernel
-def walk_one_row(
-    forest: np.ndarray,
-    X: np.ndarray,
-    levels: np.ndarray | None,
-    bits: int,
-    mode: int,
-    out: np.ndarray,
-    buffer: np.ndarray,
-) -> bool:
-    """`walk_rows` for one row of float64. The trees step together, so that their cache misses overlap.
-
-    `levels` lists the columns with levels, if there are any, and `bits` is the `column_bits` of the nodes. `buffer` has
-    two uint32 for each tree, and then holds the row's keys. Returns False if a value is infinite.
-    """
-    table, n_trees, nodes = bare(forest), len(forest), bare(buffer)
-    active_trees, keys, n = ahead(nodes, n_trees), ahead(nodes, 2 * n_trees), 0
-    report = write_rows(X, levels, keys)
-    if report & INFINITE:
-        return False
-    for number in range(n_trees):
-        nodes[number], active_trees[n] = 0, number
-        n += table[number * ROW_LENGTH + WORDS] != 0
-    n_steps = table[FIRST_STEPS]
-    while n:
-        for _ in range(n_steps):  # Few trees are done so soon, so these rounds do not look for them.
-            for i in range(n):
-                _step_in_tree(table, active_trees[i], bits, report & DOUBLED, keys, nodes, levels)
-        under_way = n_steps = 0
-        for i in range(n):
-            active_trees[under_way] = number = active_trees[i]
-            under_way += _step_in_tree(table, number, bits, report & DOUBLED, keys, nodes, levels)
-        n = under_way
-
-    for number in range(n_trees):
-        tree, node = ahead(table, number * ROW_LENGTH), np.int64(nodes[number])
-        packed, child = packed_at(tree, bits, report & DOUBLED), pointer_at(tree[CHILD], np.int32)
-        if tree[WORDS] and not is_split(packed, packed.words[node]):
-            leaf_code = packed_leaf_code(packed.words[node])
-        else:
-            while child[node] >= 0:
-                node = exact_step(tree, split_arrays_at(tree), bare(X), child[node])
-            leaf_code = leaf_code_of(tree, ~child[node])
-        _add_leaf(tree, leaf_code, mode, bare(out), out.size)
-    return True
-
-
-@helper
-def _step_in_tree(
-    table: Pointer, number: int, bits: int, is_doubled: int, keys: Pointer, nodes: Pointer, levels: np.ndarray | None
-) -> bool:
-    """Returns whether the row has moved."""
-    tree, node = packed_at(ahead(table, number * ROW_LENGTH), bits, is_doubled), nodes[number]
-    nodes[number] = following = packed_step(tree, keys, node, levels is not None, True)
-    prefetch(tree.words, following)
-    return following != node

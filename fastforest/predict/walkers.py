@@ -41,6 +41,7 @@ class RowTile(Record):
     is_doubled: int  # 1 if every key is written twice, and else 0: see `predict.keys`
     active_rows: Int32s  # the rows of the block that still need the trees
     key_starts: UInt32s  # where the keys of each active row start. A few entries to spare point to some row.
+    leaves: Int64s  # the result of a walk for `LEAVES`, and else left out
     top: TreeTop
     has_top: bool  # If not, that field is left out.
 
@@ -82,6 +83,7 @@ class RowTile(Record):
     def start_tree(self, row: Pointer, n: int) -> int:
         """Prepare the walk of `n` rows through the tree in a row of the forest's table. Returns the size of a tile."""
         self.is_cached = (row[N_NODES] <= CACHED_NODES) & (self.n_features + 1 << self.is_doubled <= CACHED_KEYS)
+        self.is_labelled = False
         if not row[WORDS]:  # Exact steps fetch nothing ahead, so they need more rows to overlap their waits.
             return TILE if self.is_cached else 2 * SMALL_TILE
         tree = packed_at(row, self.column_bits, self.is_doubled)

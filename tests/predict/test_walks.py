@@ -27,6 +27,7 @@ def assert_walks_agree(model, X):
     assert_array_equal(predict(X).reshape(means.shape), means)
     for row in range(25):
         assert_array_equal(predict(X[row : row + 1]).ravel(), means[row])
+        assert_array_equal(model.apply(X[row : row + 1]).ravel(), leaves[row])
 
 
 def drawn_structure(rng, n_levels, n_splits):
