@@ -60,11 +60,16 @@ def is_text(schema: Schema, column: int) -> bool:
     return schema.kinds[column] in (TEXT, MIXED)
 
 
+def present_levels(schema: Schema, column: int) -> tuple:
+    """The levels of a column in the order of their codes, without the last one if that stands for a missing value."""
+    return schema.categories.get(column, ())[: schema.missing_code(column)]
+
+
 def level_texts(schema: Schema, column: int, target: str) -> list[str]:
     """The levels of a column as text, in the order of their codes."""
     subject = f"In column {schema.name(column)!r}, the level"
     levels: dict[str, Any] = {}
-    for level in schema.categories[column]:
+    for level in present_levels(schema, column):
         if (earlier := levels.setdefault(check_text(str(level), subject, target), level)) is not level:
             raise ValueError(
                 f"{subject}s {earlier!r} and {level!r} are the same as text, so {target} cannot tell them apart. "
@@ -76,7 +81,7 @@ def level_texts(schema: Schema, column: int, target: str) -> list[str]:
 def is_compared_as_text(schema: Schema, column: int) -> bool:
     """Integer levels that float64 cannot hold, such as long codes, are compared as text too."""
     if schema.kinds[column] == NUMBER:
-        return any(float(level) != level for level in schema.categories.get(column, ()))
+        return any(float(level) != level for level in present_levels(schema, column))
     return is_text(schema, column)
 
 
@@ -88,7 +93,7 @@ def float32_forms(numbers: Sequence) -> list[float]:
 
 def number_aliases(schema: Schema, column: int) -> dict[float, float]:
     """The numbers that `predict` takes for a level of numbers because one is the other in float32, with that level."""
-    levels = schema.categories[column]
+    levels = present_levels(schema, column)
     others = float32_forms(levels) if schema.kinds[column] == NUMBER else []
     codes = schema.find_codes(column, others).tolist()
     return {other: float(levels[code]) for other, code in zip(others, codes, strict=True) if code >= 0}

@@ -5,9 +5,14 @@ import numpy as np
 from fastforest.data.frames.cells import BOOLEAN, DATETIME, DURATION
 from fastforest.data.schema import Schema
 from fastforest.io.onnx.graph import ML_DOMAIN, Graph
-from fastforest.io.portable import column_name, is_compared_as_text, level_texts, number_aliases
+from fastforest.io.portable import column_name, is_compared_as_text, level_texts, number_aliases, present_levels
 
 TEXT_DESCRIPTION = "Text. Any text that is not one of the model's levels counts as missing."
+# ONNX has no missing text. Where an isolation forest tells one from an unseen level, these stand for it.
+MISSING_TEXTS = ("", "nan", "None", "<NA>")
+LEVEL_DESCRIPTION = (
+    "Text, with '' for missing. Any other text that is not one of the model's levels is an unseen level."
+)
 NUMBER_WORDS = {BOOLEAN: "0 or 1", DATETIME: "Microseconds since 1970-01-01 UTC", DURATION: "Microseconds"}
 NUMBER_OR_NAN = r"(?i) *[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan) *"
 
@@ -45,23 +50,30 @@ def _read_numbers(graph: Graph, texts: str) -> str:
 def _add_column(graph: Graph, schema: Schema, column: int, comes_as_text: bool) -> str:
     name = column_name(schema, column, "ONNX")
     if comes_as_text:
-        return graph.add_input(name, object, description=TEXT_DESCRIPTION)
+        description = TEXT_DESCRIPTION if schema.missing_code(column) is None else LEVEL_DESCRIPTION
+        return graph.add_input(name, object, description=description)
     meaning = NUMBER_WORDS.get(schema.kinds[column], "A number")
     return graph.add_input(name, np.float64, description=f"{meaning}. NaN is missing.")
 
 
 def _encode(graph: Graph, schema: Schema, column: int, values: str, comes_as_text: bool) -> str:
-    if not (levels := schema.categories.get(column)):
+    if not (levels := present_levels(schema, column)):
         # No split tests a column of text without levels, but a tree of one leaf still needs a column.
         return graph.cast(graph.add("Equal", values, values), np.float64) if comes_as_text else values
     codes, missing = np.arange(len(levels), dtype=np.float64), np.array([np.nan])
+    missing_code = schema.missing_code(column)
     if comes_as_text:
-        keys = np.array(level_texts(schema, column, "ONNX"), object)
+        texts = level_texts(schema, column, "ONNX")
+        blanks = [] if missing_code is None else [text for text in MISSING_TEXTS if text not in texts]
+        keys, codes = np.array(texts + blanks, object), np.append(codes, np.full(len(blanks), missing_code, float))
     else:
         aliases = number_aliases(schema, column)
         code_of = dict(zip(levels, codes, strict=True))
         keys = np.array([*levels, *aliases, np.inf, -np.inf], np.float64)  # Infinity is kept, to be refused later.
         codes = np.array([*codes, *map(code_of.get, aliases.values()), np.inf, np.inf])
-    return graph.add(
+    found = graph.add(
         "LabelEncoder", values, domain=ML_DOMAIN, keys_tensor=keys, values_tensor=codes, default_tensor=missing
     )
+    if comes_as_text or missing_code is None:
+        return found
+    return graph.add("Where", graph.add("IsNaN", values), np.array([missing_code], np.float64), found)

@@ -5,7 +5,7 @@ from functools import cache
 from fastforest.data.frames.cells import DATETIME, DURATION
 from fastforest.data.frames.zones import UTC
 from fastforest.data.schema import Schema
-from fastforest.io.portable import column_name, is_compared_as_text, level_texts
+from fastforest.io.portable import column_name, is_compared_as_text, level_texts, present_levels
 from fastforest.io.sql.cells import Cell
 from fastforest.io.sql.dialects import Dialect, is_among
 from fastforest.io.sql.levels import TextLevels, read_number_level
@@ -18,6 +18,7 @@ class Columns:
         self.schema, self.dialect = schema, dialect
         self.value, self._levels = cache(self._write_value), cache(self._write_levels)
         self._is_text = cache(lambda column: is_compared_as_text(schema, column))
+        self._is_missing = cache(self._write_is_missing)
         self._name_of_key: dict[bytes, str] = {}
         self._readings: dict[str, str] = {}
 
@@ -37,6 +38,9 @@ class Columns:
     def is_among(self, column: int, codes: list[int]) -> str:
         if not codes:
             return self.dialect.false
+        if (missing_code := self.schema.missing_code(column)) in codes:
+            others = self.is_among(column, [code for code in codes if code != missing_code])
+            return f"({self._is_missing(column)} OR {others})"
         levels, write = self._levels(column), self.dialect.is_among_texts if self._is_text(column) else is_among
         return write(self.value(column), [levels[code] for code in codes])
 
@@ -50,6 +54,16 @@ class Columns:
         cell = Cell(dialect, name, was_text=column in self.schema.from_text)
         self._readings[f"x{column}"] = cell.bind(self._read(cell, column))
         return dialect.field("inputs", f"x{column}")
+
+    def _write_is_missing(self, column: int) -> str:
+        """The `value` of a text may be NULL for an unseen level too, so a missing text needs a reading of its own."""
+        value, dialect = self.value(column), self.dialect
+        if not self._is_text(column):
+            return f"{value} IS NULL"
+        cell = Cell(dialect, self.schema.name(column), was_text=column in self.schema.from_text)
+        is_missing = TextLevels(cell, self.schema, column).is_missing()
+        self._readings[f"m{column}"] = cell.bind(f"CASE WHEN {is_missing} THEN 1 ELSE 0 END")
+        return f"{dialect.field('inputs', f'm{column}')} = 1"
 
     def _read(self, cell: Cell, column: int) -> str:
         schema = self.schema
@@ -65,5 +79,5 @@ class Columns:
         """Text levels as they are, and the others as literals."""
         if self._is_text(column):
             return level_texts(self.schema, column, self.dialect.name)
-        levels = self.schema.categories[column]
+        levels = present_levels(self.schema, column)
         return [self.dialect.literal(int(level) if isinstance(level, bool) else level) for level in levels]

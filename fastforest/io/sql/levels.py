@@ -55,6 +55,14 @@ class TextLevels:
         arms = {f"'{kind}'": result for kind, result in arms.items() if kind in self.dialect.cell_kinds}
         return f"CASE WHEN {cell.text} IS NULL THEN NULL ELSE {_switch(cell.kind, arms, self.error)} END"
 
+    def is_missing(self) -> str:
+        """A condition that is true for a missing cell, and not for an unseen level."""
+        cell = self.cell
+        if not is_text(self.schema, self.column):
+            return cell.is_missing()
+        is_nan = f"{cell.kind} IN ('number', 'real') AND lower({cell.text}) IN ('nan', '-nan')"
+        return f"{cell.text} IS NULL OR {is_nan}" + ("" if "" in self.texts else f" OR {cell.text} = ''")
+
     def _from_text(self, text: str) -> str:
         """A column of text may hold the level "4" as "4.0", because pandas wrote it from floats."""
         if NUMBER not in self.spellings:
