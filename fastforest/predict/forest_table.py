@@ -10,7 +10,8 @@ from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import map_threads
 from fastforest.predict import walk
 from fastforest.predict.keys import DOUBLED, INFINITE, ROUNDED, write_keys
-from fastforest.predict.one_row import InfiniteInput, RowWalk
+from fastforest.predict.one_row import InfiniteInput as InfiniteInput
+from fastforest.predict.one_row import RowWalk
 from fastforest.predict.pack import FIRST_STEPS, HAS_FINE_CUTS, IS_PURE, N_NODES, WORDS, prepare
 from fastforest.predict.tops import LEAST_ROWS, TreeTop
 from fastforest.predict.walkers import RowTile, choose_walkers

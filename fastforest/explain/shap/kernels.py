@@ -78,11 +78,23 @@ class PairSums(NamedTuple):
 def new_path_stack(n_features: int, max_depth: int, n_points: int) -> PathStack:
     size = max_depth + 2
     node, next_child, previous, features, n_distinct = np.zeros((5, size), np.intp)
-    by_lane = np.empty(size * LANES, np.int32), np.ones(size * LANES)
-    by_point, credit = np.empty((3, size * n_points * LANES)), np.zeros(size * n_points * LANES)
+    inverse, product, below = by_point = np.empty((3, size * n_points * LANES))
     by_point[:, : n_points * LANES] = 1
-    by_depth = node, next_child, previous, np.ones(size)
-    return PathStack(np.zeros(n_features, np.intp), *by_depth, *by_lane, *by_point, features, n_distinct, credit)
+    return PathStack(
+        latest=np.zeros(n_features, np.intp),
+        node=node,
+        next_child=next_child,
+        previous=previous,
+        cover=np.ones(size),
+        taken=np.empty(size * LANES, np.int32),
+        row_fraction=np.ones(size * LANES),
+        inverse=inverse,
+        product=product,
+        below=below,
+        features=features,
+        n_features=n_distinct,
+        credit=np.zeros(size * n_points * LANES),
+    )
 
 
 @kernel
