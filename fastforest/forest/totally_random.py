@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.data.schema import Matrix, Schema
-from fastforest.data.training import find_missing, fingerprint
+from fastforest.data.training import find_missing
 from fastforest.forest.fit import ForestData, ForestPlan, grow_trees
 from fastforest.forest.origins import Origin
 from fastforest.forest.portable_math import log
@@ -36,7 +36,7 @@ def grow_embedding_trees(data: ForestData, tree: Any, seeds: Sequence[int], verb
     """Trees that each see all rows. `tree` is an unfitted estimator with the limits on their growth."""
     matrix, n_rows = data.matrix, data.matrix.shape[0]
     weights = None if data.sample_weight is None else data.sample_weight.copy()
-    sampling = Sampling(n_rows, None, weights, None, fingerprint(matrix, data.targets, data.n_jobs))
+    sampling = Sampling(n_rows, None, weights, None, fingerprint=None)
     if not sparse.issparse(matrix) and matrix.shape[1] <= _COPIED_COLUMNS:
         matrix = np.asfortranarray(matrix)
     training = UnrankedSet(data.schema, matrix, n_rows)

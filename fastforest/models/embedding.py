@@ -205,6 +205,14 @@ class RandomTreesEmbedding(TransformerMixin, TotallyRandomForest):
         return "criterion", "max_features", *_LIMITS
 
     @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows of each tree, which are all those of its fit."""
+        origins = self._ensemble().origins
+        if not all(origin and origin.sampling for origin in origins):
+            raise AttributeError("estimators_samples_ is unknown: a tree was replaced, or was fitted on its own.")
+        return [np.arange(origin.sampling.n_rows, dtype=np.int32) for origin in origins]
+
+    @property
     def one_hot_encoder_(self) -> OneHotEncoder:
         """It is made anew each time, since `transform` has no use for it."""
         leaves = _leaf_columns(self._ensemble()).leaves
