@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,8 @@ def generate(n_rows: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def seconds(function: Callable[[], Any], args: argparse.Namespace) -> float:
-    function()
-    return repeat(function, Limits(args.repeats, args.budget))["seconds"]
+    function()  # The first call may have to load or compile a kernel.
+    return repeat(function, Limits(args.repeats, args.budget), first=timeit(function, number=1))["seconds"]
 
 
 def accuracy(args: argparse.Namespace) -> None:
