@@ -9,6 +9,7 @@ from matplotlib import pyplot
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 PRINTS = {
+    "anomalies.py": ": country = Atlantis (-",
     "experiments.py": "noise 0, noise 1",
     "from_csv.py": "The loaded forest predicts the same: True",
     "iris.py": "then setosa (35 rows, 100%)",

@@ -67,6 +67,8 @@ def _map_method(forest: Any, method: str, X: Any) -> Any:
         raise TypeError(
             f"The model must be one of fastforest's, not a {type(forest).__module__}.{type(forest).__name__}."
         )
+    if not hasattr(forest, method):
+        raise TypeError(f"fastforest.dask.{method} cannot take this {type(forest).__name__}, which has no {method}.")
     model, blocks = snapshot(forest), feature_blocks(X)  # A later fit must not change a lazy result.
     model.n_jobs = 1  # Dask has its own threads.
     # One row of missing values shows wrong columns now, and gives the result's dtype and width.

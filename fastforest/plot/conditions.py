@@ -26,14 +26,16 @@ class Branch(NamedTuple):
     relation: str  # one of a cut's relations, or "=", "in", "not in" or "is"
     values: list[str]  # There is one value, unless the relation is "in" or "not in".
     takes_missing: bool = False
+    missing_word: str = "missing"  # It is "unseen" in a column that has a level for missing values.
 
     def text(self, subject: list[str]) -> str:
         """The whole condition, as in "colour in {blue, red} or missing"."""
         values = f"{{{', '.join(self.values)}}}" if self.relation in ("in", "not in") else self.values[0]
-        return " ".join([*subject, self.relation, values, *["or missing"] * self.takes_missing])
+        return " ".join([*subject, self.relation, values, *[f"or {self.missing_word}"] * self.takes_missing])
 
 
 MISSING, PRESENT = Branch("is", ["missing"]), Branch("is", ["present"])
+UNSEEN, KNOWN = Branch("is", ["unseen"]), Branch("is", ["known"])
 
 
 class SplitDescription(NamedTuple):
@@ -135,21 +137,24 @@ class SplitDescriber:
     def _level_sets(self, column: int, sides: np.ndarray) -> list[Branch]:
         codes, takes_missing = [np.flatnonzero(side[:-1]) for side in sides], sides[:, -1].tolist()
         branches = []
+        missing, present = (MISSING, PRESENT) if self.schema.missing_code(column) is None else (UNSEEN, KNOWN)
         for own, other in ((0, 1), (1, 0)):
             if takes_missing[own] and not len(codes[own]):
-                branches.append(MISSING)
+                branches.append(missing)
             elif takes_missing[other] and not len(codes[other]):
-                branches.append(PRESENT)
+                branches.append(present)
             else:
                 lists_others = self.routes_missing and len(codes[own]) > max(len(codes[other]), FEW_LEVELS)
                 levels = [self._level(column, code) for code in codes[other if lists_others else own].tolist()]
                 relation = "not in" if lists_others else "=" if len(levels) == 1 else "in"
-                branches.append(Branch(relation, levels, takes_missing[own]))
+                branches.append(Branch(relation, levels, takes_missing[own], missing.values[0]))
         return branches
 
     def _level(self, column: int, code: int) -> str:
         """A level's text, in quotes if it could be misread as nothing, as two levels, as missing, or as a number."""
         text, level = printable(self.schema.format_value(column, code)), self.schema.categories[column][code]
+        if level is None:
+            return "missing"
         is_unclear = text in ("", "missing", "present") or text != text.strip() or any(mark in text for mark in ",{}")
         is_among_numbers = isinstance(level, str) and self.schema.kinds[column] == MIXED
         return f'"{text}"' if is_unclear or is_among_numbers else text
