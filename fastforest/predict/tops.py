@@ -22,7 +22,7 @@ LEAST_SAMPLED_ROWS = 1024  # Nor do these repay a look at which splits the rows 
 MAX_LABELS = 256  # A label is a byte.
 MAX_LEVELS = 32  # The top ends at a split of a column with more levels.
 # The next three are for cuts of one move each, and vectors of 32 bytes.
-WHOLE_SPLITS = 80  # A tree with no more splits is all top.
+WHOLE_SPLITS = 160  # A tree with no more splits is all top.
 EVEN_DEPTH = 5  # In a tree whose rows all go about as deep, the top is so many levels.
 ROWS_PER_MOVE = 8  # In any other, it has the splits that so many rows of the sample reach.
 UNDECIDED = MAX_LABELS - 1  # the label of rows whose rounded keys cannot decide a cut. They start again at the root.
@@ -87,7 +87,7 @@ class TreeTop(Record):
     def label_rows(self, row: Pointer, tree: PackedNodes, n: int) -> bool:
         """Take the `n` rows in `columns` through the top of a tree. Returns False if they are too few for that."""
         cost = (vector_bytes() < 32) + self.is_rounded  # Each of these doubles the time of a cut.
-        if row[N_NODES] // 2 <= WHOLE_SPLITS << 1 >> max(cost, 1):
+        if row[N_NODES] // 2 <= WHOLE_SPLITS >> cost:
             self._choose_moves(row, tree, row[DEPTH])
         elif row[FIRST_STEPS] == row[DEPTH]:
             self._choose_moves(row, tree, EVEN_DEPTH - cost)
