@@ -49,7 +49,7 @@ class ForestTable:
 
     @cached_property
     def row_walk(self) -> RowWalk:
-        return RowWalk([self.table], [self.width], self.n_levels)
+        return RowWalk([self.trees], [self.width], self.n_levels)
 
     def sums(self, X: Any, mode: int, n_jobs: int | None = None, masks: Masks | None = None) -> np.ndarray:
         """What the trees predict for each row, added up in their order. `mode` is one of those in `predict.walk`."""

@@ -18,9 +18,9 @@ class RowScores:
         order = sorted(range(len(parts)), key=lambda number: not parts[number][1].task.has_classes)
         groups = [parts[number][1] for number in order]
         widths = [group.width for group in groups]
-        tables = [group.packed.table for group in groups if group.packed]
-        self.walk = RowWalk(tables, widths, groups[0].schema.n_levels)
-        self.n_trees = frozen(np.repeat(list(map(len, tables)), widths), np.float64)
+        forests = [group.packed.trees for group in groups if group.packed]
+        self.walk = RowWalk(forests, widths, groups[0].schema.n_levels)
+        self.n_trees = frozen(np.repeat(list(map(len, forests)), widths), np.float64)
         self.n_logarithms = sum(group.width for group in groups if group.task.has_classes)
 
         starts, n_scores = dict(zip(order, np.cumsum([0, *widths]), strict=False)), len(biases)

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import fastforest as ff
 from fastforest.models.base import ensemble_of
+from fastforest.predict import joined_trees
 from tests.drawn_models import with_tree
 from tests.io.exported_models import BOOSTED, boosted_case
 from tests.predict.test_walks import assert_walks_agree, blank_forest, drawn_rows, drawn_structure
@@ -27,6 +28,17 @@ def test_drawn_trees(n_levels, cuts, missing_share):
             with_tree(member, **drawn | {"threshold": drawn["threshold"].astype(cuts).astype(float)})
     assert ensemble_of(forest).groups[0].packed.has_fine_cuts == (cuts is np.float64)
     assert_walks_agree(forest, drawn_rows(rng, n_levels, 300, np.float64, missing_share))
+
+
+@pytest.mark.parametrize("limit", [joined_trees.MAX_MASKS, 100])
+def test_columns_of_many_levels_with_and_without_room_for_their_masks(limit, monkeypatch):
+    monkeypatch.setattr(joined_trees, "MAX_MASKS", limit)
+    rng, n_levels = np.random.default_rng(1), np.array([3000, 0, 1])
+    forest = blank_forest(n_levels, 270)
+    for member in forest:
+        with_tree(member, **drawn_structure(rng, n_levels, 3))
+    assert_walks_agree(forest, drawn_rows(rng, n_levels, 25, np.float64, 0.1))
+    assert bool(ensemble_of(forest).groups[0].packed.row_walk.joined.n_inputs) == (limit > 100)
 
 
 @pytest.mark.parametrize("max_depth", [3, None])
