@@ -76,9 +76,9 @@ def decode_series(series: Any) -> Any:
         return series
     pyarrow = libraries.get_pyarrow()
     if _has_newer_layout(series.type):
-        series = _in_plain_layout(series)
+        series = in_plain_layout(series)
     if pyarrow.types.is_dictionary(series.type):
-        decoded = [_in_plain_layout(chunk.dictionary).take(chunk.indices) for chunk in _chunked(series).chunks]
+        decoded = [in_plain_layout(chunk.dictionary).take(chunk.indices) for chunk in _chunked(series).chunks]
         series = pyarrow.chunked_array(decoded, decoded[0].type if decoded else series.type.value_type)
     return series.to_pandas() if _is_arrow_extension(series.type) else series
 
@@ -160,7 +160,7 @@ def _used_codes(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _open_arrow(series: Any, options: ReadOptions) -> Column | Cells:
-    chunks, types = _chunked(_in_plain_layout(series)), libraries.get_pyarrow().types
+    chunks, types = _chunked(in_plain_layout(series)), libraries.get_pyarrow().types
     dtype = chunks.type
     if types.is_string(dtype) or types.is_large_string(dtype):
         encoded = chunks.dictionary_encode(null_encoding="encode")  # A level None is quicker than a code of -1.
@@ -184,13 +184,13 @@ def _has_newer_layout(dtype: Any) -> bool:
     return str(dtype).startswith(("string_view", "binary_view", "run_end_encoded"))
 
 
-def _in_plain_layout(array: Any) -> Any:
+def in_plain_layout(array: Any) -> Any:
     """The same values without Arrow's views and runs, which few functions of Arrow and pandas take."""
     if not _has_newer_layout(array.type):
         return array
     pyarrow = libraries.get_pyarrow()
     if pyarrow.types.is_run_end_encoded(array.type):
-        return _in_plain_layout(pyarrow.array(array.to_pylist(), array.type.value_type))
+        return in_plain_layout(pyarrow.array(array.to_pylist(), array.type.value_type))
     return array.cast(pyarrow.large_string() if str(array.type) == "string_view" else pyarrow.large_binary())
 
 

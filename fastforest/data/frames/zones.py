@@ -65,12 +65,12 @@ def _standard_name(name: str) -> str:
 def _seconds_ahead(clock_seconds: int, zone: str) -> int:
     """How far the zone's clocks are ahead of UTC when they show this time."""
     clock = EPOCH + dt.timedelta(seconds=min(max(clock_seconds, _FIRST_SECOND), _LAST_SECOND))
-    offset = clock.replace(tzinfo=_open_zone(zone)).utcoffset()
+    offset = clock.replace(tzinfo=open_zone(zone)).utcoffset()
     return int(offset.total_seconds()) if offset else 0
 
 
 @lru_cache(maxsize=256)
-def _open_zone(name: str) -> dt.tzinfo:
+def open_zone(name: str) -> dt.tzinfo:
     if match := _OFFSET.fullmatch(name):
         sign, hours, minutes = match.groups("0")
         return dt.timezone(dt.timedelta(hours=int(sign + hours), minutes=int(sign + minutes)))
