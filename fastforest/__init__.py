@@ -24,6 +24,7 @@ from fastforest.models.forests import (
     RandomForestRegressor,
 )
 from fastforest.models.id3 import ID3Classifier
+from fastforest.models.imputer import ForestImputer
 from fastforest.models.isolation import IsolationForest
 from fastforest.models.survival import RandomSurvivalForest
 from fastforest.old_paths import keep_old_paths
@@ -95,6 +96,7 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "ForestImputer",
     "ID3Classifier",
     "IdColumnWarning",
     "IsolationForest",

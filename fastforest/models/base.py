@@ -88,6 +88,7 @@ class Model(BaseEstimator):
     _task: ClassVar[Task]
     _own_docs: ClassVar[dict[str, tuple[str, str]]] = {}  # entries beside those of `models.docstrings`
     _parts: ClassVar[str]  # the fitted attribute that holds the trees
+    _instead_of_predicting: ClassVar[str] = ""  # If it has no one ensemble: what the tools advise as they refuse it.
     _missing = "learned"  # what its trees do with a missing value
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
@@ -202,6 +203,10 @@ class Model(BaseEstimator):
         """A checked ensemble from these attributes, which no other thread changes."""
         raise NotImplementedError
 
+    def _check_parts(self) -> None:
+        """Raise unless the trees and the other fitted attributes fit each other."""
+        self._ensemble()
+
     def _group(self, state: dict[str, Any], trees: Iterable[Any], origins: Iterable[Origin | None] = ()) -> TreeGroup:
         return TreeGroup(
             owner=type(self).__name__,
@@ -259,6 +264,8 @@ def _as_model(model: Any) -> Model:
     if not isinstance(model, Model):
         kind = f"{type(model).__name__} of {type(model).__module__}"
         raise TypeError(f"The model must be a fastforest tree or forest estimator, not {kind}.")
+    if advice := model._instead_of_predicting:
+        raise TypeError(f"This needs a model that predicts, and a {type(model).__name__} does not. {advice}")
     return model
 
 

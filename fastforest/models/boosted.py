@@ -18,7 +18,7 @@ from fastforest.models.docstrings import public_estimator, with_shared_docs
 from fastforest.models.forest_base import warn_of_column_vector
 from fastforest.models.parameter_constraints import FOREST_CONSTRAINTS
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.links import IDENTITY, SOFTMAX, Link
+from fastforest.predict.links import IDENTITY, SOFTMAX, Link, has_shape
 
 _SHARED = ("n_estimators", "oblique", "categorical_features", "n_jobs", "random_state", "verbose")
 _ATTRIBUTES = ("forests_", "weights_", "biases_", "influences_", "n_stages_", "oob_score_", "oob_grouping_")
@@ -139,6 +139,11 @@ class BoostedForest(Model):
             biases=state["biases_"],
             link=self._link,
         )
+
+    def _check_parts(self) -> None:
+        super()._check_parts()
+        if not has_shape(self.influences_, len(self.forests_)):
+            raise ValueError(f"Each forest of this {type(self).__name__} needs its influence.")
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -14,6 +14,7 @@ from fastforest.models.forests import (
     RandomForestRegressor,
 )
 from fastforest.models.id3 import ID3Classifier
+from fastforest.models.imputer import ForestImputer
 from fastforest.models.isolation import IsolationForest
 from fastforest.models.survival import RandomSurvivalForest
 
@@ -32,6 +33,7 @@ MODELS: dict[str, type[Model]] = {
     "IsolationForest": IsolationForest,
     "RandomTreesEmbedding": RandomTreesEmbedding,
     "RandomSurvivalForest": RandomSurvivalForest,
+    "ForestImputer": ForestImputer,
 }
 
 

@@ -10,10 +10,11 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import has_fit_parameter
 
 import fastforest as ff
 from fastforest.data.no_target import NO_TARGET
-from fastforest.models.base import Model, ensemble_of, task_of
+from fastforest.models.base import Model
 from fastforest.models.registry import MODELS, stored_parts
 from tests.mixed_tables import mixed_table
 from tests.models import added_model
@@ -26,7 +27,7 @@ def draw(kind, n_rows, seed):
     X, targets = mixed_table(n_rows, seed)
     if kind is ff.RandomSurvivalForest:
         return X.round(), np.column_stack([np.arange(n_rows) % 4 > 0, np.exp(targets["number"])])
-    return X.round(), targets["label" if task_of(kind()).has_classes else "number"]
+    return X.round(), targets["label" if kind._task.has_classes else "number"]
 
 
 def set_if_present(model, **parameters):
@@ -34,6 +35,8 @@ def set_if_present(model, **parameters):
 
 
 def answers(model, X):
+    if isinstance(model, ff.ForestImputer):
+        return [model.transform(X)]
     return [
         getattr(model, name)(X)
         for name in ("predict", "predict_proba", "score_samples", "apply")
@@ -46,13 +49,13 @@ def test_a_model_learns_and_answers_the_same_on_threads_and_after_storage(name, 
     kind = (MODELS | ADDED)[name]
     monkeypatch.setitem(MODELS, name, kind)
     (X, y), (X_new, y_new) = draw(kind, 800, seed=0), draw(kind, 300, seed=1)
-    weights = 1.0 + np.arange(len(y)) % 3
+    weights = [1.0 + np.arange(len(y)) % 3] if has_fit_parameter(kind(), "sample_weight") else []
     model = set_if_present(kind(), n_estimators=20, random_state=0)
     with pytest.raises(NotFittedError):
         answers(model, X)
 
-    assert model.fit(X, y, weights) is model and hasattr(model, stored_parts(model))
-    task, expected = ensemble_of(model).task, answers(model, X_new)
+    assert model.fit(X, y, *weights) is model and hasattr(model, stored_parts(model))
+    task, expected = model._task, answers(model, X_new)
     if task is not NO_TARGET:
         assert model.score(X_new, y_new) == pytest.approx(task.metric(y_new, expected[0]))
         assert model.score(X_new, y_new) > 0.6
@@ -61,7 +64,7 @@ def test_a_model_learns_and_answers_the_same_on_threads_and_after_storage(name, 
     file.seek(0)
     stored = [ff.load(file), pickle.loads(pickle.dumps(model)), copy.deepcopy(model)]
     assert all(type(other) is kind and other.get_params() == model.get_params() for other in stored)
-    for other in (*stored, set_if_present(clone(model), n_jobs=2).fit(X, y, weights)):
+    for other in (*stored, set_if_present(clone(model), n_jobs=2).fit(X, y, *weights)):
         for actual, wanted in zip(answers(other, X_new), expected, strict=True):
             assert_array_equal(actual, wanted)
     for actual, wanted in zip(answers(model, X_new[:1]), expected, strict=True):

@@ -18,7 +18,6 @@ from fastforest.io.storage.description import TreeBuilder, read_model, write_mod
 from fastforest.io.storage.errors import require
 from fastforest.models.base import ensemble_of
 from fastforest.models.registry import stored_parts
-from fastforest.predict.links import has_shape
 
 
 def write_model_file(model: Any, file: BinaryIO) -> None:
@@ -45,7 +44,7 @@ def read_model_file(file: BinaryIO) -> Any:
     """Sections that this release does not know are passed over."""
     reader = Reader(file)
     model, fitted = read_model(reader.index["model"], reader)
-    read = {"tree_": _read_tree, "estimators_": _read_forest, "forests_": _read_weighted_sum}[stored_parts(model)]
+    read = {"tree_": _read_tree, "estimators_": _read_forest, "forests_": _read_forests}[stored_parts(model)]
     return read(model, fitted, reader.index, reader)
 
 
@@ -55,17 +54,18 @@ def _read_tree(model: Any, fitted: dict[str, Any], sections: dict[str, Any], rea
     return model._become_fitted(fitted | {"tree_": trees[0]})
 
 
-def _read_weighted_sum(model: Any, fitted: dict[str, Any], sections: dict[str, Any], reader: Reader) -> Any:
+def _read_forests(model: Any, fitted: dict[str, Any], sections: dict[str, Any], reader: Reader) -> Any:
+    """Any model that holds a list of forests on its own columns. What it does with them is in its attributes."""
+
     def read_part(own_sections: dict[str, Any]) -> Any:
         forest, own_fitted = read_model(own_sections["model"], reader, fitted["schema_"])
-        require(stored_parts(forest) == "estimators_", "a boosted forest can hold forests only")
+        require(stored_parts(forest) == "estimators_", "its forests_ can hold forests only")
         return _read_forest(forest, own_fitted, own_sections, reader)
 
     forests = list(map(read_part, sections["forests"]))
     if "error_forest" in sections:
         fitted = fitted | {"error_forest_": read_part(sections["error_forest"])}
-    require(has_shape(fitted["influences_"], len(forests)), "each forest needs its influence")
-    ensemble_of(model._become_fitted(fitted | {"forests_": forests}))  # This checks the weights.
+    model._become_fitted(fitted | {"forests_": forests})._check_parts()
     return model
 
 

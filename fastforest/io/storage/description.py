@@ -12,7 +12,7 @@ from fastforest.data.schema import Schema
 from fastforest.io.storage.errors import UnreadableFile, is_count, require
 from fastforest.io.storage.values import ArraySink, ArraySource, UnsavableType, decode, encode
 from fastforest.jit.decorators import frozen
-from fastforest.models.base import class_lists, describe_fit, ensemble_of, snapshot, task_of
+from fastforest.models.base import class_lists, describe_fit, ensemble_of
 from fastforest.models.oob_attributes import drop_stale_attributes
 from fastforest.models.registry import MODELS, stored_parts
 from fastforest.tree.fields import Arrays
@@ -58,7 +58,7 @@ def savable_copy(model: Any) -> Any:
             f"save takes one of fastforest's own estimators, not a {type(model).__module__}.{name}. "
             "For a subclass, a pipeline or anything else, use pickle or joblib."
         )
-    model = snapshot(model)
+    (model := model._snapshot())._check_parts()
     if stored_parts(model) == "forests_":
         model.forests_ = list(map(savable_copy, model.forests_))
         if hasattr(model, "error_forest_"):
@@ -105,7 +105,7 @@ def read_estimator(entry: dict[str, Any], source: ArraySource) -> tuple[Any, dic
 
 
 def write_model(model: Any, sink: ArraySink, *, has_columns: bool = True) -> dict[str, Any]:
-    """`model` is a `savable_copy`. The forests of a boosted forest have its columns, so they are written without."""
+    """`model` is a `savable_copy`. The `forests_` of a model have its columns, so they are written without."""
     try:
         classes = encode(class_lists(vars(model)), sink)
     except UnsavableType as error:
@@ -122,7 +122,7 @@ def read_model(entry: dict[str, Any], source: ArraySource, schema: Schema | None
     model, attributes = read_estimator(entry, source)
     n_outputs, classes = entry["outputs"], decode(entry["classes"], source)
     require(is_count(n_outputs, 1, 2**31 - 1), "its number of outputs is wrong")
-    require(task_of(model).has_classes == (classes is not None), "only a classifier has classes")
+    require(model._task.has_classes == (classes is not None), "only a classifier has classes")
     if classes is not None:
         require(type(classes) is list and len(classes) == n_outputs, "each output needs its classes")
         for labels in classes:
