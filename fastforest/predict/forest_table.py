@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastforest.jit.decorators import frozen
 from fastforest.jit.threads import map_threads
@@ -14,13 +15,15 @@ from fastforest.predict.one_row import InfiniteInput as InfiniteInput
 from fastforest.predict.one_row import RowWalk
 from fastforest.predict.pack import FIRST_STEPS, HAS_FINE_CUTS, IS_PURE, N_NODES, WORDS, prepare
 from fastforest.predict.tops import LEAST_ROWS, TreeTop
-from fastforest.predict.walkers import RowTile, choose_walkers
+from fastforest.predict.walkers import RowTile, Walkers, choose_walkers
 from fastforest.tree.batches import BLOCK_BYTES, block_rows, by_rows, dense_blocks, short_blocks
 from fastforest.tree.tree import Tree
 
 Masks = Callable[[slice], np.ndarray]  # For some rows, it gives a (trees, rows) table of which tree takes which row.
 THREAD_STEPS = 20_000  # Fewer rows times trees than this take less time than starting a thread.
+_KEYS_PER_STEP = 4  # An exact step takes about as much longer than a packed one as it takes to write so many keys.
 _LEAF_ROWS = 1024  # Each tree writes to every row of a table of leaves, so a block of that must stay in the cache.
+_WIDE_ROWS = 2048
 _NO_MASKS, _NO_KEYS = frozen(np.empty((0, 0), np.uint8)), frozen([], np.uint32)
 
 
@@ -69,15 +72,20 @@ class ForestTable:
         return self.sums(X, walk.LEAVES, n_jobs, masks)
 
     def _add_blocks(self, X: Any, mode: int, out: np.ndarray, n_jobs: int | None, masks: Masks | None) -> None:
+        is_wide = sparse.issparse(X) and X.shape[1] > _KEYS_PER_STEP * (self.mean_steps + 2) * len(self.trees)
+        add_block = self._add_block_without_keys if is_wide else self._add_block
+
         def visit(part: slice) -> None:
             for rows, block in dense_blocks(X, part, self.block_bytes):
                 selected = _NO_MASKS if masks is None else frozen(masks(rows), np.uint8)
-                self._add_block(block, selected, mode, out[rows])
+                add_block(block, selected, mode, out[rows])
 
         # Threads divide the rows and not trees, so every sum keeps its order however many threads there are.
         least = THREAD_STEPS // len(self.trees) + 1
         # Small blocks let a thread that is ahead take more of them.
         most = min(max(block_rows(X, self.block_bytes), least), self.block_bytes >> 6)
+        if is_wide:  # Each part clears a dense block of its own.
+            most = max(most, _WIDE_ROWS)
         if mode == walk.LEAVES and self.mean_nodes < _LEAF_ROWS and len(self.trees) >= 8:
             most = min(most, _LEAF_ROWS)
         map_threads(visit, short_blocks(X.shape[0], n_jobs, self.row_steps, least=least, most=most), n_jobs)
@@ -104,6 +112,23 @@ class ForestTable:
             copied_keys = block.shape[1] << is_doubled
         # A look for decided rows reads their votes and copies their keys. This period weighs that against idle steps.
         period = max(round((10 * (3 * self.width + copied_keys) / (self.mean_steps + 1)) ** 0.5), 2)
+        self._walk(walkers, tile, selected, mode, period, out)
+
+    def _add_block_without_keys(self, block: np.ndarray, selected: np.ndarray, mode: int, out: np.ndarray) -> None:
+        """A very wide sparse row has many more columns than the trees read, so it takes only exact steps.
+
+        Its encoding has already refused infinity.
+        """
+        walkers = choose_walkers(has_packed_trees=False, has_other_trees=True, has_levels=False, is_rounded=False)
+        self._walk(walkers, RowTile(self._unpacked_table, block, _NO_KEYS, False), selected, mode, 2, out)
+
+    @cached_property
+    def _unpacked_table(self) -> np.ndarray:
+        return frozen(self.table * (np.arange(self.table.shape[1]) != WORDS))
+
+    def _walk(
+        self, walkers: Walkers, tile: RowTile, selected: np.ndarray, mode: int, period: int, out: np.ndarray
+    ) -> None:
         if mode == walk.LEAVES:  # The kernel has one signature, in which `out` then only gives the shape.
             tile.leaves, out = out, out.view(np.float64)
         walk.walk_rows(walkers, tile, len(self.trees), selected, mode, period, out)

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import fastforest as ff
 from fastforest.models.base import ensemble_of
@@ -55,6 +56,17 @@ def test_hundreds_of_trees(target, max_depth):
     for row in range(200, 220):
         assert_array_equal(predict(X[[row]]), answers[[row]])
         assert_array_equal(forest.apply(X[[row]]), leaves[[row]], strict=True)
+
+
+@pytest.mark.parametrize("kind", [ff.ExtraTreesClassifier, ff.ExtraTreesRegressor])
+def test_a_sparse_table_with_far_more_columns_than_the_trees_read(kind):
+    X = sparse.random_array((150, 3000), density=0.1, format="csr", random_state=0)
+    forest = kind(9, max_depth=5, bootstrap=True, random_state=0).fit(X, np.arange(150) % 3)
+    assert_walks_agree(forest, X)
+    assert_array_equal(forest.predict(X), forest.predict(X.toarray()))
+    X.data[X.indptr[7]] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        forest.predict(X)
 
 
 def answers_of(model, rows):
