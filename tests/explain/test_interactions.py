@@ -49,6 +49,7 @@ def explain(model, rows):
         ("DecisionTreeRegressor", {"max_depth": 4}, "numbers"),
         ("DecisionTreeClassifier", {"max_depth": 4}, "flags"),
         ("RandomForestClassifier", {"n_estimators": 2, "max_depth": 4, "class_weight": "balanced"}, "label"),
+        ("IsolationForest", {"n_estimators": 2, "max_samples": 16, "random_state": 0}, "number"),
         ("ID3Classifier", {}, "label"),
         ("C45Classifier", {}, "label"),
     ],

@@ -10,7 +10,6 @@ import pandas as pd
 
 import fastforest as ff
 from fastforest.models.base import ensemble_of
-from fastforest.predict.links import AnomalyScore
 from tests.drawn_models import make_table, ordered_model, random_tree
 
 ODD_TEXTS = [
@@ -153,20 +152,21 @@ def with_link(model, link):
     return with_ensemble(model, replace(ensemble_of(model), link=link))
 
 
-def anomaly_case():
-    """A model, rows, and its answers by the name of the method. One row's score is the offset."""
-    X, _, score = mixed_rows(0)
-    forest = ff.ExtraTreesRegressor(5, random_state=0).fit(X, np.abs(score) + 1)
-    rows = on_thresholds(forest, mixed_rows(1)[0])
-    scores = with_link(forest, AnomalyScore(2.5, 0)).predict(rows)
-    assert_same(scores, -(2 ** (-forest.predict(rows) / 2.5)))
-    offset = np.sort(scores)[50]
-    answers = {
-        "predict": np.where(scores < offset, -1, 1),
-        "score_samples": scores,
-        "decision_function": scores - offset,
-    }
-    return with_link(forest, AnomalyScore(2.5, offset)), rows, answers
+ANOMALIES = ["mixed", "tied", "constant", "one row"]
+ANOMALY_METHODS = ["predict", "score_samples", "decision_function"]
+
+
+@cache
+def anomaly_case(name):
+    """An isolation forest, and rows for it. Unless "mixed", many of them have the very score of its offset."""
+    if name == "mixed":
+        forest = ff.IsolationForest(n_estimators=8, contamination=0.3, random_state=0).fit(mixed_rows(0)[0])
+        return forest, on_thresholds(forest, mixed_rows(1)[0])
+    X = pd.DataFrame(np.random.default_rng(0).integers(3, size=(100, 2)), columns=["a", "b"], dtype=float)
+    fitted, contamination = {"tied": (X, 0.3), "constant": (0 * X, "auto"), "one row": (X[:1], "auto")}[name]
+    forest = ff.IsolationForest(n_estimators=110, contamination=contamination, random_state=0).fit(fitted)
+    assert (forest.decision_function(X) == 0).sum() > 5
+    return forest, X
 
 
 def raw_case(folder, name, n_rows=2_000, **options):

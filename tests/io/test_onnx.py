@@ -17,6 +17,8 @@ from fastforest.io.onnx import graph
 from fastforest.predict.links import EXP, NON_NEGATIVE
 from tests.drawn_models import chain, with_tree
 from tests.io.exported_models import (
+    ANOMALIES,
+    ANOMALY_METHODS,
     BOOSTED,
     CASES,
     RAW_TABLES,
@@ -273,9 +275,10 @@ def test_a_link_of_numbers(link):
     assert_agrees(with_link(model, link), rows)
 
 
-def test_the_outputs_of_an_isolation_forest():
-    model, rows, answers = anomaly_case()
+@pytest.mark.parametrize("name", ANOMALIES)
+def test_the_outputs_of_an_isolation_forest(name):
+    model, rows = anomaly_case(name)
     outputs = run(model, rows)
     assert list(outputs) == ["label", "score_samples", "decision_function"]
-    for found, expected in zip(outputs.values(), answers.values(), strict=True):
-        assert_same(found, expected)
+    for found, method in zip(outputs.values(), ANOMALY_METHODS, strict=True):
+        np.testing.assert_allclose(found, getattr(model, method)(rows), rtol=0, atol=1e-12)

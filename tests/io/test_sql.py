@@ -15,6 +15,8 @@ from fastforest.predict.links import EXP, NON_NEGATIVE
 from tests.drawn_models import chain, with_tree
 from tests.io.databases import postgresql_server, run_duckdb, run_sqlite
 from tests.io.exported_models import (
+    ANOMALIES,
+    ANOMALY_METHODS,
     BOOSTED,
     CASES,
     RAW_TABLES,
@@ -253,10 +255,12 @@ def test_a_link_of_numbers(database, link):
     database.assert_agrees(with_link(model, link), rows)
 
 
-def test_each_method_of_an_isolation_forest(database):
-    model, rows, answers = anomaly_case()
-    for method, expected in answers.items():
-        assert_same(database.run(export_sql(model, dialect=database.dialect, method=method), rows), expected)
+@pytest.mark.parametrize("name", ANOMALIES)
+def test_each_method_of_an_isolation_forest(database, name):
+    model, rows = anomaly_case(name)
+    for method in ANOMALY_METHODS:
+        found = database.run(export_sql(model, dialect=database.dialect, method=method), rows)
+        np.testing.assert_allclose(found, getattr(model, method)(rows), rtol=0, atol=1e-12)
 
 
 def test_a_method_that_the_model_lacks_is_refused():

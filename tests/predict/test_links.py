@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -33,6 +34,15 @@ def test_an_unknown_task_is_refused(tool):
     other = with_ensemble(model, replace(ensemble_of(model), task=Regression(), owner="OtherForest"))
     with pytest.raises(TypeError, match=f"{tool} cannot take this OtherForest: it is for classifiers"):
         use(tool, other, rows)
+
+
+@pytest.mark.parametrize("name", ["RandomTreesEmbedding", "RandomSurvivalForest", "ForestImputer"])
+@pytest.mark.parametrize("tool", [*TOOLS, "shap_interaction_values"])
+def test_a_model_whose_leaves_are_no_predictions_is_refused(tool, name):
+    X = np.random.default_rng(0).random((40, 2))
+    model = getattr(ff, name)(2).fit(X, pd.DataFrame({"event": X[:, 0] < 0.7, "time": X[:, 1]}))
+    with pytest.raises(TypeError, match=f"{tool} cannot take this {name}|a {name} does not"):
+        use(tool, model, X)
 
 
 @pytest.mark.parametrize("link", [EXP, NON_NEGATIVE], ids=lambda link: link.name)
