@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.forest.portable_math import inner_products, least_non_negative, softmax_by_column
+from fastforest.forest.portable_math import exp, inner_products, least_non_negative, log, softmax_by_column
 
 # The cost of a squared unit of distance, in the log likelihood of all rows.
 _WEIGHT_PENALTY, _BIAS_PENALTY = 2.0, 0.02
@@ -19,7 +19,7 @@ _MOST_STEPS = 200
 class Blend(NamedTuple):
     weights: np.ndarray  # one for each term
     biases: np.ndarray  # one for each class; one in all for numbers
-    loss: float  # the mean log loss or squared error
+    loss: float  # the mean log loss, squared error or half deviance
 
     def scores(self, terms: np.ndarray) -> np.ndarray:
         """The weighted sum of terms of shape (terms, classes or 1, rows), as (classes or 1, rows)."""
@@ -30,21 +30,30 @@ class Blend(NamedTuple):
 
 
 def blend_classes(terms: np.ndarray, codes: np.ndarray, row_weights: np.ndarray, prior: np.ndarray) -> Blend:
-    """The blend whose softmax has the least log loss, by Newton's method. `terms` is (terms, classes, rows)."""
-    problem = _LogLoss(terms, codes, row_weights, prior)
-    values = problem.prior
-    loss, probabilities = problem.evaluate(values)
-    step, gain = problem.newton_step(values, probabilities)
+    """The blend whose softmax has the least log loss. `terms` is (terms, classes, rows)."""
+    return _minimise(_LogLoss(terms, codes, row_weights, prior))
+
+
+def blend_counts(terms: np.ndarray, rates: np.ndarray, row_weights: np.ndarray, prior: np.ndarray) -> Blend:
+    """The blend whose exponential has the least Poisson deviance. `terms` is (terms, 1, rows), and rates are near 1."""
+    return _minimise(_Deviance(terms, rates, row_weights, prior))
+
+
+def _minimise(problem: "_LogLoss | _Deviance") -> Blend:
+    """Newton's method, which halves a step that does not help."""
+    values, n_terms = problem.prior, len(problem.terms)
+    loss, predictions = problem.evaluate(values)
+    step, gain = problem.newton_step(values, predictions)
     for _ in range(_MOST_STEPS):
         if gain * problem.n_effective < _LEAST_GAIN:
             break
-        new_loss, probabilities = problem.evaluate(values + step)
+        new_loss, predictions = problem.evaluate(values + step)
         if new_loss < loss:
             values, loss = values + step, new_loss
-            step, gain = problem.newton_step(values, probabilities)
+            step, gain = problem.newton_step(values, predictions)
         else:
             step, gain = step / 2, gain / 2
-    return Blend(values[: len(terms)], values[len(terms) :], loss)
+    return Blend(values[:n_terms], values[n_terms:], loss)
 
 
 def blend_seen_classes(terms: np.ndarray, codes: np.ndarray, row_weights: np.ndarray, prior: np.ndarray) -> Blend:
@@ -99,14 +108,47 @@ class _LogLoss:
         # Twice the diagonal is a bound on the hessian among the biases, and saves a table of classes by classes.
         along_biases = 2 * (frequencies - (weighted * probabilities).sum(axis=1) + self.penalties[n_terms:])
 
-        # The biases have no bounds, so their best step follows from the weights' and can be substituted.
-        ratios, weights = across / along_biases, values[:n_terms]
-        hessian = among_weights - [inner_products(across, each) for each in ratios]
-        linear = inner_products(ratios, gradient[n_terms:]) - gradient[:n_terms]
-        weight_step = least_non_negative(hessian, inner_products(hessian, weights) + linear) - weights
-        bias_step = -gradient[n_terms:] / along_biases - inner_products(ratios.T, weight_step)
-        step = np.concatenate([weight_step, bias_step])
-        return step, -float((gradient * step).sum())
+        return _bounded_step(values[:n_terms], gradient, among_weights, across, along_biases)
+
+
+class _Deviance:
+    """Half the penalised mean Poisson deviance, as a function of `values`: the weights, and then the bias."""
+
+    def __init__(self, terms: np.ndarray, rates: np.ndarray, row_weights: np.ndarray, prior: np.ndarray) -> None:
+        self.terms, self.rates, self.fractions = terms, rates, row_weights / row_weights.sum()
+        self.columns, self.prior = np.vstack([terms[:, 0], np.ones(len(rates))]), np.append(prior, 0.0)
+        self.constant = float((self.fractions * rates * (log(np.where(rates > 0, rates, 1.0)) - 1)).sum())
+        # Rates have any unit and any dispersion, so the number of events that they are worth comes from their noise.
+        expected = exp(Blend(prior, np.zeros(1), np.nan).scores(terms)[0])
+        self.n_effective = 1 / (float(np.square(self.fractions * (rates - expected)).sum()) + 1e-12)
+        self.penalties = np.append(np.full(len(prior), _WEIGHT_PENALTY), _BIAS_PENALTY) / self.n_effective
+
+    def evaluate(self, values: np.ndarray) -> tuple[float, np.ndarray]:
+        """The loss, and the expected rates."""
+        (scores,) = Blend(values[:-1], values[-1:], np.nan).scores(self.terms)
+        loss = (self.fractions * ((expected := exp(scores)) - self.rates * scores)).sum() + self.constant
+        return float(loss + (self.penalties * np.square(values - self.prior)).sum()), expected
+
+    def newton_step(self, values: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, float]:
+        gradient = inner_products(self.columns, self.fractions * (expected - self.rates))
+        gradient += 2 * self.penalties * (values - self.prior)
+        hessian = np.diag(2 * self.penalties)
+        hessian += [inner_products(self.columns, column * self.fractions * expected) for column in self.columns]
+        return _bounded_step(values[:-1], gradient, hessian[:-1, :-1], hessian[:-1, -1:], hessian[-1, -1:])
+
+
+def _bounded_step(
+    weights: np.ndarray, gradient: np.ndarray, among_weights: np.ndarray, across: np.ndarray, along_biases: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Newton's step that leaves no weight negative, and its gain. The last three arguments are parts of the hessian."""
+    # The biases have no bounds, so their best step follows from the weights' and can be substituted.
+    ratios, n_terms = across / along_biases, len(weights)
+    hessian = among_weights - [inner_products(across, each) for each in ratios]
+    linear = inner_products(ratios, gradient[n_terms:]) - gradient[:n_terms]
+    weight_step = least_non_negative(hessian, inner_products(hessian, weights) + linear) - weights
+    bias_step = -gradient[n_terms:] / along_biases - inner_products(ratios.T, weight_step)
+    step = np.concatenate([weight_step, bias_step])
+    return step, -float((gradient * step).sum())
 
 
 def blend_numbers(terms: np.ndarray, targets: np.ndarray, row_weights: np.ndarray, prior: np.ndarray) -> Blend:

@@ -1,70 +1,92 @@
 """The two boosted forests. Their fit is in boosted_stages.py."""
 
+import copy
+import operator
+from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastforest.data.held_out import check_two_classes, read_validation
 from fastforest.data.schema import learn_schema
 from fastforest.data.weights import check_weights
 from fastforest.forest.fit import ForestData
 from fastforest.forest.sampling import encode_groups
-from fastforest.models.base import Classifier, Model, Regressor, class_lists, ensemble_of, snapshot
+from fastforest.models.base import Classifier, EnsembleCache, Model, Regressor, class_lists, ensemble_of, snapshot
 from fastforest.models.boosted_stages import Stages
 from fastforest.models.docstrings import public_estimator, with_shared_docs
 from fastforest.models.forest_base import warn_of_column_vector
 from fastforest.models.parameter_constraints import FOREST_CONSTRAINTS
 from fastforest.predict.ensemble import Ensemble
-from fastforest.predict.links import IDENTITY, SOFTMAX, Link, has_shape
+from fastforest.predict.links import EXP, IDENTITY, NON_NEGATIVE, SOFTMAX, Link, has_shape
+from fastforest.uncertainty.error_intervals import predict_error_intervals
+from fastforest.uncertainty.intervals import is_interval_table, read_coverage
 
-_SHARED = ("n_estimators", "oblique", "categorical_features", "n_jobs", "random_state", "verbose")
+_SHARED = ("n_estimators", "oblique", "monotonic_cst", "categorical_features", "n_jobs", "random_state", "verbose")
 _ATTRIBUTES = ("forests_", "weights_", "biases_", "influences_", "n_stages_", "oob_score_", "oob_grouping_")
+_LINKS = {link.name: link for link in (IDENTITY, NON_NEGATIVE, EXP)}
+
+
+class _Entry(NamedTuple):
+    """An ensemble, and the attributes and the members' ensembles that it was made from."""
+
+    sources: list[Any]
+    ensemble: Ensemble
 
 
 class BoostedForest(Model):
-    """A weighted blend of forests, some of which were fitted to the residuals of others."""
+    """A weighted blend of forests, among them gradient-boosted chains and forests that fit residuals."""
 
     forests_: list[Any]
     influences_: np.ndarray
     _parts = "forests_"
-    _link: ClassVar[Link] = IDENTITY
     # Under metadata routing, `groups` is for the splitter alone, unless set_fit_request(groups=True) asks for it.
     __metadata_request__fit = {"groups": False}
     _parameter_constraints = {name: FOREST_CONSTRAINTS[name] for name in _SHARED} | {
         "max_stages": [Interval(Integral, 1, None, closed="left")]
     }
     _own_docs = {
-        "n_estimators": ("int", "The number of trees in each forest."),
-        "max_stages": ("int", "The most stages, counting the first. The fit stops sooner when a stage hardly helps."),
+        "n_estimators": (
+            "int",
+            "The trees that each forest grows, to be judged by. It then keeps up to half of them, by its influence. "
+            "The chains find their own length.",
+        ),
+        "max_stages": (
+            "int",
+            "The most stages. The first fits the targets, later ones fit the residuals of the blend, and the last "
+            "is the chains. The fit stops sooner when a stage hardly helps.",
+        ),
+        "loss": (
+            '{"squared_error", "poisson"}',
+            'What the model minimises. "poisson" is for counts and rates. With an exposure, fit the counts over the '
+            "exposure, and pass the exposure as `sample_weight`.",
+        ),
+        "class_weight": (
+            'dict, "balanced" or None',
+            "Factors for `sample_weight`, by class. The probabilities are then those of the weighted classes.",
+        ),
+        "link_": ("str", 'How the weighted sum becomes the prediction: "identity", "non-negative" or "exp".'),
+        "error_forest_": ("forest", "A small forest that predicts the size of the error, for `predict_interval`."),
+        "calibration_": ("dict of ndarray", "By how much `predict_interval` stretches that size for each coverage."),
         "oblique": (
             "bool",
             "Whether a forest with oblique splits joins the blend. It helps where the columns are measurements of one "
             "kind, but takes about as long as all the others, and `shap_values` refuses it.",
         ),
-        "forests_": ("list of forests", "The fitted forests: the first stage, the later ones, and the deep forests."),
-        "weights_": ("ndarray of shape (forests,)", "The weight of each forest, which for a stage is its step."),
+        "forests_": (
+            "list of forests",
+            "The fitted forests: the first stage, later ones, the chains, the deep forests.",
+        ),
+        "weights_": ("ndarray of shape (forests,)", "The weight of each forest, which is never negative."),
         "biases_": ("ndarray of shape (classes or 1,)", "What is added to the weighted sum."),
         "influences_": ("ndarray of shape (forests,)", "Each forest's fraction of the spread of the predictions."),
         "n_stages_": ("int", "The number of stages that helped, counting the first."),
         "oob_score_": ("float", "The accuracy or R² of the blend on the out-of-bag rows, by their weight."),
         "feature_importances_": ("ndarray of shape (features,)", "The forests' own, averaged by `influences_`."),
     }
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        max_stages: int = 6,
-        oblique: bool = False,
-        categorical_features: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self._keep_parameters(locals())
 
     @with_shared_docs
     def fit(
@@ -120,11 +142,21 @@ class BoostedForest(Model):
         return self._become_fitted(Stages(self, data).run())
 
     def _ensemble(self) -> Ensemble:
-        """Each forest caches its own trees, and the rest is quick to assemble, so nothing is cached here."""
-        return self._assemble(self._fitted_state())
+        """Each forest notices edits of its own trees, so the ensemble holds while it has the very same parts."""
+        state = self._fitted_state()
+        members = list(map(ensemble_of, state["forests_"]))
+        sources = [*members, *map(state.get, ("weights_", "biases_", "link_", "classes_", "schema_"))]
+        cache: Any = state.get("_cache") or EnsembleCache()
+        entry = cache.entry
+        if not (entry and len(entry.sources) == len(sources) and all(map(operator.is_, entry.sources, sources))):
+            entry = cache.entry = _Entry(sources, self._weighted_sum(state, members))
+        return entry.ensemble
 
-    def _assemble(self, state: dict[str, Any]) -> Ensemble:
-        owner, members = type(self).__name__, list(map(ensemble_of, state["forests_"]))
+    def _link(self, state: dict[str, Any]) -> Link:
+        raise NotImplementedError
+
+    def _weighted_sum(self, state: dict[str, Any], members: list[Ensemble]) -> Ensemble:
+        owner = type(self).__name__
         for member in members:
             member.refuse(owner, weighted_sum=True, calibration=True)
         return Ensemble(
@@ -137,7 +169,7 @@ class BoostedForest(Model):
             is_weighted_sum=True,
             weights=state["weights_"],
             biases=state["biases_"],
-            link=self._link,
+            link=self._link(state),
         )
 
     def _check_parts(self) -> None:
@@ -150,7 +182,7 @@ class BoostedForest(Model):
         """Each column's fraction of the decrease of impurity, averaged over the forests by their `influences_`."""
         model = snapshot(self)
         pairs = zip(model.influences_, model.forests_, strict=True)
-        total = np.sum([influence * forest.feature_importances_ for influence, forest in pairs], axis=0)
+        total = np.sum([influence * _importances(forest) for influence, forest in pairs], axis=0)
         return total / (total.sum() or 1.0)
 
     def __sklearn_tags__(self) -> Tags:
@@ -159,9 +191,17 @@ class BoostedForest(Model):
         return tags
 
 
+def _importances(forest: Any) -> np.ndarray:
+    """A forest's trees count equally. Those of the chains count by their gains, since the first gain the most."""
+    if not hasattr(forest, "n_rounds_"):
+        return forest.feature_importances_
+    gains = np.sum([tree.compute_feature_importances(normalize=False) for tree in ensemble_of(forest).trees], axis=0)
+    return gains / (gains.sum() or 1.0)
+
+
 @public_estimator
 class BoostedForestClassifier(Classifier, BoostedForest):
-    """Forests for classes, fitted in stages and blended out of bag into calibrated probabilities.
+    """Forests and gradient-boosted chains for classes, blended out of bag into calibrated probabilities.
 
     Parameters
     ----------
@@ -180,8 +220,28 @@ class BoostedForestClassifier(Classifier, BoostedForest):
     array([0, 1, 2])
     """
 
-    _link = SOFTMAX
     _documented_attributes = (*_ATTRIBUTES, "classes_", "n_classes_")
+    _parameter_constraints = BoostedForest._parameter_constraints | {
+        "class_weight": [Mapping, StrOptions({"balanced"}), None]
+    }
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_stages: int = 6,
+        class_weight: Any = None,
+        monotonic_cst: Any = None,
+        oblique: bool = False,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def _link(self, state: dict[str, Any]) -> Link:
+        return SOFTMAX
 
     @with_shared_docs
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -228,7 +288,7 @@ class BoostedForestClassifier(Classifier, BoostedForest):
 
 @public_estimator
 class BoostedForestRegressor(Regressor, BoostedForest):
-    """Forests for numbers, fitted in stages to out-of-bag residuals and blended out of bag.
+    """Forests and gradient-boosted chains for numbers or counts, blended out of bag.
 
     Parameters
     ----------
@@ -248,11 +308,40 @@ class BoostedForestRegressor(Regressor, BoostedForest):
     (True, True)
     """
 
-    _documented_attributes = _ATTRIBUTES
+    _documented_attributes = (*_ATTRIBUTES, "link_", "error_forest_", "calibration_")
+    _parameter_constraints = BoostedForest._parameter_constraints | {"loss": [StrOptions({"squared_error", "poisson"})]}
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        loss: str = "squared_error",
+        max_stages: int = 6,
+        monotonic_cst: Any = None,
+        oblique: bool = False,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def _link(self, state: dict[str, Any]) -> Link:
+        name = state.get("link_", IDENTITY.name)  # The models of release 0.2 have none.
+        if not isinstance(name, str) or name not in _LINKS:
+            raise ValueError(f"The link_ of this {type(self).__name__} must be one of {list(_LINKS)}, not {name!r}.")
+        return _LINKS[name]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
 
     @with_shared_docs
     def predict(self, X: Any) -> np.ndarray:
-        """The weighted sum of the forests' predictions, plus the bias.
+        """The weighted sum of the forests' predictions, plus the bias; with `loss="poisson"`, its exponential.
+
+        If no target of the fit was negative, no prediction is.
 
         Parameters
         ----------
@@ -269,3 +358,46 @@ class BoostedForestRegressor(Regressor, BoostedForest):
         array([20.])
         """
         return super().predict(X)
+
+    @with_shared_docs
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """An interval that holds the target of a new row with the given chance, and is wider where the noise is.
+
+        It lies around `predict`, and is conformalised on the validation rows, or else on those out of bag. After a fit
+        with `groups`, the chance holds for rows of new groups. No interval crosses 0 if no target did. If all targets
+        were whole numbers, each end is one too, unless it is the prediction. A `monotonic_cst` does not bind the ends.
+
+        Parameters
+        ----------
+        {X}
+        coverage : float, default=0.9
+            The chance, on average over rows like those of the fit. Above n / (n + 1) for n rows or groups, the
+            intervals are infinite, with a warning.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and the upper ends.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastforest import BoostedForestRegressor
+        >>> model = BoostedForestRegressor(random_state=0).fit(np.zeros((1000, 1)), np.linspace(0, 100, 1000))
+        >>> model.predict_interval([[0]], 0.8).round(-1)
+        array([[10., 90.]])
+        """
+        model, coverage = copy.copy(self), read_coverage(coverage)  # A fit on another thread leaves the copy whole.
+        ensemble, table = ensemble_of(model), getattr(model, "calibration_", None)
+        if table is None or not hasattr(model, "error_forest_"):
+            raise ValueError(
+                f"This {ensemble.owner} has no intervals: it was fitted by release 0.2, or on too few rows to leave "
+                "one out. Fit it again."
+            )
+        errors = ensemble_of(model.error_forest_)
+        is_forest = errors.schema == ensemble.schema and errors.width == 1 and not errors.task.has_classes
+        if not (is_forest and is_interval_table(table, 1, ensemble.schema.n_features)):
+            raise ValueError(f"The error_forest_ and calibration_ of this {ensemble.owner} do not fit its columns.")
+        matrix = ensemble.encode_finite(X)
+        predictions, error_sizes = (each.predict(matrix, model.n_jobs)[:, 0] for each in (ensemble, errors))
+        return predict_error_intervals(table, matrix, predictions, error_sizes, coverage)

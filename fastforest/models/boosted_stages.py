@@ -1,35 +1,41 @@
-"""Grows the forests of a boosted forest, and weighs them by their predictions for validation or out-of-bag rows.
+"""The fit of a boosted forest: its stages, and the blend that weighs them on validation or out-of-bag rows.
 
 1. A smooth forest, with large leaves, fits the targets.
 2. Each further stage fits what the blend so far gets wrong out of bag (Ghosal and Hooker, 2021), while that helps.
-3. A plain forest and extra trees, both fully grown, join the blend.
+3. The last stage is gradient-boosted chains of small trees, each tree fitted to the residuals of those before it.
+4. A plain forest and extra trees, both fully grown, join the blend.
+5. Members of next to no influence are dropped, and the other forests keep trees in proportion to theirs.
 
-The deep forests come last because a row's target is part of its neighbours' out-of-bag residuals. After a deep forest
-it is so large a part that the next stage looks far worse out of bag than it is.
+The chains and the deep forests come last because a row's target is part of its neighbours' out-of-bag residuals. After
+either it is so large a part that the next stage looks far worse out of bag than it is.
 
-The samples draw copies of a row together. They do not draw blocks of time together, since that would spoil the model
-for rows among those of the fit. Only the score then leaves out such blocks, and comes from further trees.
+Samples and folds keep copies of a row together. They do not keep blocks of time together, since that would spoil the
+model for rows among those of the fit. Only the score then leaves out such blocks, and comes from further trees.
 """
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import r2_score
-from sklearn.utils import check_random_state
 
+from fastforest.data.held_out import HeldOut
 from fastforest.data.limits import MAX_TARGET, MIN_TARGET_SPAN
-from fastforest.forest.blending import Blend, blend_classes, blend_numbers, blend_seen_classes
-from fastforest.forest.fit import Dependence, ForestData, ForestPlan, plan_forest
-from fastforest.forest.honest import describe_grouping, find_dependence, grow_further_trees
-from fastforest.forest.out_of_bag import OutOfBag
-from fastforest.forest.portable_math import log, softmax_by_column
+from fastforest.data.weights import class_weights
+from fastforest.forest.blending import Blend
+from fastforest.forest.boosting_losses import LogLoss, Loss, Poisson, SquaredError
+from fastforest.forest.chains import MAX_LEVELS
+from fastforest.forest.fit import Dependence, ForestData
+from fastforest.forest.honest import describe_grouping, find_dependence
 from fastforest.forest.progress import progress
-from fastforest.forest.sampling import Bagging, Sampling, draw_seeds, plan_sampling
+from fastforest.forest.sampling import Bagging, Sampling, plan_sampling
 from fastforest.forest.strata import SUBSAMPLE_FRACTION
 from fastforest.jit.decorators import frozen
-from fastforest.models.base import describe_fit, ensemble_of, note_missing
+from fastforest.models.base import describe_fit, note_missing
+from fastforest.models.boosted_checks import check_counts, read_signs
+from fastforest.models.boosted_intervals import interval_attributes
+from fastforest.models.boosted_members import FEW_TREES, Member, MemberGrower
 from fastforest.models.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.models.forest_base import Forest
 from fastforest.models.forests import (
@@ -38,59 +44,81 @@ from fastforest.models.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest.predict.tree_group import LOG_OFFSET, TreeGroup
-from fastforest.tree.batches import by_rows
+from fastforest.predict.links import EXP, IDENTITY, NON_NEGATIVE
 
 MIN_GAIN = 0.05  # After a stage that removes a smaller fraction of the loss, another would not repay its time.
 MAX_BOOSTED_CLASSES = 32  # A tree of residuals holds a number for each node and class.
-MIN_CURVATURE = 0.05  # This bounds a Newton step where the blend is sure, and wrong.
-FEW_TREES = 10  # Smaller forests all draw the same samples, or too few rows would be out of bag in every forest.
-MAX_FURTHER_TREES = 50  # for each forest; more would hardly change the score
 GAIN_OVER_NOISE = 10  # A split stands out from the noise if it gains this many times what one split gains by chance.
-
-
-class _Member(NamedTuple):
-    forest: Forest
-    plan: ForestPlan
-    stage: int  # 1 for every forest that fits the targets themselves
-    term: np.ndarray  # what it adds to the out-of-bag scores before its weight, as (scores, rows)
-    is_always_drawn: np.ndarray  # which rows were in the sample of every tree
-    validation_term: np.ndarray | None  # as `term`, for the validation rows
+TINY_TABLE = 40  # Fewer rows tell too little out of bag to improve on the plain forest.
+MIN_INFLUENCE = 0.02  # A member with less is dropped.
+# A forest's noise enters the blend with its weight, so a light one needs few trees. It keeps this many times its
+# influence, as a fraction of `n_estimators`, but no more than the second fraction.
+TREES_PER_INFLUENCE, MAX_KEPT = 2.0, 0.5
+_VALIDATION_FOLDS = 5
 
 
 class Stages:
-    """One fit of a boosted forest. All its forests read one ranked table."""
+    """One fit of a boosted forest. All its members read one ranked table."""
 
     def __init__(self, model: Any, data: ForestData) -> None:
-        targets, weights = data.targets, data.sample_weight
+        targets, given = data.targets, data.sample_weight
         self.model, self.targets, self.has_classes = model, targets, data.task.has_classes
-        self.n_scores = 1 if targets.classes is None else len(targets.classes[0])
         self.few_features, self.many_features = _feature_counts(data.schema.n_features, data.task.has_classes)
-        self.row_weights = np.ones(len(targets.values)) if weights is None else weights / weights.max()
-        data = replace(
-            data, sample_weight=None if weights is None else self.row_weights, max_features=self.many_features
-        )
+        signs = read_signs(model, data)
+        self.score_weights = np.ones(len(targets.values)) if given is None else given / given.max()
+        self.row_weights, validation = self.score_weights, data.validation
+        if (by_class := class_weights(getattr(model, "class_weight", None), targets, given)) is not None:
+            self.row_weights = self.score_weights * by_class / (self.score_weights * by_class).max()
+            validation = validation and _with_class_weights(validation, targets, by_class)
+        weights = None if given is None and by_class is None else self.row_weights
+        data = replace(data, sample_weight=weights, validation=validation, max_features=self.many_features)
+        self.loss = self._choose_loss(data)
         self.data = find_dependence(data, DecisionTreeClassifier() if self.has_classes else DecisionTreeRegressor())
         self.dependence = self.data.dependence or Dependence()
         self.schema = note_missing(data.schema, self.data.training().find_missing())
         # Without replacement, rows are drawn evenly whatever their weight, so all are out of bag equally often.
-        weights, groups = data.sample_weight, self.dependence.copies if data.groups is None else data.groups
-        fingerprint = self.data.training().fingerprint
-        self.sampling = plan_sampling(Bagging(replace=False), targets, weights, groups, fingerprint, weights)
+        groups = self.dependence.copies if data.groups is None else data.groups
+        fingerprint, given = self.data.training().fingerprint, None if given is None else self.score_weights
+        self.sampling = plan_sampling(Bagging(replace=False), targets, weights, groups, fingerprint, given)
         if np.count_nonzero(self.sampling.strata == 0) < 2:
             raise ValueError(
                 f"{type(model).__name__} learns from what its trees leave out, so it needs at least two rows, or two "
                 "groups, with a weight above 0. It got only 1 sample or group."
             )
-        self.random = check_random_state(model.random_state)
-        self.residual_sampling = _replace_fields(self.sampling, fingerprint=None)
-        self.n_sampled_rows = SUBSAMPLE_FRACTION * np.count_nonzero(self.row_weights)
-        self.members: list[_Member] = []
+        self.is_tiny = self._count_informative_rows() < TINY_TABLE
+        if self.is_tiny and isinstance(
+            self.loss, Poisson
+        ):  # The plain forest predicts rates, and not their logarithms.
+            self.loss = SquaredError(self.loss.true, self.row_weights)
+        self.grower = MemberGrower(model, self.data, self.schema, self.loss, signs)
+        self.members: list[Member] = []
+
+    def _choose_loss(self, data: ForestData) -> Loss:
+        true = self.targets.values[:, 0]
+        if self.targets.classes is not None:
+            return LogLoss(true, self.row_weights, len(self.targets.classes[0]))
+        if self.model.loss == "poisson":
+            check_counts(data)
+            return Poisson(true, self.row_weights)
+        return SquaredError(true, self.row_weights)
+
+    def _count_informative_rows(self) -> int:
+        """The rows with weight, without copies and without those whose class has no other row."""
+        rows, copies = np.flatnonzero(self.row_weights), self.dependence.copies
+        rows = rows if copies is None else rows[np.unique(copies[rows], return_index=True)[1]]
+        if not self.has_classes:
+            return len(rows)
+        sizes = np.bincount(self.loss.true[rows])
+        return int(sizes[sizes > 1].sum())
 
     def run(self) -> dict[str, Any]:
         """The fitted attributes of the boosted forest."""
         model, is_classifier = self.model, self.has_classes
         forest_class = RandomForestClassifier if is_classifier else RandomForestRegressor
+        if self.is_tiny:
+            plain = forest_class() if is_classifier else forest_class(criterion=model.loss)
+            self.members.append(self.grower.grow_plain_forest(plain, model.random_state))
+            return self._attributes(self._blend())
         extra_class = ExtraTreesClassifier if is_classifier else ExtraTreesRegressor
         deep = [forest_class(), extra_class(max_features=self.many_features)]
         deep += [forest_class(max_features=self.few_features, oblique=True)] if model.oblique else []
@@ -98,42 +126,42 @@ class Stages:
         smooth = forest_class(max_features=self.few_features, min_samples_leaf=leaf_rows)
 
         with progress(model.verbose, 1 + len(deep), "forest") as self.advance:
-            self._grow(smooth, self.data, self.sampling)
-            if self.n_scores <= MAX_BOOSTED_CLASSES:
+            self._add(self.grower.grow_forest(smooth, self.data, self.sampling, 1))
+            if self.loss.n_scores <= MAX_BOOSTED_CLASSES and np.ptp(self.loss.true[self.row_weights > 0]):
                 self._add_stages()
             for forest in deep:
-                self._grow(forest, self.data, self.sampling)
-        return self._attributes(self._blend())
+                self._add(self.grower.grow_forest(forest, self.data, self.sampling, 1))
+        return self._attributes(self._lean_blend())
+
+    def _add(self, member: Member) -> None:
+        self.members.append(member)
+        self.advance(1, n_unplanned=int(member.stage > 1))  # The number of stages is not known beforehand.
 
     def _add_stages(self) -> None:
+        """The stages after the first. Of those that `max_stages` allows, the chains have the first claim."""
+        has_chains = self.model.max_stages > 1 and bool((self.schema.n_levels <= MAX_LEVELS).any())
         blend = self._blend()
-        for stage in range(2, self.model.max_stages + 1):
-            residuals, weights = self._residuals(blend)
-            if np.ptp(residuals, axis=0).max() < MIN_TARGET_SPAN or np.abs(residuals).max() > MAX_TARGET:
-                return
+        for stage in range(2, self.model.max_stages + 1 - has_chains):
             n_earlier = len(self.members)
-            sampling = _replace_fields(self.sampling, weights=weights) if self.has_classes else self.sampling
-            for forest in self._stage_forests(stage, residuals, weights):
-                self._grow(forest, self.data.with_residuals(residuals), sampling, stage)
+            self._add_residual_forests(stage, blend)
             before, blend = blend, self._blend()
             if blend.loss >= before.loss or not blend.weights[n_earlier:].any():
                 del self.members[n_earlier:]
-                return
+                break
             if blend.loss > (1 - MIN_GAIN) * before.loss:
-                return
+                break
+        if has_chains:
+            self._add(self.grower.grow_chains(self.sampling, self.members[-1].stage + 1))
 
-    def _residuals(self, blend: Blend) -> tuple[np.ndarray, np.ndarray]:
-        """What the next stage fits, as (rows, outputs), and the weight of each row in that fit."""
-        scores, weights = blend.scores(self._terms()).T, self.row_weights
-        if not self.has_classes:
-            residuals = self.targets.values - scores
-        else:
-            # With these weights and targets, a leaf's mean is Newton's step for the log loss of its rows.
-            probabilities = softmax_by_column(scores.T)[0].T
-            curvatures = 1 - np.square(probabilities).sum(axis=1) + MIN_CURVATURE
-            residuals = ((self.targets.values == np.arange(self.n_scores)) - probabilities) / curvatures[:, None]
-            residuals, weights = residuals[:, 1:] if self.n_scores == 2 else residuals, weights * curvatures
-        return frozen(residuals * (weights > 0)[:, None], np.float64), weights
+    def _add_residual_forests(self, stage: int, blend: Blend) -> None:
+        residuals, factors = self.loss.residuals(blend.scores(self._terms()))
+        residuals = frozen(residuals * (self.row_weights > 0)[:, None], np.float64)
+        if np.ptp(residuals, axis=0).max() < MIN_TARGET_SPAN or np.abs(residuals).max() > MAX_TARGET:
+            return
+        weights = self.row_weights if factors is None else self.row_weights * factors
+        sampling = self.sampling if factors is None else Sampling(**self.sampling.fields | {"weights": weights})
+        for forest in self._stage_forests(stage, residuals, weights):
+            self._add(self.grower.grow_forest(forest, self.data.with_residuals(residuals), sampling, stage))
 
     def _stage_forests(self, stage: int, residuals: np.ndarray, weights: np.ndarray) -> list[Forest]:
         """The unfitted forests of a stage. Kinds take turns, since each finds some of what the other leaves."""
@@ -143,8 +171,13 @@ class Stages:
             return [kind(max_features=n_drawn, min_samples_leaf=5)]
         if not is_even:
             return [RandomForestRegressor(max_features=few, min_samples_leaf=5)]
+        if isinstance(
+            self.loss, Poisson
+        ):  # The noise of a count depends on its rate, so no one gain stands out from it.
+            return [RandomForestRegressor(max_features=many, min_samples_leaf=10)]
         # The second forest makes only the splits that stand out from the noise, but it makes them down to two rows.
-        gain_by_chance = np.average(np.square(residuals[:, 0]), weights=weights) / self.n_sampled_rows
+        n_sampled_rows = SUBSAMPLE_FRACTION * np.count_nonzero(weights)
+        gain_by_chance = np.average(np.square(residuals[:, 0]), weights=weights) / n_sampled_rows
         return [
             RandomForestRegressor(max_features=many, min_samples_leaf=10),
             RandomForestRegressor(
@@ -152,88 +185,115 @@ class Stages:
             ),
         ]
 
-    def _grow(self, forest: Any, data: ForestData, sampling: Sampling, stage: int = 1) -> None:
-        """Fit a forest, and add it to `members`."""
-        model = self.model
-        shared = {name: getattr(model, name) for name in ("n_estimators", "categorical_features", "n_jobs")}
-        is_repeated = self.members and model.n_estimators < FEW_TREES
-        seed = self.members[0].forest.random_state if is_repeated else draw_seeds(self.random, 1)[0]
-        forest.set_params(bootstrap=True, replace=False, random_state=seed, **shared)
-        plan = plan_forest(data, forest._forest_parameters(self.schema), sampling)
-        origins, targets = plan.grow(forest._new_seeds([])), data.targets
-        if stage > 1:  # No X and y of the user's are this forest's data, so out-of-bag tools must refuse it.
-            origins = [replace(origin, sampling=self.residual_sampling) for origin in origins]
-        description = describe_fit(self.schema, targets.classes, targets.values.shape[1])
-        ensemble = ensemble_of(forest._become_fitted(forest._fitted_attributes(description, [], origins)))
-
-        means = OutOfBag(ensemble, data.matrix, model.n_jobs).means()
-        if (is_always_drawn := np.isnan(means[:, 0])).any():  # Such a row cannot be scored, but it needs a residual.
-            means[is_always_drawn] = ensemble.predict(by_rows(data.matrix)[is_always_drawn], model.n_jobs)
-        (group,), validation = ensemble.groups, self.data.validation
-        term = self._term(group, means)
-        validation_term = validation and self._term(group, group.means(validation.matrix, model.n_jobs))
-        self.members.append(_Member(forest, plan, stage, term, is_always_drawn, validation_term))
-        self.advance(1, n_unplanned=int(stage > 1))  # The number of stages is not known beforehand.
-
-    def _term(self, group: TreeGroup, means: np.ndarray) -> np.ndarray:
-        """`TreeGroup.term` as (scores, rows), with a logarithm that is the same on every processor."""
-        return (log(means + LOG_OFFSET) if group.task.has_classes else group.term(means, self.n_scores)).T
-
     def _scored_rows(self) -> np.ndarray:
         """Which rows have weight and were out of bag in every forest; failing any, which have weight."""
         has_weight = self.row_weights > 0
         is_scored = has_weight & ~np.any([member.is_always_drawn for member in self.members], axis=0)
-        return is_scored if is_scored.any() else has_weight
+        return is_scored if is_scored.any() or self.is_tiny else has_weight
 
     def _terms(self) -> np.ndarray:
         return np.array([member.term for member in self.members])
 
-    def _blend(self) -> Blend:
-        """Weigh all forests anew. Unless the rows say otherwise, those that fit the targets count equally."""
-        prior = np.array([member.stage == 1 for member in self.members])
+    def _blend(self, is_used: np.ndarray | None = None, validation_rows: np.ndarray | None = None) -> Blend:
+        """Weigh the members anew: all, or those that are used. Of any validation rows, all or the given ones count."""
+        if self.is_tiny:
+            return Blend(np.ones(1), np.zeros(self.loss.n_scores), np.nan)
+        used = np.arange(len(self.members)) if is_used is None else np.flatnonzero(is_used)
+        members = [self.members[number] for number in used]
         if (validation := self.data.validation) is not None:
-            fit = blend_seen_classes if self.has_classes else blend_numbers
-            rows, targets, weights = validation.weights > 0, validation.targets, validation.weights
-            terms: list[Any] = [member.validation_term for member in self.members]
+            rows = validation.weights > 0 if validation_rows is None else validation_rows
+            fit, targets, weights = self.loss.blend_validation, validation.targets, validation.weights
+            terms: list[Any] = [member.validation_term for member in members]
         else:
-            fit = blend_classes if self.has_classes else blend_numbers
-            rows, targets, weights = self._scored_rows(), self.targets.values, self.row_weights
-            terms = [member.term for member in self.members]
+            fit, rows, targets, weights = self.loss.blend, self._scored_rows(), self.targets.values, self.row_weights
+            terms = [member.term for member in members]
+        # Unless the rows say otherwise, the members that predict the targets themselves count equally.
+        prior = np.array([member.stage == 1 or member.are_chains for member in members])
         used_terms = np.array([term.compress(rows, axis=1) for term in terms])
-        return fit(used_terms, targets[rows, 0], weights[rows], prior / prior.sum())
+        blend = fit(used_terms, targets[rows, 0], weights[rows], prior / max(prior.sum(), 1))
+        all_weights = np.zeros(len(self.members))
+        all_weights[used] = blend.weights
+        return blend._replace(weights=all_weights)
+
+    def _lean_blend(self) -> Blend:
+        blend = self._blend()
+        is_used = self._influences(blend) >= MIN_INFLUENCE
+        return self._blend(is_used) if is_used.any() and blend.weights[~is_used].any() else blend
+
+    def _influences(self, blend: Blend) -> np.ndarray:
+        """Each member's fraction of the spread of the scores."""
+        if self.is_tiny:
+            return np.ones(1)
+        rows = self._scored_rows()
+        spreads = blend.weights * [np.std(member.term[:, rows], axis=1).mean() for member in self.members]
+        return spreads / (spreads.sum() or 1.0)
+
+    def _predictions(self, blend: Blend, terms: np.ndarray) -> np.ndarray:
+        predictions = self.loss.predictions(blend.scores(terms))
+        return np.maximum(predictions, 0) if not self.has_classes and self._link() is NON_NEGATIVE else predictions
+
+    def _link(self) -> Any:
+        """A regressor's link."""
+        if isinstance(self.loss, Poisson):
+            return EXP
+        return NON_NEGATIVE if self._all_targets().min() >= 0 else IDENTITY
+
+    def _all_targets(self) -> np.ndarray:
+        """The targets of the training and validation rows that have weight."""
+        true, validation = self.loss.true[self.row_weights > 0], self.data.validation
+        return true if validation is None else np.append(true, validation.targets[validation.weights > 0])
 
     def _score(self, blend: Blend) -> float:
         """The blend's accuracy or R² on training rows, by trees that saw nothing that gives them away."""
-        terms, rows, true = self._terms(), self._scored_rows(), self.targets.values[:, 0]
+        terms, rows = self._terms(), self._scored_rows()
         if self.dependence.time_blocks is not None:
             for number in np.flatnonzero(blend.weights):
-                terms[number] = self._term_without_neighbours(self.members[number])
+                terms[number] = self.members[number].term_without_neighbours()
             rows = (self.row_weights > 0) & ~np.isnan(terms[:, 0]).any(axis=0)
-        scores, weights = blend.scores(terms)[:, rows], self.row_weights[rows]
+        if np.count_nonzero(rows) < 2:
+            return np.nan
+        true, predictions = self.loss.true[rows], self._predictions(blend, terms[:, :, rows])
         if self.has_classes:
-            return float(np.average(scores.argmax(axis=0) == true[rows], weights=weights))
-        return float(r2_score(true[rows], scores[0], sample_weight=weights))
+            return float(np.average(predictions == true, weights=self.score_weights[rows]))
+        return float(r2_score(true, predictions, sample_weight=self.score_weights[rows]))
 
-    def _term_without_neighbours(self, member: _Member) -> np.ndarray:
-        """The member's `term`, from further trees that fit the same targets without each row's block of time."""
-        seeds = [tree.random_state for tree in member.forest.estimators_[:MAX_FURTHER_TREES]]
-        out_of_bag = grow_further_trees([member.plan] * len(seeds), seeds)
-        return self._term(out_of_bag.ensemble.groups[0], out_of_bag.means())
+    def _validation_predictions(self, blend: Blend) -> np.ndarray | None:
+        """Each validation row's prediction by a blend that was weighed on the other rows, if there are any."""
+        if (validation := self.data.validation) is None or len(rows := np.flatnonzero(validation.weights)) < 2:
+            return None
+        terms = np.array([member.validation_term for member in self.members])
+        predictions = np.zeros(len(validation.weights))
+        for fold in range(min(_VALIDATION_FOLDS, len(rows))):
+            own, others = rows[fold::_VALIDATION_FOLDS], validation.weights > 0
+            others[own] = False
+            without_own = self._blend(blend.weights > 0 if blend.weights.any() else None, others)
+            predictions[own] = self._predictions(without_own, terms[:, :, own])
+        return predictions
+
+    def _count_kept_trees(self, influence: float) -> int:
+        n_grown = self.model.n_estimators
+        fraction = 1 if self.is_tiny else min(TREES_PER_INFLUENCE * influence, MAX_KEPT)
+        return max(math.ceil(fraction * n_grown), FEW_TREES)
 
     def _attributes(self, blend: Blend) -> dict[str, Any]:
-        terms, rows = self._terms(), self._scored_rows()
-        influences = blend.weights * [np.std(term[:, rows], axis=1).mean() for term in terms]
         # The first forest always stays, as the one that knows the training data.
-        kept = np.union1d(np.flatnonzero(blend.weights), [0])
-        return describe_fit(self.schema, self.targets.classes, 1) | {
-            "forests_": [self.members[number].forest for number in kept],
+        kept, influences = np.union1d(np.flatnonzero(blend.weights), [0]), self._influences(blend)
+        members = [self.members[number] for number in kept]
+        offsets = [weight * member.offset for weight, member in zip(blend.weights[kept], members, strict=True)]
+        attributes = describe_fit(self.schema, self.targets.classes, 1) | {
+            "forests_": [self.members[number].fitted(self._count_kept_trees(influences[number])) for number in kept],
             "weights_": blend.weights[kept],
-            "biases_": blend.biases,
-            "influences_": influences[kept] / (influences.sum() or 1.0),
-            "n_stages_": len({self.members[number].stage for number in kept}),
+            "biases_": sum(offsets, blend.biases),
+            "influences_": influences[kept],
+            "n_stages_": len({member.stage for member in members}),
             "oob_score_": self._score(blend),
             "oob_grouping_": describe_grouping(self.data, self.dependence.time_blocks is not None),
         }
+        if self.has_classes:
+            return attributes
+        out_of_bag = self._predictions(blend, self._terms())
+        known = out_of_bag, self._scored_rows(), self._validation_predictions(blend), self._all_targets()
+        return attributes | {"link_": self._link().name} | interval_attributes(self.grower, self.sampling, *known)
 
 
 def _feature_counts(n_features: int, is_classifier: bool) -> tuple[int, int]:
@@ -244,5 +304,10 @@ def _feature_counts(n_features: int, is_classifier: bool) -> tuple[int, int]:
     return few, min(max(min(3 * n_features // 5, 3 * few), few + 1), n_features)
 
 
-def _replace_fields(sampling: Sampling, **fields: Any) -> Sampling:
-    return Sampling(**sampling.fields | fields)
+def _with_class_weights(validation: HeldOut, targets: Any, by_row: np.ndarray) -> HeldOut:
+    """The validation rows, each with the factor that the training rows of its class have in `by_row`."""
+    factors = np.zeros(len(targets.classes[0]))
+    factors[targets.values[:, 0]] = by_row
+    if not (weights := validation.weights * factors[validation.targets[:, 0]]).any():
+        raise ValueError("With this class_weight, no validation row has a weight above 0.")
+    return validation._replace(weights=weights / weights.max())

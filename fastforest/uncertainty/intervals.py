@@ -4,7 +4,7 @@ A forest's `calibration_` is one such table, from validation or out-of-bag rows.
 other away, that table holds only for rows that have such neighbours. All others take the table in its "forecast".
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -26,6 +26,7 @@ from fastforest.tree.leaves.rows import LeafTargets
 from fastforest.uncertainty.quantiles import predict_quantiles
 from fastforest.uncertainty.stretches import (
     LEVELS,
+    SHAPES,
     describe_targets,
     fit_stretches,
     is_stretch_table,
@@ -35,7 +36,7 @@ from fastforest.uncertainty.stretches import (
 
 _ENOUGH_TREES, _MANY_UNITS = 10, 400  # With so many units, those that had fewer trees can be spared.
 _ENOUGH_TARGETS, _SMALL_LEAF = 2400, 24  # A calibration row reads so many targets in all, or so many in each leaf.
-_FORECAST_TREES = 25  # for each point in time
+FORECAST_TREES = 25  # for each point in time
 _NEAR = 0.99  # A date is near those of the fit if it is as close to one as this fraction of them are to another.
 
 
@@ -68,17 +69,32 @@ def fit_forecast_intervals(plan: ForestPlan, seeds: Sequence[int], date_column: 
 
     It is None if nearly all rows have the first date.
     """
+    matrix = by_rows(plan.data.matrix)
+
+    def quantiles_ahead(past: ForestPlan, ahead: np.ndarray) -> np.ndarray:
+        origins = past.grow(seeds[:FORECAST_TREES], keep_targets=True)
+        return _calibration_quantiles(plan.ensemble(origins), matrix[ahead], plan.data.n_jobs)
+
+    return fit_forecast_table(plan, date_column, quantiles_ahead)
+
+
+def fit_forecast_table(
+    plan: ForestPlan,
+    date_column: int,
+    quantiles_ahead: Callable[[ForestPlan, np.ndarray], np.ndarray],
+    shapes: np.ndarray = SHAPES,
+) -> dict[str, Any] | None:
+    """`quantiles_ahead` gets the plan for the rows before a date, and the later rows whose quantiles it must give."""
     data, weights = plan.data, _row_weights(plan.data)
-    matrix, dates, found = by_rows(data.matrix), _dates_in(data.matrix, date_column), []
+    dates, found = _dates_in(data.matrix, date_column), []
     for past, ahead in forward_splits(dates, weights > 0):
         is_held_out = np.ones(len(dates), bool)
         is_held_out[past] = False
-        origins = plan.without(is_held_out).grow(seeds[:_FORECAST_TREES], keep_targets=True)
-        found.append((ahead, _calibration_quantiles(plan.ensemble(origins), matrix[ahead], data.n_jobs)))
+        found.append((ahead, quantiles_ahead(plan.without(is_held_out), ahead)))
     if not found:
         return None
     rows, quantiles = map(np.concatenate, zip(*found, strict=True))
-    table = fit_stretches(quantiles, data.targets.values[rows], weights[rows], N_FORWARD_UNITS)
+    table = fit_stretches(quantiles, data.targets.values[rows], weights[rows], N_FORWARD_UNITS, shapes)
     # More than so few units can promise gets the largest stretch that any row needed, and not an infinite one.
     table["coverages"][:, -1] = len(rows) / (len(rows) + 1)
     copies = data.dependence and data.dependence.copies
@@ -87,9 +103,14 @@ def fit_forecast_intervals(plan: ForestPlan, seeds: Sequence[int], date_column: 
     return table | {"date_column": date_column, "known_periods": _periods_around(dates[distinct])}
 
 
-def predict_intervals(ensemble: Ensemble, X: Any, coverage: Any, n_jobs: int | None) -> np.ndarray:
+def read_coverage(coverage: Any) -> float:
     if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
         raise ValueError(f"coverage must be a number between 0 and 1, such as 0.9, not {coverage!r}.")
+    return float(coverage)
+
+
+def predict_intervals(ensemble: Ensemble, X: Any, coverage: Any, n_jobs: int | None) -> np.ndarray:
+    coverage = read_coverage(coverage)
     if (table := ensemble.calibration) is None:
         raise ValueError(
             "predict_interval needs a forest that was fitted with keep_targets=True and oob_score=True, that had rows "
@@ -99,11 +120,17 @@ def predict_intervals(ensemble: Ensemble, X: Any, coverage: Any, n_jobs: int | N
     matrix = ensemble.encode_finite(X)
     quantiles = predict_quantiles(ensemble, kept_targets(ensemble.origins), matrix, LEVELS, n_jobs)
     quantiles = quantiles.reshape(len(quantiles), ensemble.n_outputs, len(LEVELS))
-    intervals, most = stretch_quantiles(quantiles, table, float(coverage)), table["coverages"].max()
+    intervals = keep_possible(intervals_from(quantiles, table, matrix, coverage), table)
+    return intervals[:, 0] if ensemble.n_outputs == 1 else intervals
+
+
+def intervals_from(quantiles: np.ndarray, table: dict[str, Any], matrix: Matrix, coverage: float) -> np.ndarray:
+    """The rows' quantiles, stretched by the table that suits their dates, as (rows, outputs, 2)."""
+    intervals, most = stretch_quantiles(quantiles, table, coverage), table["coverages"].max()
     if forecast := table.get("forecast"):
         # A date inside a period has an odd number of bounds before it. A missing one is sorted after them all.
         is_far = np.searchsorted(forecast["known_periods"].ravel(), _dates_in(matrix, forecast["date_column"])) % 2 == 0
-        intervals[is_far] = stretch_quantiles(quantiles[is_far], forecast, float(coverage))
+        intervals[is_far] = stretch_quantiles(quantiles[is_far], forecast, coverage)
         most = min(most, forecast["coverages"].max())
     if np.isinf(intervals).any():
         message = (
@@ -111,8 +138,7 @@ def predict_intervals(ensemble: Ensemble, X: Any, coverage: Any, n_jobs: int | N
             f"They are finite up to {np.floor(most * 1e4) / 1e4}."
         )
         warn_at_caller(OutOfBagWarning(message))
-    intervals = keep_possible(intervals, table)
-    return intervals[:, 0] if ensemble.n_outputs == 1 else intervals
+    return intervals
 
 
 def is_interval_table(calibration: Any, n_outputs: int, n_features: int) -> bool:

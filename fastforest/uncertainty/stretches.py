@@ -13,7 +13,7 @@ from fastforest.predict.links import has_shape
 LEVELS = np.array([0.16, 0.5, 0.84])
 # An arm is a noisy estimate, and may be 0. So it gets a floor, and a power that draws it towards the typical error.
 # The first pair follows the noise closely. The second is for arms that say little, as with few trees or tied targets.
-_FLOORS, _POWERS = np.array([0.1, 1.0]), np.array([2 / 3, 0.5])
+SHAPES = np.array([[0.1, 2 / 3], [1.0, 0.5]])
 # An output takes the second pair if the first is so much wider at any of these coverages.
 _TOO_WIDE, _COMPARED = 1.2, (0.5, 0.7, 0.8, 0.9, 0.95, 0.97)
 _SINCE_0_3 = ("floors", "powers", "signs", "are_whole")  # Without these, intervals are as release 0.2 gave them.
@@ -27,7 +27,9 @@ def describe_targets(targets: np.ndarray) -> dict[str, np.ndarray]:
     return {"signs": signs, "are_whole": (targets == np.round(targets)).all(axis=0).astype(float)}
 
 
-def fit_stretches(quantiles: np.ndarray, targets: np.ndarray, weights: np.ndarray, n_units: int) -> dict[str, Any]:
+def fit_stretches(
+    quantiles: np.ndarray, targets: np.ndarray, weights: np.ndarray, n_units: int, shapes: np.ndarray = SHAPES
+) -> dict[str, Any]:
     """For each output: the shape of the arms, the rows' scores in rising order, and the coverage that each one gives.
 
     `quantiles` are (rows, outputs, `LEVELS`), from trees that never saw the row. `n_units` counts the independent rows
@@ -36,12 +38,11 @@ def fit_stretches(quantiles: np.ndarray, targets: np.ndarray, weights: np.ndarra
     errors = targets - quantiles[:, :, 1]
     units = np.average(np.abs(errors), axis=0, weights=weights)
     units[units == 0] = np.finfo(float).tiny ** 0.25
-    shapes = zip(_FLOORS, _POWERS, strict=True)
     fits = [_fit_shape(_arms(quantiles, units, *shape), errors, weights, n_units) for shape in shapes]
     stretches, coverages, widths = map(np.array, zip(*fits, strict=True))
     best, outputs = (widths[0] > _TOO_WIDE * widths[1]).any(axis=1).astype(np.intp), np.arange(len(units))
     tables = {"stretches": stretches[best, outputs], "coverages": coverages[best, outputs]}
-    return {"units": units, "floors": _FLOORS[best], "powers": _POWERS[best]} | tables
+    return {"units": units, "floors": shapes[best, 0], "powers": shapes[best, 1]} | tables
 
 
 def stretch_quantiles(quantiles: np.ndarray, table: dict[str, Any], coverage: float) -> np.ndarray:
@@ -50,7 +51,7 @@ def stretch_quantiles(quantiles: np.ndarray, table: dict[str, Any], coverage: fl
     for output, coverages in enumerate(table["coverages"]):
         if (place := np.searchsorted(coverages, coverage * _SLACK)) < len(coverages):
             stretches[output] = table["stretches"][output, place]
-    floors, powers = table.get("floors", _FLOORS[0]), table.get("powers", _POWERS[0])
+    floors, powers = table.get("floors", SHAPES[0, 0]), table.get("powers", SHAPES[0, 1])
     below, above = stretches * _arms(quantiles, table["units"], floors, powers)
     return np.stack([quantiles[:, :, 1] - below, quantiles[:, :, 1] + above], axis=2)
 
