@@ -61,7 +61,7 @@ class Loss:
         raise NotImplementedError
 
 
-class SquaredError(Loss):
+class SquaredLoss(Loss):
     def blend(self, *arguments: Any) -> Blend:  # type: ignore[override]
         return blend_numbers(*arguments)
 
@@ -76,7 +76,7 @@ class SquaredError(Loss):
         )
 
 
-class Poisson(Loss):
+class PoissonLoss(Loss):
     """The scores are the logarithms of rates. Terms are relative to the mean rate, so that its unit plays no part."""
 
     criterion = "poisson"
@@ -103,7 +103,7 @@ class Poisson(Loss):
         return ChainStart(PoissonChain, ratios, np.ones(1), np.zeros(1), 1.0, _CHAIN_CURVATURE, dispersion)
 
 
-class LogLoss(Loss):
+class ClassLoss(Loss):
     def __init__(self, true: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
         super().__init__(true, weights)
         self.n_scores = n_classes

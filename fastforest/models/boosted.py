@@ -30,7 +30,7 @@ _ATTRIBUTES = ("forests_", "weights_", "biases_", "influences_", "n_stages_", "o
 _LINKS = {link.name: link for link in (IDENTITY, NON_NEGATIVE, EXP)}
 
 
-class _Entry(NamedTuple):
+class _CachedSum(NamedTuple):
     """An ensemble, and the attributes and the members' ensembles that it was made from."""
 
     sources: list[Any]
@@ -149,7 +149,7 @@ class BoostedForest(Model):
         cache: Any = state.get("_cache") or EnsembleCache()
         entry = cache.entry
         if not (entry and len(entry.sources) == len(sources) and all(map(operator.is_, entry.sources, sources))):
-            entry = cache.entry = _Entry(sources, self._weighted_sum(state, members))
+            entry = cache.entry = _CachedSum(sources, self._weighted_sum(state, members))
         return entry.ensemble
 
     def _link(self, state: dict[str, Any]) -> Link:

@@ -1,7 +1,6 @@
 """Fits what a boosted regressor's intervals need: a forest of the sizes of its errors, and a table of stretches."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,6 +63,7 @@ def interval_attributes(
             forecast = fit_error_forecast(plain, seeds, date_column, error_sizes)
             table |= {"forecast": forecast} if forecast else {}
 
-    origins = [replace(origin, sampling=None) for origin in ensemble.origins]
-    forest._become_fitted(forest._fitted_attributes(describe_fit(grower.schema, None, 1), [], origins))
+    forest._become_fitted(forest._fitted_attributes(describe_fit(grower.schema, None, 1), [], list(ensemble.origins)))
+    for member in forest.estimators_:  # No X and y of the user's are this forest's data, so its samples are of no use.
+        del member._origin
     return {"error_forest_": forest, "calibration_": table | describe_targets(all_targets[:, None])}

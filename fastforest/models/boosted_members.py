@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from fastforest.data.schema import Schema
-from fastforest.forest.boosting_losses import Loss, Poisson
+from fastforest.forest.boosting_losses import Loss, PoissonLoss
 from fastforest.forest.chains import N_CHAINS, ChainPlan, tree_parameters
 from fastforest.forest.fit import Dependence, ForestData, ForestPlan, plan_forest
 from fastforest.forest.honest import deal_folds, grow_further_trees
@@ -29,7 +29,7 @@ MAX_FURTHER_TREES = 50  # for each forest; more would hardly change the score
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Member:
+class BlendMember:
     """A forest that may join the blend. Its terms are what it adds to the (scores, rows) before its weight."""
 
     forest: Forest  # not yet fitted
@@ -70,7 +70,7 @@ class MemberGrower:
     def new_seed(self) -> int:
         return draw_seeds(self.random, 1)[0]
 
-    def grow_forest(self, forest: Any, data: ForestData, sampling: Sampling, stage: int) -> Member:
+    def grow_forest(self, forest: Any, data: ForestData, sampling: Sampling, stage: int) -> BlendMember:
         """A forest of the targets or residuals in `data`, whose trees draw 63% of the rows without replacement."""
         is_repeated = self.first_seed is not None and self.shared["n_estimators"] < FEW_TREES
         seed = self.first_seed if is_repeated else self.new_seed()
@@ -80,20 +80,20 @@ class MemberGrower:
             forest.set_params(criterion=self.loss.criterion)
 
         def to_scores(origins: list[Origin]) -> list[Origin]:
-            if not isinstance(self.loss, Poisson):
+            if not isinstance(self.loss, PoissonLoss):
                 return origins
             return rewrite_leaves(origins, lambda means: self.loss.leaf_scores(means, are_residuals=stage > 1))
 
         return self._member(forest, self.plan(forest, data, sampling), stage, to_scores)
 
-    def grow_plain_forest(self, forest: Any, random_state: Any) -> Member:
+    def grow_plain_forest(self, forest: Any, random_state: Any) -> BlendMember:
         """The very forest that its own `fit` would grow with this `random_state`."""
         forest.set_params(random_state=random_state, **self.shared)
         return self._member(forest, self.plan(forest, self.data, None), 1, lambda origins: origins)
 
     def _member(
         self, forest: Any, plan: ForestPlan, stage: int, to_scores: Callable[[list[Origin]], list[Origin]]
-    ) -> Member:
+    ) -> BlendMember:
         data, seeds = plan.data, forest._new_seeds([])
         origins = to_scores(plan.grow(seeds))
         if stage > 1:  # No X and y of the user's are this forest's data, so out-of-bag tools must refuse it.
@@ -107,7 +107,7 @@ class MemberGrower:
             rewritten = plan.ensemble(to_scores(list(further.ensemble.origins)))
             return self._term(rewritten.groups[0], OutOfBag(rewritten, data.matrix, data.n_jobs).means())
 
-        return Member(
+        return BlendMember(
             forest=forest,
             origins=origins,
             description=describe_fit(self.schema, data.targets.classes, data.targets.values.shape[1]),
@@ -118,7 +118,7 @@ class MemberGrower:
             term_without_neighbours=term_without_neighbours,
         )
 
-    def grow_chains(self, sampling: Sampling, stage: int) -> Member:
+    def grow_chains(self, sampling: Sampling, stage: int) -> BlendMember:
         """The chains as one forest. Their folds keep together what `sampling` does, which is groups or copies."""
         data, start, seed = self.data, self.loss.chain_start(), self.new_seed()
         parameters = tree_parameters(np.count_nonzero(self.loss.weights), self.schema.n_features)
@@ -137,7 +137,7 @@ class MemberGrower:
             return self._term(group, further.held_out) + offset
 
         validation_term = self._validation_term(group)
-        return Member(
+        return BlendMember(
             forest=forest,
             origins=grown.origins,
             description=describe_fit(self.schema, None, n_outputs),

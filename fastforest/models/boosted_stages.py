@@ -24,7 +24,7 @@ from fastforest.data.held_out import HeldOut
 from fastforest.data.limits import MAX_TARGET, MIN_TARGET_SPAN
 from fastforest.data.weights import class_weights
 from fastforest.forest.blending import Blend
-from fastforest.forest.boosting_losses import LogLoss, Loss, Poisson, SquaredError
+from fastforest.forest.boosting_losses import ClassLoss, Loss, PoissonLoss, SquaredLoss
 from fastforest.forest.chains import MAX_LEVELS
 from fastforest.forest.fit import Dependence, ForestData
 from fastforest.forest.honest import describe_grouping, find_dependence
@@ -35,7 +35,7 @@ from fastforest.jit.decorators import frozen
 from fastforest.models.base import describe_fit, note_missing
 from fastforest.models.boosted_checks import check_counts, read_signs
 from fastforest.models.boosted_intervals import interval_attributes
-from fastforest.models.boosted_members import FEW_TREES, Member, MemberGrower
+from fastforest.models.boosted_members import FEW_TREES, BlendMember, MemberGrower
 from fastforest.models.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.models.forest_base import Forest
 from fastforest.models.forests import (
@@ -87,20 +87,20 @@ class Stages:
             )
         self.is_tiny = self._count_informative_rows() < TINY_TABLE
         if self.is_tiny and isinstance(
-            self.loss, Poisson
+            self.loss, PoissonLoss
         ):  # The plain forest predicts rates, and not their logarithms.
-            self.loss = SquaredError(self.loss.true, self.row_weights)
+            self.loss = SquaredLoss(self.loss.true, self.row_weights)
         self.grower = MemberGrower(model, self.data, self.schema, self.loss, signs)
-        self.members: list[Member] = []
+        self.members: list[BlendMember] = []
 
     def _choose_loss(self, data: ForestData) -> Loss:
         true = self.targets.values[:, 0]
         if self.targets.classes is not None:
-            return LogLoss(true, self.row_weights, len(self.targets.classes[0]))
+            return ClassLoss(true, self.row_weights, len(self.targets.classes[0]))
         if self.model.loss == "poisson":
             check_counts(data)
-            return Poisson(true, self.row_weights)
-        return SquaredError(true, self.row_weights)
+            return PoissonLoss(true, self.row_weights)
+        return SquaredLoss(true, self.row_weights)
 
     def _count_informative_rows(self) -> int:
         """The rows with weight, without copies and without those whose class has no other row."""
@@ -133,7 +133,7 @@ class Stages:
                 self._add(self.grower.grow_forest(forest, self.data, self.sampling, 1))
         return self._attributes(self._lean_blend())
 
-    def _add(self, member: Member) -> None:
+    def _add(self, member: BlendMember) -> None:
         self.members.append(member)
         self.advance(1, n_unplanned=int(member.stage > 1))  # The number of stages is not known beforehand.
 
@@ -172,7 +172,7 @@ class Stages:
         if not is_even:
             return [RandomForestRegressor(max_features=few, min_samples_leaf=5)]
         if isinstance(
-            self.loss, Poisson
+            self.loss, PoissonLoss
         ):  # The noise of a count depends on its rate, so no one gain stands out from it.
             return [RandomForestRegressor(max_features=many, min_samples_leaf=10)]
         # The second forest makes only the splits that stand out from the noise, but it makes them down to two rows.
@@ -234,7 +234,7 @@ class Stages:
 
     def _link(self) -> Any:
         """A regressor's link."""
-        if isinstance(self.loss, Poisson):
+        if isinstance(self.loss, PoissonLoss):
             return EXP
         return NON_NEGATIVE if self._all_targets().min() >= 0 else IDENTITY
 
