@@ -13,6 +13,7 @@ from fastforest.forest.origins import Origin
 from fastforest.forest.portable_math import log
 from fastforest.forest.sampling import Sampling
 from fastforest.grow.parameters import resolve_parameters
+from fastforest.grow.totally_random.columns import round_up_by_column
 from fastforest.grow.totally_random.levels import RARITY_PER_HALVING
 from fastforest.grow.totally_random.rules import CutRules, UnrankedSet
 from fastforest.grow.totally_random.samples import Subsampling, cumulative_chances
@@ -37,10 +38,10 @@ def grow_embedding_trees(data: ForestData, tree: Any, seeds: Sequence[int], verb
     matrix, n_rows = data.matrix, data.matrix.shape[0]
     weights = None if data.sample_weight is None else data.sample_weight.copy()
     sampling = Sampling(n_rows, None, weights, None, fingerprint=None)
-    if not sparse.issparse(matrix) and matrix.shape[1] <= _COPIED_COLUMNS:
-        matrix = np.asfortranarray(matrix)
+    is_copied = not sparse.issparse(matrix) and matrix.shape[1] <= _COPIED_COLUMNS
+    rules = CutRules(has_weights=weights is not None, rounded=round_up_by_column(matrix) if is_copied else None)
     training = UnrankedSet(data.schema, matrix, n_rows)
-    parameters = resolve_parameters(tree, training, in_forest=True)._replace(cut_rules=CutRules(weights is not None))
+    parameters = resolve_parameters(tree, training, in_forest=True)._replace(cut_rules=rules)
     return ForestPlan(data, training, parameters, sampling).grow(seeds, verbose=verbose)
 
 

@@ -82,6 +82,16 @@ def test_a_tree_of_an_embedding_cuts_all_rows_until_they_are_equal(seed):
             assert is_constant(rows[:, :-1]) == (member.tree_.left[node] < 0)
 
 
+@pytest.mark.parametrize(("centre", "spread"), [(0, 1), (-1e9, 1e4), (1e9, 1), (0, 1e-44), (0, 3e38), (-3.4e38, 1e37)])
+def test_the_rounded_copy_of_a_table_changes_no_tree(centre, spread):
+    """A sparse table has no such copy."""
+    X = np.random.default_rng(0).normal(centre, spread, size=(200, 2))
+    model = ff.RandomTreesEmbedding(5, max_depth=None, random_state=0)
+    thresholds = [member.tree_.threshold for member in model.fit(X)]
+    assert model.transform(X).sum(axis=0).tolist() == [[1] * 1000]
+    assert_array_equal([member.tree_.threshold for member in model.fit(sparse.csr_array(X))], thresholds)
+
+
 def test_the_average_path_length():
     for n in (0, 1, 2, 3, 5, 256, 10**9):
         assert_allclose(average_path_length(n), plain_average_path_length(n), rtol=0, atol=1e-10)

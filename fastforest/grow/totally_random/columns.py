@@ -1,6 +1,6 @@
 """Reads one column at a time, for a node's rows. A sparse table gives just what the same table would give dense."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import sparse
@@ -8,12 +8,31 @@ from scipy import sparse
 from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import Node
 from fastforest.grow.totally_random.samples import Subsampler, is_marked
-from fastforest.jit.decorators import frozen
-from fastforest.jit.pointers import Pointer, Strided, value_at
+from fastforest.jit.decorators import frozen, kernel
+from fastforest.jit.lane_memory import gather, load, store
+from fastforest.jit.lanes import LANES, floats
+from fastforest.jit.pointers import Pointer, Strided, ahead, single_bits, value_at
 from fastforest.jit.random import below, branch_seed
 from fastforest.jit.records import Int32s, Int64s, Record
 
 _LAST = 2**63 - 1  # No column has a later priority.
+
+
+def round_up_by_column(matrix: np.ndarray) -> np.ndarray:
+    """The values rounded up to float32, as (columns, rows). Each stays on its side of any float32 threshold."""
+    bits = np.empty(matrix.shape[::-1], np.int32)
+    _round_up(Strided.of(matrix), bits)
+    return frozen(bits.view(np.float32))
+
+
+@kernel
+def _round_up(matrix: Strided, bits: np.ndarray) -> None:
+    for row in range(bits.shape[1]):
+        for column in range(len(bits)):
+            value = value_at(matrix, row, column)
+            nearest = single_bits(np.float32(value))
+            # The next float up has bits that are 1 more if it is positive, and 1 less if it is negative.
+            bits[column, row] = nearest + (np.float32(value) < value) * (nearest >> 31 | 1)
 
 
 class TableColumns(Record):
@@ -26,11 +45,15 @@ class TableColumns(Record):
     stored_columns: Int32s
     has_sample: bool  # If so, a node's rows are positions in the sample. If not, `sample` is left out.
     sample: Subsampler
+    n_rounded_rows: int  # 0 if there is no `rounded` copy
+    rounded: Annotated[Any, np.float32]  # from `round_up_by_column`
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: Any, rounded: np.ndarray | None) -> None:
         is_sparse = sparse.issparse(matrix)
         values = MatrixView(matrix.data[:, None] if is_sparse else matrix)
         super().__init__(n_columns=matrix.shape[1], matrix=values, is_sparse=is_sparse)
+        if rounded is not None:
+            self.fill(rounded=rounded, n_rounded_rows=rounded.shape[1])
         if is_sparse:
             self.fill(row_starts=frozen(matrix.indptr, np.int64), stored_columns=frozen(matrix.indices, np.int32))
 
@@ -69,6 +92,12 @@ class TableColumns(Record):
         else:
             for i in range(node.n):
                 values[i] = value_at(matrix, rows[i], column)
+
+    def read_rounded(self, node: Node, column: int, values: Pointer) -> None:
+        """`read` from the rounded copy, which a large node reads far quicker."""
+        source, rows = ahead(self.rounded, column * self.n_rounded_rows), node.rows
+        for group in range((node.n + LANES - 1) // LANES):
+            store(values, group * LANES, floats(gather(source, load(rows, group * LANES))))
 
     def _has_all_columns(self) -> bool:
         return not self.has_sample or self.sample.n_columns == self.n_columns

@@ -37,6 +37,7 @@ class CutRules(NamedTuple):
     """How totally random trees cut. The defaults are those of an embedding."""
 
     has_weights: bool = False  # whether the rows of a tree can weigh other than 1
+    rounded: np.ndarray | None = None  # for trees that see all rows: a copy from `round_up_by_column`, if it pays
     max_cuts: int = MAX_DEPTH  # on a path. Guards do not count.
     has_guards: np.ndarray | None = None  # for isolation trees: whether each column has guards
     rarities: np.ndarray | None = None  # as `LevelPositions` takes them
@@ -60,7 +61,7 @@ class CutRules(NamedTuple):
             draws=FeatureDraws(1, None, is_best_first=False),  # It retires no feature, so its log stays empty.
             block=FeatureBlock(limits, (n_rows, training.n_features), max_cells=0, n_slots=0, n_keys=0),
             split=Split(keys=aligned_zeros(padded(n_rows), np.int32)),
-            table=TableColumns(training.matrix),
+            table=TableColumns(training.matrix, self.rounded),
             tree=tree,
             n_levels=training.n_levels,
             values=aligned_zeros(padded(n_rows)),

@@ -23,14 +23,26 @@ from fastforest.grow.totally_random.levels import LevelPositions
 from fastforest.grow.totally_random.path_lengths import PathLength
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import load, store
-from fastforest.jit.lanes import LANES, count_lanes, floats, ints, lane_bits, largest, maximum, minimum, smallest, where
+from fastforest.jit.lanes import (
+    LANES,
+    count_lanes,
+    floats,
+    ints,
+    lane_bits,
+    largest,
+    maximum,
+    minimum,
+    pick,
+    rounded_down,
+    smallest,
+    where,
+)
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.random import branch_seed, uniform
 from fastforest.jit.records import Bytes, Floats, Int32s, Int64s
 
 BELOW, MISSING, ABOVE = 1, 2, 3  # the keys of the rows
 _BLIND_DRAWS = 4  # After so many constant columns, a node looks for those that vary.
-_LARGEST_ROUNDING = 1 / 32  # of a threshold, as a fraction of the node's range
 
 
 class TotallyRandomSplitter(Splitter):
@@ -67,17 +79,26 @@ class TotallyRandomSplitter(Splitter):
                 return
 
     def _read(self, node: Node, column: int) -> tuple[float, float, int]:
-        """Fill `values`. Returns their minimum, their maximum, and how many are missing."""
-        values, lowest, highest, n_present = self.values, floats(math.inf), floats(-math.inf), 0
-        self.table.read(node, column, values)
-        if self.n_levels[column]:
-            self.levels.place(column, values, node.n)
-        store(values, node.n, floats(np.nan))
-        for group in range((node.n + LANES - 1) // LANES):
-            found = load(values, group * LANES)
-            lowest, highest = minimum(found, lowest), maximum(found, highest)  # These pass over NaN.
-            n_present += count_lanes(lane_bits(found == found))
-        return smallest(lowest), largest(highest), node.n - n_present
+        """Fill `values`. Returns their minimum, their maximum, and how many are missing.
+
+        Where float32 is fine enough for their range, its ends are rounded up to float32, and the values may be too.
+        """
+        table, values = self.table, self.values
+        is_rounded = table.n_rounded_rows > 0
+        while True:
+            if is_rounded:
+                table.read_rounded(node, column, values)
+            else:
+                table.read(node, column, values)
+            if self.n_levels[column]:
+                self.levels.place(column, values, node.n)
+            lowest, highest, n_missing = _find_range(values, node.n)
+            rounded_lowest, rounded_highest = _rounded_up(lowest, table.rounded), _rounded_up(highest, table.rounded)
+            if _suits_float32(rounded_lowest, rounded_highest):
+                return rounded_lowest, rounded_highest, n_missing
+            if not is_rounded:
+                return lowest, highest, n_missing
+            is_rounded = False
 
     def _needs_guard(self, node: Node, column: int, highest: float) -> bool:
         if not (self.isolates and self.has_guards[column]):
@@ -148,12 +169,38 @@ class TotallyRandomSplitter(Splitter):
 
 
 @helper
+def _find_range(values: Pointer, n: int) -> tuple[float, float, int]:
+    """The minimum and maximum of `n` values, and how many are missing. It puts a vector of NaN after them."""
+    lowest, highest, n_present = floats(math.inf), floats(-math.inf), 0
+    store(values, n, floats(np.nan))
+    for group in range((n + LANES - 1) // LANES):
+        found = load(values, group * LANES)
+        lowest, highest = minimum(found, lowest), maximum(found, highest)  # These pass over NaN.
+        n_present += count_lanes(lane_bits(found == found))
+    return smallest(lowest), largest(highest), n - n_present
+
+
+@helper
+def _rounded_up(value: float, singles: Pointer) -> float:
+    """The least float32 that is not below a value. `singles` only gives that type."""
+    return -pick(floats(rounded_down(floats(-value), singles)), 0)
+
+
+@helper
+def _suits_float32(lowest: float, highest: float) -> bool:
+    """Whether at least 16 float32 numbers lie in a range, so that one of them can stand for any threshold in it."""
+    size = max(abs(lowest), abs(highest))
+    return (highest - lowest > size * 2.0**-19) & (1e-30 < size < 1e38)
+
+
+@helper
 def _draw_threshold(lowest: float, highest: float, random: Pointer) -> float:
-    """A threshold is a float32 number wherever one is near enough, since such trees predict quicker on float64 rows."""
+    """A float32 threshold can cut rounded values, and trees of nothing but those predict quicker on float64 rows."""
     threshold = between(lowest, highest, uniform(random))
+    if not _suits_float32(lowest, highest):
+        return threshold
     rounded = np.float64(np.float32(threshold))
-    is_near = abs(rounded - threshold) <= (highest - lowest) * _LARGEST_ROUNDING
-    return rounded if is_near & (lowest <= rounded < highest) else threshold
+    return rounded if lowest <= rounded < highest else lowest
 
 
 @helper
