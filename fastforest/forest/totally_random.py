@@ -1,5 +1,6 @@
 """Prepares the fit of totally random trees, which `forest.fit.grow_trees` then runs as it does any other."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from fastforest.forest.fit import ForestData, ForestPlan, grow_trees
 from fastforest.forest.origins import Origin
 from fastforest.forest.portable_math import log
 from fastforest.forest.sampling import Sampling
+from fastforest.grow.frontier import MAX_DEPTH
 from fastforest.grow.parameters import resolve_parameters
 from fastforest.grow.totally_random.columns import round_up_by_column
 from fastforest.grow.totally_random.levels import RARITY_PER_HALVING
@@ -20,6 +22,9 @@ from fastforest.grow.totally_random.samples import Subsampling, cumulative_chanc
 from fastforest.tree.elementary import LOG_2
 
 _COPIED_COLUMNS = 100  # An embedding reads a wider table too few times to repay a copy by column.
+# `grow.totally_random.splitter` says what guards are. With these, a column's guard comes first in about one tree in
+# four, so that one unseen value is unusual in a table of up to a hundred columns. Each is one more step for every row.
+_COLUMNS_PER_FIRST_GUARD, _MAX_FIRST_GUARDS = 3, 32
 _INSPECTED_ROWS = 256  # So many rows show whether a column has ties at its ends.
 _TIED_FRACTION = 1 / 32
 
@@ -51,10 +56,21 @@ def grow_isolation_trees(
     """Trees that each see a sample of the rows, and `n_columns` of the columns. `tree.max_depth` limits their cuts."""
     subsampling: Any = subsampling_of(sampling, data.schema.n_features, n_columns)
     training = UnrankedSet(data.schema, data.matrix, subsampling.n_draws)
-    rules = CutRules(max_cuts=tree.max_depth, has_guards=_choose_guards(data), rarities=_rarities(data))
-    # Each cut may have a guard above it, which is one more split on the path.
-    parameters = resolve_parameters(tree, training, in_forest=True)
-    parameters = parameters._replace(cut_rules=rules, max_depth=2 * tree.max_depth)
+    schema, n_first_guards = data.schema, 0
+    if schema.categories or schema.incomplete:
+        has_guards = np.array([not schema.is_id(j) for j in range(schema.n_features)])
+        n_first_guards = min(n_columns // _COLUMNS_PER_FIRST_GUARD, _MAX_FIRST_GUARDS)
+    else:  # Guards would double the time of a prediction, so a table of nothing but numbers has as few as it can.
+        has_guards = _has_tied_ends(data.matrix)
+    # Beside the first guards, each node of two or more rows may have one above it.
+    rules = CutRules(
+        max_cuts=tree.max_depth,
+        has_guards=has_guards,
+        n_first_guards=n_first_guards,
+        leaves_per_row=2 + math.ceil(n_first_guards / subsampling.n_draws),
+        rarities=_rarities(data),
+    )
+    parameters = resolve_parameters(tree, training, in_forest=True)._replace(cut_rules=rules, max_depth=MAX_DEPTH)
     trees = grow_trees(training, parameters, subsampling, seeds, data.n_jobs, verbose) if seeds else []
     return [Origin(tree=tree, sampling=sampling, seed=seed) for tree, seed in zip(trees, seeds, strict=True)]
 
@@ -66,17 +82,13 @@ def subsampling_of(sampling: Sampling, n_table_columns: int, n_columns: int) -> 
     return Subsampling(shape, sampling.n_draws, n_columns, sampling.replace, cumulative_chances(sampling.weights))
 
 
-def _choose_guards(data: ForestData) -> np.ndarray:
-    """Whether each column gets guards: see `grow.totally_random.splitter`. They double the time of a prediction.
+def _has_tied_ends(matrix: Matrix) -> np.ndarray:
+    """Whether many rows share each column's minimum, and many its maximum. A sparse table is not meant to meet NaN.
 
-    So a table of nothing but numbers has them only where many rows share the minimum and many the maximum. Such a
-    column, like one of booleans, has no cut with a small side to send a missing value to.
+    Such a column, like one of booleans, has no cut with a small side to send a missing value to. So it needs guards.
     """
-    schema, matrix = data.schema, data.matrix
     if sparse.issparse(matrix):
-        return np.zeros(schema.n_features, bool)
-    if schema.categories or schema.incomplete:
-        return np.array([not schema.is_id(j) for j in range(schema.n_features)])
+        return np.zeros(matrix.shape[1], bool)
     rows = np.ascontiguousarray(matrix[:: -(-len(matrix) // _INSPECTED_ROWS)].T)
     n_lowest, n_highest = ((rows == end(rows, axis=1, keepdims=True)).sum(axis=1) for end in (np.min, np.max))
     return np.minimum(n_lowest, n_highest) > max(_TIED_FRACTION * rows.shape[1], 1)

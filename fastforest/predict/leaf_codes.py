@@ -49,4 +49,4 @@ class LeafColumns:
 def _to_columns(nodes: np.ndarray, first_nodes: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(nodes)):
         for tree in range(len(first_nodes)):
-            out[row, tree] = columns[np.uint64(first_nodes[tree] + np.int64(nodes[row, tree]))]
+            out[row, tree] = columns[np.uint64(first_nodes[tree] + nodes[row, tree])]

@@ -61,6 +61,16 @@ def test_what_the_fit_never_saw_is_unusual_and_its_column_is_blamed(forest, name
     assert (ff.shap_values(forest, rows).to_frame().idxmin(axis=1) == name).all()
 
 
+@pytest.mark.parametrize(("name", "value"), [("shop", "moon"), ("amount", np.nan)])
+def test_one_unseen_cell_is_unusual_in_a_wide_table(name, value):
+    table = X.join(pd.DataFrame(np.random.default_rng(0).normal(size=(len(X), 70))).add_prefix("noise"))
+    model = ff.IsolationForest(random_state=0).fit(table)
+    assert np.median(ranks_among(model, table[:9].assign(**{name: value}), table)) < 0.01
+    assert ff.IsolationForest(max_samples=2).fit(table).predict(table[:1]).shape == (
+        1,
+    )  # It has more guards than rows.
+
+
 @pytest.mark.parametrize("name", ["coupon", "weight", "floor"])
 def test_a_missing_value_is_ordinary_where_many_rows_have_one(forest, name):
     assert 0.35 < np.median(ranks_among(forest, X[X[name].isna()], X)) < 0.8

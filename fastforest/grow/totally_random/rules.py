@@ -40,12 +40,9 @@ class CutRules(NamedTuple):
     rounded: np.ndarray | None = None  # for trees that see all rows: a copy from `round_up_by_column`, if it pays
     max_cuts: int = MAX_DEPTH  # on a path. Guards do not count.
     has_guards: np.ndarray | None = None  # for isolation trees: whether each column has guards
+    n_first_guards: int = 0  # the columns that are drawn for guards above the first cut
+    leaves_per_row: int = 1  # an upper bound, which counts the empty leaves of guards
     rarities: np.ndarray | None = None  # as `LevelPositions` takes them
-
-    @property
-    def leaves_per_row(self) -> int:
-        """Each node of two or more rows may have a guard above it, and with that an empty leaf."""
-        return 2 if self.has_guards is not None and self.has_guards.any() else 1
 
     def new_search(
         self, training: TrainingSet, setup: CriterionSetup, limits: GrowthLimits, tree: GrowingTree
@@ -71,7 +68,7 @@ class CutRules(NamedTuple):
         if kinds:
             splitter.levels = kinds[0]
         if self.has_guards is not None:
-            splitter.fill(isolates=True, has_guards=self.has_guards.view(np.uint8))
+            splitter.fill(isolates=True, n_first_guards=self.n_first_guards, has_guards=self.has_guards.view(np.uint8))
         return criterion, splitter
 
     def attach(self, splitter: Any, sampler: Sampler) -> None:

@@ -7,6 +7,8 @@ An isolation tree must also isolate what its sample lacks. Before it first cuts 
 *guard*: a split whose right child is an empty leaf, for missing values and for levels that are rarer than any in the
 node. A guard adds nothing to the path of the rows that pass it, and they go on to the very cut that they would have met
 without it. Where a column has no guards, a missing value takes the smaller side of each cut, as an extreme number does.
+
+In a wide table, few paths test any one column. So a tree may also start with the guards of some random columns.
 """
 
 import math
@@ -42,6 +44,7 @@ from fastforest.jit.random import branch_seed, uniform
 from fastforest.jit.records import Bytes, Floats, Int32s, Int64s
 
 BELOW, MISSING, ABOVE = 1, 2, 3  # the keys of the rows
+_LEFT, _RIGHT, _PRIORITIES, _FIRST_GUARDS = range(1, 5)  # the streams that branch off a node's seed
 _BLIND_DRAWS = 4  # After so many constant columns, a node looks for those that vary.
 
 
@@ -55,19 +58,30 @@ class TotallyRandomSplitter(Splitter):
     levels: LevelPositions  # This is left out if no column has levels.
     isolates: bool
     has_guards: Bytes  # by column; empty unless the tree `isolates`
+    n_first_guards: int  # the columns that are drawn for guards above the first cut
+    n_first_drawn: int  # how many of those the growing tree has drawn
     values: Floats  # the drawn column's, followed by a vector of NaN
     seeds: Int64s  # by node: where its draws start
     parents: Int32s  # by split: its node
 
     def find_split(self, node: Node) -> None:
         if node.number == 0:
-            self.seeds[0] = node.random[0]
-        node.random[0], self.split.feature = self.seeds[node.number], -1
+            self.seeds[0], self.n_first_drawn = node.random[0], 0
+        self.split.feature = -1
+        while self.n_first_drawn < self.n_first_guards:
+            self.n_first_drawn += 1
+            node.random[0] = branch_seed(self.seeds[0], _FIRST_GUARDS + self.n_first_drawn)
+            column = self.table.draw_column(node.random)
+            _, highest, n_missing = self._read(node, column)
+            if (n_missing == 0) and self._needs_guard(node, column, highest):
+                self._guard(node, column, highest)
+                return
+        node.random[0] = self.seeds[node.number]
         for n_draws in range(_BLIND_DRAWS + 1):
             if n_draws < _BLIND_DRAWS:
                 column = self.table.draw_column(node.random)
             else:
-                column = self.table.draw_varying_column(node, int(branch_seed(self.seeds[node.number], 3)))
+                column = self.table.draw_varying_column(node, int(branch_seed(self.seeds[node.number], _PRIORITIES)))
                 if column < 0:
                     return
             lowest, highest, n_missing = self._read(node, column)
@@ -161,7 +175,8 @@ class TotallyRandomSplitter(Splitter):
 
         left, seed, n_cuts = 2 * self.tree.n_splits + 1, self.seeds[node.number], self.paths.n_cuts[node.number] + 1
         self.parents[self.tree.n_splits] = node.number
-        self.seeds[left], self.seeds[left + 1] = seed if repeats else branch_seed(seed, 1), branch_seed(seed, 2)
+        self.seeds[left] = seed if repeats else branch_seed(seed, _LEFT)
+        self.seeds[left + 1] = branch_seed(seed, _RIGHT)
         self.paths.n_cuts[left], self.paths.n_cuts[left + 1] = n_cuts - is_guard, n_cuts
         if (n_left == 1) | (n_left == node.n - 1):  # The grower makes a single row a leaf, with its target as value.
             for i in range(node.n):
