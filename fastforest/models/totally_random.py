@@ -51,6 +51,10 @@ class TotallyRandomForest(Forest):
             warn_at_caller(UserWarning("Warm-start fitting without increasing n_estimators does not fit new trees."))
         return ForestData(schema, matrix, targets, weights, n_jobs=self.n_jobs, task=self._task), earlier
 
+    @property
+    def oob_score_(self) -> float:  # type: ignore[override]
+        raise AttributeError(f"{type(self).__name__} has no oob_score_, since it has no target to score against.")
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
