@@ -78,7 +78,14 @@ def _are_blank(column: Column | Cells, rows: np.ndarray, *, has_markers: bool) -
         return ~column.is_present()[rows]
     positions = rows if column.codes is None else column.codes[rows]
     cells = (None if position < 0 else column.values[position] for position in positions.tolist())
-    return np.array([is_missing(cell) or has_markers and isinstance(cell, str) and is_marker(cell) for cell in cells])
+    return np.array([_is_blank(cell, has_markers) for cell in cells])
+
+
+def _is_blank(cell: Any, has_markers: bool) -> bool:
+    """Whether a cell that is no level of the fit was encoded as a missing value, and not as an unseen level."""
+    if isinstance(cell, str):
+        return is_marker(cell) if has_markers else not cell
+    return is_missing(cell)
 
 
 def _can_hold(column: Column | Cells, dtype_name: str, kind: str) -> bool:
@@ -94,6 +101,8 @@ def _make_cells(values: np.ndarray, schema: Schema, j: int, form: CellFormat, co
     dtype: Any = column.values.dtype if isinstance(column, Column) else np.dtype(object)
     if levels is None and dtype.kind == "f":
         return values.astype(dtype)
+    if levels is None and dtype == "m8[ns]" and form.precision is None:  # Python's durations have no nanoseconds.
+        return (values * 1000).round().astype(np.int64).view(dtype)
     if levels is None and dtype.kind in "iu":  # The float just below the limit is one that the dtype holds.
         values = values.clip(np.iinfo(dtype).min, np.nextafter(float(np.iinfo(dtype).max), 0))
     if isinstance(column, Column) and column.kind == DATETIME and column.zone != NO_ZONE:

@@ -50,6 +50,8 @@ PANDAS = [
     *((TIMES, dtype) for dtype in ("M8[s]", "M8[ns]", "category")),
     (ZONED, "datetime64[ms, Europe/Berlin]"),
     (SPANS, "m8[ns]"),
+    ((pd.Timedelta(10), pd.Timedelta(700)), "m8[ns]"),
+    ((TIMES[0], dt.datetime.max), "M8[us]"),
     (MONTHS, "period[M]"),
     (INTERVALS, "category"),
     (INTERVALS, "interval[float64, right]"),
@@ -161,6 +163,7 @@ def test_a_marker_is_a_blank_among_numbers_and_a_level_among_words():
     X = pd.DataFrame({"key": KEY, "number": cells(("1.5", "2.5")), "word": cells(WORDS)})
     X.loc[7, "number"] = X.loc[8, "word"] = "?"
     assert fitted(X).transform(X)[7:9].to_numpy().tolist() == [[1, "2.5", WORDS[1]], [0, "1.5", "?"]]
+    assert fitted(X).transform({"key": 1, "number": "", "word": ""}) == {"key": 1, "number": "2.5", "word": WORDS[1]}
 
 
 def test_a_batch_gains_a_category_that_it_lacks_unless_they_are_ordered():
@@ -212,5 +215,7 @@ def test_arrays_stay_arrays():
         assert repr(X) == repr(before)
     assert_array_equal(fitted(given[1]).transform(given[1].tolist()), whole)
     assert fitted(given[1]).transform(np.array([["1", "?"]])).tolist() == [["1", "250"]]
+    assert fitted(given[1]).transform([[1e20, np.nan]]).dtype == float
+    assert fitted(given[1]).transform([[2**60 + 1, np.nan]]).tolist() == [[2**60 + 1, 250]]
     fields = np.rec.fromarrays(given[1].T, names="key,x")
     assert fitted(fields).transform(fields)["x"].tolist() == whole[:, 1].tolist()

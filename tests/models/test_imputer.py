@@ -117,12 +117,11 @@ def test_ids_keep_their_blanks_and_stay_out_of_the_file():
     assert np.isnan(model.oob_errors_[-1]) and b"example.org" not in saved(model) + pickle.dumps(model)
 
 
-def test_a_stored_imputer_holds_no_column_of_the_table(model):
-    for content in (saved(model), pickle.dumps(model)):
-        for name in ("size", "weight", "noise"):
-            values = X[name].dropna().to_numpy()
-            assert not any(values[row : row + 3].tobytes() in content for row in range(0, 700, 100))
-    assert X.dropna().iloc[0, :3].to_numpy(float).tobytes() not in saved(model) + pickle.dumps(model)
+def test_a_stored_imputer_holds_nothing_for_each_row():
+    """The trees of these tables are the same stumps, so anything that is kept by row would show in the size."""
+    small, large = (imputer().fit([[0.5, "a"], [1.5, "b"]] * n + [[None, "a"]]) for n in (600, 6000))
+    for store in (saved, pickle.dumps):
+        assert len(store(large)) - len(store(small)) < 1000
 
 
 def test_only_the_commonest_of_very_many_levels_fill_blanks(monkeypatch):

@@ -32,6 +32,7 @@ _TYPES: dict[str, Any] = {
 _TYPE_OF_DTYPE = {"b": "boolean", "i": "integer", "u": "integer", "f": "float", "M": "datetime", "m": "duration"}
 _SECOND, _MINUTE, _HOUR, _DAY = 10**6, 60 * 10**6, 3_600 * 10**6, 86_400 * 10**6
 _TIME_STEPS = (_DAY, _HOUR, _MINUTE, _SECOND, 1_000, 1)
+_LAST_TIME = dt.datetime.max.replace(tzinfo=dt.UTC) - EPOCH
 _MAX_DECIMALS = 12
 _DATE_PATTERN = re.compile(r"(?P<clock>0000-00(?:-00(?:[T ][0:.]+)?)?)(?P<space> ?)(?P<zone>.*)")
 
@@ -40,7 +41,7 @@ class CellFormat(NamedTuple):
     """How a column's cells are written."""
 
     type: str  # a key of `_TYPES`
-    precision: int | None = None  # the decimals of its numbers, or the step of its times in microseconds
+    precision: int | None = None  # the decimals of its numbers, or the step of its times in microseconds, if any
     pattern: str = ""  # for times as text: one of them, with a zero for each digit
 
     def is_sound(self, kind: str) -> bool:
@@ -68,7 +69,7 @@ def learn_format(column: Column | Cells, kind: str, encoded: np.ndarray | None) 
         return CellFormat(cell_type)
     values = encoded[~np.isnan(encoded)]
     if kind in TIMES:
-        step = next((step for step in _TIME_STEPS if not (values % step).any()), 1)
+        step = next((step for step in _TIME_STEPS if not (values % step).any()), None)
         texts = (value.strip() for value in column.values if isinstance(value, str) and not is_marker(value))
         longest = max(texts, key=lambda text: (len(text), text), default="") if isinstance(column, Cells) else ""
         return CellFormat(cell_type, step, re.sub(r"\d", "0", longest))
@@ -114,7 +115,8 @@ def number_to_cell(value: Any, kind: str, form: CellFormat, zone: str) -> Any:
 
 
 def _date_cell(since_epoch: dt.timedelta, form: CellFormat, zone: str) -> Any:
-    date = EPOCH + since_epoch
+    # Databases mark "never" by the last microsecond of 9999, which float64 rounds up to the year 10000.
+    date = EPOCH + (_LAST_TIME if since_epoch == _LAST_TIME + MICROSECOND else since_epoch)
     if zone != UNKNOWN_ZONE:
         date = date.replace(tzinfo=None) if zone == NO_ZONE else date.astimezone(open_zone(zone))
     if form.type != "text":

@@ -11,6 +11,7 @@ import narwhals as nw
 import numpy as np
 from narwhals import dependencies as libraries
 
+from fastforest.data.frames.columns import has_large_values
 from fastforest.data.frames.names import Names
 from fastforest.data.frames.records import as_records
 from fastforest.data.frames.series import as_array, in_plain_layout
@@ -87,8 +88,9 @@ def _replace_in_column(replace: Any, series: Any, change: NewCells) -> Any:
 
 def _replace_in_array(X: Any, changes: Mapping[int, NewCells]) -> np.ndarray:
     array = as_array(X, "X")
-    if isinstance(X, list | tuple) and array.dtype.kind == "f" and (np.abs(array) >= 2**53).any():
-        array = np.array(X, dtype=object)  # NumPy has rounded any large integers that stand beside floats.
+    if isinstance(X, list | tuple) and array.dtype.kind == "f" and has_large_values(array):
+        objects = np.array(X, dtype=object)  # NumPy rounds large integers that stand beside floats.
+        array = array if ((objects == array) | np.isnan(array)).all() else objects
     if fields := array.dtype.names:
         dtypes = [
             _dtype_for(array.dtype[field], [changes[j]] if j in changes else []) for j, field in enumerate(fields)
