@@ -14,34 +14,21 @@ the lowest bit, with which the sum would end in 32 zeros, the sign of a cut that
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import frozen, helper, kernel
+from fastforest.jit.decorators import frozen, kernel
 from fastforest.jit.pointers import Pointer, ahead, bare, choose
 from fastforest.jit.records import Int64s, Record
 from fastforest.predict.keys import TOP_KEY
 from fastforest.predict.pack import DEPTH, ROW_LENGTH, PackedTree
 from fastforest.predict.steps import is_undecided, level_key, packed_at
-from fastforest.predict.walkers import GROUP, UInt32s
+from fastforest.predict.walkers import UInt32s
 
 MAX_MASKS = 1 << 21  # Columns of very many levels would make a larger table, which would take too long to fill.
 STOPPED = -1  # in place of a leaf, for a row that has met a cut that its rounded key cannot decide
 _SPLITS_PER_INPUT = 31
-
-
-class _RowInputs(NamedTuple):
-    nodes: Pointer
-    masks: Pointer
-    amounts: Pointer
-    input_shift: int
-
-
-@helper
-def _step(row: _RowInputs, node: int) -> int:
-    total = (node & row.masks[node >> row.input_shift]) + row.amounts[node >> row.input_shift]
-    return choose(is_undecided(total), node, row.nodes[total >> 32])
+_GROUP = 32  # So many trees step together, which is enough to overlap their waits for memory.
 
 
 class JoinedTrees(Record):
@@ -49,7 +36,7 @@ class JoinedTrees(Record):
 
     nodes: Int64s
     input_shift: int
-    roots: Int64s  # by tree. The last is repeated, to fill up a group.
+    roots: Int64s  # by tree
     group_depths: Int64s  # by tree: the greatest depth in the group that starts there
     n_inputs: int
     n_numbers: int
@@ -73,19 +60,19 @@ class JoinedTrees(Record):
             first += n
 
     def walk(self, first: int, n: int, inputs: Pointer, words: Pointer) -> None:
-        """Fill `words` with the packed leaves of `n` trees, or `STOPPED`. It has room for a last whole group."""
-        nodes, shift = self.nodes, self.input_shift & 63
-        row = _RowInputs(nodes, inputs, ahead(inputs, self.n_inputs), shift)
-        for start in range(0, n, GROUP):
-            roots, own = ahead(self.roots, first + start), ahead(words, start)
-            a, b, c, d = nodes[roots[0]], nodes[roots[1]], nodes[roots[2]], nodes[roots[3]]
-            e, f, g, h = nodes[roots[4]], nodes[roots[5]], nodes[roots[6]], nodes[roots[7]]
+        """Fill `words` with the packed leaves of `n` trees, or `STOPPED`."""
+        nodes, masks, amounts, shift = self.nodes, inputs, ahead(inputs, self.n_inputs), self.input_shift & 63
+        for start in range(0, n, _GROUP):
+            roots, own, size = ahead(self.roots, first + start), ahead(words, start), min(n - start, _GROUP)
+            for i in range(size):
+                own[i] = nodes[roots[i]]
             for _ in range(self.group_depths[first + start]):
-                a, b, c, d = _step(row, a), _step(row, b), _step(row, c), _step(row, d)
-                e, f, g, h = _step(row, e), _step(row, f), _step(row, g), _step(row, h)
-            ends = a, b, c, d, e, f, g, h
-            for i in range(GROUP):
-                own[i] = choose(ends[i] >> shift != 0, STOPPED, ends[i] - (roots[i] << 32))
+                for i in range(size):
+                    node = own[i]
+                    total = (node & masks[node >> shift]) + amounts[node >> shift]
+                    own[i] = choose(is_undecided(total), node, nodes[total >> 32])
+            for i in range(size):
+                own[i] = choose(own[i] >> shift != 0, STOPPED, own[i] - (roots[i] << 32))
 
 
 def join_shallow_trees(trees: Sequence[PackedTree], n_levels: np.ndarray) -> JoinedTrees | None:
@@ -117,12 +104,12 @@ def join_shallow_trees(trees: Sequence[PackedTree], n_levels: np.ndarray) -> Joi
     inputs[numbers] = 1 + number_inputs
     inputs[splits], offsets[splits] = first_level_input + _starts(n_inputs)[own] + own_input, 2 << bit
     children = (words >> 32 & (1 << 31 - column_bits) - 1) + roots[tree_numbers]
-    depths = np.pad(table[:, DEPTH], (0, GROUP - 1))
+    depths = np.pad(table[:, DEPTH], (0, _GROUP - 1))
     return JoinedTrees(
         nodes=inputs << input_shift | children << 32 | offsets,
         input_shift=input_shift,
-        roots=np.pad(roots, (0, GROUP - 1), "edge"),
-        group_depths=np.lib.stride_tricks.sliding_window_view(depths, GROUP).max(axis=1),
+        roots=roots,
+        group_depths=np.lib.stride_tricks.sliding_window_view(depths, _GROUP).max(axis=1),
         n_inputs=n_all_inputs,
         n_numbers=len(number_places),
         key_places=number_places,

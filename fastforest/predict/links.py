@@ -87,10 +87,30 @@ def _fill_anomaly_scores(path_lengths: np.ndarray, average: float, scores: np.nd
 
 def softmax(scores: np.ndarray) -> np.ndarray:
     """The softmax of each row, clipped so that rounding makes no probability exactly 0 or 1."""
-    # A single row would notice the Python inside the methods `max`, `sum` and `clip`.
-    odds = np.exp(scores - np.maximum.reduce(scores, 1, keepdims=True))
-    odds /= np.add.reduce(odds, 1, keepdims=True)
-    return np.minimum(np.maximum(odds, PROBABILITY_RANGE[0], out=odds), PROBABILITY_RANGE[1], out=odds)
+    odds = np.array(scores, np.float64, order="C")
+    _subtract_highest(odds)  # NumPy takes microseconds for each of these steps, which a single row would notice.
+    _divide_and_clip(np.exp(odds, odds), np.add.reduce(odds, 1))
+    return odds
+
+
+@kernel
+def _subtract_highest(scores: np.ndarray) -> None:
+    for row in range(len(scores)):
+        highest = -np.inf
+        for column in range(scores.shape[1]):
+            highest = max(highest, scores[row, column])
+        for column in range(scores.shape[1]):
+            scores[row, column] -= highest
+
+
+@kernel
+def _divide_and_clip(odds: np.ndarray, totals: np.ndarray) -> None:
+    """NaN, as for a row that no tree left out of bag, stays NaN."""
+    low, high = PROBABILITY_RANGE
+    for row in range(len(odds)):
+        for column in range(odds.shape[1]):
+            probability = odds[row, column] / totals[row]
+            odds[row, column] = low if probability < low else high if probability > high else probability
 
 
 def apply_calibration(probabilities: np.ndarray, fitted_map: dict[str, np.ndarray]) -> np.ndarray:

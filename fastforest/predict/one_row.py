@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastforest.jit.decorators import frozen, helper, kernel
-from fastforest.jit.lanes import first_lane
-from fastforest.jit.pointers import Pointer, ahead, bare, choose, pointer_at, prefetch
+from fastforest.jit.decorators import address_of, frozen, helper, kernel
+from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lanes import LANES, first_lane
+from fastforest.jit.pointers import Pointer, ahead, bare, choose, copy_bytes, pointer_at, prefetch
+from fastforest.jit.records import Int64s, Record
 from fastforest.predict.joined_trees import STOPPED, JoinedTrees, join_shallow_trees
 from fastforest.predict.keys import DOUBLED, INFINITE, write_rows
 from fastforest.predict.pack import (
@@ -21,11 +23,14 @@ from fastforest.predict.pack import (
     LAST_ENTRY,
     LEAF_START,
     LEAF_VALUE,
+    N_NODES,
     POSITION_BITS,
     ROW_LENGTH,
     TABLES,
+    VOTE_BITS,
     WORDS,
     PackedTree,
+    leaves_at,
     packed_leaf,
     split_arrays_at,
 )
@@ -37,12 +42,12 @@ from fastforest.predict.steps import (
     packed_leaf_code,
     packed_step,
 )
-from fastforest.predict.walk import LEAVES, add_leaf
-from fastforest.predict.walkers import GROUP
+from fastforest.predict.walk import LEAVES, PROBABILITIES, add_leaf
 
-_SHORT_COLUMNS = (WORDS, TABLES, POSITION_BITS, LAST_ENTRY, LEAF_VALUE)  # of a tree's row, for its short row
-_SHORT_LENGTH, _SHORT_VALUE = len(_SHORT_COLUMNS), _SHORT_COLUMNS.index(LEAF_VALUE)
+_SHORT_COLUMNS = (WORDS, TABLES, POSITION_BITS, LAST_ENTRY)  # of a tree's row, for its short row
+_SHORT_LENGTH = len(_SHORT_COLUMNS)
 _SHALLOW_DEPTH = 8  # A copy of deeper trees would be large, and many of their paths would end early.
+_LEAST_JOINED = 8  # Fewer trees do not repay the copy.
 _RUN = 256  # A run is up to so many trees of one forest, which are walked in one way before their leaves are added up.
 _JOINED, _PACKED, _EXACT = range(3)  # those ways
 _MASK_BITS = 32
@@ -55,41 +60,76 @@ class InfiniteInput(ValueError):
         super().__init__("Input X contains infinity.")
 
 
-class RowWalk:
+class RowWalk(Record):
     """Some forests with the same columns, laid out for one row."""
 
+    table: Int64s  # the rows of `predict.pack`, forest after forest
+    short_table: Int64s
+    value_addresses: Int64s  # by tree
+    n_runs: int
+    # Each run has its way, first tree, size, first joined tree, number of first steps, first sum and width.
+    runs: Int64s
+    joined: JoinedTrees
+    column_bits: int
+
     def __init__(self, forests: Sequence[Sequence[PackedTree]], widths: Sequence[int], n_levels: np.ndarray) -> None:
-        self.forests, self.width = forests, sum(widths)  # This keeps the arrays alive.
-        self.table = frozen([tree.row for trees in forests for tree in trees], np.int64)
-        self.short_table = frozen(self.table[:, _SHORT_COLUMNS])
+        table = frozen([tree.row for trees in forests for tree in trees], np.int64)
+        value_addresses = table[:, LEAF_VALUE].copy()
+        self._kept_alive: list[object] = [forests]
         shallow = [tree for trees in forests if _are_shallow(trees) for tree in trees]
         joined = join_shallow_trees(shallow, n_levels) if shallow else None
         runs, first_tree, first_joined, first_sum = [], 0, 0, 0
         for trees, width in zip(forests, widths, strict=True):
-            is_joined = joined is not None and _are_shallow(trees)
-            for run in np.array_split(self.table[first_tree : first_tree + len(trees)], -(-len(trees) // _RUN)):
+            is_joined, own = joined is not None and _are_shallow(trees), np.s_[first_tree : first_tree + len(trees)]
+            if is_joined and not trees[0].row[LEAF_START]:
+                self._kept_alive.append(_join_values(table[own], width, value_addresses[own]))
+            for run in np.array_split(table[own], -(-len(trees) // _RUN)):
                 way = _JOINED if is_joined else _PACKED if run[:, WORDS].all() else _EXACT
                 n_steps = int(np.ceil(run[:, FIRST_STEPS].mean()))
                 runs.append((way, first_tree, len(run), first_joined, n_steps, first_sum, width))
                 first_tree, first_joined = first_tree + len(run), first_joined + len(run) * is_joined
             first_sum += width
-        self.runs, self.joined = frozen(runs, np.int64), joined or JoinedTrees(n_inputs=0)
-        self.level_columns = np.flatnonzero(n_levels) if n_levels.any() else None
-        self.column_bits = len(n_levels).bit_length()
+        super().__init__(
+            table=table,
+            short_table=frozen(table[:, _SHORT_COLUMNS]),
+            value_addresses=value_addresses,
+            n_runs=len(runs),
+            runs=frozen(runs, np.int64),
+            joined=joined or JoinedTrees(n_inputs=0),
+            column_bits=len(n_levels).bit_length(),
+        )
+        self._n_trees, self._width = len(table), sum(widths)
+        self._level_columns = np.flatnonzero(n_levels) if n_levels.any() else None
         self._buffer_size = 2 * _RUN + 2 * self.joined.n_inputs + len(n_levels) + 1
 
     def sums(self, X: np.ndarray, mode: int) -> np.ndarray:
         """`ForestTable.sums` of each forest, side by side. A forest of numbers takes any mode of classes as `MEANS`."""
-        out = np.zeros((1, len(self.table) if mode == LEAVES else self.width))
-        row, buffer = X.astype(np.float64), np.empty(self._buffer_size, np.int64)
-        levels, bits = self.level_columns, self.column_bits
-        if not walk_one_row(self.table, self.short_table, self.runs, self.joined, row, levels, bits, mode, out, buffer):
+        out = np.zeros((1, self._n_trees if mode == LEAVES else self._width))
+        buffer = np.empty(self._buffer_size, np.int64)
+        if not walk_one_row(self, X.astype(np.float64), self._level_columns, mode, out, buffer):
             raise InfiniteInput
         return out
 
 
 def _are_shallow(trees: Sequence[PackedTree]) -> bool:
-    return len(trees) >= GROUP and all(len(tree.words) and tree.row[DEPTH] <= _SHALLOW_DEPTH for tree in trees)
+    return len(trees) >= _LEAST_JOINED and all(len(tree.words) and tree.row[DEPTH] <= _SHALLOW_DEPTH for tree in trees)
+
+
+def _join_values(table: np.ndarray, width: int, addresses: np.ndarray) -> np.ndarray:
+    """A copy of some trees' numbers, to which `addresses` then point. Left apart, they would take many more pages."""
+    sizes = (table[:, N_NODES] + 1) // 2 * width
+    values = np.empty(sizes.sum())
+    _copy_values(addresses, sizes, values)
+    addresses[:] = address_of(values) + values.itemsize * (np.cumsum(sizes) - sizes)
+    return values
+
+
+@kernel
+def _copy_values(addresses: np.ndarray, sizes: np.ndarray, values: np.ndarray) -> None:
+    start = 0
+    for number in range(len(sizes)):
+        copy_bytes(addresses[number], bare(values), start, sizes[number])
+        start += sizes[number]
 
 
 class _RowKeys(NamedTuple):
@@ -100,34 +140,25 @@ class _RowKeys(NamedTuple):
 
 @kernel
 def walk_one_row(
-    table: np.ndarray,
-    short_table: np.ndarray,
-    runs: np.ndarray,
-    joined: JoinedTrees,
-    X: np.ndarray,
-    levels: np.ndarray | None,
-    column_bits: int,
-    mode: int,
-    out: np.ndarray,
-    buffer: np.ndarray,
+    walk: RowWalk, X: np.ndarray, levels: np.ndarray | None, mode: int, out: np.ndarray, buffer: np.ndarray
 ) -> bool:
     """Add every tree's prediction for a row of float64 to `out`. Returns False if a value is infinite.
 
     `levels` lists the columns with levels, if there are any. `buffer` has two entries for each tree of a run, then two
     for each input of the joined trees, and then holds the row's keys.
     """
-    words, inputs = bare(buffer), ahead(bare(buffer), 2 * _RUN)
+    words, inputs, joined = bare(buffer), ahead(bare(buffer), 2 * _RUN), walk.joined
     keys = bare(buffer[2 * _RUN + 2 * joined.n_inputs :].view(np.uint32))
     report = write_rows(X, levels, keys)
     if report & INFINITE:
         return False
-    row = _RowKeys(keys, column_bits, report & DOUBLED)
+    row = _RowKeys(keys, walk.column_bits, report & DOUBLED)
     if joined.n_inputs:
         joined.write_inputs(keys, row.is_doubled, inputs)
-    for number in range(len(runs)):
-        run = bare(runs[number])
+    for number in range(walk.n_runs):
+        run = ahead(walk.runs, 7 * number)
         way, first, n, first_joined, n_steps, first_sum, width = run[0], run[1], run[2], run[3], run[4], run[5], run[6]
-        trees, short_rows = ahead(bare(table), first * ROW_LENGTH), ahead(bare(short_table), first * _SHORT_LENGTH)
+        trees, short_rows = ahead(walk.table, first * ROW_LENGTH), ahead(walk.short_table, first * _SHORT_LENGTH)
         if way == _JOINED:
             joined.walk(first_joined, n, inputs, words)
         elif way == _PACKED:
@@ -135,7 +166,8 @@ def walk_one_row(
         for i in range(n):
             if way == _EXACT or words[i] == STOPPED:
                 words[i] = _walk_exactly(ahead(trees, i * ROW_LENGTH), bare(X))
-        _add_leaves(trees, short_rows, words, n, mode, ahead(bare(out), first if mode == LEAVES else first_sum), width)
+        sums = ahead(bare(out), first if mode == LEAVES else first_sum)
+        _add_leaves(trees, ahead(walk.value_addresses, first), words, n, mode, sums, width)
     return True
 
 
@@ -194,27 +226,54 @@ def _walk_exactly(tree: Pointer, values: Pointer) -> int:
 
 
 @helper
-def _values_in(short_rows: Pointer, number: int) -> Pointer:
-    return pointer_at(short_rows[number * _SHORT_LENGTH + _SHORT_VALUE], np.float64)
+def _values_of(addresses: Pointer, words: Pointer, number: int, width: int) -> Pointer:
+    """The numbers in the leaf that the row has reached in a tree."""
+    return ahead(pointer_at(addresses[number], np.float64), packed_leaf_code(words[number]) * width)
+
+
+@helper
+def _fetch_class_entries(trees: Pointer, words: Pointer, n: int) -> None:
+    """Start to read the leaves that hold several classes, so that the trees wait for memory together."""
+    for i in range(n):
+        tree, code = ahead(trees, i * ROW_LENGTH), packed_leaf_code(words[i])
+        if code >= 0:
+            leaves, leaf = leaves_at(tree), code >> tree[VOTE_BITS]
+            prefetch(leaves.weight, leaf)
+            prefetch(leaves.column, leaves.start[leaf])
+            prefetch(leaves.value, leaves.start[leaf])
 
 
 @helper
 def _add_leaves(
-    trees: Pointer, short_rows: Pointer, words: Pointer, n: int, mode: int, sums: Pointer, width: int
+    trees: Pointer, addresses: Pointer, words: Pointer, n: int, mode: int, sums: Pointer, width: int
 ) -> None:
     """Add up what the packed leaves of `n` trees predict, in the trees' order."""
     if mode == LEAVES:
         for i in range(n):
             sums[i] = words[i] >> 32
     elif trees[LEAF_START]:
+        if mode == PROBABILITIES:
+            _fetch_class_entries(trees, words, n)
         for i in range(n):
             add_leaf(ahead(trees, i * ROW_LENGTH), packed_leaf_code(words[i]), mode, sums, width)
+    elif width >= LANES:
+        for i in range(n):
+            leaf = _values_of(addresses, words, i, width)
+            for output in range(0, width, LANES):
+                prefetch(leaf, output)
+            prefetch(leaf, width - 1)
+        for i in range(n):
+            leaf = _values_of(addresses, words, i, width)
+            for output in range(0, width - LANES + 1, LANES):
+                store(sums, output, load(sums, output) + load(leaf, output))
+            for output in range(width - width % LANES, width):
+                sums[output] += leaf[output]
     else:
         # Each addition waits for the one before, so four outputs go together. The last is repeated to make up four.
         for a in range(0, width, 4):
             b, c, d = min(a + 1, width - 1), min(a + 2, width - 1), min(a + 3, width - 1)
             totals = sums[a], sums[b], sums[c], sums[d]
             for i in range(n):
-                leaf = ahead(_values_in(short_rows, i), packed_leaf_code(words[i]) * width)
+                leaf = _values_of(addresses, words, i, width)
                 totals = totals[0] + leaf[a], totals[1] + leaf[b], totals[2] + leaf[c], totals[3] + leaf[d]
             sums[a], sums[b], sums[c], sums[d] = totals

@@ -43,10 +43,15 @@ def test_columns_of_many_levels_with_and_without_room_for_their_masks(limit, mon
 
 
 @pytest.mark.parametrize("max_depth", [3, None])
-@pytest.mark.parametrize("target", ["one number", "three numbers", "classes"])
+@pytest.mark.parametrize("target", ["one number", "three numbers", "eleven numbers", "classes"])
 def test_hundreds_of_trees(target, max_depth):
     X = np.random.default_rng(0).normal(size=(1100, 3))
-    y = {"one number": X[:, 0], "three numbers": X, "classes": X.argmax(axis=1)}[target]
+    y = {
+        "one number": X[:, 0],
+        "three numbers": X,
+        "eleven numbers": np.tile(X, 4)[:, 1:],
+        "classes": X.argmax(axis=1),
+    }[target]
     kind = ff.ExtraTreesClassifier if target == "classes" else ff.ExtraTreesRegressor
     forest = kind(259, max_depth=max_depth, random_state=0).fit(X[:100], y[:100])
     predict, leaves = getattr(forest, "predict_proba", forest.predict), forest.apply(X)
