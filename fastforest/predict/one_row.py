@@ -12,7 +12,7 @@ import numpy as np
 from fastforest.jit.decorators import address_of, frozen, helper, kernel
 from fastforest.jit.lane_memory import load, store
 from fastforest.jit.lanes import LANES, first_lane
-from fastforest.jit.pointers import Pointer, ahead, bare, choose, copy_bytes, pointer_at, prefetch
+from fastforest.jit.pointers import Pointer, ahead, bare, choose, pointer_at, prefetch
 from fastforest.jit.records import Int64s, Record
 from fastforest.predict.joined_trees import STOPPED, JoinedTrees, join_shallow_trees
 from fastforest.predict.keys import DOUBLED, INFINITE, write_rows
@@ -128,7 +128,9 @@ def _join_values(table: np.ndarray, width: int, addresses: np.ndarray) -> np.nda
 def _copy_values(addresses: np.ndarray, sizes: np.ndarray, values: np.ndarray) -> None:
     start = 0
     for number in range(len(sizes)):
-        copy_bytes(addresses[number], bare(values), start, sizes[number])
+        own = pointer_at(addresses[number], np.float64)
+        for i in range(sizes[number]):
+            values[start + i] = own[i]
         start += sizes[number]
 
 

@@ -48,3 +48,19 @@ def test_a_calibrated_forest_adds_up_where_its_probabilities_are_clipped():
     forest.calibration_ = {**forest.calibration_, "weights": np.array([8.0, 8.0])}
     assert forest.predict_proba(X[:40]).min() == 1e-15
     explain_and_add_up(forest, X[:40])
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_a_boosted_model_of_counts_adds_up(loss):
+    counts = np.random.default_rng(2).poisson(np.exp(SIGNAL / 2) * (X[:, 0] > 0))
+    model = ff.BoostedForestRegressor(20, loss=loss, random_state=0).fit(X, counts)
+    model.biases_ -= 0.1  # Some sums are then below 0.
+    result, predicted = ff.shap_values(model, X), model.predict(X)
+    assert_allclose(result.values.sum(axis=1) + result.base_values, predicted, atol=1e-10)
+    assert np.abs(result.values).mean(axis=0).argmax() == 0
+    if loss == "poisson":
+        with pytest.raises(ValueError, match="shap_interaction_values cannot take this BoostedForestRegressor"):
+            ff.shap_interaction_values(model, X)
+    else:
+        assert 0 < np.mean(predicted == 0) < 1
+        assert_allclose(ff.shap_interaction_values(model, X).values.sum(axis=2), result.values, atol=1e-10)

@@ -129,6 +129,7 @@ def case(name):
 
 
 BOOSTED = ["numbers", "two classes", "three classes", "oblique numbers", "unweighted numbers", "unweighted classes"]
+BOOSTED += ["poisson numbers", "non-negative numbers"]
 
 
 @cache
@@ -137,9 +138,16 @@ def boosted_case(name):
     X, labels, score = mixed_rows(0, 300)
     kind = ff.BoostedForestRegressor if "numbers" in name else ff.BoostedForestClassifier
     y = score if "numbers" in name else labels == "mid" if name == "two classes" else labels
-    model = kind(8, max_stages=2, oblique="oblique" in name, random_state=0).fit(X, y)
+    model = kind(8, max_stages=2, oblique="oblique" in name, random_state=0)
+    if name in ("poisson numbers", "non-negative numbers"):
+        y, model.loss = np.maximum(score - np.median(score), 0), "poisson" if "poisson" in name else "squared_error"
+    model.fit(X, y)
     model.weights_ = 0 * model.weights_ if "unweighted" in name else model.weights_ + 0.1
-    return model, on_thresholds(model, mixed_rows(1, 200)[0])
+    rows = on_thresholds(model, mixed_rows(1, 200)[0])
+    if "non-negative" in name:
+        model.biases_ = model.biases_ - 0.2
+        assert 0 < np.mean(model.predict(rows) == 0) < 1
+    return model, rows
 
 
 def with_ensemble(model, ensemble):

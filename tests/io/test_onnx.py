@@ -14,7 +14,6 @@ from sklearn.base import is_classifier
 import fastforest as ff
 from fastforest import to_onnx
 from fastforest.io.onnx import graph
-from fastforest.predict.links import EXP, NON_NEGATIVE
 from tests.drawn_models import chain, with_tree
 from tests.io.exported_models import (
     ANOMALIES,
@@ -30,7 +29,6 @@ from tests.io.exported_models import (
     mixed_rows,
     on_thresholds,
     raw_case,
-    with_link,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:fastforest", "ignore::UserWarning:tests")
@@ -266,13 +264,6 @@ def test_a_boosted_forest(name):
     assert_same(prediction, model.predict(rows))
     if is_classifier(model):
         assert_same(probabilities[0], model.predict_proba(rows))
-
-
-@pytest.mark.parametrize("link", [EXP, NON_NEGATIVE], ids=lambda link: link.name)
-def test_a_link_of_numbers(link):
-    model, rows = boosted_case("numbers")
-    assert model.predict(rows).min() < 0
-    assert_agrees(with_link(model, link), rows)
 
 
 @pytest.mark.parametrize("name", ANOMALIES)

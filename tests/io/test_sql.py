@@ -11,7 +11,6 @@ import fastforest as ff
 from fastforest import export_sql
 from fastforest.io.sql.dialects import DIALECTS
 from fastforest.io.sql.export import SPARE_DEPTH
-from fastforest.predict.links import EXP, NON_NEGATIVE
 from tests.drawn_models import chain, with_tree
 from tests.io.databases import postgresql_server, run_duckdb, run_sqlite
 from tests.io.exported_models import (
@@ -27,7 +26,6 @@ from tests.io.exported_models import (
     mixed_rows,
     on_thresholds,
     raw_case,
-    with_link,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:fastforest", "ignore::UserWarning:tests")
@@ -246,13 +244,6 @@ def test_a_boosted_forest(database, name):
     database.assert_agrees(model, rows)
     if "classes" in name:
         database.assert_same_probabilities(model, rows, codes=[1])
-
-
-@pytest.mark.parametrize("link", [EXP, NON_NEGATIVE], ids=lambda link: link.name)
-def test_a_link_of_numbers(database, link):
-    model, rows = boosted_case("numbers")
-    assert model.predict(rows).min() < 0
-    database.assert_agrees(with_link(model, link), rows)
 
 
 @pytest.mark.parametrize("name", ANOMALIES)
