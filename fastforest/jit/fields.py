@@ -24,6 +24,8 @@ class Field:
             self.size = LANES * np.dtype(self.dtype.element).itemsize // 8
         else:
             self.size = 1 if self.dtype is None else 2
+        if isinstance(self.dtype, type):  # An array's dtype compares far more quickly with a dtype than with a class.
+            self.dtype = np.dtype(self.dtype)
         self.start = -(-first_free // self.size) * self.size
 
     def __get__(self, record: Any, owner: Any = None) -> Any:
@@ -37,7 +39,7 @@ class Field:
         words, start, annotation = record._words, self.start, self.annotation
         if self.dtype is not None:  # Most fields hold arrays, and a fit sets over a hundred.
             if value.dtype != self.dtype or not value.flags.c_contiguous:
-                raise TypeError(f"{self.name} needs a contiguous array of {np.dtype(self.dtype)}.")
+                raise TypeError(f"{self.name} needs a contiguous array of {self.dtype}.")
             record._held[self.name] = value  # The record keeps alive whatever it points to.
             words[start], words[start + 1] = address_of(value), value.size
         elif annotation is int or annotation is bool:

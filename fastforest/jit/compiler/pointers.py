@@ -133,3 +133,13 @@ def _choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
         return chosen
 
     return types.int64(types.boolean, types.int64, types.int64), generate
+
+
+@implements(declared.rarely)
+def _rarely(_: Any, condition: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bit = args[0].type
+        expect = cgutils.get_or_insert_function(builder.module, ir.FunctionType(bit, [bit, bit]), "llvm.expect.i1")
+        return builder.call(expect, [args[0], bit(0)])
+
+    return types.boolean(types.boolean), generate
