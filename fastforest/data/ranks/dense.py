@@ -188,7 +188,8 @@ def _write(
     reserved = np.full_like(widths, 32) if widths.max() > 25 else widths  # A field must lie within four bytes.
     ends = reserved.cumsum()
     fields = np.array([lowest, ends - reserved, widths], np.int64).T.copy()
-    table = np.zeros((words.shape[1], max((int(ends[-1]) + 7) // 8, 1)), np.uint8)
+    n_rows, row_bytes = words.shape[1], max((int(ends[-1]) + 7) // 8, 1)
+    table = np.zeros(n_rows * row_bytes + SPARE_BYTES, np.uint8)[:-SPARE_BYTES].reshape(n_rows, row_bytes)
     write_ranks(words, row_bits, lookups, fields, table)
     return _RankedColumns(columns, fields, table)
 

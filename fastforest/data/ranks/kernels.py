@@ -170,15 +170,14 @@ def rank_words(words: np.ndarray, row_bits: int, spare: np.ndarray, places: np.n
 
 @helper
 def _write_column(
-    words: Pointer, n: int, row_bits: int, ranks: Pointer, field: Pointer, table: Pointer, row_bytes: int
+    words: Pointer, n: int, row_bits: int, ranks: Pointer, field: Pointer, table: int, row_bytes: int
 ) -> None:
-    lowest, start, width, row_mask = field[0], field[1], field[2], (1 << row_bits) - 1
+    lowest, start, row_mask = field[0], field[1], (1 << row_bits) - 1
     for i in range(n):
         if row_bits:  # The rows come in no order, so each is fetched ahead.
-            prefetch(table, (words[min(i + 32, n - 1)] & row_mask) * row_bytes + start // 8)
+            prefetch(pointer_at(table, np.uint8), (words[min(i + 32, n - 1)] & row_mask) * row_bytes + start // 8)
         row, rank = (words[i] & row_mask, words[i] >> row_bits) if row_bits else (i, ranks[words[i]])
-        for byte in range((start % 8 + width + 7) // 8):
-            table[row * row_bytes + start // 8 + byte] |= rank - lowest << start % 8 >> 8 * byte
+        pointer_at(table + row * row_bytes + start // 8, np.uint32)[0] |= rank - lowest << start % 8
 
 
 @kernel
@@ -186,12 +185,13 @@ def write_ranks(words: np.ndarray, row_bits: int, lookups: np.ndarray, fields: n
     """Write each rank to its row of `table`. A column's field is its lowest rank, its first bit and its width.
 
     Unless `lookups` is empty, the words are numbers in the order of the rows, and it holds the rank of each.
+    A rank is written as four bytes, so the memory of `table` must go on for as many after its end.
     """
     n_rows, row_bytes = table.shape
     for column in range(len(words)):
         source, ranks = ahead(bare(words), column * n_rows), ahead(bare(lookups), column * lookups.shape[1])
         field = ahead(bare(fields), 3 * column)
-        _write_column(source, n_rows, 0 if lookups.size else row_bits, ranks, field, bare(table), row_bytes)
+        _write_column(source, n_rows, 0 if lookups.size else row_bits, ranks, field, table.ctypes.data, row_bytes)
 
 
 @kernel
