@@ -18,12 +18,13 @@ from fastforest.grow.growing_tree import GrowingTree
 from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import GrowthLimits, Node
 from fastforest.grow.parameters import GrowthParameters
-from fastforest.grow.partition import partition
-from fastforest.grow.recording import record_leaf, record_single_row, record_split, set_last_midpoints
+from fastforest.grow.partition import partition, partition_rows
+from fastforest.grow.recording import record_leaf, record_single_row, record_split, set_midpoints
 from fastforest.grow.splitter_factory import new_splitter
 from fastforest.grow.workspace import DRAWN, GROWING, IDLE, SeedQueue, Workspace
 from fastforest.jit.decorators import frozen, helper, kernel
-from fastforest.jit.lanes import LANES
+from fastforest.jit.lane_memory import chosen_first, gather_near, load, reorder, store
+from fastforest.jit.lanes import LANES, count_lanes, floats, lane_bits, lane_sum
 from fastforest.jit.pointers import Pointer, ahead, is_raised, take_number
 from fastforest.jit.random import branch_seed
 from fastforest.jit.records import aligned_zeros
@@ -195,6 +196,7 @@ def _new_workspace(
         min_leaf_weight_fraction=parameters.min_leaf_weight_fraction,
         min_impurity_decrease=parameters.min_impurity_decrease,
         splits_pairs=splits_pairs,
+        moves_only_rows=bool(rules and not rules.has_weights),
         rows=aligned_zeros(length, np.int32),
         weights=aligned_zeros(length),
         targets=aligned_zeros(length),
@@ -277,7 +279,7 @@ def _grow_pending(work: Workspace) -> int:
         record_leaf(work)
     if is_raised(limits.cancelled):  # The last search may have stopped halfway.
         return CANCELLED
-    set_last_midpoints(work)
+    set_midpoints(tree, work.matrix)
     return GROWN
 
 
@@ -298,8 +300,17 @@ def _begin_tree(work: Workspace, seed: int) -> None:
 @helper
 def _take_sample(work: Workspace) -> int:
     """List the rows that have weight, set the limits that depend on their total, and return their number."""
-    n, total, counts = 0, 0.0, work.sampler.counts
-    for row in range(work.sampler.n_rows):
+    n, totals, counts, n_rows = 0, floats(0.0), work.sampler.counts, work.sampler.n_rows
+    for group in range(n_rows // LANES):
+        at = group * LANES
+        weights = floats(load(counts, at)) * (load(work.factors, at) if work.has_factors else floats(1.0))
+        order = chosen_first(lane_bits(weights > 0.0))
+        store(work.rows, n, order + at)
+        store(work.weights, n, reorder(weights, order))
+        store(work.targets, n, gather_near(work.table_targets, at, order))
+        n, totals = n + count_lanes(lane_bits(weights > 0.0)), totals + weights
+    total = lane_sum(totals)
+    for row in range(n_rows & -LANES, n_rows):
         weight = counts[row] * work.factors[row] if work.has_factors else counts[row]
         work.rows[n], work.weights[n], work.targets[n] = row, weight, work.table_targets[row]
         n += weight > 0
@@ -354,7 +365,10 @@ def _split(work: Workspace, start: int, seed: int) -> None:
     node, splitter, split, tree = work.node, work.splitter, work.splitter.split, work.tree
     if work.relabels:  # The children get the rows' own weights and targets, and not this node's labels.
         node.weights, node.targets = ahead(work.weights, start), ahead(work.targets, start)
-    n_left, to_left, to_right = partition(node, split, work.spare)
+    if work.moves_only_rows:
+        n_left, to_left, to_right = partition_rows(node, split)
+    else:
+        n_left, to_left, to_right = partition(node, split, work.spare)
     for number in range(splitter.n_kinds):
         splitter.kinds[number].record(split, tree)
     left = record_split(work)

@@ -7,8 +7,6 @@ import numpy as np
 from fastforest.jit.records import Int32s, Record, aligned_zeros
 from fastforest.tree.fields import COMPACT_FIELDS, Per
 
-MIDPOINT_LAG = 4  # A midpoint takes two reads far into X, so it is set this many splits later, when they have arrived.
-
 _DTYPES = {name: np.uint8 if field.dtype is np.bool_ else field.dtype for name, field in COMPACT_FIELDS.items()}
 _ANNOTATIONS = {name: Annotated[Any, dtype] for name, dtype in _DTYPES.items()}  # Kernels read booleans as bytes.
 _CompactArrays: Any = type("_CompactArrays", (Record,), {"__module__": __name__, "__annotations__": _ANNOTATIONS})
@@ -27,10 +25,10 @@ class GrowingTree(_CompactArrays):
     n_terms: int
     max_positions: int  # With more level positions than this, the next split might not fit.
     max_terms: int  # the same for oblique terms
-    neighbours: Int32s  # the rows on either side of the last few cuts, until their thresholds are set
+    neighbours: Int32s  # by split: the rows on either side of its cut, between which its threshold will be set
 
     def __init__(self, n_rows: int, n_leaves: int) -> None:
-        super().__init__(neighbours=aligned_zeros(2 * MIDPOINT_LAG, np.int32))
+        super().__init__(neighbours=aligned_zeros(2 * n_leaves, np.int32))
         self.capacity = dict.fromkeys((Per.SPLIT, Per.LEAF, Per.LEAF_MEAN), n_leaves)
         self.capacity |= {Per.NODE: 2 * n_leaves, Per.CLASS_ENTRY: n_rows, Per.LEAF_VALUE: n_rows}
         self.arrays: dict[str, np.ndarray] = {}

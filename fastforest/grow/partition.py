@@ -88,6 +88,27 @@ def partition(node: Node, split: Split, spare: Pointer) -> tuple[int, int, int]:
 
 
 @helper
+def partition_rows(node: Node, split: Split) -> tuple[int, int, int]:
+    """`partition` for a split that has its threshold, and rows whose weights are all 1 and whose targets play no part.
+
+    Only the rows move, the left child's to the front. `split.keys` are written over.
+    """
+    rows, keys, cut, n, n_left, n_right = node.rows, split.keys, split.key, node.n, 0, 0
+    for group in range(n // LANES):
+        staying = lane_bits(load(keys, group * LANES) <= cut)
+        store_apart(load(rows, group * LANES), staying, ahead(rows, n_left), ahead(keys, n_right))
+        n_left, n_right = n_left + count_lanes(staying), n_right + LANES - count_lanes(staying)
+    for i in range(n & -LANES, n):
+        row, is_left = rows[i], keys[i] <= cut
+        rows[n_left], keys[n_right] = row, row
+        n_left, n_right = n_left + is_left, n_right + (not is_left)
+    for i in range(n_right):
+        rows[n_left + i] = keys[i]
+    split.above_key = HIGHEST_KEY
+    return n_left, 0, n_left
+
+
+@helper
 def _read(arrays: _RowArrays, at: int, order: Lanes) -> Group:
     """The `LANES` rows from `at` on, in the given order."""
     return (

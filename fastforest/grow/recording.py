@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
-from fastforest.grow.growing_tree import MIDPOINT_LAG, GrowingTree
+from fastforest.grow.growing_tree import GrowingTree
 from fastforest.grow.matrix import MatrixView, between
 from fastforest.grow.workspace import Workspace
 from fastforest.jit.decorators import helper
-from fastforest.jit.pointers import ahead, value_at
+from fastforest.jit.pointers import value_at
+
+_AHEAD = 12  # the splits between a prefetch and its use
 
 
 @helper
@@ -44,11 +46,7 @@ def record_split(work: Workspace) -> int:
     tree.child[node.number] = left = 2 * number + 1
     tree.feature[number] = split.feature
     tree.threshold[number] = math.inf if split.above_key == split.missing_key else split.threshold
-    _set_midpoint(tree, work.matrix, number - MIDPOINT_LAG)
-    neighbours = ahead(tree.neighbours, 2 * (number % MIDPOINT_LAG))
-    neighbours[0], neighbours[1] = split.below_row, split.above_row
-    work.matrix.prefetch(split.below_row, split.feature)
-    work.matrix.prefetch(split.above_row, split.feature)
+    tree.neighbours[2 * number], tree.neighbours[2 * number + 1] = split.below_row, split.above_row
     if split.missing_key < 0:  # The node saw no missing value, so any later one follows the heavier child.
         tree.missing_left[number] = 2 * split.left_weight > node.weight
     else:
@@ -57,16 +55,17 @@ def record_split(work: Workspace) -> int:
 
 
 @helper
-def set_last_midpoints(work: Workspace) -> None:
-    """Set the thresholds that are still outstanding when a tree is finished."""
-    for lag in range(MIDPOINT_LAG):
-        _set_midpoint(work.tree, work.matrix, work.tree.n_splits - 1 - lag)
+def set_midpoints(tree: GrowingTree, matrix: MatrixView) -> None:
+    """Put the threshold of each split that has none halfway between the rows on either side of its cut.
 
-
-@helper
-def _set_midpoint(tree: GrowingTree, matrix: MatrixView, number: int) -> None:
-    """Set a split's threshold halfway between the rows on either side of its cut, unless it already has one."""
-    if number >= 0 and np.isnan(tree.threshold[number]):
-        below = value_at(matrix, tree.neighbours[2 * (number % MIDPOINT_LAG)], tree.feature[number])
-        above = value_at(matrix, tree.neighbours[2 * (number % MIDPOINT_LAG) + 1], tree.feature[number])
-        tree.threshold[number] = between(below, above, 0.5)
+    Those are two reads far into X. This waits until the tree is finished, so that many can be under way at once.
+    """
+    rows, features = tree.neighbours, tree.feature
+    for split in range(tree.n_splits):
+        later = min(split + _AHEAD, tree.n_splits - 1)
+        if np.isnan(tree.threshold[later]):
+            matrix.prefetch(rows[2 * later], features[later])
+            matrix.prefetch(rows[2 * later + 1], features[later])
+        if np.isnan(tree.threshold[split]):
+            below = value_at(matrix, rows[2 * split], features[split])
+            tree.threshold[split] = between(below, value_at(matrix, rows[2 * split + 1], features[split]), 0.5)

@@ -60,6 +60,7 @@ class Workspace(Record):
     min_leaf_weight_fraction: float
     min_impurity_decrease: float
     splits_pairs: bool  # whether any split of two rows with different targets is as good as any other
+    moves_only_rows: bool  # whether `weights` and `targets` can stay where they are: see `partition_rows`
 
     # Each node owns one range of these, which its split divides between its children.
     rows: Int32s
