@@ -55,6 +55,7 @@ def new_splitter(
         return _new_random_splitter(training, parameters, setup, matrix, parts)
     criterion.link("search")
     reader = NodeRankReader(matrix=matrix) if training.ranks is None else RankTableReader(training.ranks)
+    parts["block"].may_halve = training.ranks is not None
     kinds = _new_kinds(training, parameters, setup, reader, matrix)
     learned_lanes = sum(kind.learned_lanes for kind in kinds)
     return Splitter(reader=reader, kinds=kinds, n_kinds=len(kinds), learned_lanes=learned_lanes, **parts)
@@ -63,7 +64,7 @@ def new_splitter(
 def _count_keys(training: TrainingSet, parameters: GrowthParameters, n_rows: int) -> int:
     """The capacity for a block's keys, which would be half of a thread's memory if the root used all its lanes.
 
-    So the few largest nodes of a large table search their features in about two passes.
+    So the few largest nodes of a large table use half the lanes, unless they have many features to search.
     """
     if training.ranks is None or parameters.oblique:
         return n_rows * LANES

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from fastforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
-from fastforest.grow import splitter_factory
+from fastforest.grow import grower, splitter_factory
 from fastforest.grow.criteria import CRITERIA
 from tests import twins
 
@@ -128,6 +128,46 @@ def test_limits_on_leaves(criterion, n_classes, limit, weights):
     X, y = make_table(rng, 700, n_classes, gaps=True, signal=0.2)
     w = make_weights(rng, weights, len(y))
     assert_exact(tree_for(n_classes, criterion=criterion, max_depth=7, **limit).fit(X, y, w), X, y, w)
+
+
+@pytest.mark.parametrize("n_values", [100, 3000])  # With 100 values, each has a bucket of its own.
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_a_limit_on_leaves_that_allows_one_cut_only(n_classes, n_values):
+    """That cut lies inside a span of buckets, and far better cuts are forbidden."""
+    x = np.arange(3000) * n_values // 3000
+    y = (np.arange(3000) < 500) * 1
+    for weights in None, np.full(3000, 0.3):
+        tree = tree_for(n_classes, min_samples_leaf=1500).fit(x[:, None], y, weights).tree_
+        assert tree.n_samples.tolist() == [3000, 1500, 1500]
+
+
+@pytest.mark.parametrize("width", [3, 8, 13, 16])
+def test_the_lowest_of_equal_cuts_wins_whether_or_not_it_ends_a_span_of_buckets(width):
+    x = np.arange(128).repeat(8)  # With a power of two of rows, the two scores are equal to the last bit.
+    y = (x < width) | (x >= 128 - width)
+    assert tree_for(2, max_depth=1).fit(x[:, None], y).tree_.threshold[0] == width - 0.5
+
+
+@pytest.mark.parametrize("n_rows", [1001, 1002])
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+def test_two_rows_in_a_vector_give_the_tree_that_one_gives(n_classes, n_rows, monkeypatch):
+    rng = np.random.default_rng(n_classes)
+    X = np.column_stack([*rng.integers([9, 15, 40], size=(n_rows, 3)).T, rng.normal(size=n_rows)])
+    y = X[:, 0] % 2 + X[:, 1] % 3 + X[:, 2] % 4 + X[:, 3] + rng.normal(size=n_rows)
+    y = np.argsort(np.argsort(y)) * n_classes // n_rows if n_classes else y
+    X[rng.random(X.shape) < 0.05] = np.nan
+    kind = RandomForestClassifier if n_classes else RandomForestRegressor
+    forest = kind(4, max_features=None, max_depth=3, categorical_features=range(3), random_state=0)
+    with_two = forest.fit(X, y).apply(X)
+    new_splitter = grower.new_splitter
+
+    def with_whole_vectors(*arguments):
+        splitter = new_splitter(*arguments)
+        splitter.block.may_halve = False
+        return splitter
+
+    monkeypatch.setattr(grower, "new_splitter", with_whole_vectors)
+    np.testing.assert_array_equal(forest.fit(X, y).apply(X), with_two)
 
 
 @pytest.mark.parametrize(("n_rows", "depth"), [(90, None), (1500, 3)])

@@ -9,13 +9,12 @@ from fastforest.grow.criteria.multilabel import MultilabelTally
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.growing_tree import GrowingTree
 from fastforest.grow.node import Node
-from fastforest.grow.search.histogram import Bucket, HistogramLayout, buckets_of, without_marks
+from fastforest.grow.search.buckets import Bucket, without_marks
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import add_at, by_position, counted, load, store, store_where
+from fastforest.jit.lane_memory import by_position, counted, load, store, store_where
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
-    count_lanes,
     first_lane,
     floats,
     ints,
@@ -31,7 +30,7 @@ from fastforest.jit.lanes import (
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import Floats, Int32s, aligned_zeros
 
-_FEW_CLASSES = 7  # Up to so many in a node, a pass in lanes for each is quicker than one pass row by row.
+_FEW_CLASSES = 3  # Up to so many in a node, a pass for each is quicker than one pass for all.
 
 
 class ClassSums(SumsCriterion):
@@ -44,7 +43,7 @@ class ClassSums(SumsCriterion):
     """
 
     task = "classes"
-    HISTOGRAM_HOLDS_FLOATS = False
+    HISTOGRAM_HOLDS_FLOATS, CELL_WIDTH = False, 1
     SKIPS_SECOND_CLASS: ClassVar = False  # whether the score of two classes follows from the first alone
 
     n_mixed: int  # the number of mixed outputs: those that have more than one class in the node
@@ -55,7 +54,8 @@ class ClassSums(SumsCriterion):
     lane_totals: Floats  # `LANES` partial sums for each label, so that successive rows need not wait for each other
     classes: Int32s  # by label: its class code
     n_present: int  # the number of classes in the output that was tallied last
-    label_of_class: Int32s  # by class code: its label while a node is tallied, and else -1
+    label_of_class: Int32s  # by class code: its label less the output's first, while a node is tallied
+    is_listed: Int32s  # by class code; all zero between two nodes
     codes: Floats  # a buffer for the class codes of an output other than the first
     weight_unit: float  # A histogram counts weight in whole multiples of this.
     units_per_weight: float
@@ -75,11 +75,11 @@ class ClassSums(SumsCriterion):
             stride=stride,
             totals=aligned_zeros(max_labels),
             lane_totals=aligned_zeros(max_labels // self.n_outputs * LANES),
-            classes=aligned_zeros(max_labels, np.int32),
-            label_of_class=aligned_zeros(setup.n_classes, np.int32),
+            classes=aligned_zeros(max_labels + 1, np.int32),
+            label_of_class=aligned_zeros(setup.n_classes + 2 * LANES, np.int32),
+            is_listed=aligned_zeros(setup.n_classes, np.int32),
             codes=np.zeros(stride if self.n_outputs > 1 else 0),
         )
-        self.label_of_class[:] = -1
         if self.n_outputs > 1 and setup.n_classes == 2:
             self.fill(is_multilabel=True, multilabel=MultilabelTally(setup.targets, stride))
 
@@ -139,11 +139,26 @@ class ClassSums(SumsCriterion):
         if self.width == 2:
             self._tally_two(node, codes, labels, first)
             return
-        present = _present_classes(codes, node.n) if self.width < 32 else -1
-        if count_lanes(present) <= _FEW_CLASSES:
-            self._tally_by_class(node, codes, labels, first, present)
+        self._list_classes(codes, node.n, ahead(self.classes, first))
+        if (self.n_present <= _FEW_CLASSES) | (node.n <= LANES):
+            self._tally_by_class(node, codes, labels, first)
         else:
-            self._tally_by_row(node, codes, labels, first)
+            self._tally_together(node, codes, labels, first)
+
+    def _list_classes(self, codes: Pointer, n: int, classes: Pointer) -> None:
+        """List the distinct codes in `classes`, and set `n_present`."""
+        n_present, is_listed = 0, self.is_listed
+        if self.width < 32:
+            present = _present_classes(codes, n)
+            while present:
+                classes[n_present], n_present, present = first_lane(present), n_present + 1, present & present - 1
+        else:
+            for i in range(n):
+                classes[n_present] = code = int(codes[i])
+                n_present, is_listed[code] = n_present + 1 - is_listed[code], 1
+            for number in range(n_present):
+                is_listed[classes[number]] = 0
+        self.n_present = n_present
 
     def _tally_two(self, node: Node, codes: Pointer, labels: Pointer, first: int) -> None:
         """`_tally` for two classes, in one vector pass."""
@@ -158,12 +173,10 @@ class ClassSums(SumsCriterion):
         self.classes[first], self.totals[first] = zero_total == 0, zero_total if zero_total > 0 else one_total
         self.classes[first + 1], self.totals[first + 1] = 1, one_total
 
-    def _tally_by_class(self, node: Node, codes: Pointer, labels: Pointer, first: int, present: int) -> None:
-        """`_tally` for a few classes, in a vector pass for each. `present` has a bit for each class in the node."""
-        self.n_present = count_lanes(present)
+    def _tally_by_class(self, node: Node, codes: Pointer, labels: Pointer, first: int) -> None:
+        """`_tally` for a few classes or rows, in a vector pass for each class."""
         for label in range(first, first + self.n_present):
-            self.classes[label] = code = first_lane(present)
-            present &= present - 1
+            code = self.classes[label]
             total = floats(0.0)
             for group in range((node.n + LANES - 1) // LANES):
                 at = group * LANES
@@ -172,21 +185,21 @@ class ClassSums(SumsCriterion):
                 store_where(labels, at, belongs, label)
             self.totals[label] = lane_sum(total)
 
-    def _tally_by_row(self, node: Node, codes: Pointer, labels: Pointer, first: int) -> None:
-        """`_tally` for many classes, one row at a time."""
-        label_of_class, stop = self.label_of_class, first
-        for i in range(node.n):
-            code = int(codes[i])
-            if label_of_class[code] < 0:
-                label_of_class[code], self.classes[stop] = stop, code
-                store(self.lane_totals, (stop - first) * LANES, floats(0.0))
-                stop += 1
-            labels[i] = label = label_of_class[code]
-            self.lane_totals[(label - first) * LANES + i % LANES] += node.weights[i]
-        for label in range(first, stop):
-            label_of_class[self.classes[label]] = -1
-            self.totals[label] = lane_sum(load(self.lane_totals, (label - first) * LANES))
-        self.n_present = stop - first
+    def _tally_together(self, node: Node, codes: Pointer, labels: Pointer, first: int) -> None:
+        """`_tally` for many classes, in one pass."""
+        for number in range(self.n_present):
+            self.label_of_class[self.classes[first + number]] = number
+            store(self.lane_totals, number * LANES, floats(0.0))
+        for group in range((node.n + LANES - 1) // LANES):
+            at = group * LANES
+            is_row = lane_numbers() < node.n - at
+            numbers = by_position(self.label_of_class, ints(where(is_row, load(codes, at), codes[0])), self.width)
+            store(labels, at, numbers + first)
+            places, weights = numbers * LANES + lane_numbers(), where(is_row, load(node.weights, at), 0.0)
+            for lane in range(LANES):
+                self.lane_totals[pick(places, lane)] += pick(weights, lane)
+        for number in range(self.n_present):
+            self.totals[first + number] = lane_sum(load(self.lane_totals, number * LANES))
 
     def _store_output(self, node: Node, output: int, first: int) -> None:
         """Store the node's probabilities for one output, within its monotonic bounds, and add to its impurity."""
@@ -250,34 +263,16 @@ class ClassSums(SumsCriterion):
     def _labels_up_to(self, output: int) -> int:
         return 2 * output + 2 if self.width == 2 else self.first_labels[output + 1]
 
-    def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: HistogramLayout) -> None:
-        """Add each row's weight to its bucket.
-
-        Weights are added as integers, for speed. Their unit is finer than the rounding of the node's weight.
-        """
+    def begin_histogram(self, node: Node) -> int:
+        """Weights are added as integers, for speed. Their unit is finer than the rounding of the node's weight."""
         weight = max(node.weight, 1e-280)
         _, n_units = scale_near(floats(2.0**61), floats(weight))
         self.units_per_weight = pick(n_units, 0) / weight  # This is a power of two, so whole weights stay exact.
-        self.weight_unit, mark = 1 / self.units_per_weight, layout.row_mark
-        for output in range(self.n_mixed):
-            labels = ahead(self.labels, output * self.stride)
-            even, odd = self._places(keys, 0, layout), self._places(keys, 1, layout)
-            for pair in range(node.n // 2):
-                i = 2 * pair
-                first = self._addition(cells, labels[i], node.weights[i] + mark, even)
-                both = first, self._addition(cells, labels[i + 1], node.weights[i + 1] + mark, odd)
-                # `add_at` says why the next places are read so early.
-                even, odd = self._places(keys, i + 2, layout), self._places(keys, i + 3, layout)
-                add_at(layout.n_lanes, both)
-            if node.n % 2:
-                add_at(
-                    layout.n_lanes, (self._addition(cells, labels[node.n - 1], node.weights[node.n - 1] + mark, even),)
-                )
+        self.weight_unit = 1 / self.units_per_weight
+        return self.n_mixed
 
-    def _places(self, keys: Pointer, i: int, layout: HistogramLayout) -> Lanes:
-        return buckets_of(keys, i, layout) * (self.cells_per_bucket * LANES) + layout.lanes
-
-    def _addition(self, cells: Pointer, label: int, weight: float, places: Lanes) -> Any:
+    def addition(self, cells: Pointer, places: Lanes, output: int, position: int, weight: float) -> Any:
+        label = self.labels[output * self.stride + position]
         return ahead(cells, label * LANES), places, (int(weight * self.units_per_weight),)
 
     def accumulate(self, before: Pointer, cells: Pointer, has_marks: bool, width: Any) -> tuple[Lanes, Lanes]:

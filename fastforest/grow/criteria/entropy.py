@@ -3,7 +3,7 @@
 from fastforest.grow.criteria.class_sums import ClassSums
 from fastforest.grow.criteria.divergence import cut_divergence, divergence_bound
 from fastforest.grow.node import ROUNDING, Node
-from fastforest.grow.search.histogram import Bucket
+from fastforest.grow.search.buckets import Bucket
 from fastforest.jit.lanes import Lanes, floats, maximum
 from fastforest.jit.pointers import Pointer
 from fastforest.tree.elementary import LOG_2, log2

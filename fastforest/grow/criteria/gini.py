@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from fastforest.grow.criteria.base import Criterion, CriterionSetup
 from fastforest.grow.criteria.class_sums import ClassSums
-from fastforest.grow.node import TIE, Node
-from fastforest.grow.search.histogram import Bucket
+from fastforest.grow.node import Node
+from fastforest.grow.search.buckets import Bucket
 from fastforest.jit.lane_memory import load
 from fastforest.jit.lanes import Lanes
 from fastforest.jit.pointers import Pointer
@@ -22,7 +22,6 @@ class Gini(ClassSums):
         """Of two classes, a bucket's best possible cut has all the rows of one on its left, and none of the other."""
         if self.n_channels > 1:
             return self.squares_may_beat(node, bucket, to_beat)
-        to_beat *= 1 - 2 * TIE  # A cut that ties must be found too, since its feature may have been drawn first.
         lowest, highest = self.excess_range(bucket, 0)
         inside = load(bucket.sums_after, 0) - load(bucket.sums_before, 0)
         with_first, with_second = bucket.weight_before + inside, bucket.weight_after - inside

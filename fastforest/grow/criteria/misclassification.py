@@ -6,7 +6,7 @@ tree would split off one row at a time.
 
 from fastforest.grow.criteria.class_sums import ClassSums
 from fastforest.grow.node import NO_SCORE, TIE, Node
-from fastforest.grow.search.histogram import Bucket
+from fastforest.grow.search.buckets import Bucket
 from fastforest.jit.lane_memory import load
 from fastforest.jit.lanes import LANES, Lanes, floats, maximum
 from fastforest.jit.pointers import Pointer

@@ -8,7 +8,7 @@ from fastforest.grow.criteria.base import CriterionSetup
 from fastforest.grow.criteria.divergence import cut_divergence, divergence, divergence_bound
 from fastforest.grow.criteria.residual_sums import ROWS, ResidualSums, load_rows
 from fastforest.grow.node import NO_SCORE, ROUNDING, Node
-from fastforest.grow.search.histogram import Bucket
+from fastforest.grow.search.buckets import Bucket
 from fastforest.jit.lanes import (
     LANES,
     Lanes,

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 from fastforest.grow.criteria.base import Criterion, CriterionSetup, padded
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Node
-from fastforest.grow.search.histogram import Bucket, HistogramLayout, buckets_of, without_marks
+from fastforest.grow.search.buckets import Bucket, without_marks
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import add_at, by_position, load, store
+from fastforest.jit.lane_memory import by_position, load, store
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
@@ -26,7 +26,8 @@ from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import Floats, aligned_zeros
 
 # An output has four rows of lanes in a bucket. They collect pairs of a weight and a residual: two rows for the targets
-# above the mean, and two for those below. `accumulate` then writes these three over them.
+# above the mean, and two for those below. `accumulate` then writes three running sums over them: of all residuals, of
+# those above 0, and of those below.
 SUM, RISE, FALL = range(3)
 ROWS = 4
 
@@ -39,6 +40,7 @@ class ResidualSums(SumsCriterion):
     """
 
     task = "numbers"
+    CELL_WIDTH = 2
     OneOutput: ClassVar[type["ResidualSums"]]
 
     residuals: Floats  # by position: the row's residual times its weight, output after output
@@ -148,17 +150,12 @@ class ResidualSums(SumsCriterion):
             at, residuals = ROWS * output * LANES, ahead(self.residuals, output * self.stride)
             store(sums, at, narrowed(load(sums, at) + by_position(residuals, positions, node.n), width))
 
-    def fill_histogram(self, node: Node, keys: Pointer, cells: Pointer, layout: HistogramLayout) -> None:
-        for output in range(self.n_channels):
-            residuals, own = ahead(self.residuals, output * self.stride), ahead(cells, ROWS * output * LANES)
-            starts, next_starts = layout.lanes * 2, layout.lanes * 2 + layout.second_copy
-            coming, after = buckets_of(keys, 0, layout), buckets_of(keys, 1, layout)
-            for i in range(node.n):
-                places = coming * (self.cells_per_bucket * LANES) + starts
-                coming, after = after, buckets_of(keys, i + 2, layout)  # `add_at` says why these are early.
-                side = ahead(own, (residuals[i] < 0) * 2 * LANES)
-                add_at(layout.n_lanes, ((side, places, (node.weights[i] + layout.row_mark, residuals[i])),))
-                starts, next_starts = next_starts, starts
+    def begin_histogram(self, node: Node) -> int:
+        return self.n_channels
+
+    def addition(self, cells: Pointer, places: Lanes, output: int, position: int, weight: float) -> Any:
+        residual = self.residuals[output * self.stride + position]
+        return ahead(cells, (ROWS * output + 2 * (residual < 0)) * LANES), places, (weight, residual)
 
     def accumulate(self, before: Pointer, cells: Pointer, has_marks: bool, width: Any) -> tuple[Lanes, Lanes]:
         """Turn a bucket's cells into the sums up to its end. Returns its weight, and the sum of its rows' marks."""
@@ -169,8 +166,8 @@ class ResidualSums(SumsCriterion):
             weight_below, fall = unzip(load(cells, at + 2 * LANES), load(cells, at + 3 * LANES))
             rise, fall = narrowed(rise, width), narrowed(fall, width)
             store(cells, at + SUM * LANES, narrowed(load(before, at + SUM * LANES) + (rise + fall), width))
-            store(cells, at + RISE * LANES, rise)
-            store(cells, at + FALL * LANES, fall)
+            store(cells, at + RISE * LANES, narrowed(load(before, at + RISE * LANES) + rise, width))
+            store(cells, at + FALL * LANES, narrowed(load(before, at + FALL * LANES) + fall, width))
             weights = weight_above + weight_below
         unmarked = without_marks(weights, has_marks)
         return unmarked, weights - unmarked
@@ -178,7 +175,8 @@ class ResidualSums(SumsCriterion):
     def excess_range(self, bucket: Bucket, row: int) -> tuple[Lanes, Lanes]:
         """The excess is lowest if the bucket's rows below the mean come first, and highest if those above do."""
         before, drift = load(bucket.sums_before, row * LANES), self.drifts[row]
-        rise, fall = load(bucket.sums_after, (row + RISE) * LANES), load(bucket.sums_after, (row + FALL) * LANES)
+        rise = load(bucket.sums_after, (row + RISE) * LANES) - load(bucket.sums_before, (row + RISE) * LANES)
+        fall = load(bucket.sums_after, (row + FALL) * LANES) - load(bucket.sums_before, (row + FALL) * LANES)
         return before + fall - drift, before + rise + drift
 
 

@@ -14,9 +14,9 @@ from typing import ClassVar
 
 from fastforest.grow.criteria.base import Criterion
 from fastforest.grow.node import ROUNDING, Node
-from fastforest.grow.search.histogram import Bucket
+from fastforest.grow.search.buckets import Bucket
+from fastforest.grow.search.lanes import search_lanes
 from fastforest.grow.search.runs import search_runs
-from fastforest.grow.search.splitter import search_lanes
 from fastforest.jit.lane_memory import load, store
 from fastforest.jit.lanes import LANES, Lanes, floats, maximum, minimum
 from fastforest.jit.pointers import Pointer
@@ -28,10 +28,16 @@ class SumsCriterion(Criterion):
 
     The `sums` that its methods take are `cells_per_bucket` vectors of `LANES` numbers, called rows of lanes. A
     channel's sum is in row `row_of(channel)`.
+
+    `search.buckets` fills a histogram through two methods:
+
+        begin_histogram(node)                               prepare for it, and return the number of outputs to add up
+        addition(cells, places, output, position, weight)   what `add_at` adds for one row
     """
 
     ROWS_PER_BUCKET: ClassVar = 2  # The more a score costs, the fewer buckets pay off.
     HISTOGRAM_HOLDS_FLOATS: ClassVar = True
+    CELL_WIDTH: ClassVar[int]  # the numbers that a row adds to its bucket, which lie side by side
 
     n_channels: int
     channel_shift: int  # the base-2 logarithm of the rows of lanes that each channel takes

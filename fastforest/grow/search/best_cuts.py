@@ -8,7 +8,7 @@ from fastforest.grow.search.restrictions import is_allowed
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import load, store_where
 from fastforest.jit.lanes import Lanes, floats, ints, lane_mask, maximum, narrowed, where
-from fastforest.jit.pointers import Pointer
+from fastforest.jit.pointers import Pointer, rarely
 
 
 class Cuts(NamedTuple):
@@ -36,9 +36,10 @@ def try_cuts(
     weights: Lanes,
 ) -> Cuts:
     """Judge a cut in each lane, by the sums and the weights on its left, and keep the valid ones that are better."""
-    if block.is_restricted:
-        valid &= (keys >= block.lowest_cut) & is_allowed(criterion, node, block.limits, block.signs, sums, weights)
     scores = where(valid, criterion.score(node, sums, weights), NO_SCORE)
+    if rarely(block.is_restricted):
+        allowed = (keys >= block.lowest_cut) & is_allowed(criterion, node, block.limits, block.signs, sums, weights)
+        scores = where(allowed, scores, NO_SCORE)
     is_better = scores > best.scores
     return Cuts(
         maximum(scores, best.scores), where(is_better, keys, best.keys), where(is_better, weights, best.left_weights)

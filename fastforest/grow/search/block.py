@@ -5,12 +5,13 @@ import numpy as np
 from fastforest.grow.node import HIGHEST_KEY, GrowthLimits
 from fastforest.grow.search.sorting import SortBuffer
 from fastforest.grow.search.sorting_network import NETWORK_ROWS, SortingNetworks
-from fastforest.jit.lane_memory import by_position, gather, load, load_lane, store
+from fastforest.jit.lane_memory import by_position, fenced, gather, load, load_lane, reorder, store
 from fastforest.jit.lanes import LANES, Lanes, ints, lane_numbers, maximum, minimum, where
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_zeros
 
 MAX_BUCKETS = 1024
+HALF = LANES // 2
 
 
 def feature_table(entries: np.ndarray) -> np.ndarray:
@@ -29,8 +30,9 @@ class FeatureBlock(Record):
     n_features: int
     features: IntLanes  # the feature in each lane
     keys: Int32s  # element `position * stride + lane`
-    stride: int  # This is `LANES`, but in the few nodes so large that only some lanes fit. The others are undefined.
-    n_keys: int  # the capacity of `keys`
+    stride: int  # `LANES`, or `HALF` where a vector holds two rows. The other lanes are then undefined.
+    may_halve: bool  # whether the keys come from a reader that heeds `stride`
+    n_keys: int  # Only so many `keys` are used, unless a node needs more even for `HALF` the lanes.
     low: IntLanes  # the lowest key of each lane
     high: IntLanes  # the highest key of each lane
     active: int  # a bit for each lane that is to be searched
@@ -50,6 +52,7 @@ class FeatureBlock(Record):
     adjusted_gains: Floats
 
     words: Int32s  # rows of lanes: keys packed with their positions, to be sorted. A histogram marks buckets here.
+    listed: Int32s  # the buckets that are to be looked at
     promising: Int32s  # for one lane: a bit for each bucket that could hold a better cut
     sums: Floats  # rows of lanes: the criterion's sums on the left of a cut
     cells: Floats  # rows of lanes: the histogram
@@ -75,7 +78,7 @@ class FeatureBlock(Record):
         super().__init__(
             limits=limits,
             n_features=n_features,
-            keys=aligned_zeros(max(n_keys, 4 * n_rows) + LANES * LANES & -2, np.int32),  # `partition` reuses these.
+            keys=aligned_zeros(max(n_keys, HALF * n_rows) + LANES * LANES & -2, np.int32),  # `partition` reuses these.
             stride=LANES,
             n_keys=n_keys,
             best_scores=best_scores,
@@ -83,6 +86,7 @@ class FeatureBlock(Record):
             best_weights=best_weights,
             adjusted_gains=adjusted_gains,
             words=aligned_zeros(n_cuts * LANES, np.int32),
+            listed=aligned_zeros(n_cuts, np.int32),
             promising=aligned_zeros(MAX_BUCKETS // 32 + 2 * LANES, np.int32),
             sums=aligned_zeros(max_cells * LANES),
             cells=aligned_zeros(n_cells * LANES),
@@ -103,33 +107,50 @@ class FeatureBlock(Record):
 
     def uses_half(self) -> bool:
         """Whether only the first half of the lanes is active, as it mostly is for a classifier of under 25 columns."""
-        return self.active >> LANES // 2 == 0
+        return self.active >> HALF == 0
 
-    def fit_lanes(self, n: int) -> int:
-        """Set `stride` to the number of lanes that fit in `keys` for a node of `n` rows, and return it."""
-        self.stride = LANES if n * LANES <= self.n_keys else self.n_keys // n
+    def fit_lanes(self, n: int, wanted: int) -> int:
+        """Set `stride` for a node of `n` rows and so many features, and return it.
+
+        With half the lanes, the keys take half the cache. The few largest nodes have no room for more.
+        """
+        is_halved = self.may_halve & (n > NETWORK_ROWS) & ((wanted <= HALF) | (n * LANES > self.n_keys))
+        self.stride = HALF if is_halved else LANES
         return self.stride
+
+    def count_vectors(self, n: int) -> int:
+        """The vectors that the keys of `n` rows fill. If the last row is alone in its vector, it stands there twice."""
+        return (n * self.stride + LANES - 1) // LANES
+
+    def for_each_row(self, lanes: Lanes) -> Lanes:
+        """A value for each lane, repeated for each row that a vector of keys holds."""
+        return reorder(lanes, lane_numbers() & self.stride - 1)
+
+    def set_range(self, low: Lanes, high: Lanes) -> None:
+        """Set `low` and `high` from the minimum and maximum of all vectors of keys."""
+        other_row = lane_numbers() ^ self.stride
+        self.low, self.high = minimum(low, reorder(low, other_row)), maximum(high, reorder(high, other_row))
 
     def lane_keys(self, lane: int, start: int) -> Lanes:
         """One lane's keys, for `LANES` positions from `start` on."""
         if self.stride == LANES:
             return load_lane(self.keys, start * LANES + lane)
-        return gather(ahead(self.keys, start * self.stride + lane), lane_numbers() * self.stride)
+        return gather(ahead(self.keys, start * HALF + lane), lane_numbers() * HALF)
 
     def find_range(self, n: int) -> None:
         """Set `low` and `high` from the keys."""
         low, high = ints(HIGHEST_KEY), ints(0)
-        for i in range(n):
-            keys = load(self.keys, i * self.stride)
+        for vector in range(self.count_vectors(n)):
+            keys = load(self.keys, vector * LANES)
             low, high = minimum(low, keys), maximum(high, keys)
-        self.low, self.high = low, high
+        self.set_range(low, high)
 
     def replace_key(self, n: int, old: Lanes, new: Lanes) -> None:
         """Replace one key in each lane, and set `low` again."""
-        low, old = ints(HIGHEST_KEY), where(lane_numbers() < self.stride, old, -1)
-        for i in range(n):
-            keys = load(self.keys, i * self.stride)
+        low, old, new = ints(HIGHEST_KEY), self.for_each_row(old), self.for_each_row(new)
+        for vector in range(self.count_vectors(n)):
+            keys = load(self.keys, vector * LANES)
             keys = where(keys == old, new, keys)
-            store(self.keys, i * self.stride, keys)
+            store(self.keys, vector * LANES, fenced(keys))
             low = minimum(low, keys)
-        self.low = low
+        self.low = minimum(low, reorder(low, lane_numbers() ^ self.stride))

@@ -1,20 +1,21 @@
-"""The exact search of a large node.
+"""The exact search of a large node, in three rounds that each look more closely at less.
 
-It scores the cuts at the edges of a histogram's buckets. Then it looks inside only those buckets whose upper bound says
-that they could hold a better cut.
+It scores the cuts between spans of `SPAN` buckets of a histogram. Then it scores the cuts between the buckets of only
+those spans whose upper bound says that they could hold a better cut. Last it sorts the rows of the buckets that could.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from fastforest.grow.node import NO_SCORE, Node
+from fastforest.grow.node import NO_SCORE, TIE, Node
 from fastforest.grow.search.best_cuts import Cuts, keep_better, narrowed_cuts, no_cuts, try_cuts
 from fastforest.grow.search.block import MAX_BUCKETS, FeatureBlock
-from fastforest.grow.search.restrictions import has_enough_rows, may_be_allowed
+from fastforest.grow.search.buckets import Bucket, BucketGrid, accumulate_buckets, fill_buckets, sums_before
+from fastforest.grow.search.restrictions import may_be_allowed
 from fastforest.grow.search.runs import Run, scan_run, score_staged
 from fastforest.grow.search.sorting import sort_keys
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import add_at, by_position, chosen_first, gather_near, load, reorder, store
+from fastforest.jit.lane_memory import by_position, chosen_first, load, store
 from fastforest.jit.lanes import (
     ALL_LANES,
     HALF_LANES,
@@ -23,7 +24,6 @@ from fastforest.jit.lanes import (
     bit_lengths,
     count_lanes,
     first_lane,
-    floats,
     ints,
     lane_bits,
     lane_mask,
@@ -34,80 +34,32 @@ from fastforest.jit.lanes import (
     pick,
     where,
 )
-from fastforest.jit.pointers import Pointer, ahead, bit_length
+from fastforest.jit.pointers import ahead, bit_length, rarely
 
 # A larger node sorts an eighth of its buckets at a time, which bounds the memory for sorting.
 MAX_ROWS_SORTED_AT_ONCE = 1 << 17
-ROWS_PER_COPIED_CELL = 4  # With more rows than this, a second copy of the histogram pays for itself.
-ROW_MARK = 2.0**-26  # With so many bits for the rows and as many for the weight, a float64 holds both exactly.
+SPAN = LANES  # The numbers of a span's buckets are then one vector.
+FEW_BUCKETS = 3 * SPAN  # So few are all scored, without a look at their spans.
 
-
-class BucketGrid(NamedTuple):
-    """A key's bucket is `(key - block.low) >> shift`."""
-
-    shift: Lanes  # the base-2 logarithm of the keys in a bucket
-    last: Lanes  # the bucket of the highest key
-    n_buckets: int
-
-
-class HistogramLayout(NamedTuple):
-    """How a histogram is filled. The active lanes come first here, so that the others cost nothing."""
-
-    lanes: Lanes  # the block's lane for each of these
-    n_lanes: int
-    stride: int  # of the keys
-    low: Lanes
-    shift: Lanes
-    row_mark: float  # This is added to each row's weight: see `search_histogram`.
-    second_copy: int  # Every other row is added this many cells further on, since a sum of floats is slow.
+Edges = tuple[Lanes, Lanes]  # the buckets after which a cut is valid: the first, and the one past the last
 
 
 @helper
-def buckets_of(keys: Pointer, position: int, layout: HistogramLayout) -> Lanes:
-    """The bucket of one row in each lane."""
-    return (gather_near(keys, position * layout.stride, layout.lanes) - layout.low) >> layout.shift
+def search_histogram(criterion: Any, node: Node, block: FeatureBlock, ranges: Lanes, has_few_keys: bool) -> None:
+    """Improve the best cut of each lane whose range, its highest less its lowest key, is not 0.
 
-
-@helper
-def without_marks(weights: Lanes, has_marks: bool) -> Lanes:
-    """A histogram's weights without the `ROW_MARK`s of their rows. Adding 2 ** 52 rounds to a whole number."""
-    return (weights + 2.0**52) - 2.0**52 if has_marks else weights
-
-
-class Bucket(NamedTuple):
-    """The sums and the weights on the left of a bucket's two edges."""
-
-    sums_before: Pointer
-    sums_after: Pointer
-    weight_before: Lanes
-    weight_after: Lanes
-
-
-@helper
-def search_histogram(criterion: Any, node: Node, block: FeatureBlock, spans: Lanes, has_few_keys: bool) -> None:
-    """Improve the best cut of each active lane.
-
-    `spans` are the ranges of the lanes' keys. With few keys, each gets a bucket of its own, and the edges are all the
-    cuts.
-
-    `min_samples_leaf` needs the rows of each bucket too. Whole weights, as of a bootstrap, leave room to count them in
-    the same sums: each row adds `ROW_MARK` to its weight, and the fraction of a sum then tells its rows.
+    With few keys, each gets a bucket of its own, and the edges are all the cuts.
     """
     bucket_bits = 31 if has_few_keys else _count_bucket_bits(criterion, node.n, block)
-    # Lanes that are not searched get a shift that puts their keys in the first buckets.
-    shift = where(lane_mask(block.active), maximum(bit_lengths(spans) - bucket_bits, 0), 31)
-    grid = BucketGrid(shift, spans >> shift, largest(spans >> shift) + 1)
-    least = block.limits.min_leaf_rows
-    has_marks = (least > 1) & block.limits.has_whole_weights & (node.weight < 0.5 / ROW_MARK)
-    _fill_histogram(criterion, node, block, grid, ROW_MARK * has_marks)
-    if (least > 1) & (not has_marks):
-        _count_rows(node, block, grid)
+    shift = maximum(bit_lengths(ranges) - bucket_bits, 0)
+    grid = BucketGrid(lane_bits(ranges > 0), shift, ranges >> shift, largest(ranges >> shift) + 1)
+    has_marks = fill_buckets(criterion, node, block, grid)
     if block.uses_half():
-        keep_better(block, _search_edges(criterion, node, block, grid, has_marks, HALF_LANES))
+        promising_lanes = _search_edges(criterion, node, block, grid, has_marks, HALF_LANES)
     else:
-        keep_better(block, _search_edges(criterion, node, block, grid, has_marks, ALL_LANES))
-    if largest(spans) >> bucket_bits:
-        _search_inside_buckets(criterion, node, block, grid)
+        promising_lanes = _search_edges(criterion, node, block, grid, has_marks, ALL_LANES)
+    if promising_lanes:
+        _search_inside_buckets(criterion, node, block, grid, promising_lanes)
 
 
 @helper
@@ -123,82 +75,83 @@ def _count_bucket_bits(criterion: Any, n: int, block: FeatureBlock) -> int:
 
 
 @helper
-def _sums_before(criterion: Any, block: FeatureBlock, bucket: int) -> Pointer:
-    """The histogram starts with an empty bucket, so that the first has sums before it too."""
-    return ahead(block.cells, bucket * criterion.cells_per_bucket * LANES)
-
-
-@helper
-def _fill_histogram(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid, row_mark: float) -> None:
-    n_rows = (grid.n_buckets + 1) * criterion.cells_per_bucket
-    second_copy = n_rows * ((node.n > ROWS_PER_COPIED_CELL * n_rows) & (2 * n_rows <= block.n_cells))
-    second_copy *= criterion.HISTOGRAM_HOLDS_FLOATS
-    for row in range(n_rows + second_copy):
-        store(block.cells, row * LANES, floats(0.0))
-    lanes = chosen_first(block.active)
-    low, shift = reorder(block.low, lanes), reorder(grid.shift, lanes)
-    layout = HistogramLayout(lanes, count_lanes(block.active), block.stride, low, shift, row_mark, second_copy * LANES)
-    criterion.fill_histogram(node, block.keys, _sums_before(criterion, block, 1), layout)
-    for row in range(second_copy):
-        total = load(block.cells, row * LANES) + load(block.cells, (second_copy + row) * LANES)
-        store(block.cells, row * LANES, total)
-
-
-@helper
 def _search_edges(
     criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid, has_marks: bool, width: Any
+) -> int:
+    """Keep each lane's best cut between two buckets, wherever that could give the best split.
+
+    Sets `block.words[bucket]` to the bits of the lanes where a bucket could hold a better cut, and returns their union.
+    """
+    edges = accumulate_buckets(criterion, node, block, grid, has_marks, width)
+    listed, n_spans, has_spans = block.listed, (grid.n_buckets + SPAN - 1) // SPAN, grid.n_buckets > FEW_BUCKETS
+    between_spans, n_listed = no_cuts(), 0
+    if has_spans:
+        for span in range(n_spans - 1):
+            listed[span] = (span + 1) * SPAN - 1
+        between_spans = _best_listed(criterion, node, block, grid, edges, n_spans - 1, width)
+        to_beat = _scores_to_beat(criterion, block, maximum(between_spans.scores, load(block.best_scores, 0)))
+        for span in range(n_spans):
+            first, stop = span * SPAN, min((span + 1) * SPAN, grid.n_buckets)
+            store(listed, n_listed, lane_numbers() + first)
+            lanes = _promising_lanes(criterion, node, block, edges, first, stop, to_beat, width) & grid.lanes
+            n_listed += (stop - first) * (lanes != 0)
+    else:
+        for span in range(FEW_BUCKETS // SPAN):
+            store(listed, span * SPAN, lane_numbers() + span * SPAN)
+        n_listed = grid.n_buckets
+    keep_better(block, _best_listed(criterion, node, block, grid, edges, n_listed, width))
+    keep_better(block, between_spans)  # These come second, so that the lowest of equal cuts wins.
+
+    wide_lanes, every_lane = lane_bits(grid.shift > 0), 0
+    if wide_lanes:
+        for span in range(n_spans + 32 // SPAN):  # `_choose_buckets` reads whole words of 32.
+            store(block.words, span * SPAN, ints(0))
+        to_beat = _scores_to_beat(criterion, block, load(block.best_scores, 0))
+        for number in range(n_listed):
+            bucket = listed[number]
+            lanes = _promising_lanes(criterion, node, block, edges, bucket, bucket + 1, to_beat, width) & wide_lanes
+            block.words[bucket], every_lane = lanes, every_lane | lanes
+    return every_lane
+
+
+@helper
+def _best_listed(
+    criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid, edges: Edges, n_listed: int, width: Any
 ) -> Cuts:
-    """Turn the histogram into running sums, and score the cut after each bucket."""
-    best, left_weights, left_rows, least = no_cuts(), floats(0.0), floats(0.0), block.limits.min_leaf_rows
-    store(block.left_weights, 0, left_weights)
-    store(block.left_rows, 0, left_rows)
-    for bucket in range(grid.n_buckets):
-        sums, at = _sums_before(criterion, block, bucket + 1), (bucket + 1) * LANES
-        weights, marks = criterion.accumulate(_sums_before(criterion, block, bucket), sums, has_marks, width)
-        left_weights = narrowed(left_weights + weights, width)
-        store(block.left_weights, at, left_weights)
-        valid = grid.last > bucket
-        if least > 1:
-            n_rows = marks * (1 / ROW_MARK) if has_marks else load(block.left_rows, at)
-            left_rows = narrowed(left_rows + n_rows, width)
-            store(block.left_rows, at, left_rows)
-            valid &= has_enough_rows(left_rows, node.n, least)
-        last_keys = block.low + (ints(bucket + 1) << grid.shift) - 1
-        best = narrowed_cuts(try_cuts(best, criterion, node, block, valid, last_keys, sums, left_weights), width)
+    """The best of the cuts that come after the buckets in `block.listed`."""
+    best = no_cuts()
+    for number in range(n_listed):
+        bucket = block.listed[number]
+        valid, last_keys = (edges[0] <= bucket) & (edges[1] > bucket), block.low + (ints(bucket) + 1 << grid.shift) - 1
+        sums, weights = sums_before(criterion, block, bucket + 1), load(block.left_weights, (bucket + 1) * LANES)
+        best = narrowed_cuts(try_cuts(best, criterion, node, block, valid, last_keys, sums, weights), width)
     return best
 
 
 @helper
-def _count_rows(node: Node, block: FeatureBlock, grid: BucketGrid) -> None:
-    """Put the number of rows in each bucket into `block.left_rows`, from its second row of lanes on."""
-    for bucket in range(grid.n_buckets + 1):
-        store(block.left_rows, bucket * LANES, floats(0.0))
-    for i in range(node.n):
-        buckets = (load(block.keys, i * block.stride) - block.low) >> grid.shift
-        add_at(bit_length(block.active), ((block.left_rows, (buckets + 1) * LANES + lane_numbers(), (1.0,)),))
+def _scores_to_beat(criterion: Any, block: FeatureBlock, best_scores: Lanes) -> Lanes:
+    """What a cut in each lane must score to matter. One that ties matters, since it may have been drawn first."""
+    if not criterion.compares_ratios:  # A lane's best cut matters only if it beats those of all other lanes.
+        adjusted_gains = where(lane_mask(block.active), best_scores * block.discounts, NO_SCORE)
+        best_scores = max(largest(adjusted_gains), block.to_beat, 0.0) / block.discounts
+    return maximum(best_scores, 0.0) * (1 - 2 * TIE)
 
 
 @helper
-def _mark_promising(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid) -> int:
-    """Set `block.words[bucket]` to the bits of the lanes where it could hold the best cut. Returns all such bits."""
-    to_beat = load(block.best_scores, 0)
-    if not criterion.compares_ratios:  # A lane's best cut matters only if it beats those of all other lanes.
-        adjusted_gains = where(lane_mask(block.active), to_beat * block.discounts, NO_SCORE)
-        to_beat = max(largest(adjusted_gains), block.to_beat, 0.0) / block.discounts
-    to_beat, wide, every_lane = maximum(to_beat, 0.0), block.active & lane_bits(grid.shift > 0), 0
-    for number in range(grid.n_buckets):
-        bucket = Bucket(
-            _sums_before(criterion, block, number),
-            _sums_before(criterion, block, number + 1),
-            load(block.left_weights, number * LANES),
-            load(block.left_weights, (number + 1) * LANES),
-        )
-        is_promising = criterion.may_beat(node, bucket, to_beat)
-        if block.is_restricted:
-            is_promising &= may_be_allowed(criterion, node, block.limits, block.signs, bucket)
-        block.words[number] = lanes = lane_bits(is_promising & (grid.last >= number)) & wide
-        every_lane |= lanes
-    return every_lane
+def _promising_lanes(
+    criterion: Any, node: Node, block: FeatureBlock, edges: Edges, first: int, stop: int, to_beat: Lanes, width: Any
+) -> int:
+    """A bit for each lane in which the buckets from `first` to `stop` could hold a cut that scores `to_beat`."""
+    bucket = Bucket(
+        sums_before(criterion, block, first),
+        sums_before(criterion, block, stop),
+        load(block.left_weights, first * LANES),
+        load(block.left_weights, stop * LANES),
+    )
+    lanes = lane_bits(narrowed(criterion.may_beat(node, bucket, to_beat), width))
+    if rarely(block.is_restricted):
+        lanes &= lane_bits(may_be_allowed(criterion, node, block.limits, block.signs, bucket))
+    return lanes & lane_bits((edges[0] < stop) & (edges[1] >= first))
 
 
 @helper
@@ -245,9 +198,9 @@ def _sort_promising(node: Node, block: FeatureBlock, lane: int, shift: int, n_wo
 
 
 @helper
-def _search_inside_buckets(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid) -> None:
+def _search_inside_buckets(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid, lanes_left: int) -> None:
     """Sort and scan the rows of the buckets whose bound beats the best cut so far."""
-    lanes_left, n_words = _mark_promising(criterion, node, block, grid), (grid.n_buckets + 31) // 32
+    n_words = (grid.n_buckets + 31) // 32
     step = n_words if node.n < MAX_ROWS_SORTED_AT_ONCE else (n_words + 7) // 8
     while lanes_left:
         lane = first_lane(lanes_left)
@@ -276,6 +229,6 @@ def _scan_promising(criterion: Any, node: Node, block: FeatureBlock, grid: Bucke
         at = bucket * LANES + lane
         n_before = int(block.left_rows[at]) if block.limits.min_leaf_rows > 1 else 0
         run = Run(first, stop, lane, pick(block.signs, lane), float(pick(block.lowest_cut, lane)))
-        sums = ahead(_sums_before(criterion, block, bucket), lane)
+        sums = ahead(sums_before(criterion, block, bucket), lane)
         scan_run(criterion, node, block, block.column, run, sums, block.left_weights[at], n_before)
         first = stop

@@ -8,7 +8,7 @@ from fastforest.grow.node import HIGHEST_KEY, Node
 from fastforest.grow.search.block import FeatureBlock, feature_table
 from fastforest.grow.search.sorting import rank_lane, sort_column
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import can_gather_bytes, gather, gather_bytes, store
+from fastforest.jit.lane_memory import can_gather_bytes, gather, gather_bytes, load, store
 from fastforest.jit.lanes import LANES, Lanes, ints, maximum, minimum, pick
 from fastforest.jit.pointers import Pointer, ahead, prefetch, value_at
 from fastforest.jit.records import Bytes, Int32s, Record, virtual
@@ -60,6 +60,10 @@ class RankTableReader(KeyReader):
             for i in range(n):
                 bits = gather(self.by_column, starts + sizes * rows[i])
                 low, high = _keep_keys((bits & masks) + rank_offsets, block, i, low, high)
+        elif can_gather_bytes() and row_bytes <= WINDOW:
+            for i in range(n):
+                bits = gather_bytes(ahead(ranks, rows[i] * row_bytes), 0, offsets) >> shifts
+                low, high = _keep_keys((bits & masks) + rank_offsets, block, i, low, high)
         elif can_gather_bytes() and row_bytes <= 2 * WINDOW and n_uncached <= 0:
             for i in range(n):
                 row = ahead(ranks, rows[i] * row_bytes)
@@ -79,6 +83,8 @@ class RankTableReader(KeyReader):
                         prefetch(ranks, rows[i + AHEAD] * row_bytes + pick(offsets, lane))
                 bits = gather(ahead(ranks, rows[i] * row_bytes), offsets) >> shifts
                 low, high = _keep_keys((bits & masks) + rank_offsets, block, i, low, high)
+        if block.stride < LANES:  # The last row may have to fill up its vector.
+            store(block.keys, n * block.stride, load(block.keys, (n - 1) * block.stride))
         block.low, block.high = low, high
 
 

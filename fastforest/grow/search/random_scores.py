@@ -11,8 +11,8 @@ from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import TIE, Node
 from fastforest.grow.search.best_cuts import no_cuts, try_cuts
 from fastforest.grow.search.block import FeatureBlock
+from fastforest.grow.search.lanes import best_of_all_divisions
 from fastforest.grow.search.restrictions import has_enough_rows
-from fastforest.grow.search.splitter import best_of_all_divisions
 from fastforest.grow.splits.random_cuts import RandomCuts
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import load, store

@@ -121,7 +121,7 @@ class CategorySplits(SplitKind):
         self.recorded[:] = -1
 
     def begin_tree(self, root: Node, block: FeatureBlock) -> None:
-        width = block.fit_lanes(root.n)
+        width = block.fit_lanes(root.n, self.n_categorical)
         for number in range(self.n_categorical):
             if number % width == 0:
                 block.features, n_lanes = load(self.categorical, number), min(width, self.n_categorical - number)
@@ -215,7 +215,7 @@ class CategorySplits(SplitKind):
     def _use_tree_orders(self, n: int, block: FeatureBlock, traits: Lanes) -> None:
         """Key the lanes that have no order of the node's own, and set the range of all lanes whose keys are new."""
         mapped, packed = self.level_lanes & ~self.own_lanes & lane_bits(traits & IS_MAPPED != 0), 0
-        if can_shuffle(block.keys) and block.stride == LANES:  # Otherwise the lanes are quicker one by one.
+        if can_shuffle(block.keys):  # Otherwise the lanes are quicker one by one.
             packed = mapped & lane_bits(traits & IS_PACKED != 0)
         unpacked = mapped & ~packed
         while unpacked:
@@ -314,18 +314,19 @@ class CategorySplits(SplitKind):
 def _map_lane(block: FeatureBlock, n: int, lane: int, new_keys: Pointer) -> None:
     """Replace one lane's keys through a table."""
     keys, stride = ahead(block.keys, lane), block.stride
-    for i in range(n):
+    for i in range(n + (n & 1) * (stride < LANES)):  # The last row may stand twice.
         keys[i * stride] = new_keys[keys[i * stride]]
 
 
 @helper
 def _map_packed(block: FeatureBlock, n: int, lanes: int, first_words: Lanes, second_words: Lanes) -> None:
     """Replace the keys of these lanes through their packed tables, and set the range of every lane."""
-    keys, is_packed, low, high = block.keys, lane_mask(lanes), ints(HIGHEST_KEY), ints(0)
-    for i in range(n):
+    keys, is_packed, low, high = block.keys, lane_mask(lanes | lanes << block.stride), ints(HIGHEST_KEY), ints(0)
+    first_words, second_words = block.for_each_row(first_words), block.for_each_row(second_words)
+    for i in range(block.count_vectors(n)):
         old = load(keys, i * LANES)
         words = where(old < PACKED_KEYS // 2, first_words, second_words)
         new = where(is_packed, words >> (old * KEY_BITS & 31) & PACKED_KEYS - 1, old)
         store(keys, i * LANES, fenced(new))
         low, high = minimum(low, new), maximum(high, new)
-    block.low, block.high = low, high
+    block.set_range(low, high)
