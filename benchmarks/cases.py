@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import make_classification, make_friedman1
+from sklearn.datasets import load_iris, load_wine, make_classification, make_friedman1
+from sklearn.utils import shuffle
 
 from benchmarks import ROOT
 
@@ -27,6 +28,7 @@ SUITE = [
 ]
 GROUPS = {"small": ["letter", "adult", "magic", "electricity", "bike_hourly", "vehicle"]}
 DENSE_ROWS = {"dense": 200_000, "million": 1_000_000}
+BUNDLED = {"iris": load_iris, "wine": load_wine}  # These come with scikit-learn.
 TASKS = ["classification", "regression"]
 DATA = ROOT.parent / "shared" / "data"
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
@@ -61,7 +63,7 @@ def available(names: Iterable[str], folder: Path = DATA) -> list[str]:
     found = []
     for name in (member for each in names for member in GROUPS.get(each, [each])):
         source = FASHION if name == "fashion" else _table_path(name, folder)
-        if name in (*DENSE_ROWS, "friedman") or source.exists():
+        if name in (*DENSE_ROWS, *BUNDLED, "friedman") or source.exists():
             found.append(name)
         else:
             print(f"Skipping {name}: {source} does not exist.")
@@ -78,6 +80,9 @@ def load(name: str, folder: Path = DATA, *, scale: float = 1.0, dtype: type = np
     elif name == "friedman":
         X, y = make_friedman1(150_000, 20, noise=1, random_state=0)
         n_train = 100_000
+    elif name in BUNDLED:
+        X, y = shuffle(*BUNDLED[name](return_X_y=True), random_state=0)
+        n_train = int(0.8 * len(y))
     elif name == "fashion":
         X = _fashion_bytes("images-idx3", 16).reshape(-1, 784)
         y = _fashion_bytes("labels-idx1", 8).astype(int)
