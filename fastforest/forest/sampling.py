@@ -144,6 +144,9 @@ class Sampling:
             sampler = StratifiedSampler(
                 n_strata=len(sizes), units=units, sizes=sizes, quotas=quotas, replace=self.replace
             )
+        return self._with_units(sampler, n_units, counts)
+
+    def _with_units(self, sampler: UnitSampler, n_units: int, counts: np.ndarray) -> Sampler:
         sampler.fill(
             n_rows=self.n_rows, counts=counts, random=aligned_zeros(1, np.uint64), n_units=n_units, unit_counts=counts
         )

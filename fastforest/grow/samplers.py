@@ -3,8 +3,10 @@
 Saved models draw their samples again from the seeds, so a seed must always give the same counts.
 """
 
+import numpy as np
+
 from fastforest.jit.decorators import kernel
-from fastforest.jit.random import below, next_uniform
+from fastforest.jit.random import below, branch_seed, next_uniform
 from fastforest.jit.records import Floats, Int32s, Int64s, Record, UInt64s, virtual
 
 
@@ -85,6 +87,27 @@ class StratifiedSampler(UnitSampler):
                     counts[units[start + place]] = is_taken
                     wanted -= is_taken
             start += size
+
+
+class HalvingSampler(StratifiedSampler):
+    """Draws from one stratum without replacement, alike for a run of seeds. Each seed then picks a half of that."""
+
+    n_shared_seeds: int  # a power of two
+    is_second_half: bool
+
+    draw_whole = StratifiedSampler.add_draws
+
+    def add_draws(self) -> None:
+        random, counts, units = self.random, self.unit_counts, self.units
+        seed = np.int64(random[0]) >> 32
+        random[0] = (seed & -self.n_shared_seeds) << 32
+        self.draw_whole()
+        state, n_left, wanted = np.uint64(branch_seed(seed, 4)), self.quotas[0], self.quotas[0] // 2
+        for place in range(self.sizes[0]):
+            state, point = next_uniform(state)
+            is_drawn, is_first = counts[units[place]], int(point * n_left) < wanted
+            counts[units[place]] = is_drawn & (is_first != self.is_second_half)
+            n_left, wanted = n_left - is_drawn, wanted - (is_drawn & is_first)
 
 
 @kernel

@@ -11,6 +11,7 @@ import numpy as np
 from fastforest.data.feature_weights import find_columns
 from fastforest.data.no_target import NO_TARGET
 from fastforest.data.schema import Matrix, Schema
+from fastforest.data.treatment import TREATMENT_EFFECT
 from fastforest.data.weights import scoring_weights
 from fastforest.evaluation.printing import (
     PrintsAsTables,
@@ -182,7 +183,8 @@ def partial_dependence(
     Parameters
     ----------
     model : a fitted tree, forest or boosted forest
-        A forest's `n_jobs` threads do the work.
+        Of a survival forest it gives the risk, and of a causal forest the effect. A forest's `n_jobs` threads
+        do the work.
     X : array, frame or sparse matrix
         The rows to average over. The result holds a curve for each, so pass a sample of a large table.
     features : name or position, or a list of one or two
@@ -221,7 +223,7 @@ def partial_dependence(
         names, widest = name_classes(classes), ensemble.width // len(classes)
         if len(names) < ensemble.width:  # An output with fewer classes than the widest is padded.
             individual = individual[..., np.concatenate([np.arange(widest) < len(own) for own in classes])]
-    elif ensemble.n_outputs > 1:
+    elif individual.shape[-1] > 1:
         names = [f"y{output}" for output in range(ensemble.n_outputs)]
     else:
         individual = individual[..., 0]
@@ -241,21 +243,24 @@ def partial_dependence(
 def _predict_over_grid(
     ensemble: Ensemble, matrix: Matrix, points: dict[int, np.ndarray], n_jobs: int | None, verbose: int
 ) -> np.ndarray:
-    """The probabilities or the numbers, as (rows, points of each column, `ensemble.width`)."""
+    """The probabilities or the numbers, as (rows, points of each column, answers)."""
     sizes, rising = [len(each) for each in points.values()], {j: np.sort(each) for j, each in points.items()}
-    answers = np.zeros((matrix.shape[0], sizes[0], math.prod(sizes[1:]), ensemble.width))
+    n_answers = 1 if ensemble.task is TREATMENT_EFFECT else ensemble.width  # Its link takes a slope from moments.
+    answers = np.zeros((matrix.shape[0], sizes[0], math.prod(sizes[1:]), n_answers))
     groups = [(group, _to_grid_trees(group, n_jobs)) for _, group in ensemble.parts()]
 
     def means_of_parts(block: np.ndarray, out: np.ndarray) -> Iterator[np.ndarray]:
         for group, trees in groups:
             # The means of a lone group are found in place, which spares a copy of them.
-            means = np.zeros((*out.shape[:3], group.width)) if ensemble.is_weighted_sum else out
+            means = (
+                np.zeros((*out.shape[:3], group.width)) if ensemble.is_weighted_sum or group.width != n_answers else out
+            )
             _fill_means(group, trees, block, rising, means)
             yield means.reshape(-1, group.width)
 
     def fill(some_rows: slice) -> None:
         for rows, block in dense_blocks(matrix, some_rows):
-            by_point = answers[rows].reshape(-1, ensemble.width)
+            by_point = answers[rows].reshape(-1, n_answers)
             by_point[:] = ensemble.link(ensemble.combine(len(by_point), means_of_parts(block, answers[rows])))
 
     map_with_progress(fill, row_blocks(len(answers), n_jobs, most=_BLOCK_ROWS), n_jobs, verbose, "block")

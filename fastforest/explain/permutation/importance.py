@@ -8,17 +8,18 @@ import numpy as np
 
 from fastforest.data.schema import Matrix
 from fastforest.data.survival import SURVIVAL
-from fastforest.data.tasks import CLASSIFICATION, REGRESSION
+from fastforest.data.treatment import TREATMENT_EFFECT
 from fastforest.evaluation.printing import PrintsAsTables, TextTable, count, format_number, printable, shorten
 from fastforest.explain.permutation.kernels import BinaryTree, LossInputs, add_shuffled_losses, new_buffers
-from fastforest.explain.permutation.predictors import boosted_predictor, forest_predictor
+from fastforest.explain.permutation.predictors import boosted_predictor, effect_predictor, forest_predictor
 from fastforest.explain.permutation.whole_model import importances_by_shuffle
 from fastforest.forest.metrics import check_direction, check_scoring, name_of
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.progress import map_with_progress
 from fastforest.forest.sampling import draw_seeds
 from fastforest.jit.decorators import frozen
-from fastforest.models.base import Model, ensemble_of
+from fastforest.models.base import Model, ensemble_of, snapshot
+from fastforest.models.causal import CausalForest
 from fastforest.models.checks import forest_ensemble, read_out_of_bag, read_training_data
 from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.pack import leaf_predictions, walked_form
@@ -142,7 +143,8 @@ def oob_permutation_importance(
     ----------
     forest : a fitted forest
         It needs `bootstrap=True`. Rows count by the `sample_weight` of its fit. A boosted forest is measured as a
-        whole, on three shuffles of each column, and so is a survival forest, by its concordance.
+        whole, on three shuffles of each column, and so are a survival forest, by its concordance, and a causal
+        forest, by how well its effects explain the centred outcomes (the R-loss).
     X, y
         The training data, in the same order. Anything else raises a ValueError.
     scoring : str or scorer, optional
@@ -173,17 +175,27 @@ def oob_permutation_importance(
         matrix, targets = read_training_data(first, X, y, forest.n_jobs, caller)
         out_of_bag = OutOfBag(first, matrix, forest.n_jobs)
         predict = boosted_predictor(forest, ensemble, out_of_bag, targets)
+    elif isinstance(forest, CausalForest):
+        if scoring is not None:
+            raise ValueError(f"{caller} takes no scoring for a CausalForest, since no row shows its effect.")
+        ensemble = ensemble_of(forest := snapshot(forest))
+        out_of_bag = OutOfBag(ensemble, read_training_data(ensemble, X, y, forest.n_jobs, caller)[0], forest.n_jobs)
+        predict, targets = (
+            effect_predictor(out_of_bag, forest.centring_["treatment"]),
+            forest.centring_["outcome"][:, None],
+        )
     else:
         ensemble = forest_ensemble(forest, caller, SURVIVAL)
         out_of_bag, targets = read_out_of_bag(forest, X, y, caller)
         predict = forest_predictor(ensemble, out_of_bag)
-    if scoring is None and ensemble.task not in (CLASSIFICATION, REGRESSION):
+    if scoring is None and ensemble.task is SURVIVAL:
         scoring = ensemble.task.metric  # Such a forest has no loss of a single row.
-    if is_whole := ensemble.is_weighted_sum or scoring is not None:
+    if is_whole := ensemble.is_weighted_sum or scoring is not None or ensemble.task is TREATMENT_EFFECT:
         importances = importances_by_shuffle(predict, out_of_bag, targets, scoring, random_state, forest.verbose)
     else:
         importances = importances_by_tree(out_of_bag, targets, random_state, forest.verbose)
     measure = "decrease of accuracy" if ensemble.task.has_classes else "increase of mean squared error"
+    measure = "increase of R-loss" if ensemble.task is TREATMENT_EFFECT else measure
     return Importances(
         importances=importances,
         importances_mean=importances.mean(axis=1),

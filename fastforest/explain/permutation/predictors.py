@@ -25,6 +25,16 @@ def forest_predictor(ensemble: Ensemble, out_of_bag: OutOfBag) -> Predictor:
     return lambda matrix: out_of_bag.on(matrix).predict(hard_voting=ensemble.link is VOTE).through(ensemble.link)
 
 
+def effect_predictor(out_of_bag: OutOfBag, treatments: np.ndarray) -> Predictor:
+    """A causal forest's prediction of the centred outcomes: its effects times the centred `treatments`."""
+
+    def predict(matrix: Matrix) -> OutOfBagPrediction:
+        outcomes = out_of_bag.ensemble.link(out_of_bag.on(matrix).means()) * treatments[:, None]
+        return OutOfBagPrediction(outcomes, out_of_bag.n_trees, lambda: outcomes)
+
+    return predict
+
+
 def boosted_predictor(model: Any, ensemble: Ensemble, first: OutOfBag, targets: np.ndarray) -> Predictor:
     """`first` is of the ensemble's first forest. Its samples keep copies together, but not blocks of time."""
     if getattr(model, "oob_grouping_", {}).get("date_column") is None:
