@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastforest.data.frames.records import as_records, record_columns
 from fastforest.data.frames.series import as_array
 from fastforest.data.frames.tables import as_frame, open_like_fitted, without_index
+from fastforest.data.frames.writing import in_library
 from fastforest.exceptions import warn_at_caller
 from fastforest.forest.sampling import draw_seeds
 from fastforest.models.checks import check_is_forest, check_rows_to_spare
@@ -182,13 +183,7 @@ class BorutaSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             record_columns(records, keys)  # This names a key that is missing.
             return [{key: record[key] for key in keys} for record in records]
         open_like_fitted(X, names, self.n_features_in_, owner, self._labels)
-        selected = _take_columns(X, chosen, names)
-        # scikit-learn would build the frame of `set_output` from rows, which loses the types or fails.
-        library = _get_output_config("transform", self)["dense"]
-        if library in ("pandas", "polars") and as_frame(selected) is not None:
-            frame = nw.from_native(selected)
-            return frame.to_pandas() if library == "pandas" else frame.to_polars()
-        return selected
+        return in_library(_take_columns(X, chosen, names), _get_output_config("transform", self)["dense"], names)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each column, in the order of X, with its `decision`, `median_z`, `hits` and `rounds`.
