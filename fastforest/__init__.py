@@ -16,6 +16,7 @@ from fastforest.exceptions import (
 from fastforest.models.boosted import BoostedForestClassifier, BoostedForestRegressor
 from fastforest.models.c45 import C45Classifier
 from fastforest.models.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest.models.causal import CausalForest
 from fastforest.models.embedding import RandomTreesEmbedding
 from fastforest.models.forests import (
     ExtraTreesClassifier,
@@ -92,6 +93,7 @@ __all__ = [
     "BoostedForestRegressor",
     "BorutaSelector",
     "C45Classifier",
+    "CausalForest",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",

@@ -8,6 +8,7 @@ import pytest
 from matplotlib import pyplot
 
 import fastforest as ff
+from fastforest.evaluation.effect_summary import EffectSummary
 from fastforest.evaluation.oob_curve import OobCurve
 from fastforest.explain.partial_dependence.dependence import PartialDependence
 from fastforest.explain.permutation.importance import Importances
@@ -15,6 +16,7 @@ from fastforest.explain.shap.interactions import ShapInteractionValues
 from fastforest.explain.shap.values import ShapValues
 from fastforest.selection.boruta_report import BorutaReport
 from fastforest.selection.oob_search import SearchResults
+from fastforest.uncertainty.average_effect import AverageEffect
 from fastforest.uncertainty.survival_curves import StepFunction
 
 PUBLIC = [getattr(ff, name) for name in ff.__all__ if not name.endswith("Warning")]
@@ -28,6 +30,8 @@ CLASSES = [
     ShapValues,
     BorutaReport,
     StepFunction,
+    AverageEffect,
+    EffectSummary,
 ]
 FUNCTIONS = [*filter(inspect.isfunction, PUBLIC), ff.dask.fit, ff.dask.predict, ff.dask.predict_proba]
 METHODS = {

@@ -23,6 +23,7 @@ UPWARD = {
     ("explain/permutation/importance.py", "plot"),
     ("explain/shap/interactions.py", "plot"),
     ("selection/boruta_report.py", "plot"),
+    ("models/causal.py", "evaluation"),
 }
 
 

@@ -6,6 +6,7 @@ from fastforest.models.base import Model
 from fastforest.models.boosted import BoostedForestClassifier, BoostedForestRegressor
 from fastforest.models.c45 import C45Classifier
 from fastforest.models.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from fastforest.models.causal import CausalForest
 from fastforest.models.embedding import RandomTreesEmbedding
 from fastforest.models.forests import (
     ExtraTreesClassifier,
@@ -34,6 +35,7 @@ MODELS: dict[str, type[Model]] = {
     "RandomTreesEmbedding": RandomTreesEmbedding,
     "RandomSurvivalForest": RandomSurvivalForest,
     "ForestImputer": ForestImputer,
+    "CausalForest": CausalForest,
 }
 
 

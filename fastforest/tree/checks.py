@@ -76,8 +76,8 @@ def check_compact(compact: CompactTree, n_levels: np.ndarray, n_classes: np.ndar
         _require(len(impurity) == len(child), "a tree needs an impurity for each node")
         return _check_values(value, len(child), n_classes)
     model = LEAF_MODELS.get(measure)
-    suits_task = model is not None and model.has_classes == (n_classes is not None)
-    _require(suits_task and n_outputs == 1, "a tree's form does not suit its model")
+    suits_task = model is not None and (model.has_classes, model.n_outputs) == (n_classes is not None, n_outputs)
+    _require(suits_task, "a tree's form does not suit its model")
     weight = leaves.weight
     if LEAF_MODELS[measure].has_empty_leaves:  # Only a right child may be empty, so that every split has weight.
         weight = weight[~child[(child < 0) & (np.arange(len(child)) % 2 == (len(child) > 1))]]

@@ -70,7 +70,7 @@ class TreeForms:
         if self.bundled:
             return self.bundled.bundle.n_outputs
         value = self._compact.value if self._compact else self._arrays["value"]
-        return value.shape[1] if len(value) else 1
+        return value.shape[1] if len(value) else self.leaf_model.n_outputs
 
     @property
     def n_classes(self) -> np.ndarray:

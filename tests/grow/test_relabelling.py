@@ -52,3 +52,25 @@ def test_a_survival_tree_takes_the_best_approximate_log_rank_cut(seed):
         return log_rank_gain(time[rows], event[rows], weights[rows], cuts)
 
     assert check_every_split(forest[0].tree_, X, np.flatnonzero(weights), gain, least) > 15
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_causal_tree_takes_the_cut_that_lowers_the_r_loss_most(seed):
+    random = np.random.default_rng(seed)
+    X, treatment = random.normal(size=(400, 3)), random.random(400).round(seed % 2 * 3)
+    y, weights = treatment * X[:, 0] + random.normal(size=400), random.choice([0.3, 1, 2], 400)
+    with pytest.warns(ff.OutOfBagWarning):
+        forest = ff.CausalForest(1, honest=False, min_samples_leaf=6, random_state=seed)
+        forest.fit(X, y, weights, treatment=treatment, propensity=random.uniform(0.3, 0.7, 400))
+    centring = forest.centring_
+    outcomes = centring["outcome"] - centring["constant_effect"] * centring["treatment"]
+
+    def gain(rows, cuts):
+        w, y = (
+            each[rows] - np.average(each[rows], weights=weights[rows]) for each in (centring["treatment"], outcomes)
+        )
+        products, squares = weights[rows] * w * y, weights[rows] * w * w
+        by_side = ((side @ products) ** 2 / (side @ squares) for side in (cuts, ~cuts))
+        return 1 + sum(by_side) - products.sum() ** 2 / squares.sum()
+
+    assert check_every_split(forest[0].tree_, X, forest.estimators_samples_[0], gain, 6) > 15

@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import fastforest as ff
 from fastforest.data.no_target import NO_TARGET
+from fastforest.data.treatment import TREATMENT_EFFECT
 from fastforest.models.base import Model
 from fastforest.models.registry import MODELS, stored_parts
 from tests.mixed_tables import mixed_table
@@ -50,13 +51,14 @@ def test_a_model_learns_and_answers_the_same_on_threads_and_after_storage(name, 
     monkeypatch.setitem(MODELS, name, kind)
     (X, y), (X_new, y_new) = draw(kind, 800, seed=0), draw(kind, 300, seed=1)
     weights = [1.0 + np.arange(len(y)) % 3] if has_fit_parameter(kind(), "sample_weight") else []
-    model = set_if_present(kind(), n_estimators=20, random_state=0)
+    model = set_if_present(kind(), n_estimators=80 if kind is ff.CausalForest else 20, random_state=0)
     with pytest.raises(NotFittedError):
         answers(model, X)
 
-    assert model.fit(X, y, *weights) is model and hasattr(model, stored_parts(model))
+    treatment = {"treatment": np.arange(len(y)) % 2} if kind is ff.CausalForest else {}
+    assert model.fit(X, y, *weights, **treatment) is model and hasattr(model, stored_parts(model))
     task, expected = model._task, answers(model, X_new)
-    if task is not NO_TARGET:
+    if task not in (NO_TARGET, TREATMENT_EFFECT):
         assert model.score(X_new, y_new) == pytest.approx(task.metric(y_new, expected[0]))
         assert model.score(X_new, y_new) > 0.6
 
@@ -64,7 +66,7 @@ def test_a_model_learns_and_answers_the_same_on_threads_and_after_storage(name, 
     file.seek(0)
     stored = [ff.load(file), pickle.loads(pickle.dumps(model)), copy.deepcopy(model)]
     assert all(type(other) is kind and other.get_params() == model.get_params() for other in stored)
-    for other in (*stored, set_if_present(clone(model), n_jobs=2).fit(X, y, *weights)):
+    for other in (*stored, set_if_present(clone(model), n_jobs=2).fit(X, y, *weights, **treatment)):
         for actual, wanted in zip(answers(other, X_new), expected, strict=True):
             assert_array_equal(actual, wanted)
     for actual, wanted in zip(answers(model, X_new[:1]), expected, strict=True):

@@ -2,6 +2,7 @@
 
 from fastforest.tree.leaves.base import LeafModel
 from fastforest.tree.leaves.means import Means, StoredMeans
+from fastforest.tree.leaves.moments import Moments
 from fastforest.tree.leaves.path_lengths import PathLengths
 from fastforest.tree.leaves.probabilities import ClassProbabilities, StoredProbabilities
 
@@ -10,6 +11,7 @@ LEAF_MODELS: dict[str, LeafModel] = {
     "gini": ClassProbabilities(),
     "entropy": ClassProbabilities(),
     "squared_error": Means(),
+    "moments": Moments(),
     "path_length": PathLengths(),
 }
 _STORED_PROBABILITIES, _STORED_MEANS = StoredProbabilities(), StoredMeans()

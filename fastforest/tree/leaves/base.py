@@ -21,6 +21,7 @@ class LeafModel(ABC):
     """
 
     has_classes: ClassVar = False
+    n_outputs: ClassVar = 1  # the numbers in a leaf, unless the tree stores every node's
     has_empty_leaves: ClassVar = False  # whether a leaf may have no rows, and so no weight
     is_sparse: ClassVar = False  # whether a dense table of the nodes' values could be far larger than the tree
 
