@@ -72,4 +72,4 @@ def _write_sum(terms: list[tuple[int, float]], columns: Columns) -> str:
 
 def _write_cut(value: str, threshold: float, is_left: bool, dialect: Dialect) -> str:
     (below, above), bound = shortest_cut(threshold)
-    return f"{value} {below if is_left else above} {dialect.number(bound)}"
+    return f"{value} {below if is_left else above} {dialect.threshold(bound)}"

@@ -46,6 +46,10 @@ class Dialect(ABC):
         """A shorter form of `number`, for where an error in the last bit does no harm."""
         return self.number(x)
 
+    def threshold(self, x: float) -> str:
+        """`number`, for one of the many that splits compare with."""
+        return self.number(x)
+
     def bind(self, scope: str, values: dict[str, str], body: str) -> str:
         """The body, in which `field` gives these values. Each is computed once for a row, however often it is used.
 
@@ -149,10 +153,21 @@ class SQLite(Dialect):
         fraction, exponent = math.frexp(x)
         whole_steps, rest = divmod(abs(exponent - 53), 62)  # 2**62 is the highest power of two among its integers.
         operator = " * " if exponent > 53 else " / "
-        return f"({int(fraction * 2**53)} * 1.0{operator}{operator.join([str(2**rest), *[str(2**62)] * whole_steps])})"
+        powers = operator.join([str(2**rest), *[str(2**62)] * whole_steps])
+        return self._in_call(x, f"{int(abs(fraction) * 2**53)} * 1.0{operator}{powers}")
 
     def approximate(self, x: float) -> str:
         return repr(x)
+
+    def threshold(self, x: float) -> str:
+        return self._in_call(x, repr(abs(x))) if math.isfinite(x) and _is_safe_decimal(x) else self.number(x)
+
+    def _in_call(self, x: float, size: str) -> str:
+        """SQLite compares each constant operand with all the earlier ones, unless it holds a call of a function.
+
+        Without the call, it would plan a forest of 100,000 different thresholds for minutes.
+        """
+        return f"{'-' * (x < 0)}abs({size})"
 
     def bind_deep(self, scope: str, values: dict[str, str], body: str) -> str:
         """The depth of a subquery counts twice towards the limit, unless it stands in a FROM clause."""
