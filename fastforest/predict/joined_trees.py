@@ -120,7 +120,7 @@ def join_shallow_trees(trees: Sequence[PackedTree], n_levels: np.ndarray) -> Joi
 
 
 def _starts(sizes: np.ndarray) -> np.ndarray:
-    return np.cumsum(sizes) - sizes
+    return np.cumsum(sizes, dtype=np.int64) - sizes
 
 
 @kernel

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastforest.jit.decorators import address_of, frozen, helper, kernel
-from fastforest.jit.lane_memory import load, store
 from fastforest.jit.lanes import LANES, first_lane
 from fastforest.jit.pointers import Pointer, ahead, bare, choose, pointer_at, prefetch
 from fastforest.jit.records import Int64s, Record
@@ -42,7 +41,7 @@ from fastforest.predict.steps import (
     packed_leaf_code,
     packed_step,
 )
-from fastforest.predict.walk import LEAVES, PROBABILITIES, add_leaf
+from fastforest.predict.walk import LEAVES, PROBABILITIES, add_leaf, add_numbers
 
 _SHORT_COLUMNS = (WORDS, TABLES, POSITION_BITS, LAST_ENTRY)  # of a tree's row, for its short row
 _SHORT_LENGTH = len(_SHORT_COLUMNS)
@@ -265,11 +264,7 @@ def _add_leaves(
                 prefetch(leaf, output)
             prefetch(leaf, width - 1)
         for i in range(n):
-            leaf = _values_of(addresses, words, i, width)
-            for output in range(0, width - LANES + 1, LANES):
-                store(sums, output, load(sums, output) + load(leaf, output))
-            for output in range(width - width % LANES, width):
-                sums[output] += leaf[output]
+            add_numbers(_values_of(addresses, words, i, width), width, sums)
     else:
         # Each addition waits for the one before, so four outputs go together. The last is repeated to make up four.
         for a in range(0, width, 4):

@@ -36,7 +36,7 @@ class RowScores(Record):
             n_trees=np.repeat(list(map(len, forests)), widths).astype(np.float64),
             n_forests=len(parts),
             n_scores=n_scores,
-            places=np.concatenate(places),
+            places=np.concatenate(places, dtype=np.int64),
             factors=np.concatenate([weight * group.signs(n_scores) for weight, group in parts]),
             biases=biases.copy(),
         )

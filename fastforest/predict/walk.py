@@ -3,6 +3,8 @@
 import numpy as np
 
 from fastforest.jit.decorators import helper, kernel
+from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lanes import LANES
 from fastforest.jit.pointers import Pointer, ahead, bare, pointer_at, prefetch
 from fastforest.predict.pack import (
     CHILD,
@@ -81,9 +83,16 @@ def _add_labels(tree: Pointer, number: int, tile: RowTile, n: int, mode: int, su
             sums[i] += by_label[labels[i]]
     else:
         for i in range(n):
-            own, leaf = ahead(sums, i * width), ahead(values, packed_leaf_code(words[labels[i]]) * width)
-            for output in range(width):
-                own[output] += leaf[output]
+            add_numbers(ahead(values, packed_leaf_code(words[labels[i]]) * width), width, ahead(sums, i * width))
+
+
+@helper
+def add_numbers(leaf: Pointer, width: int, sums: Pointer) -> None:
+    """Add a leaf's outputs to one row's sums."""
+    for output in range(0, width - LANES + 1, LANES):
+        store(sums, output, load(sums, output) + load(leaf, output))
+    for output in range(width - width % LANES, width):
+        sums[output] += leaf[output]
 
 
 @helper
@@ -123,8 +132,7 @@ def add_leaf(tree: Pointer, leaf_code: int, mode: int, sums: Pointer, width: int
     elif (mode == MEANS) & (width == 1):
         sums[0] += value[leaf]
     elif mode == MEANS:
-        for output in range(width):
-            sums[output] += value[leaf * width + output]
+        add_numbers(ahead(value, leaf * width), width, sums)
     elif mode == PROBABILITIES:
         for entry in range(start[leaf], start[leaf + 1]):
             sums[column[entry]] += value[entry] / weight[leaf]
