@@ -36,11 +36,14 @@ def test_an_unknown_task_is_refused(tool):
         use(tool, other, rows)
 
 
-@pytest.mark.parametrize("name", ["RandomTreesEmbedding", "RandomSurvivalForest", "ForestImputer"])
+@pytest.mark.parametrize("name", ["RandomTreesEmbedding", "RandomSurvivalForest", "CausalForest", "ForestImputer"])
 @pytest.mark.parametrize("tool", [*TOOLS, "shap_interaction_values"])
 def test_a_model_whose_leaves_are_no_predictions_is_refused(tool, name):
-    X = np.random.default_rng(0).random((40, 2))
-    model = getattr(ff, name)(2).fit(X, pd.DataFrame({"event": X[:, 0] < 0.7, "time": X[:, 1]}))
+    X, model = np.random.default_rng(0).random((80, 2)), getattr(ff, name)(20, random_state=0)
+    if name == "CausalForest":
+        model.fit(X, X[:, 1], treatment=np.arange(80) % 2, propensity=0.5)
+    else:
+        model.fit(X, pd.DataFrame({"event": X[:, 0] < 0.7, "time": X[:, 1]}))
     with pytest.raises(TypeError, match=f"{tool} cannot take this {name}|a {name} does not"):
         use(tool, model, X)
 
