@@ -1,4 +1,4 @@
-"""Permutation importance, SHAP values and interactions, and quantiles, against scikit-learn, shap and quantile-forest."""
+"""Permutation importance, SHAP values and interactions, and quantiles, against the usual package for each."""
 
 import argparse
 from collections.abc import Callable, Iterator

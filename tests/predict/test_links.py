@@ -39,7 +39,7 @@ def test_an_unknown_task_is_refused(tool):
 @pytest.mark.parametrize("name", ["RandomTreesEmbedding", "RandomSurvivalForest", "CausalForest", "ForestImputer"])
 @pytest.mark.parametrize("tool", [*TOOLS, "shap_interaction_values"])
 def test_a_model_whose_leaves_are_no_predictions_is_refused(tool, name):
-    X, model = np.random.default_rng(0).random((80, 2)), getattr(ff, name)(20, random_state=0)
+    X, model = np.random.default_rng(0).random((80, 2)), getattr(ff, name)(60, random_state=0)
     if name == "CausalForest":
         model.fit(X, X[:, 1], treatment=np.arange(80) % 2, propensity=0.5)
     else:
