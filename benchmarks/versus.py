@@ -39,6 +39,7 @@ while sys.stdin.buffer.peek(1):
     rows = [X_test[row : row + 1] for row in range(min(50, len(y_test)))]
     if hasattr(X_test, "iloc"):
         rows = [row.iloc[0].to_dict() for row in rows]
+    model.predict(rows[0])  # The first single row may build what the later ones use.
     result = {
         "fit": fit,
         "batch predict": seconds(lambda: model.predict(X_test), at_least * 2 / 3),

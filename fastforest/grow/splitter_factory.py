@@ -40,7 +40,7 @@ def new_splitter(
     n_rows, n_drawn, is_sparse = setup.n_rows, limits.max_features, training.is_sparse
     shape = n_rows, training.n_features
     n_keys = 0 if is_sparse and criterion.has_sums else _count_keys(training, parameters, n_rows)
-    parts = {
+    parts: dict[str, Any] = {
         "criterion": criterion,
         "draws": FeatureDraws(
             training.n_features, parameters.feature_weights, is_best_first=bool(parameters.max_leaves)
