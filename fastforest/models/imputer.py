@@ -123,9 +123,8 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Model):
 
         Parameters
         ----------
-        X : array, frame or records of shape (rows, features)
-            It may hold numbers, text, categories, dates and missing values. Rows cannot have weights.
-        y : ignored
+        X, y
+            As in `fit`.
 
         Returns
         -------
@@ -202,6 +201,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Model):
             raise TypeError(f"{type(self).__name__} cannot fill a sparse X. Pass X.toarray(), with NaN for the blanks.")
 
     def _check_parts(self) -> None:
+        """The walks have no bounds checks, so every value that a forest is given must be one of its column's."""
         state = self._fitted_state()
         schema, (forests, order, plain_values) = state["schema_"], _steps_in(state)
         formats = [CellFormat(*each) for each in state["cell_formats_"]]

@@ -125,14 +125,14 @@ class ImputerFit:
         self._columns = varying if len(varying) > 1 else []  # One column alone has nothing to be predicted from.
 
         originals, self._test_rows = self._choose_test_rows()
-        self._source = np.concatenate(
-            [matrix, matrix[originals]], dtype=np.float64
-        )  # what the next forests predict from
+        # `_matrix` holds the latest values of the table's rows and the test rows. Forests grow on `_inputs` and predict
+        # from `_source`. In the first round these two have blanks, and after it both are `_matrix`.
+        self._source = np.concatenate([matrix, matrix[originals]], dtype=np.float64)
         self._is_blank = np.isnan(self._source, order="F")
         for j, rows in self._test_rows.items():
             self._source[rows, j] = np.nan
         self._matrix = np.where(np.isnan(self._source), self.plain_values, self._source)
-        self._inputs = self._with_more_blanks(self._source[: self.n_rows])  # what the next forests grow on
+        self._inputs = self._with_more_blanks(self._source[: self.n_rows])
 
     @property
     def filled(self) -> np.ndarray:
@@ -188,9 +188,8 @@ class ImputerFit:
             targets = Targets(values[:, None], None)
             self.plain_values[j], self.errors[j] = values.mean(), 1.0
         n_scored = min(max(len(rows) // _SCORED_DIVISOR, _MIN_SCORED_ROWS), _MAX_SCORED_ROWS)
-        return _ColumnToLearn(
-            j, rows, targets, values.var(), coverage, np.sort(self.random.permutation(len(rows))[:n_scored])
-        )
+        scored = np.sort(self.random.permutation(len(rows))[:n_scored])
+        return _ColumnToLearn(j, rows, targets, values.var(), coverage, scored)
 
     def _with_more_blanks(self, matrix: np.ndarray) -> np.ndarray:
         """A copy in which no column is nearly whole, since new rows may have blanks anywhere."""
@@ -240,7 +239,7 @@ class ImputerFit:
         return changes, errors
 
     def _grow(self, column: _ColumnToLearn, n_trees: int) -> Ensemble:
-        """Add a forest for this column. It reads whole rows, but never draws the column itself."""
+        """Add a forest for this column. It is given all columns, but never draws this one."""
         n_rows = len(column.rows)
         shared: dict[str, Any] = {
             "max_features": math.isqrt(len(self._columns) - 1) + 1,  # the square root, rounded up
@@ -264,10 +263,8 @@ class ImputerFit:
     def _fill_hidden_cells(self, column: _ColumnToLearn, ensemble: Ensemble) -> None:
         """Predict the column in the test rows that hide it, and note the error."""
         j, rows = column.position, self._test_rows[column.position]
-        sampling = _SampleOfSomeRows(
-            ensemble.origins[0].sampling, [each.seed for each in ensemble.origins], column.scored
-        )
-        (group,) = ensemble.groups
+        (group,), seeds = ensemble.groups, [origin.seed for origin in ensemble.origins]
+        sampling = _SampleOfSomeRows(group.origins[0].sampling, seeds, column.scored)
         group = replace(group, origins=tuple(replace(origin, sampling=sampling) for origin in group.origins))
         prediction = OutOfBag(Ensemble.of_group(group), self._source[rows], self.n_jobs).predict()
         is_scored = prediction.n_trees > 0
