@@ -25,11 +25,9 @@ _LONGEST_BRANCH = 200
 def write_node_table(model: Any, file: BinaryIO) -> None:
     if stored_parts(model) != "tree_":
         is_forest = stored_parts(model) == "estimators_"
-        subject, member = ("forest", "forest[0]") if is_forest else (type(model).__name__, "model.forests_[0][0]")
-        raise ValueError(
-            f"A CSV table holds a single tree. Save a {subject} under another ending than .csv, or one of its trees, "
-            f"as in save({member}, path)."
-        )
+        subject = "forest" if is_forest else type(model).__name__
+        advice = ", or one of its trees, as in save(forest[0], path)" if is_forest else ""
+        raise ValueError(f"A CSV table holds a single tree. Save a {subject} under another ending than .csv{advice}.")
     ensemble, naming = ensemble_of(model), TableNames(vars(model))
     (tree,) = ensemble.trees
     description = {"version": VERSION, "nodes": tree.node_count} | write_model(model, InlineArrays())
