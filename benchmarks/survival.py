@@ -91,13 +91,17 @@ def peers_of(args: argparse.Namespace) -> tuple[Peer, Peer]:
 
 
 def entrants(args: argparse.Namespace) -> dict[str, tuple[Peer, dict[str, float]]]:
-    """The peers with their defaults, but for the number of trees. grf often scores better without honesty."""
+    """The peers with their defaults, but for the number of trees.
+
+    By default, each side of a cut in grf needs as many events as 5% of the node's rows, so it cannot split a table of
+    rare events. It therefore also runs without that rule, and without honesty, which often scores better.
+    """
     (scikit_survival, grf), found = peers_of(args), {}
     if scikit_survival.is_installed():
         found["scikit-survival"] = scikit_survival, {"n_estimators": args.trees, "random_state": 0}
     if grf.is_installed():
         settings = {"num.trees": args.trees, "seed": 1, "fast.logrank": 1}
-        found |= {"grf": (grf, settings), "grf, not honest": (grf, settings | {"honesty": 0})}
+        found |= {"grf": (grf, settings), "grf, unrestricted": (grf, settings | {"honesty": 0, "alpha": 0})}
     return found
 
 
@@ -120,7 +124,10 @@ def scores(args: argparse.Namespace) -> None:
 
 
 def speed(args: argparse.Namespace) -> None:
-    """Each peer against our forest with that peer's sample, leaf size and number of columns drawn."""
+    """Each peer against our forest with that peer's sample, leaf size and number of columns drawn.
+
+    grf has `alpha=0`, since that is a further limit on the size of its leaves.
+    """
     peers, limits, rows = (
         [peer for peer in peers_of(args) if peer.is_installed()],
         Limits(args.repeats, args.budget),
@@ -133,7 +140,7 @@ def speed(args: argparse.Namespace) -> None:
         like_scikit_survival = {"min_samples_leaf": 3, "max_features": n_drawn}
         pairs = {
             "scikit-survival": (like_scikit_survival, {"n_estimators": args.trees, "random_state": 0}),
-            "grf": (like_grf, grf_settings | {"sample.fraction": 0.5, "min.node.size": 15}),
+            "grf": (like_grf, grf_settings | {"sample.fraction": 0.5, "min.node.size": 15, "alpha": 0}),
         }
         row = [table, duration(fit_seconds(split.train, args, limits))]
         for peer in peers:

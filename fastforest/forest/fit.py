@@ -149,9 +149,7 @@ class ForestPlan:
         trees = grow_trees(self.training, self.growth_parameters, sampling, seeds, data.n_jobs, verbose)
         kept: list[Any] = [None] * len(trees)
         if isinstance(model := self.growth_parameters.relabelling, LocalModel):
-            filled = estimate_leaves(
-                model, trees, data.matrix, lambda number: sampling.leaf_weights(seeds[number]), data.n_jobs
-            )
+            filled = estimate_leaves(model, trees, data.matrix, sampling, seeds, data.n_jobs)
             trees, kept = [tree for tree, _ in filled], [own if keep_targets else None for _, own in filled]
         elif keep_targets:
             kept = collect_leaf_targets(

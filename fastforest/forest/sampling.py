@@ -3,7 +3,7 @@
 import functools
 import threading
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -177,9 +177,15 @@ class Sampling:
         """The weight of each row in the tree with this seed."""
         return self.counts(seed) if self.factors is None else self.counts(seed) * self.factors
 
-    def leaf_weights(self, seed: int) -> np.ndarray:
-        """The weight of each row where a `LocalModel` fills the leaves of the tree with this seed."""
-        return self.row_weights(seed)
+    def leaf_weights(self, seeds: Sequence[int]) -> Iterator[np.ndarray]:
+        """For each seed, the weight of each row where a `LocalModel` fills the leaves of that tree."""
+        sampler = self._leaf_sampler(np.empty(self.n_rows, np.int32))  # Making one takes longer than a small draw.
+        for seed in seeds:
+            draw_sample(sampler, seed)
+            yield sampler.counts * (1.0 if self.factors is None else self.factors)
+
+    def _leaf_sampler(self, counts: np.ndarray) -> Sampler:
+        return self.sampler(counts)
 
     @functools.cached_property
     def factors(self) -> np.ndarray | None:

@@ -13,7 +13,6 @@ from fastforest.grow.log_rank import LogRankRelabeller, fill_hazard_steps
 from fastforest.grow.relabelling import Relabeller
 from fastforest.jit.decorators import frozen, kernel
 from fastforest.jit.pointers import ahead, bare
-from fastforest.predict.leaf_groups import group_by_node
 from fastforest.tree.compact import CompactTree
 from fastforest.tree.leaves.rows import LeafTargets
 
@@ -52,17 +51,36 @@ class NelsonAalen(LocalModel):
     def fill_leaves(
         self, compact: CompactTree, ends: np.ndarray, weights: np.ndarray
     ) -> tuple[CompactTree, LeafTargets]:
-        rows = self.order.compress(weights.take(self.order) > 0)
-        starts, by_leaf = np.empty(len(compact.child) + 1, np.int32), np.empty(len(rows), np.int32)
-        group_by_node(frozen(ends.take(rows), np.intp), starts, by_leaf)  # It keeps the order of the codes in a leaf.
-        rows = rows.take(by_leaf)
-        codes, fractions = frozen(self.codes.take(rows)), weights.take(rows)
+        n_entries, child = np.count_nonzero(weights), frozen(compact.child)
+        starts, codes = np.zeros(len(child) + 1, np.int32), np.empty((1, n_entries), np.int32)
+        fractions, steps = np.empty(n_entries), np.empty(n_entries)
+        _list_entries(self.order, self.codes, ends, weights, starts, codes[0], fractions)
         risks, totals, zeros = np.zeros((3, len(compact.leaves.weight)))
-        child, steps = frozen(compact.child), np.empty(len(rows))
-        _fill_risks(child, starts, codes, self.n_event_times_left, fractions, steps, risks, totals)
+        _fill_risks(child, starts, codes[0], self.n_event_times_left, fractions, steps, risks, totals)
         leaves = compact.leaves._replace(weight=totals, value=risks, impurity=zeros)
-        kept = LeafTargets(frozen(starts), codes[None], frozen(fractions), self.times_by_code)
-        return compact._replace(leaves=leaves), kept
+        return compact._replace(leaves=leaves), LeafTargets(starts, codes, fractions, self.times_by_code)
+
+
+@kernel
+def _list_entries(
+    order: np.ndarray,
+    code_by_row: np.ndarray,
+    ends: np.ndarray,
+    weight_by_row: np.ndarray,
+    starts: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """A counting sort by leaf of the rows that have weight. Within a leaf they stand as in `order`."""
+    for row in range(len(ends)):
+        starts[ends[row]] += weight_by_row[row] > 0
+    for node in range(1, len(starts)):
+        starts[node] += starts[node - 1]
+    for place in range(len(order) - 1, -1, -1):
+        row = order[place]
+        if weight_by_row[row] > 0:
+            starts[ends[row]] = entry = starts[ends[row]] - 1
+            codes[entry], weights[entry] = code_by_row[row], weight_by_row[row]
 
 
 @kernel

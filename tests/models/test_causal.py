@@ -56,7 +56,8 @@ def test_an_effect_is_the_slope_over_the_rows_that_fill_its_leaves():
     leaves, bags = forest.apply(X).T, ~is_left_out(forest, 200)
     halved, shares = _HalvedSampling(**ensemble_of(forest).origins[0].sampling.fields), []
     for number, (member, own) in enumerate(zip(forest, leaves, strict=True)):
-        splits, fills = (part(member.random_state + number % 4) > 0 for part in (halved.counts, halved.leaf_weights))
+        seed = member.random_state + number % 4
+        splits, fills = halved.counts(seed) > 0, next(halved.leaf_weights([seed])) > 0
         assert_array_equal(splits ^ fills, bags[number])
         assert splits.sum() == fills.sum() == member.tree_.n_samples[0] == 50
         together = (own[:5, None] == own) & fills

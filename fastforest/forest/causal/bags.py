@@ -12,7 +12,7 @@ import numpy as np
 from fastforest.forest.fit import ForestPlan
 from fastforest.forest.origins import Origin
 from fastforest.forest.sampling import Sampling, draw_seeds
-from fastforest.grow.samplers import HalvingSampler, Sampler, draw_sample
+from fastforest.grow.samplers import HalvingSampler, Sampler
 
 TREES_PER_BAG = 4  # It is a power of two, since the lowest bits of a tree's seed are its place in its bag.
 
@@ -29,9 +29,8 @@ class _HalvedSampling(Sampling):
         sampler.fill(n_shared_seeds=TREES_PER_BAG, is_second_half=is_second_half)
         return self._with_units(sampler, len(self.strata), counts)  # type: ignore[arg-type]
 
-    def leaf_weights(self, seed: int) -> np.ndarray:
-        draw_sample(self.sampler(counts := np.empty(self.n_rows, np.int32), is_second_half=True), seed)
-        return counts if self.factors is None else counts * self.factors
+    def _leaf_sampler(self, counts: np.ndarray) -> Sampler:
+        return self.sampler(counts, is_second_half=True)
 
 
 def grow_in_bags(plan: ForestPlan, n_trees: int, random_state: Any, *, is_honest: bool, verbose: int) -> list[Origin]:
