@@ -57,6 +57,10 @@ class Loss:
         """Each row's number or likeliest class."""
         return scores[0]
 
+    def cost_of_noise(self, scores: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """What a little noise in the (scores, rows) adds to each row's loss, in the unit of `Blend.loss`."""
+        return np.square(noise[0])
+
     def chain_start(self) -> ChainStart:
         raise NotImplementedError
 
@@ -96,6 +100,9 @@ class PoissonLoss(Loss):
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         return exp(scores[0] - log(np.array([self.mean]))) * self.mean
 
+    def cost_of_noise(self, scores: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return self.predictions(scores) / self.mean * np.square(noise[0]) / 2
+
     def chain_start(self) -> ChainStart:
         ratios = np.where(self.weights > 0, self.true / self.mean, 0.0)
         relative_weights = self.weights / self.weights[self.weights > 0].mean()
@@ -123,6 +130,10 @@ class ClassLoss(Loss):
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         return scores.argmax(axis=0)
+
+    def cost_of_noise(self, scores: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        probabilities = softmax_by_column(scores)[0]
+        return (probabilities * np.square(noise - (probabilities * noise).sum(axis=0))).sum(axis=0) / 2
 
     def chain_start(self) -> ChainStart:
         # A class may have no weight, and must still have a logarithm.

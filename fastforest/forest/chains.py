@@ -36,9 +36,11 @@ from fastforest.tree.tree import Tree
 
 N_CHAINS = 5
 # The chains grow in runs, after each of which their losses are pooled. A table that still has something to give after
-# many rounds can bear deeper trees, so each run has its own depth.
-RUN_ROUNDS, RUN_DEPTHS = 20, (4, 5, 6, 6, 6, 6, 6, 6, 6, 6)
-LEARNING_RATE = 0.2  # The mean of five chains is smooth enough for a rate that would be high for one.
+# many rounds can bear deeper trees and longer steps, so each run has its own depth and learning rate. The mean of five
+# chains is smooth enough for rates that would be high for one.
+RUN_ROUNDS = 20
+RUN_DEPTHS = (4, 4, 4, 5, 5, 5, 6, 6, 6, 6)
+RUN_RATES = (0.1, 0.15, 0.2, 0.2, 0.25, 0.25, 0.25, 0.25, 0.25, 0.25)
 SAMPLE_FRACTION = 0.8  # of a chain's rows, for each tree
 LEAF_PENALTY = 2.0  # Each leaf gets the curvature of so many rows whose gradient is 0.
 MIN_LEAF_ROWS = 5  # A leaf needs the curvature of so many average rows.
@@ -78,8 +80,8 @@ class ChainPlan:
         weights, table = weights / weights[weights > 0].mean(), TableValues(training.matrix)
         cancelled, random, losses = aligned_zeros(1, np.uint8), np.random.RandomState(seed), np.empty(0)
         chains = [_GrowingChain(self, table, weights, folds == fold, cancelled) for fold in range(int(folds.max()) + 1)]
-        for depth in RUN_DEPTHS:
-            runs = [(chain, draw_seeds(random, RUN_ROUNDS), depth) for chain in chains]
+        for depth, rate in zip(RUN_DEPTHS, RUN_RATES, strict=True):
+            runs = [(chain, draw_seeds(random, RUN_ROUNDS), depth, rate) for chain in chains]
             by_chain = map_threads(_grow_run, runs, data.n_jobs, cancelled=cancelled, caller_waits=True)
             losses = np.append(losses, np.sum(by_chain, axis=0))
             if len(losses) >= (n_rounds or _rounds_needed(losses) + RUN_ROUNDS // 2):
@@ -130,7 +132,6 @@ class _GrowingChain:
             predictions=np.tile(start.predictions, n_rows),
             targets=training.targets,
             factors=self.factors,
-            learning_rate=LEARNING_RATE,
             penalty=LEAF_PENALTY * start.dispersion,
             min_curvature=start.min_curvature,
             max_step=start.max_step,
@@ -155,10 +156,10 @@ class _GrowingChain:
         self.chain.fill(sample=self.sampling.sampler(counts), counts=counts)
         return self.chain
 
-    def grow(self, seeds: list[int], depth: int) -> np.ndarray:
+    def grow(self, seeds: list[int], depth: int, learning_rate: float) -> np.ndarray:
         """One more round for each seed. Returns the held-out loss after each."""
         chain = self.chain
-        chain.n_rounds, self.grower.work.limits.max_depth = 0, depth
+        chain.n_rounds, chain.learning_rate, self.grower.work.limits.max_depth = 0, learning_rate, depth
         grown = [tree for collected in self.grower.run(SeedQueue(seeds)) for tree in collected.values()]
         add_last_tree(chain)
         for (bundle, number), steps, weights in zip(grown, chain.leaf_steps, chain.leaf_weights, strict=True):
@@ -173,7 +174,7 @@ class _GrowingChain:
         return with_leaves(trees, np.concatenate(steps) * scale, np.concatenate(weights), n_levels, STEP_BITS)
 
 
-def _grow_run(run: tuple[_GrowingChain, list[int], int]) -> np.ndarray | None:
+def _grow_run(run: tuple[_GrowingChain, list[int], int, float]) -> np.ndarray | None:
     try:
         return run[0].grow(*run[1:])
     except Cancelled:

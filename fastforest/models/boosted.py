@@ -51,7 +51,7 @@ class BoostedForest(Model):
     _own_docs = {
         "n_estimators": (
             "int",
-            "The trees that each forest grows, to be judged by. It then keeps up to half of them, by its influence. "
+            "The trees that each forest grows, to be judged by. It then keeps those that the blend needs. "
             "The chains find their own length.",
         ),
         "max_stages": (

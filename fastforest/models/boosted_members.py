@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.portable_math import log
 from fastforest.forest.sampling import Sampling, draw_seeds
 from fastforest.forest.small_leaves import rewrite_leaves
+from fastforest.forest.thinning import FEW_TREES
 from fastforest.models.base import describe_fit
 from fastforest.models.forest_base import Forest
 from fastforest.models.forests import RandomForestRegressor
@@ -24,7 +26,6 @@ from fastforest.predict.ensemble import Ensemble
 from fastforest.predict.tree_group import LOG_OFFSET, TreeGroup
 from fastforest.tree.batches import by_rows
 
-FEW_TREES = 10  # Smaller forests all draw the same samples, or too few rows would be out of bag in every forest.
 MAX_FURTHER_TREES = 50  # for each forest; more would hardly change the score
 
 
@@ -40,6 +41,8 @@ class BlendMember:
     is_always_drawn: np.ndarray  # which rows were in the sample of every tree
     validation_term: np.ndarray | None
     term_without_neighbours: Callable[[], np.ndarray]  # `term` from further trees, without each row's block of time
+    # For some rows: noise like that in the terms of one tree. Chains have none, since their trees are not averaged.
+    tree_noise: Callable[[np.ndarray], np.ndarray] | None = None
     are_chains: bool = False
     offset: Any = 0.0  # the part of the terms that the trees do not hold, and that must go into the biases
 
@@ -72,6 +75,7 @@ class MemberGrower:
 
     def grow_forest(self, forest: Any, data: ForestData, sampling: Sampling, stage: int) -> BlendMember:
         """A forest of the targets or residuals in `data`, whose trees draw 63% of the rows without replacement."""
+        # Small forests all draw the same samples, or too few rows would be out of bag in every forest.
         is_repeated = self.first_seed is not None and self.shared["n_estimators"] < FEW_TREES
         seed = self.first_seed if is_repeated else self.new_seed()
         self.first_seed = seed if self.first_seed is None else self.first_seed
@@ -115,6 +119,7 @@ class MemberGrower:
             term=self._term(ensemble.groups[0], means),
             is_always_drawn=is_always_drawn,
             validation_term=self._validation_term(ensemble.groups[0]),
+            tree_noise=partial(self._tree_noise, ensemble),
             term_without_neighbours=term_without_neighbours,
         )
 
@@ -149,6 +154,18 @@ class MemberGrower:
             term_without_neighbours=term_without_neighbours,
             offset=start.scores,
         )
+
+    def _tree_noise(self, ensemble: Ensemble, rows: np.ndarray) -> np.ndarray:
+        """The difference between two halves of the trees that left each row out, scaled up to the noise of one tree."""
+        is_out = np.array([origin.sampling.counts(origin.seed)[rows] == 0 for origin in ensemble.origins])
+        matrix, is_odd = by_rows(self.data.matrix)[rows], np.arange(len(is_out))[:, None] % 2 == 1
+
+        def half(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            sums, counts = ensemble.sums(matrix, ensemble.mode, 1, lambda part: masks[:, part]), masks.sum(axis=0)
+            return self._term(ensemble.groups[0], sums / np.maximum(counts, 1)[:, None]), counts
+
+        (first, n_first), (second, n_second) = half(is_out & is_odd), half(is_out & ~is_odd)
+        return (first - second) * np.sqrt(n_first * n_second / np.maximum(n_first + n_second, 1))
 
     def _validation_term(self, group: TreeGroup) -> np.ndarray | None:
         validation = self.data.validation

@@ -4,7 +4,7 @@
 2. Each further stage fits what the blend so far gets wrong out of bag (Ghosal and Hooker, 2021), while that helps.
 3. The last stage is gradient-boosted chains of small trees, each tree fitted to the residuals of those before it.
 4. A plain forest and extra trees, both fully grown, join the blend.
-5. Members of next to no influence are dropped, and the other forests keep trees in proportion to theirs.
+5. Members of next to no influence are dropped, and each forest keeps only the trees that it needs.
 
 The chains and the deep forests come last because a row's target is part of its neighbours' out-of-bag residuals. After
 either it is so large a part that the next stage looks far worse out of bag than it is.
@@ -31,11 +31,12 @@ from fastforest.forest.honest import describe_grouping, find_dependence
 from fastforest.forest.progress import progress
 from fastforest.forest.sampling import Bagging, Sampling, plan_sampling
 from fastforest.forest.strata import SUBSAMPLE_FRACTION
+from fastforest.forest.thinning import FEW_TREES, count_kept_trees
 from fastforest.jit.decorators import frozen
 from fastforest.models.base import describe_fit, note_missing
 from fastforest.models.boosted_checks import check_counts, read_signs
 from fastforest.models.boosted_intervals import interval_attributes
-from fastforest.models.boosted_members import FEW_TREES, BlendMember, MemberGrower
+from fastforest.models.boosted_members import BlendMember, MemberGrower
 from fastforest.models.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.models.forest_base import Forest
 from fastforest.models.forests import (
@@ -51,9 +52,7 @@ MAX_BOOSTED_CLASSES = 32  # A tree of residuals holds a number for each node and
 GAIN_OVER_NOISE = 10  # A split stands out from the noise if it gains this many times what one split gains by chance.
 TINY_TABLE = 40  # Fewer rows tell too little out of bag to improve on the plain forest.
 MIN_INFLUENCE = 0.02  # A member with less is dropped.
-# A forest's noise enters the blend with its weight, so a light one needs few trees. It keeps this many times its
-# influence, as a fraction of `n_estimators`, but no more than the second fraction.
-TREES_PER_INFLUENCE, MAX_KEPT = 2.0, 0.5
+_NOISE_ROWS = 2000  # So many rows measure the noise of a forest's trees well enough.
 _VALIDATION_FOLDS = 5
 
 
@@ -270,10 +269,20 @@ class Stages:
             predictions[own] = self._predictions(without_own, terms[:, :, own])
         return predictions
 
-    def _count_kept_trees(self, influence: float) -> int:
+    def _count_kept_trees(self, blend: Blend) -> np.ndarray:
+        """For each member that is a forest."""
         n_grown = self.model.n_estimators
-        fraction = 1 if self.is_tiny else min(TREES_PER_INFLUENCE * influence, MAX_KEPT)
-        return max(math.ceil(fraction * n_grown), FEW_TREES)
+        if self.is_tiny or n_grown <= FEW_TREES:
+            return np.full(len(self.members), n_grown)
+        rows = np.flatnonzero(self._scored_rows())
+        rows, noises = rows[:: math.ceil(len(rows) / _NOISE_ROWS)], np.zeros(len(self.members))
+        scores = blend.scores(np.array([member.term[:, rows] for member in self.members]))
+        for number, (weight, member) in enumerate(zip(blend.weights, self.members, strict=True)):
+            if weight and member.tree_noise:
+                costs = self.loss.cost_of_noise(scores, weight * member.tree_noise(rows))
+                noises[number] = np.average(costs, weights=self.row_weights[rows]) / blend.loss if blend.loss > 0 else 0
+        sizes = np.array([member.origins[0].tree.node_count for member in self.members])
+        return count_kept_trees(noises, sizes / sizes.max(), n_grown)
 
     def _attributes(self, blend: Blend) -> dict[str, Any]:
         # The first forest always stays, as the one that knows the training data.
@@ -281,7 +290,7 @@ class Stages:
         members = [self.members[number] for number in kept]
         offsets = [weight * member.offset for weight, member in zip(blend.weights[kept], members, strict=True)]
         attributes = describe_fit(self.schema, self.targets.classes, 1) | {
-            "forests_": [self.members[number].fitted(self._count_kept_trees(influences[number])) for number in kept],
+            "forests_": list(map(BlendMember.fitted, members, self._count_kept_trees(blend)[kept].tolist())),
             "weights_": blend.weights[kept],
             "biases_": sum(offsets, blend.biases),
             "influences_": influences[kept],
