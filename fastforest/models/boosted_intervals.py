@@ -38,7 +38,7 @@ def interval_attributes(
     sizes = sizes if np.ptp(sizes) >= MIN_TARGET_SPAN else np.full(len(sizes), sizes.max())
     forest = RandomForestRegressor(
         _N_TREES,
-        max_features=0.5,
+        max_features=0.8,
         min_samples_leaf=max(math.isqrt(np.count_nonzero(weights)) // 2, _MIN_LEAF_ROWS),
         replace=False,
         random_state=grower.new_seed(),

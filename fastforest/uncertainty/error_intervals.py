@@ -14,8 +14,8 @@ from fastforest.tree.batches import by_rows
 from fastforest.uncertainty.intervals import FORECAST_TREES, fit_forecast_table, intervals_from
 from fastforest.uncertainty.stretches import fit_stretches, keep_possible
 
-# A mean of many errors is a steadier arm than a range of quantiles, so its first shape follows it in full.
-_SHAPES = np.array([[0.05, 1.0], [1.0, 0.5]])
+# A mean of many errors is a steadier arm than a range of quantiles, so it has one shape, which follows it in full.
+_SHAPES = np.array([[0.05, 1.0]])
 
 
 def as_quantiles(predictions: np.ndarray, error_sizes: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def fit_stretches(
     units[units == 0] = np.finfo(float).tiny ** 0.25
     fits = [_fit_shape(_arms(quantiles, units, *shape), errors, weights, n_units) for shape in shapes]
     stretches, coverages, widths = map(np.array, zip(*fits, strict=True))
-    best, outputs = (widths[0] > _TOO_WIDE * widths[1]).any(axis=1).astype(np.intp), np.arange(len(units))
+    best, outputs = (widths[0] > _TOO_WIDE * widths[-1]).any(axis=1).astype(np.intp), np.arange(len(units))
     tables = {"stretches": stretches[best, outputs], "coverages": coverages[best, outputs]}
     return {"units": units, "floors": shapes[best, 0], "powers": shapes[best, 1]} | tables
 
