@@ -1,6 +1,6 @@
 """The losses of a boosted forest. Each says how its members are blended, and what a later member must fit."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fastforest.grow.chain_losses import ManyClassChain, PoissonChain, SquaredEr
 
 MIN_CURVATURE = 0.05  # This bounds a forest's Newton step where the blend is sure, and wrong.
 _CHAIN_CURVATURE = 0.02  # A chain takes small steps, so it needs only this fraction of a row's mean curvature.
-_MIN_RATIO = 0.01  # This is added to a leaf's ratio of true to expected counts, which may be 0, for its logarithm.
+_MIN_RATIO = 0.01  # At least this is added to a leaf's ratio of true to expected counts, for its logarithm.
 
 
 class ChainStart(NamedTuple):
@@ -30,8 +30,8 @@ class ChainStart(NamedTuple):
 class Loss:
     """A loss on the training rows. `true` holds their numbers or class codes."""
 
-    criterion: ClassVar = "squared_error"  # of the forests of numbers
     n_scores = 1
+    rows_per_event = 1.0  # A forest's leaves need this many times their usual rows.
 
     def __init__(self, true: np.ndarray, weights: np.ndarray) -> None:
         self.true, self.weights = true, weights
@@ -83,19 +83,24 @@ class SquaredLoss(Loss):
 class PoissonLoss(Loss):
     """The scores are the logarithms of rates. Terms are relative to the mean rate, so that its unit plays no part."""
 
-    criterion = "poisson"
+    def __init__(self, true: np.ndarray, weights: np.ndarray) -> None:
+        super().__init__(true, weights)
+        # Where most counts are 0, it is the others that tell a rate, and a leaf that has none may lack them by chance.
+        positive_fraction = np.count_nonzero(true[weights > 0]) / np.count_nonzero(weights)
+        self.rows_per_event = 1 / positive_fraction
+        self.min_ratio = max(_MIN_RATIO, (1 - positive_fraction) / 4)
 
     def blend(self, terms: np.ndarray, true: np.ndarray, weights: np.ndarray, prior: np.ndarray) -> Blend:
         blend = blend_counts(terms, true / self.mean, weights, prior)
         return blend._replace(biases=blend.biases + log(np.array([self.mean])))
 
     def residuals(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Weighted by the rates, these ratios have the deviance of the targets with the scores as offsets."""
+        """With these targets and weights, a leaf's mean is the ratio of its true to its expected counts."""
         rates = exp(scores[0] - log(np.array([self.mean]))) + _MIN_RATIO
         return (self.true / self.mean / rates)[:, None], rates
 
     def leaf_scores(self, means: np.ndarray, are_residuals: bool) -> np.ndarray:
-        return log((means if are_residuals else means / self.mean) + _MIN_RATIO)
+        return log((means if are_residuals else means / self.mean) + self.min_ratio)
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         return exp(scores[0] - log(np.array([self.mean]))) * self.mean

@@ -80,8 +80,7 @@ class MemberGrower:
         seed = self.first_seed if is_repeated else self.new_seed()
         self.first_seed = seed if self.first_seed is None else self.first_seed
         forest.set_params(bootstrap=True, replace=False, random_state=seed, **self.shared)
-        if not data.task.has_classes:
-            forest.set_params(criterion=self.loss.criterion)
+        forest.set_params(min_samples_leaf=round(forest.min_samples_leaf * self.loss.rows_per_event))
 
         def to_scores(origins: list[Origin]) -> list[Origin]:
             if not isinstance(self.loss, PoissonLoss):
@@ -90,10 +89,12 @@ class MemberGrower:
 
         return self._member(forest, self.plan(forest, data, sampling), stage, to_scores)
 
-    def grow_plain_forest(self, forest: Any, random_state: Any) -> BlendMember:
-        """The very forest that its own `fit` would grow with this `random_state`."""
+    def grow_plain_forest(self, forest: Any, random_state: Any, groups: np.ndarray | None) -> BlendMember:
+        """The very forest that its own `fit` would grow with this `random_state` and these `groups`."""
         forest.set_params(random_state=random_state, **self.shared)
-        return self._member(forest, self.plan(forest, self.data, None), 1, lambda origins: origins)
+        return self._member(
+            forest, self.plan(forest, replace(self.data, groups=groups), None), 1, lambda origins: origins
+        )
 
     def _member(
         self, forest: Any, plan: ForestPlan, stage: int, to_scores: Callable[[list[Origin]], list[Origin]]

@@ -52,6 +52,8 @@ MAX_BOOSTED_CLASSES = 32  # A tree of residuals holds a number for each node and
 GAIN_OVER_NOISE = 10  # A split stands out from the noise if it gains this many times what one split gains by chance.
 TINY_TABLE = 40  # Fewer rows tell too little out of bag to improve on the plain forest.
 MIN_INFLUENCE = 0.02  # A member with less is dropped.
+# A forest whose trees have more nodes than the first number must remove the second fraction of the loss for each.
+LARGE_TREE, GAIN_PER_NODE = 20_000, 5e-8
 _NOISE_ROWS = 2000  # So many rows measure the noise of a forest's trees well enough.
 _VALIDATION_FOLDS = 5
 
@@ -116,12 +118,12 @@ class Stages:
         forest_class = RandomForestClassifier if is_classifier else RandomForestRegressor
         if self.is_tiny:
             plain = forest_class() if is_classifier else forest_class(criterion=model.loss)
-            self.members.append(self.grower.grow_plain_forest(plain, model.random_state))
+            self.members.append(self.grower.grow_plain_forest(plain, model.random_state, self.sampling.groups))
             return self._attributes(self._blend())
         extra_class = ExtraTreesClassifier if is_classifier else ExtraTreesRegressor
         deep = [forest_class(), extra_class(max_features=self.many_features)]
         deep += [forest_class(max_features=self.few_features, oblique=True)] if model.oblique else []
-        leaf_rows = max(math.isqrt(np.count_nonzero(self.row_weights)) // 4, 2)
+        leaf_rows = max(math.isqrt(int(np.count_nonzero(self.row_weights) / self.loss.rows_per_event)) // 4, 2)
         smooth = forest_class(max_features=self.few_features, min_samples_leaf=leaf_rows)
 
         with progress(model.verbose, 1 + len(deep), "forest") as self.advance:
@@ -215,9 +217,17 @@ class Stages:
         return blend._replace(weights=all_weights)
 
     def _lean_blend(self) -> Blend:
+        """The blend without the members of little influence, and without large forests that do not earn their size."""
         blend = self._blend()
-        is_used = self._influences(blend) >= MIN_INFLUENCE
-        return self._blend(is_used) if is_used.any() and blend.weights[~is_used].any() else blend
+        if (is_used := self._influences(blend) >= MIN_INFLUENCE).any() and blend.weights[~is_used].any():
+            blend = self._blend(is_used)
+        sizes = np.array([member.origins[0].tree.node_count for member in self.members])
+        for number in np.argsort(-sizes, kind="stable"):
+            others = (blend.weights > 0) & (np.arange(len(sizes)) != number)
+            if sizes[number] > LARGE_TREE and blend.weights[number] and others.any():
+                without = self._blend(others)
+                blend = without if without.loss < blend.loss * (1 + GAIN_PER_NODE * sizes[number]) else blend
+        return blend
 
     def _influences(self, blend: Blend) -> np.ndarray:
         """Each member's fraction of the spread of the scores."""
