@@ -22,6 +22,7 @@ from sklearn.metrics import r2_score
 
 from fastforest.data.held_out import HeldOut
 from fastforest.data.limits import MAX_TARGET, MIN_TARGET_SPAN
+from fastforest.data.targets import Targets
 from fastforest.data.weights import class_weights
 from fastforest.forest.blending import Blend
 from fastforest.forest.boosting_losses import ClassLoss, Loss, PoissonLoss, SquaredLoss
@@ -45,7 +46,7 @@ from fastforest.models.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastforest.predict.links import EXP, IDENTITY, NON_NEGATIVE
+from fastforest.predict.links import EXP, IDENTITY, NON_NEGATIVE, Link
 
 MIN_GAIN = 0.05  # After a stage that removes a smaller fraction of the loss, another would not repay its time.
 MAX_BOOSTED_CLASSES = 32  # A tree of residuals holds a number for each node and class.
@@ -87,9 +88,7 @@ class Stages:
                 "groups, with a weight above 0. It got only 1 sample or group."
             )
         self.is_tiny = self._count_informative_rows() < TINY_TABLE
-        if self.is_tiny and isinstance(
-            self.loss, PoissonLoss
-        ):  # The plain forest predicts rates, and not their logarithms.
+        if self.is_tiny and not self.has_classes:  # The plain forest predicts rates too, and not their logarithms.
             self.loss = SquaredLoss(self.loss.true, self.row_weights)
         self.grower = MemberGrower(model, self.data, self.schema, self.loss, signs)
         self.members: list[BlendMember] = []
@@ -241,7 +240,7 @@ class Stages:
         predictions = self.loss.predictions(blend.scores(terms))
         return np.maximum(predictions, 0) if not self.has_classes and self._link() is NON_NEGATIVE else predictions
 
-    def _link(self) -> Any:
+    def _link(self) -> Link:
         """A regressor's link."""
         if isinstance(self.loss, PoissonLoss):
             return EXP
@@ -323,9 +322,9 @@ def _feature_counts(n_features: int, is_classifier: bool) -> tuple[int, int]:
     return few, min(max(min(3 * n_features // 5, 3 * few), few + 1), n_features)
 
 
-def _with_class_weights(validation: HeldOut, targets: Any, by_row: np.ndarray) -> HeldOut:
+def _with_class_weights(validation: HeldOut, targets: Targets, by_row: np.ndarray) -> HeldOut:
     """The validation rows, each with the factor that the training rows of its class have in `by_row`."""
-    factors = np.zeros(len(targets.classes[0]))
+    factors = np.zeros(targets.values.max() + 1)
     factors[targets.values[:, 0]] = by_row
     if not (weights := validation.weights * factors[validation.targets[:, 0]]).any():
         raise ValueError("With this class_weight, no validation row has a weight above 0.")
