@@ -176,11 +176,11 @@ class _GrowingChain:
         return with_leaves(trees, np.concatenate(steps) * scale, np.concatenate(weights), n_levels, STEP_BITS)
 
 
-def _grow_run(run: tuple[_GrowingChain, list[int], int, float]) -> np.ndarray | None:
+def _grow_run(run: tuple[_GrowingChain, list[int], int, float]) -> np.ndarray:
     try:
         return run[0].grow(*run[1:])
     except Cancelled:
-        return None  # Whoever raised the flag has the error to report.
+        return np.empty(0)  # Whoever raised the flag has the error to report.
 
 
 def _rounds_needed(losses: np.ndarray) -> int:

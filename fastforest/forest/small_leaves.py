@@ -12,6 +12,7 @@ import numpy as np
 from fastforest.forest.origins import Origin
 from fastforest.predict.pack import pack_trees, walked_form
 from fastforest.tree.compact import NO_LEAVES, CompactTree
+from fastforest.tree.fields import SplitArrays
 from fastforest.tree.tree import Tree
 
 _WEIGHT_BITS = 11  # Whole weights up to 2,048 stay exact.
@@ -54,7 +55,7 @@ def with_leaves(
     new_trees = []
     for number, (tree, start, size) in enumerate(zip(trees, starts.tolist(), sizes.tolist(), strict=True)):
         # With copies, the new tree does not keep alive the bundle of all that were grown beside the old one.
-        child, splits = tree.child.copy(), tree.split_arrays._make(map(np.copy, tree.split_arrays))
+        child, splits = tree.child.copy(), SplitArrays(*map(np.copy, tree.split_arrays))
         leaves = NO_LEAVES._replace(n_samples=tree.leaves.n_samples.copy(), weight=weights[start : start + size])
         if has_outputs:
             nodes = slice(2 * start - number, 2 * start - number + len(child))

@@ -102,7 +102,7 @@ class MemberGrower:
         data, seeds = plan.data, forest._new_seeds([])
         origins = to_scores(plan.grow(seeds))
         if stage > 1:  # No X and y of the user's are this forest's data, so out-of-bag tools must refuse it.
-            rows_only = Sampling(**plan.sampling.fields | {"fingerprint": None, "weights": None, "sample_weight": None})
+            rows_only = replace_fields(plan.sampling, fingerprint=None, weights=None, sample_weight=None)
             origins = [replace(origin, sampling=rows_only) for origin in origins]
         ensemble = plan.ensemble(origins)
         means, is_always_drawn = out_of_bag_means(ensemble, data)
@@ -127,7 +127,7 @@ class MemberGrower:
     def grow_chains(self, sampling: Sampling, stage: int) -> BlendMember:
         """The chains as one forest. Their folds keep together what `sampling` does, which is groups or copies."""
         data, start, seed = self.data, self.loss.chain_start(), self.new_seed()
-        parameters = tree_parameters(np.count_nonzero(self.loss.weights), self.schema.n_features)
+        parameters = tree_parameters(int(np.count_nonzero(self.loss.weights)), self.schema.n_features)
         forest = RandomForestRegressor(random_state=seed, **parameters | self.shared)
         plan = ChainPlan(data, start, forest._forest_parameters(self.schema).tree)
         undated = data.with_dependence(Dependence((data.dependence or Dependence()).copies))
@@ -175,6 +175,10 @@ class MemberGrower:
     def _term(self, group: TreeGroup, means: np.ndarray) -> np.ndarray:
         """`TreeGroup.term` as (scores, rows), with a logarithm that is the same on every processor."""
         return (log(means + LOG_OFFSET) if group.task.has_classes else group.term(means, self.loss.n_scores)).T
+
+
+def replace_fields(sampling: Sampling, **fields: Any) -> Sampling:
+    return Sampling(**sampling.fields | fields)
 
 
 def out_of_bag_means(ensemble: Ensemble, data: ForestData) -> tuple[np.ndarray, np.ndarray]:

@@ -30,14 +30,14 @@ from fastforest.forest.chains import MAX_LEVELS
 from fastforest.forest.fit import Dependence, ForestData
 from fastforest.forest.honest import describe_grouping, find_dependence
 from fastforest.forest.progress import progress
-from fastforest.forest.sampling import Bagging, Sampling, plan_sampling
+from fastforest.forest.sampling import Bagging, plan_sampling
 from fastforest.forest.strata import SUBSAMPLE_FRACTION
 from fastforest.forest.thinning import FEW_TREES, count_kept_trees
 from fastforest.jit.decorators import frozen
 from fastforest.models.base import describe_fit, note_missing
 from fastforest.models.boosted_checks import check_counts, read_signs
 from fastforest.models.boosted_intervals import interval_attributes
-from fastforest.models.boosted_members import BlendMember, MemberGrower
+from fastforest.models.boosted_members import BlendMember, MemberGrower, replace_fields
 from fastforest.models.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from fastforest.models.forest_base import Forest
 from fastforest.models.forests import (
@@ -159,7 +159,7 @@ class Stages:
         if np.ptp(residuals, axis=0).max() < MIN_TARGET_SPAN or np.abs(residuals).max() > MAX_TARGET:
             return
         weights = self.row_weights if factors is None else self.row_weights * factors
-        sampling = self.sampling if factors is None else Sampling(**self.sampling.fields | {"weights": weights})
+        sampling = self.sampling if factors is None else replace_fields(self.sampling, weights=weights)
         for forest in self._stage_forests(stage, residuals, weights):
             self._add(self.grower.grow_forest(forest, self.data.with_residuals(residuals), sampling, stage))
 

@@ -92,6 +92,7 @@ def test_importance_takes_a_sparse_table():
     assert of_dense.importances_mean.min() > 0
 
 
+@pytest.mark.filterwarnings("ignore::fastforest.OutOfBagWarning")  # The first forest may keep only ten trees.
 def test_a_forest_of_residuals_does_not_pass_for_one_of_the_targets():
     model, X, y = fitted("numbers")
     assert ff.oob_curve(model.forests_[0], X, y).scores[-1] > 0
