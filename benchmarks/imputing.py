@@ -138,13 +138,13 @@ def main(argv: list[str] | None = None) -> None:
     add("--rows", type=positive(int), default=5_000, help="most rows of a table")
     add(
         "--peer-features",
-        type=count_or_share,
-        default=argparse.SUPPRESS,
-        help="max_features of scikit-learn's forest; if not given, the square root, as in missForest",
+        type=lambda text: text if text == "sqrt" else count_or_share(text),
+        default=1.0,
+        help="max_features of scikit-learn's forest; sqrt is missForest's, and several times as quick",
     )
     add("--growth", nargs="*", default=["diamonds"], metavar="CASE", help="tables to fit on ten times the rows too")
     add("--output", type=Path, metavar="JSON", help="keeps the results; a later run repeats only fastforest's")
-    args = parser.parse_args(argv, argparse.Namespace(peer_features="sqrt"))
+    args = parser.parse_args(argv)
     for name in [name for name in args.entrants if name in PEERS and not importlib.util.find_spec(PEERS[name])]:
         print(f"Skipping {name}: it is not installed.")
         args.entrants = [other for other in args.entrants if other != name]

@@ -41,9 +41,9 @@ def training(name):
     amount = (amount + (frame["day"] > "2024-01-05")).to_numpy()
     label = np.array(["low", "@mid", "高"])[np.digitize(amount, [1, 2])]
     targets = {"label": label, "amount": amount, "labels": np.c_[amount > 1, np.digitize(amount, [1, 2])]}
-    return rows(name, 0), (targets | {"amounts": np.c_[amount, amount * amount], "is_high": amount > 2})[
-        RECIPES[name][1]
-    ]
+    targets |= {"amounts": np.c_[amount, amount * amount], "is_high": amount > 2, "count": np.rint(amount + 1)}
+    targets |= {"event and time": np.c_[np.arange(N_ROWS) % 4 > 0, np.rint(amount * amount * 4)], None: None}
+    return rows(name, 0), targets[RECIPES[name][1]]
 
 
 def rows(name, seed=1):
@@ -107,9 +107,23 @@ RECIPES = {
     "boosted_classifier": ("table", "label", "BoostedForestClassifier", {}, {}),
     "boosted_two_classes": ("table", "is_high", "BoostedForestClassifier", {}, {"groups": GROUPS}),
     "boosted_regressor": ("table", "amount", "BoostedForestRegressor", {}, {"sample_weight": WEIGHTS}),
+    "boosted_counts": ("numbers", "count", "BoostedForestRegressor", {"loss": "poisson"}, {"sample_weight": WEIGHTS}),
     "merged_forest": ("table", "amount", "RandomForestRegressor", {"keep_targets": True, "max_depth": 3}, {}),
+    "isolation_forest": ("table", None, "IsolationForest", {"max_samples": 16, "contamination": 0.2}, {}),
+    "embedding": ("table", None, "RandomTreesEmbedding", {"max_depth": 3}, {}),
+    "imputer": ("table", None, "ForestImputer", {"max_iter": 2}, {}),
+    "survival_forest": (
+        *("table", "event and time", "RandomSurvivalForest"),
+        {"oob_score": True, "min_samples_leaf": 4},
+        {"sample_weight": WEIGHTS},
+    ),
+    "causal_forest": (
+        *("numbers", "amount", "CausalForest"),
+        {"n_estimators": 32, "min_samples_leaf": 2},
+        {"treatment": ["drug", "placebo"] * (N_ROWS // 2), "propensity": 0.5},
+    ),
 }
-TREES = [name for name, recipe in RECIPES.items() if not recipe[2].startswith(("Random", "Extra", "Boosted"))]
+TREES = [name for name, recipe in RECIPES.items() if recipe[2].startswith(("DecisionTree", "ID3", "C45"))]
 
 
 @cache
@@ -117,7 +131,7 @@ def fitted(name):
     _, _, kind, parameters, options = RECIPES[name]
     model, (X, y) = getattr(ff, kind)(**parameters), training(name)
     shared = {"random_state": 0, "n_estimators": 3}
-    model.set_params(**{key: shared[key] for key in shared.keys() & model.get_params()})
+    model.set_params(**{key: shared[key] for key in shared.keys() & model.get_params() - parameters.keys()})
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
         warnings.filterwarnings("ignore", category=ff.TableWarning)
@@ -131,8 +145,25 @@ def fitted(name):
 
 def answers(model, name):
     """What the model says of new rows and of its training, as plain lists."""
+    found = predictions(model, name)
+    if hasattr(model, "oob_score_") and hasattr(model, "estimators_"):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+            found |= {"oob_score_": model.oob_score_, "oob_curve": ff.oob_curve(model, *training(name)).scores}
+        found["estimators_samples_"] = np.concatenate(model.estimators_samples_)
+    return {key: np.asarray(value).tolist() for key, value in found.items()}
+
+
+def predictions(model, name):
+    """The answers that need no training data."""
     X = rows(name)
+    if isinstance(model, ff.ForestImputer):
+        return {"transform": model.transform(X).astype(str), "oob_errors_": model.oob_errors_}
+    if isinstance(model, ff.RandomTreesEmbedding):
+        return {"transform": model.transform(X).indices}
     found = {"predict": model.predict(X)}
+    if isinstance(model, ff.IsolationForest):
+        return found | {"decision_function": model.decision_function(X)}
     if hasattr(model, "forests_"):
         found |= {"feature_importances_": model.feature_importances_, "oob_score_": model.oob_score_}
     else:
@@ -142,14 +173,13 @@ def answers(model, name):
         found["predict_proba"] = np.hstack(probabilities) if isinstance(probabilities, list) else probabilities
     if getattr(model, "keep_targets", False):
         found["predict_quantiles"] = model.predict_quantiles(X, [0.1, 0.5])
-    if name == "interval_forest":
+    if name in ("interval_forest", "boosted_counts", "causal_forest"):
         found["predict_interval"] = model.predict_interval(X, 0.8)
-    if hasattr(model, "oob_score_") and hasattr(model, "estimators_"):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
-            found |= {"oob_score_": model.oob_score_, "oob_curve": ff.oob_curve(model, *training(name)).scores}
-        found["estimators_samples_"] = np.concatenate(model.estimators_samples_)
-    return {key: np.asarray(value).tolist() for key, value in found.items()}
+    if isinstance(model, ff.RandomSurvivalForest):
+        found["survival"] = model.predict_survival_function(X, return_array=True, times=[2, 20])
+    if isinstance(model, ff.CausalForest):
+        found |= {"average_effect": model.average_effect().interval(0.9), "oob_prediction_": model.oob_prediction_}
+    return found
 
 
 def kept(name, suffix=".ff"):

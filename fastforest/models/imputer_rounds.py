@@ -256,7 +256,9 @@ class ImputerFit:
         data = ForestData(self.schema, matrix, column.targets, n_jobs=self.n_jobs, task=task_of(forest))
         origins = plan_forest(data, forest._forest_parameters(self.schema)).grow(forest._new_seeds([]))
         description = describe_fit(self.schema, column.targets.classes, 1)
-        description.pop("feature_names_in_", None)  # A copy in each forest would grow with the square of the columns.
+        if self.forests and "feature_names_in_" in description:
+            # A copy of the names in each forest would grow with the square of the columns.
+            description["feature_names_in_"] = self.forests[0].feature_names_in_
         self.forests.append(forest._become_fitted(forest._fitted_attributes(description, [], origins)))
         return ensemble_of(forest)
 

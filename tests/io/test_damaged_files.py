@@ -18,7 +18,8 @@ from fastforest.io.model_file.shape_bits import bits_to_children, children_to_bi
 from fastforest.io.model_file.trees import _COMPACT_TYPES, _NODE_TYPES
 from fastforest.jit.decorators import frozen
 from fastforest.tree.checks import is_linked
-from tests.saved_models import RECIPES, TREES, kept, rows
+from fastforest.tree.leaves import LEAF_MODELS
+from tests.saved_models import RECIPES, TREES, kept, predictions, rows
 
 ODD_VALUES = [None, True, -1, 0, 1, 2, 3, 40, 2**31 - 1, 2**32, 2**63, 10**30, 0.5, "", "bit", "f8", "nodes", "stored"]
 ODD_VALUES += [[], [[]], {}, {"float": "nan"}, {"range": [0, 10**15, 1]}, ["u1", 2**40, 36], ["bit", 64, 36]]
@@ -77,9 +78,10 @@ def test_every_cut_and_every_changed_byte_is_named(load):
 def test_the_kept_files_have_every_form_array_and_section():
     indexes = [Opened(name).index for name in RECIPES]
     blocks = [block for index in indexes for block in index.get("trees", ())]
-    assert {block["form"] for block in blocks} == {"nodes", "gini", "entropy", "squared_error", "stored"}
+    assert {block["form"] for block in blocks} == {"nodes", "stored", *LEAF_MODELS}
     assert set().union(*(block["arrays"] for block in blocks)) == _COMPACT_TYPES.keys() | _NODE_TYPES.keys()
-    assert set().union(*indexes) == {"release", "model", "trees", "members", "sampling", "targets", "forests"}
+    sections = {"release", "model", "trees", "members", "sampling", "targets", "forests", "error_forest"}
+    assert set().union(*indexes) == sections
     assert '"table": [' in json.dumps(indexes)
 
 
@@ -195,9 +197,10 @@ def assert_sound(model, name):
         if np.isfinite((arrays := tree.arrays())["value"]).all() and np.isfinite(arrays["weight"]).all():
             ff.Tree(n_levels=tree.n_levels, n_classes=tree.classes_per_output, missing=tree.missing, **arrays)
     with contextlib.suppress(ValueError):  # the columns may be others now
-        assert len(model.predict(rows(name))) == len(forests[0].apply(rows(name))) == len(rows(name))
-        if getattr(model, "keep_targets", False):
-            model.predict_quantiles(rows(name), 0.5)
+        answer = model.predict(rows(name)) if hasattr(model, "predict") else model.transform(rows(name))
+        assert answer.shape[0] == len(rows(name))
+        with contextlib.suppress(AttributeError):  # A file may lack an attribute that no prediction needs.
+            predictions(model, name)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -60,7 +60,9 @@ def _read_forests(model: Any, fitted: dict[str, Any], sections: dict[str, Any], 
     def read_part(own_sections: dict[str, Any]) -> Any:
         forest, own_fitted = read_model(own_sections["model"], reader, fitted["schema_"])
         require(stored_parts(forest) == "estimators_", "its forests_ can hold forests only")
-        return _read_forest(forest, own_fitted, own_sections, reader)
+        # A copy of the names in each of an imputer's forests would grow with the square of the columns.
+        names = {name: fitted[name] for name in fitted.keys() & {"feature_names_in_"}}
+        return _read_forest(forest, own_fitted | names, own_sections, reader)
 
     forests = list(map(read_part, sections["forests"]))
     if "error_forest" in sections:
@@ -83,7 +85,7 @@ def _read_forest(model: Any, fitted: dict[str, Any], sections: dict[str, Any], r
             member._origin = Origin(
                 tree=member.tree_, sampling=sampling, seed=seed if sampling else None, targets=targets
             )
-    model._become_fitted(fitted | {"estimators_": members, "estimator_": model.estimator})
-    if "calibration_" in fitted:
-        ensemble_of(model)  # This checks it.
+    model._become_fitted(fitted | {"estimators_": members})
+    model.estimator_ = model.estimator  # An isolation forest's depends on its fitted attributes.
+    model._check_parts()
     return model
