@@ -54,7 +54,7 @@ class EffectSummary(PrintsAsTables):
         title = "Average effect of " + (f"{names[1]} against {names[0]}" if names else "one more unit of the treatment")
         title += f", over {count(self.n_rows, 'row')}" + f" in {self.n_groups:,} groups" * (self.n_groups < self.n_rows)
         if self.average is None:
-            average = TextTable(f"{title}: refused. Try average_effect(subset=forest.has_overlap_).", [], [])
+            average = TextTable(f"{title}: refused, for too little overlap. average_effect() says more.", [], [])
         else:
             figures = map(format_number, (self.average.estimate, self.average.std_error))
             interval = " to ".join(map(format_number, self.average.interval(0.95)))

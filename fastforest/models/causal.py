@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from sklearn.utils import Tags, check_random_state
 
 from fastforest.data.limits import check_target_scale
-from fastforest.data.treatment import TREATMENT_EFFECT, read_propensity, read_treatment
+from fastforest.data.treatment import TREATMENT_EFFECT, Treatment, read_propensity, read_treatment
 from fastforest.forest.causal.bags import grow_in_bags
 from fastforest.forest.causal.centring import Centrer, Centring, count_forests
 from fastforest.forest.causal.effects import LocalSlope, Slope
@@ -61,6 +61,7 @@ class CausalForest(RelabelledForest):
     """
 
     min_samples_leaf: int | float | None
+    effect_spread_: float
     centring_: dict[str, Any]
     arms_: tuple[Any, Any] | None
     oob_prediction_ = OutOfBagAttribute("any settings")
@@ -72,7 +73,16 @@ class CausalForest(RelabelledForest):
         "min_samples_leaf": [*FOREST_CONSTRAINTS["min_samples_leaf"], None],
     }
     _documented_attributes = (
-        *("oob_prediction_", "arms_", "propensity_", "has_overlap_", "centring_", "estimators_", "estimators_samples_"),
+        *(
+            "oob_prediction_",
+            "arms_",
+            "propensity_",
+            "has_overlap_",
+            "effect_spread_",
+            "centring_",
+            "estimators_",
+            "estimators_samples_",
+        ),
     )
     _own_docs = {
         "n_estimators": ("int", "The number of trees. Intervals need about 1,000, and are wider with fewer."),
@@ -95,6 +105,7 @@ class CausalForest(RelabelledForest):
         "arms_": ("tuple or None", "The control arm and the treated arm; None for a continuous treatment."),
         "propensity_": ("ndarray of shape (rows,)", "Each training row's chance of treatment, or its expected amount."),
         "has_overlap_": ("ndarray of bool", "Which training rows could well have had another treatment."),
+        "effect_spread_": ("float", "The standard deviation of the effects, as far as the forest has found them."),
         "centring_": ("dict", 'Among others, the "outcome" and "treatment" of each row, less their expectations.'),
         "estimators_": ("list of DecisionTreeRegressor", "The trees. Each predicts moments, and no effect."),
         "estimators_samples_": ("list of ndarray", "The rows that each tree saw, for its splits or for its leaves."),
@@ -165,8 +176,7 @@ class CausalForest(RelabelledForest):
         given = read_treatment(treatment, has_weight, self.control)
         known = read_propensity(propensity, given)
         units = _find_clusters(data, given.values) if groups is None else data.groups
-        if (n_units := has_weight.sum() if units is None else len(np.unique(units[has_weight]))) < _MIN_UNITS:
-            raise ValueError(f"A CausalForest needs at least {_MIN_UNITS} rows or groups with weight, not {n_units}.")
+        _check_units(np.arange(len(has_weight)) if units is None else units, has_weight, given)
         data = replace(data, sample_weight=weights, groups=units, max_features=0)
         resolved = self.__copy__()
         resolved.min_samples_leaf = self.min_samples_leaf or max(math.isqrt(int(has_weight.sum())) // 4, 5)
@@ -188,7 +198,8 @@ class CausalForest(RelabelledForest):
         out_of_bag = OutOfBag(plan.ensemble(origins), data.matrix, self.n_jobs)
         out_of_bag.warn_of_unscored_rows()
         effects = self._link(attributes, None)(out_of_bag.means())[:, 0]
-        return self._become_fitted(attributes | {"oob_prediction_": effects})
+        spread = FittedRows(centring, effects, weights, units).effect_spread()
+        return self._become_fitted(attributes | {"oob_prediction_": effects, "effect_spread_": spread})
 
     @with_shared_docs
     def predict(self, X: Any) -> np.ndarray:
@@ -216,8 +227,8 @@ class CausalForest(RelabelledForest):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """A confidence interval for each row's `predict`: for the mean effect on such rows, and not for one outcome.
 
-        It allows for the noise of the training rows, but not for smoothing. So it covers less where the effect changes
-        steeply or peaks. It is infinite where the treatment hardly varies among similar rows.
+        It allows for the noise of the training rows, and for as much error again from smoothing if the effects differ.
+        It covers less where the effect is steep or peaks, and is infinite where the treatment hardly varies.
 
         Parameters
         ----------
@@ -239,9 +250,11 @@ class CausalForest(RelabelledForest):
         >>> forest.predict_interval([[0.5]]).round()
         array([[3., 3.]])
         """
-        ensemble, z = ensemble_of(self), ndtri((1 + check_coverage(coverage)) / 2)
+        ensemble, z = ensemble_of(forest := self.__copy__()), ndtri((1 + check_coverage(coverage)) / 2)
         effects, errors = effects_with_errors(ensemble, ensemble.encode_finite(X), self.n_jobs)
-        return np.column_stack([effects - z * errors, effects + z * errors])
+        # Leaves of a good size err about as much by smoothing as by noise. Equal effects lose nothing by smoothing.
+        arms = z * np.hypot(errors, np.minimum(errors, forest.effect_spread_))
+        return np.column_stack([effects - arms, effects + arms])
 
     def average_effect(self, subset: Any = None) -> AverageEffect:
         """The doubly robust mean effect over the training rows, by their weights, with its standard error.
@@ -331,6 +344,16 @@ class CausalForest(RelabelledForest):
         tags = super().__sklearn_tags__()
         tags.target_tags.required, tags.target_tags.multi_output = True, False
         return tags
+
+
+def _check_units(units: np.ndarray, has_weight: np.ndarray, treatment: Treatment) -> None:
+    if (n_units := len(np.unique(units[has_weight]))) < _MIN_UNITS:
+        raise ValueError(f"A CausalForest needs at least {_MIN_UNITS} rows or groups with weight, not {n_units}.")
+    for code, arm in enumerate(treatment.arms or ()):
+        if np.ptp(units[has_weight & (treatment.values == code)]) == 0:
+            raise ValueError(
+                f"Only one row or group has the treatment {arm!r}, so its effect cannot be told from noise."
+            )
 
 
 def _find_clusters(data: ForestData, treatment: np.ndarray) -> np.ndarray | None:

@@ -11,10 +11,11 @@ from fastforest.forest.causal.centring import Centring
 from fastforest.uncertainty.little_bags import check_coverage
 
 MOST_WITHOUT_OVERLAP = 0.05  # With a larger fraction of such rows, an average is refused.
+_FEWEST_UNITS = 2.5  # An arm of two rows counts as a little over 2, and is refused.
 
 
 class NoOverlap(ValueError):
-    """Some rows have nothing to be compared with."""
+    """Some rows have nothing, or too little, to be compared with."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class AverageEffect:
     estimate, std_error : float
         The doubly robust estimate, and its standard error.
     degrees_of_freedom : float
-        One less than the number of independent rows or groups, which counts for less if their weights differ.
+        One less than the number of independent rows or groups, which is lower if weights or propensities differ.
 
     Examples
     --------
@@ -102,10 +103,16 @@ class FittedRows:
                 "The rows of subset do not overlap: they are all treated or all untreated. Choose them by X, and never "
                 "by their treatment or outcome."
             )
-        errors = centring.outcome - self.effects * centring.treatment
-        scores = self.effects + centring.treatment / centring.treatment_variance * errors
+        inverse_chances = centring.treatment / centring.treatment_variance
+        if (n_units := self._count_units(weights * inverse_chances)) < _FEWEST_UNITS:
+            raise NoOverlap(
+                f"The average would rest on only about {n_units:.0f} of these rows or groups, which gives no standard "
+                "error. An arm has too few of them, or a few have nearly all the weight."
+            )
+        scores = self.effects + inverse_chances * (centring.outcome - self.effects * centring.treatment)
         estimate = float(np.average(scores, weights=weights))
-        return AverageEffect(estimate, *self._std_error(weights / weights.sum() * (scores - estimate), weights))
+        error = self._std_error(weights / weights.sum() * (scores - estimate), n_units - 1)
+        return AverageEffect(estimate, error, n_units - 1)
 
     def heterogeneity(self) -> Heterogeneity:
         """The best linear predictor of Chernozhukov, Demirer, Duflo and Fernández-Val (2018), out of bag."""
@@ -118,16 +125,31 @@ class FittedRows:
         spread = (weights * np.square(predicted)).sum()
         slope = float((weights * predicted * outcome).sum() / spread)
         errors = outcome - slope * predicted - (weights * treatment * outcome).sum() / information.sum() * treatment
-        error, freedom = self._std_error(weights * predicted * errors / spread, weights)
+        freedom = max(self._count_units(weights * treatment) - 1, 1.0)
+        error = self._std_error(weights * predicted * errors / spread, freedom)
         # Each pair of rows enters twice, once in either's prediction. If no effect differs, that doubles the variance.
         p_value = float(stdtr(freedom, -slope / (error * np.sqrt(2)))) if error else float(slope <= 0)
         return Heterogeneity(float(slope / unit), float(error / unit), p_value)
 
-    def _std_error(self, influences: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-        """The standard error of an estimate that each row moves by so much, and its degrees of freedom."""
-        sizes = np.bincount(self.groups, weights)
-        freedom = max(float(sizes.sum() ** 2 / np.square(sizes).sum()) - 1, 1.0)  # by Kish's effective number
-        return float(np.sqrt(np.square(np.bincount(self.groups, influences)).sum() * (1 + 1 / freedom))), freedom
+    def effect_spread(self) -> float:
+        """The root of the covariance of the true effects with the predicted ones, or 0 if that is not positive."""
+        if not (slope := self.heterogeneity().slope) > 0:
+            return 0.0
+        deviations = self.effects - np.average(self.effects, weights=self.weights)
+        return float(np.sqrt(slope * np.average(np.square(deviations), weights=self.weights)))
+
+    def _count_units(self, factors: np.ndarray) -> float:
+        """How many equal rows or groups a sum of outcomes times these factors is worth (Satterthwaite, 1946).
+
+        For a rare arm, this is about the number in that arm.
+        """
+        sizes = np.bincount(self.groups, np.abs(factors))
+        variances = np.square(sizes / sizes.max())
+        return float(variances.sum() ** 2 / np.square(variances).sum())
+
+    def _std_error(self, influences: np.ndarray, freedom: float) -> float:
+        """The standard error of an estimate that each row moves by so much."""
+        return float(np.sqrt(np.square(np.bincount(self.groups, influences)).sum() * (1 + 1 / freedom)))
 
 
 def _read_subset(subset: Any, n_rows: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, stats
 
 import fastforest as ff
 from fastforest.forest.causal.bags import _HalvedSampling
@@ -45,7 +45,8 @@ def test_it_finds_the_effects_despite_confounding(fitted):
         assert low < effect[slice(None) if subset is None else subset].mean() < high and 0.05 < average.std_error < 0.12
     X_new, _, _, effect_new = draw(300, seed=1)
     low, high = forest.predict_interval(X_new, 0.95).T
-    assert ((low < effect_new) & (effect_new < high)).mean() > 0.85 and np.median(high - low) < 1.3
+    assert ((low < effect_new) & (effect_new < high)).mean() > 0.9 and np.median(high - low) < 1.5
+    assert forest.effect_spread_ == pytest.approx(effect.std(), abs=0.1)
     assert_allclose((low + high) / 2, forest.predict(X_new))
     assert "Do the effects differ? Yes" in str(forest.summary())
 
@@ -80,7 +81,7 @@ def test_standard_errors_match_the_spread_over_tables():
         errors.append([summary.average.std_error, (high - low) / 2])
         rejections += summary.heterogeneity.p_value < 0.05
     of_average, of_row = np.mean(errors, axis=0) / np.sqrt(np.square(np.array(estimates) - 1).mean(axis=0))
-    assert 0.75 < of_average < 1.3 and 0.8 < of_row < 2 and rejections <= 3
+    assert 0.75 < of_average < 1.3 and 0.8 < of_row < 2.2 and rejections <= 3
 
 
 def test_a_continuous_treatment_has_its_effect_per_unit():
@@ -118,6 +119,7 @@ def test_the_control_arm_sets_the_sign(arms, control, column):
     [
         ({"treatment": [1] * 12}, "only one value"),
         ({"treatment": [0, 1] * 6, "sample_weight": [0, 1] * 6}, "only one value"),
+        ({"treatment": [1] + [0] * 11}, "Only one row or group has the treatment 1"),
         ({"treatment": ["a", "b", "c"] * 4}, "3 arms"),
         ({"treatment": pd.Categorical([1, 2, 3] * 4)}, "3 arms"),
         ({"treatment": ["A", "B"] * 6}, "which is the control"),
@@ -164,6 +166,15 @@ def test_a_rare_treatment_is_no_lack_of_overlap():
     assert 0 < low < 1 < high
 
 
+def test_a_tiny_arm_has_the_error_of_its_few_rows():
+    X, y, rows = np.zeros((300, 1)), np.random.default_rng(0).normal(size=300), np.arange(300)
+    average = fit(X, y, rows < 4).average_effect()
+    assert 1 < average.std_error / np.hypot(stats.sem(y[:4]), stats.sem(y[4:])) < 1.4  # Welch gives the lower end.
+    assert average.degrees_of_freedom == pytest.approx(3, abs=0.2)
+    with pytest.raises(ValueError, match="only about 2 of these rows"):
+        fit(X, y, rows < 2).average_effect()
+
+
 def test_a_subset_cannot_be_one_arm_or_ambiguous(fitted):
     forest, _, _, treated, _ = fitted
     for subset, message in [(treated, "all treated"), (treated.astype(int), "distinct positions"), ([3], "two")]:
@@ -186,7 +197,7 @@ def test_a_trial_that_assigns_clusters_has_the_error_of_their_means():
     average = fit(random.random((1200, 2)), y, treated, groups=groups).average_effect()
     by_arm = y.reshape(30, 2, 20).mean(axis=2)
     assert average.std_error == pytest.approx(np.sqrt(by_arm.var(axis=0, ddof=1).sum() / 30), rel=0.1)
-    assert average.degrees_of_freedom == 59
+    assert average.degrees_of_freedom == pytest.approx(59, abs=2)
 
 
 def test_weights_say_whom_the_average_is_for_and_their_scale_is_nothing(fitted):
