@@ -23,10 +23,10 @@ from fastforest.forest.sampling import plan_sampling
 from fastforest.models.base import describe_fit, ensemble_of, note_missing
 from fastforest.models.cart import DecisionTreeRegressor
 from fastforest.models.docstrings import public_estimator, with_shared_docs
-from fastforest.models.oob_attributes import OutOfBagAttribute
+from fastforest.models.oob_attributes import OutOfBagAttribute, is_stale
 from fastforest.models.parameter_constraints import FOREST_CONSTRAINTS
 from fastforest.models.relabelled import RelabelledForest
-from fastforest.predict.links import Link
+from fastforest.predict.links import Link, has_shape
 from fastforest.tree.leaves.moments import MOMENTS
 from fastforest.uncertainty.average_effect import AverageEffect, FittedRows
 from fastforest.uncertainty.little_bags import check_coverage, effects_with_errors
@@ -336,6 +336,19 @@ class CausalForest(RelabelledForest):
         origins, effects = ensemble_of(self).origins, self.oob_prediction_
         sampling = origins[0].sampling
         return FittedRows(Centring(**self.centring_), effects, sampling.sample_weight, sampling.groups)
+
+    def _check_parts(self) -> None:
+        origin, effects = self._ensemble().origins[0], vars(self).get("oob_prediction_")
+        n_rows = len((centring := Centring(**self.centring_)).outcome)
+        has_arms = self.arms_ is None or isinstance(self.arms_, tuple) and len(self.arms_) == 2
+        is_sound = centring.is_sound() and has_arms and has_shape(np.array(self.effect_spread_))
+        if effects is not None and not is_stale(
+            vars(self)
+        ):  # Only then do the averages read the first tree's sampling.
+            has_rows = origin and origin.sampling and origin.sampling.n_rows == n_rows
+            is_sound = is_sound and has_rows and has_shape(np.nan_to_num(effects), n_rows)
+        if not is_sound:
+            raise ValueError("The centring_, arms_ or out-of-bag effects of this CausalForest do not fit its rows.")
 
     def _link(self, state: dict[str, Any], calibration: Any) -> Link:
         return Slope(state["centring_"]["constant_effect"], state["centring_"]["least_variance"])

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from fastforest.data.schema import Schema
-from fastforest.data.survival import SURVIVAL
+from fastforest.data.survival import DAYS, SURVIVAL
 from fastforest.data.targets import Targets
 from fastforest.forest.fit import ForestData, ForestParameters
 from fastforest.forest.out_of_bag import OutOfBag
@@ -19,6 +19,7 @@ from fastforest.models.oob_attributes import OutOfBagAttribute
 from fastforest.models.parameter_constraints import FOREST_CONSTRAINTS
 from fastforest.models.relabelled import RelabelledForest
 from fastforest.predict.ensemble import Ensemble
+from fastforest.predict.links import has_shape
 from fastforest.uncertainty.survival_curves import StepFunction, predict_curves, read_query_times
 
 
@@ -249,6 +250,14 @@ class RandomSurvivalForest(RelabelledForest):
                 "RandomSurvivalForest takes only min_weight_fraction_leaf=0, since its splits weigh rows by their "
                 "hazard. Give min_samples_leaf a fraction of the rows instead."
             )
+
+    def _check_parts(self) -> None:
+        super()._check_parts()
+        times, is_event_time = self.unique_times_, self.is_event_time_
+        has_times = has_shape(times, np.size(times)) and (np.diff(times) > 0).all() and self.time_unit_ in (None, DAYS)
+        is_mask = isinstance(is_event_time, np.ndarray) and is_event_time.dtype == bool
+        if not (has_times and is_mask and is_event_time.shape == times.shape and is_event_time.any()):
+            raise ValueError("The unique_times_, is_event_time_ or time_unit_ of this RandomSurvivalForest are wrong.")
 
     def _like_earlier(self, targets: Targets, earlier: Ensemble) -> Targets:
         return targets

@@ -1,6 +1,7 @@
 """The standard errors of a causal forest's effects, by the bootstrap of little bags (Sexton and Laake, 2009)."""
 
 from collections import defaultdict
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -34,17 +35,14 @@ def effects_with_errors(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) 
     intercept, is_known = y - slope * w, variance > link.least_variance
     factors = np.column_stack([w * intercept, slope * w - intercept, -w, -slope, np.ones(len(w))])
     factors *= np.divide(1, moments[:, 0] * variance, out=np.zeros(len(w)), where=is_known)[:, None]
-    compacts, leaf_model = [tree.to_compact() for tree in ensemble.trees], ensemble.trees[0].leaf_model
+    moments_at = [partial(tree.leaf_model.predictions_at_leaves, tree.to_compact()) for tree in ensemble.trees]
 
     def find_variances(rows: slice) -> np.ndarray:
         ends = np.ascontiguousarray(ensemble.ends(matrix[rows], 1).T)
-        parts = [
-            np.einsum("ij,ij->i", leaf_model.predictions_at_leaves(compacts[number], ends[number]), factors[rows])
-            for number in bags.flat
-        ]
+        parts = [np.einsum("ij,ij->i", moments_at[number](ends[number]), factors[rows]) for number in bags.flat]
         return _variance_of_mean(np.reshape(parts, (*bags.shape, -1)))
 
-    blocks = row_blocks(len(w), n_jobs, least=1024, most=max(_BLOCK_CELLS // len(compacts), 1))
+    blocks = row_blocks(len(w), n_jobs, least=1024, most=max(_BLOCK_CELLS // len(moments_at), 1))
     variances = np.concatenate(map_threads(find_variances, blocks, n_jobs))
     return link(moments)[:, 0], np.where(is_known, np.sqrt(variances), np.inf)
 

@@ -14,6 +14,7 @@ from fastforest.forest.fit import ForestData, ForestParameters, plan_forest
 from fastforest.forest.out_of_bag import OutOfBag
 from fastforest.forest.portable_math import exp, log
 from fastforest.forest.sampling import Bagging, Sampling, draw_seeds
+from fastforest.predict.links import has_shape
 
 N_TREES = 64  # in each of these forests. Half of them predict a row.
 _LEAF_ROWS, _RARER_ARM_ROWS = 5, 10  # the fewest rows in a leaf; the fewest that it should expect of the rarer arm
@@ -37,6 +38,18 @@ class Centring(NamedTuple):
     outcome: np.ndarray  # the outcome, less its expectation
     constant_effect: float  # the slope of `outcome` on `treatment`
     least_variance: float
+
+    def is_sound(self) -> bool:
+        """Whether values from a file have the right types and shapes."""
+        n_rows = len(self.outcome)
+        by_row = (self.propensity, self.treatment, self.treatment_variance, self.outcome)
+        return (
+            all(has_shape(each, n_rows) for each in by_row)
+            and isinstance(self.has_overlap, np.ndarray)
+            and (self.has_overlap.dtype, self.has_overlap.shape) == (bool, (n_rows,))
+            and has_shape(np.array([self.constant_effect, self.least_variance]), 2)
+            and min(self.least_variance, self.treatment_variance.min()) > 0
+        )
 
 
 def count_forests(treatment: Treatment, propensity: np.ndarray | None, *, centres_outcome: bool) -> int:
