@@ -80,6 +80,7 @@ class Stages:
         self.schema = note_missing(data.schema, self.data.training().find_missing())
         # Without replacement, rows are drawn evenly whatever their weight, so all are out of bag equally often.
         groups = self.dependence.copies if data.groups is None else data.groups
+        groups = None if groups is None else groups.astype(np.int32)  # In this type, a file holds them only once.
         fingerprint, given = self.data.training().fingerprint, None if given is None else self.score_weights
         self.sampling = plan_sampling(Bagging(replace=False), targets, weights, groups, fingerprint, given)
         if np.count_nonzero(self.sampling.strata == 0) < 2:

@@ -16,6 +16,7 @@ from fastforest.uncertainty.stretches import fit_stretches, keep_possible
 
 # A mean of many errors is a steadier arm than a range of quantiles, so it has one shape, which follows it in full.
 _SHAPES = np.array([[0.05, 1.0]])
+_N_STRETCHES = 1000  # A stretch for every row would be most of a large table's file.
 
 
 def as_quantiles(predictions: np.ndarray, error_sizes: np.ndarray) -> np.ndarray:
@@ -24,7 +25,17 @@ def as_quantiles(predictions: np.ndarray, error_sizes: np.ndarray) -> np.ndarray
 
 
 def fit_error_stretches(quantiles: np.ndarray, true: np.ndarray, weights: np.ndarray, n_units: int) -> dict[str, Any]:
-    return fit_stretches(quantiles, true[:, None], weights, n_units, _SHAPES)
+    return _shorten(fit_stretches(quantiles, true[:, None], weights, n_units, _SHAPES))
+
+
+def _shorten(table: dict[str, Any]) -> dict[str, Any]:
+    """The table without most of its rows. A coverage then takes the next stretch that is left, which is no smaller."""
+    if len(coverages := table["coverages"][0]) <= _N_STRETCHES:
+        return table
+    # The steps of coverage get finer towards the top, where one row matters most.
+    wanted = coverages[-1] * (1 - np.square(np.arange(_N_STRETCHES, -1, -1) / _N_STRETCHES))
+    kept = np.unique(np.searchsorted(coverages, wanted))
+    return table | {name: table[name].take(kept, axis=1) for name in ("stretches", "coverages")}
 
 
 def fit_error_forecast(
@@ -42,7 +53,8 @@ def fit_error_forecast(
         predictions = plan.ensemble(origins).predict(matrix[ahead], plan.data.n_jobs)[:, 0]
         return as_quantiles(predictions, error_sizes[ahead])
 
-    return fit_forecast_table(plan, date_column, quantiles_ahead, _SHAPES)
+    table = fit_forecast_table(plan, date_column, quantiles_ahead, _SHAPES)
+    return table and _shorten(table)
 
 
 def predict_error_intervals(

@@ -232,3 +232,12 @@ def test_ctrl_c_in_the_chains_leaves_the_model_as_it_was(kind, monkeypatch):
         model.fit(X[::2], y[::2])
     assert len(n_runs) == 1
     assert_array_equal(answer(model, X), expected)
+
+
+def test_a_file_holds_little_for_each_row():
+    def file_size(n_rows):
+        X, y = np.arange(n_rows)[:, None] % 4, np.random.default_rng(0).normal(size=n_rows)
+        ff.save(boosted("numbers", 10).fit(X, X[:, 0] + y, groups=np.arange(n_rows)), file := io.BytesIO())
+        return file.tell()
+
+    assert file_size(12_000) - file_size(2000) < 5 * 10_000  # A row's group takes two bytes, and its fold one.

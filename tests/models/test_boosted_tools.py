@@ -42,6 +42,12 @@ def test_a_tool_for_plain_forests_refuses_by_name(tool, task):
     assert "forests_" not in str(refusal.value)  # One forest of the sum is no stand-in for the model.
 
 
+def test_the_chains_do_not_pass_for_a_plain_forest():
+    (chains,) = (forest for forest in fitted("numbers")[0].forests_ if hasattr(forest, "n_rounds_"))
+    with pytest.raises(TypeError, match="subforest cannot take the chains"):
+        ff.subforest(chains, [0])
+
+
 def test_a_node_table_is_refused(tmp_path):
     with pytest.raises(ValueError, match="Save a BoostedForestRegressor under another ending"):
         ff.save(fitted("numbers")[0], tmp_path / "model.csv")
