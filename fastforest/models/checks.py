@@ -25,7 +25,10 @@ def check_is_forest(forest: Any, caller: str, *other_tasks: Task) -> None:
     if isinstance(forest, Forest) and task_of(forest) not in (CLASSIFICATION, REGRESSION, *other_tasks):
         raise TypeError(f"{caller} cannot take this {type(forest).__name__}: it has no rule for what that predicts.")
     if hasattr(forest, "n_rounds_"):
-        raise TypeError(f"{caller} cannot take the chains of a boosted forest, whose trees count only together.")
+        raise ValueError(
+            f"{caller} cannot take the chains of a boosted forest. Their trees did not grow on one X and y, but each "
+            "on the residuals of those before it, so they count only together."
+        )
     if not isinstance(forest, Forest):
         if isinstance(forest, Model) and forest.__sklearn_is_fitted__():
             ensemble_of(forest).refuse(caller, weighted_sum=True)

@@ -44,7 +44,7 @@ def test_a_tool_for_plain_forests_refuses_by_name(tool, task):
 
 def test_the_chains_do_not_pass_for_a_plain_forest():
     (chains,) = (forest for forest in fitted("numbers")[0].forests_ if hasattr(forest, "n_rounds_"))
-    with pytest.raises((TypeError, ValueError), match="subforest cannot take the chains"):
+    with pytest.raises(ValueError, match="subforest cannot take the chains"):
         ff.subforest(chains, [0])
 
 
@@ -102,7 +102,7 @@ def test_importance_takes_a_sparse_table():
 def test_a_forest_of_residuals_does_not_pass_for_one_of_the_targets():
     model, X, y = fitted("numbers")
     assert ff.oob_curve(model.forests_[0], X, y).scores[-1] > 0
-    with pytest.raises((TypeError, ValueError), match="one X and y|the chains"):
+    with pytest.raises(ValueError, match="one X and y"):
         ff.oob_curve(model.forests_[1], X, y)
 
 
