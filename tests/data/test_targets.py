@@ -44,7 +44,7 @@ LABELS = [[7, -2, 7, 0], [7.0, -2.0, 7.0, 0.0], [True, False, True, True], ["z",
     ],
 )
 def test_labels_of_any_type(labels, convert):
-    values, (classes,) = encode_classes(convert(labels), 4)
+    values, (classes,), _ = encode_classes(convert(labels), 4)
     assert values.dtype == np.int32 and values.shape == (4, 1) and values.flags.c_contiguous
     assert list(classes) == sorted(set(labels))
     assert list(classes[values[:, 0]]) == labels
@@ -58,7 +58,7 @@ def test_classes_are_those_of_numpy(dtype):
     for pool in pools[:2] if dtype == "f2" else pools:
         y = rng.choice(pool, 50).astype(dtype)
         y.flags.writeable = False
-        values, (classes,) = encode_classes(y, 50)
+        values, (classes,), _ = encode_classes(y, 50)
         expected, codes = np.unique(y, return_inverse=True)
         assert_array_equal(classes, expected, strict=True)
         assert_array_equal(values[:, 0], codes)
@@ -67,12 +67,12 @@ def test_classes_are_those_of_numpy(dtype):
 def test_labels_without_an_order_come_back_unchanged():
     colour = enum.Enum("colour", "red blue")
     for labels in ([colour.red, colour.blue, colour.red], [1, "1", "a"], [2**70, 1, 2**70 + 1]):
-        values, (classes,) = encode_classes(labels, 3)
+        values, (classes,), _ = encode_classes(labels, 3)
         assert list(classes[values[:, 0]]) == labels
 
 
 def test_several_outputs_keep_their_own_labels():
-    values, classes = encode_classes(pd.DataFrame({"a": [5, 3, 5], "b": ["x", "y", "z"]}), 3)
+    values, classes, _ = encode_classes(pd.DataFrame({"a": [5, 3, 5], "b": ["x", "y", "z"]}), 3)
     assert values.tolist() == [[1, 0], [0, 1], [1, 2]]
     assert [labels.tolist() for labels in classes] == [[3, 5], ["x", "y", "z"]]
     assert classes[0].dtype == classes[1].dtype
@@ -239,7 +239,7 @@ FORMS_OF_TWO_LABELS = [
 @pytest.mark.parametrize("forms", FORMS_OF_TWO_LABELS)
 def test_any_labels_of_a_fit_can_be_scored_in_any_form(forms):
     for fitted in forms:
-        codes, classes = encode_classes(fitted, 2)
+        codes, classes, _ = encode_classes(fitted, 2)
         always_first = classes[0][codes[[0, 0], 0]]
         for y in forms:
             assert_array_equal(match_outputs(y, classes, 2), codes)
@@ -249,7 +249,7 @@ def test_any_labels_of_a_fit_can_be_scored_in_any_form(forms):
 
 def test_accuracy_needs_every_output_right():
     y = pd.DataFrame({"day": pd.Series(DAYS).dt.as_unit("ns"), "word": list("abab")})
-    codes, classes = encode_classes(y, 4)
+    codes, classes, _ = encode_classes(y, 4)
     predicted = np.column_stack([classes[0][codes[:, 0]], classes[1][[0, 1, 0, 0]]])
     assert accuracy(y, predicted, classes) == 0.75
 
