@@ -16,6 +16,7 @@ from fastforest.data.weights import check_weights
 from fastforest.forest.fit import ForestData
 from fastforest.forest.sampling import encode_groups
 from fastforest.models.base import Classifier, EnsembleCache, Model, Regressor, class_lists, ensemble_of, snapshot
+from fastforest.models.boosted_members import member_importances
 from fastforest.models.boosted_stages import Stages
 from fastforest.models.docstrings import public_estimator, with_shared_docs
 from fastforest.models.forest_base import warn_of_column_vector
@@ -182,21 +183,13 @@ class BoostedForest(Model):
         """Each column's fraction of the decrease of impurity, averaged over the forests by their `influences_`."""
         model = snapshot(self)
         pairs = zip(model.influences_, model.forests_, strict=True)
-        total = np.sum([influence * _importances(forest) for influence, forest in pairs], axis=0)
+        total = np.sum([influence * member_importances(forest) for influence, forest in pairs], axis=0)
         return total / (total.sum() or 1.0)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
         return tags
-
-
-def _importances(forest: Any) -> np.ndarray:
-    """A forest's trees count equally. Those of the chains count by their gains, since the first gain the most."""
-    if not hasattr(forest, "n_rounds_"):
-        return forest.feature_importances_
-    gains = np.sum([tree.compute_feature_importances(normalize=False) for tree in ensemble_of(forest).trees], axis=0)
-    return gains / (gains.sum() or 1.0)
 
 
 @public_estimator

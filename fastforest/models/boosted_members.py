@@ -19,7 +19,7 @@ from fastforest.forest.portable_math import log
 from fastforest.forest.sampling import Sampling, draw_seeds
 from fastforest.forest.small_leaves import rewrite_leaves
 from fastforest.forest.thinning import FEW_TREES
-from fastforest.models.base import describe_fit
+from fastforest.models.base import describe_fit, ensemble_of
 from fastforest.models.forest_base import Forest
 from fastforest.models.forests import RandomForestRegressor
 from fastforest.predict.ensemble import Ensemble
@@ -175,6 +175,14 @@ class MemberGrower:
     def _term(self, group: TreeGroup, means: np.ndarray) -> np.ndarray:
         """`TreeGroup.term` as (scores, rows), with a logarithm that is the same on every processor."""
         return (log(means + LOG_OFFSET) if group.task.has_classes else group.term(means, self.loss.n_scores)).T
+
+
+def member_importances(forest: Any) -> np.ndarray:
+    """A forest's trees count equally. Those of the chains count by their gains, since the first gain the most."""
+    if not hasattr(forest, "n_rounds_"):
+        return forest.feature_importances_
+    gains = np.sum([tree.compute_feature_importances(normalize=False) for tree in ensemble_of(forest).trees], axis=0)
+    return gains / (gains.sum() or 1.0)
 
 
 def replace_fields(sampling: Sampling, **fields: Any) -> Sampling:
