@@ -172,9 +172,8 @@ class Stages:
             return [kind(max_features=n_drawn, min_samples_leaf=5)]
         if not is_even:
             return [RandomForestRegressor(max_features=few, min_samples_leaf=5)]
-        if isinstance(
-            self.loss, PoissonLoss
-        ):  # The noise of a count depends on its rate, so no one gain stands out from it.
+        # The noise of a count depends on its rate, so no one gain stands out from it.
+        if isinstance(self.loss, PoissonLoss):
             return [RandomForestRegressor(max_features=many, min_samples_leaf=10)]
         # The second forest makes only the splits that stand out from the noise, but it makes them down to two rows.
         n_sampled_rows = SUBSAMPLE_FRACTION * np.count_nonzero(weights)

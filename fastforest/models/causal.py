@@ -343,7 +343,7 @@ class CausalForest(RelabelledForest):
         has_arms = self.arms_ is None or isinstance(self.arms_, tuple) and len(self.arms_) == 2
         is_sound = centring.is_sound() and has_arms and has_shape(np.array(self.effect_spread_))
         if effects is not None and not is_stale(self._fitted_state()):  # Only then do averages read the sampling.
-            has_rows = origin and origin.sampling and origin.sampling.n_rows == n_rows
+            has_rows = bool(origin and origin.sampling and origin.sampling.n_rows == n_rows)
             is_sound = is_sound and has_rows and has_shape(np.nan_to_num(effects), n_rows)
         if not is_sound:
             raise ValueError("The centring_, arms_ or out-of-bag effects of this CausalForest do not fit its rows.")
