@@ -7,11 +7,13 @@ import json
 import warnings
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 import fastforest as ff
+from fastforest.forest import chains
 from fastforest.io.model_file.container import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -132,7 +134,8 @@ def fitted(name):
     model, (X, y) = getattr(ff, kind)(**parameters), training(name)
     shared = {"random_state": 0, "n_estimators": 3}
     model.set_params(**{key: shared[key] for key in shared.keys() & model.get_params() - parameters.keys()})
-    with warnings.catch_warnings():
+    # Short chains keep the files of boosted forests small.
+    with warnings.catch_warnings(), mock.patch.multiple(chains, RUN_ROUNDS=2, RUN_DEPTHS=(2, 3), RUN_RATES=(0.6, 0.6)):
         warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
         warnings.filterwarnings("ignore", category=ff.TableWarning)
         model.fit(X, y, **options)

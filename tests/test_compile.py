@@ -19,12 +19,12 @@ from fastforest.tree.complexity import sum_leaves
 
 ROOT = Path(__file__).parents[1]
 
-COMMAND_THEN_SESSION = """
+COMMAND_THEN_NOTEBOOK = """
 import gc, json, pkgutil, runpy, sys
 import fastforest
 from fastforest.jit import calls, loader
 
-session, sys.argv[1:] = sys.argv[1], []
+notebook, sys.argv[1:] = sys.argv[1], []
 runpy.run_module("fastforest.compile", run_name="__main__")
 listed = set(loader.addresses)
 for module in pkgutil.walk_packages(fastforest.__path__, "fastforest."):
@@ -32,7 +32,7 @@ for module in pkgutil.walk_packages(fastforest.__path__, "fastforest."):
 dispatch = calls.dispatcher(len).__code__
 functions = {item for item in gc.get_objects() if type(item) is type(calls.dispatcher) and item.__code__ is dispatch}
 ours = {function for function in functions if function.__module__.startswith("fastforest")}
-exec(session)
+exec(notebook)
 report = {
     "functions": len(ours),
     "never compiled": [function.__name__ for function in ours - {kernel.function for kernel in listed}],
@@ -58,11 +58,11 @@ ID3Classifier().fit(frame[["sex", "port"]], y).predict(frame[["sex", "port"]])
 """
 
 
-def test_it_compiles_every_kernel_and_all_that_a_session_needs(tmp_path, record_property):
-    session = "\n".join([*IMPORTS.values(), *NOTEBOOK.values(), MORE_USES])
-    session = session.replace('os.environ["NUMBA_CACHE_DIR"]', repr(str(tmp_path)))
+def test_it_compiles_every_kernel_and_all_that_a_notebook_needs(tmp_path, record_property):
+    notebook = "\n".join([*IMPORTS.values(), *NOTEBOOK.values(), MORE_USES])
+    notebook = notebook.replace('os.environ["NUMBA_CACHE_DIR"]', repr(str(tmp_path)))
     done = subprocess.run(
-        [sys.executable, "-c", COMMAND_THEN_SESSION, session], cwd=ROOT, capture_output=True, text=True
+        [sys.executable, "-c", COMMAND_THEN_NOTEBOOK, notebook], cwd=ROOT, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr[-2000:]
     assert "Compiling: 100%" in done.stderr

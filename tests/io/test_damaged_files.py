@@ -82,7 +82,7 @@ def test_the_kept_files_have_every_form_array_and_section():
     assert set().union(*(block["arrays"] for block in blocks)) == _COMPACT_TYPES.keys() | _NODE_TYPES.keys()
     sections = {"release", "model", "trees", "members", "sampling", "targets", "forests", "error_forest"}
     assert set().union(*indexes) == sections
-    assert '"table": [' in json.dumps(indexes)
+    assert '"table": [' in json.dumps(indexes) and '"n_rounds_"' in json.dumps(indexes)
 
 
 def test_other_files_are_named(load):
