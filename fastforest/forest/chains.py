@@ -39,9 +39,9 @@ N_CHAINS = 5
 # many rounds can bear deeper trees and longer steps, so each run has its own depth and learning rate. The mean of five
 # chains is smooth enough for rates that would be high for one.
 RUN_ROUNDS = 20
-RUN_DEPTHS = (4, 4, 4, 5, 5, 5, 6, 6, 6, 6)
-RUN_RATES = (0.1, 0.15, 0.2, 0.2, 0.25, 0.25, 0.25, 0.25, 0.25, 0.25)
-MANY_CLASSES = 10  # Leaves of more steps are slow to add up and large to store, so such chains get half of the runs.
+RUN_DEPTHS = (4,) * 3 + (5,) * 3 + (6,) * 9
+RUN_RATES = (0.1, 0.15, 0.2, 0.2) + (0.25,) * 11
+MANY_CLASSES = 10  # Leaves of more steps are slow to add up and large to store, so such chains get a third of the runs.
 SAMPLE_FRACTION = 0.8  # of a chain's rows, for each tree
 LEAF_PENALTY = 2.0  # Each leaf gets the curvature of so many rows whose gradient is 0.
 MIN_LEAF_ROWS = 5  # A leaf needs the curvature of so many average rows.
@@ -81,7 +81,7 @@ class ChainPlan:
         weights, table = weights / weights[weights > 0].mean(), TableValues(training.matrix)
         cancelled, random, losses = aligned_zeros(1, np.uint8), np.random.RandomState(seed), np.empty(0)
         chains = [_GrowingChain(self, table, weights, folds == fold, cancelled) for fold in range(int(folds.max()) + 1)]
-        n_runs = len(RUN_DEPTHS) if len(self.start.predictions) <= MANY_CLASSES else len(RUN_DEPTHS) // 2
+        n_runs = len(RUN_DEPTHS) if len(self.start.predictions) <= MANY_CLASSES else len(RUN_DEPTHS) // 3
         for depth, rate in zip(RUN_DEPTHS[:n_runs], RUN_RATES, strict=False):
             runs = [(chain, draw_seeds(random, RUN_ROUNDS), depth, rate) for chain in chains]
             by_chain = map_threads(_grow_run, runs, data.n_jobs, cancelled=cancelled, caller_waits=True)
