@@ -87,9 +87,8 @@ class RowTile(Record):
         if not row[WORDS]:  # Exact steps fetch nothing ahead, so they need more rows to overlap their waits.
             return TILE if self.is_cached else 2 * SMALL_TILE
         tree = packed_at(row, self.column_bits, self.is_doubled)
-        if (
-            self.is_cached and 4 * n >= row[N_NODES]
-        ):  # The rows will read most of the tree, which comes faster in order.
+        # So many rows will read most of the tree, which comes faster in order.
+        if self.is_cached and 4 * n >= row[N_NODES]:
             for node in range(0, row[N_NODES], 8):
                 prefetch(tree.words, node)
         self.is_labelled = self.has_top and n >= LEAST_ROWS and self.top.label_rows(row, tree, n)

@@ -214,9 +214,8 @@ def _store_apart(_: Any, lanes: Any, bits: Any, chosen: Any, others: Any) -> Any
         vector, mask, zero = args[0], args[1], cgutils.intp_t(0)
         first = element_address(context, builder, chosen, args[2], zero, LANES)
         second = element_address(context, builder, others, args[3], zero, LANES)
-        if not settings.first().processor.has(
-            "+avx2"
-        ):  # Without a shuffle, each lane is stored once, where it belongs.
+        # Without a shuffle, each lane is stored once, where it belongs.
+        if not settings.first().processor.has("+avx2"):
             for lane in range(LANES):
                 step = builder.and_(builder.lshr(mask, mask.type(lane)), mask.type(1))
                 place = builder.select(cgutils.is_not_null(builder, step), first, second)
