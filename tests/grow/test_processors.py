@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numba import njit
 
 import fastforest as ff
+from fastforest.jit.decorators import kernel
 from fastforest.tree.elementary import expm1, x_log2_x
 
 PACKAGE = Path(ff.__file__).parent
@@ -81,9 +81,13 @@ def test_logarithm_matches_the_c_library():
     assert x_log2_x(np.array([0, 2.0**-1070, 0.5, 1, 1024])).tolist() == [0, -1070 * 2.0**-1070, -0.5, 0, 10240]
 
 
+@kernel
+def compiled(x):
+    return expm1(x)
+
+
 def test_exponential_matches_the_c_library():
-    compiled = njit(lambda x: expm1(x))
-    for x in [*np.linspace(-50, 40, 2001), 1e-300, -1e-9, -math.inf]:
+    for x in [*np.linspace(-50, 40, 2001).tolist(), 1e-300, -1e-9, -math.inf]:
         assert compiled(x) == pytest.approx(math.expm1(x), rel=1e-15, abs=0)
     assert compiled(math.inf) == compiled(40.0)
     assert math.isnan(compiled(math.nan))
