@@ -24,7 +24,7 @@ UInt32s = Annotated[Any, np.uint32]
 TILE = 1024
 SMALL_TILE = 128  # Where nodes come from memory, the keys of so many rows stay in the first-level cache.
 GROUP = 8  # So many rows step together in registers.
-CACHED_NODES = 1 << 15  # A larger tree does not stay in the cache beside a block of rows.
+CACHED_NODES = 1 << 16  # A larger tree does not stay in the cache beside a block of rows.
 CACHED_KEYS = 256  # Nor do the keys of a tile, if a row has more.
 STEPS = 4  # Rows take this many steps in each round but the first.
 
@@ -88,7 +88,7 @@ class RowTile(Record):
             return TILE if self.is_cached else 2 * SMALL_TILE
         tree = packed_at(row, self.column_bits, self.is_doubled)
         # So many rows will read most of the tree, which comes faster in order.
-        if self.is_cached and 4 * n >= row[N_NODES]:
+        if 16 * n >= row[N_NODES]:
             for node in range(0, row[N_NODES], 8):
                 prefetch(tree.words, node)
         self.is_labelled = self.has_top and n >= LEAST_ROWS and self.top.label_rows(row, tree, n)

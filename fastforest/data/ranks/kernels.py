@@ -173,6 +173,12 @@ def _write_column(
     words: Pointer, n: int, row_bits: int, ranks: Pointer, field: Pointer, table: int, row_bytes: int
 ) -> None:
     lowest, start, row_mask = field[0], field[1], (1 << row_bits) - 1
+    if (row_bytes < 4) & (not row_bits):  # Four bytes would overlap the next row, which would wait for this write.
+        for byte in range(start // 8, (start + field[2] + 7) // 8):
+            target, shift = pointer_at(table + byte, np.uint8), 8 * (byte - start // 8)
+            for row in range(n):
+                target[row * row_bytes] |= ranks[words[row]] - lowest << start % 8 >> shift
+        return
     for i in range(n):
         if row_bits:  # The rows come in no order, so each is fetched ahead.
             prefetch(pointer_at(table, np.uint8), (words[min(i + 32, n - 1)] & row_mask) * row_bytes + start // 8)

@@ -37,9 +37,7 @@ def _merge_networks() -> tuple[np.ndarray, np.ndarray]:
 
 
 class SortingNetworks(Record):
-    """The networks that merge up to `NETWORK_ROWS
-
-    RUN` sorted runs.
+    """The networks that merge up to `NETWORK_ROWS // RUN` sorted runs.
 
     A network sorts sorted runs as it does numbers, if each comparison merges two runs into a low and a high one. The
     network for n runs is the pairs from `starts[n]` to `starts[n + 1]`.

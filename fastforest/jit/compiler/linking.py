@@ -124,6 +124,8 @@ def compile_to_ir(body: Callable[..., Any], arguments: tuple[Any, ...], is_wide:
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt, flags.error_model, flags.boundscheck = False, "numpy", CHECKED
+    # LLVM would not inline a helper that has several callers, and a loop with a call keeps all its vectors in memory.
+    flags.forceinline = True
     target = cpu_target.target_context
     library = _Library(target.codegen(), body.__name__)
     library.has_short_loops = not is_wide
