@@ -14,7 +14,7 @@ from fastforest.predict.keys import DOUBLED, INFINITE, ROUNDED, write_keys
 from fastforest.predict.one_row import InfiniteInput as InfiniteInput
 from fastforest.predict.one_row import RowWalk
 from fastforest.predict.pack import FIRST_STEPS, HAS_FINE_CUTS, IS_PURE, N_NODES, WORDS, prepare
-from fastforest.predict.tops import LEAST_ROWS, TreeTop
+from fastforest.predict.tops import LEAST_ROWS, WHOLE_SPLITS, TreeTop
 from fastforest.predict.walkers import RowTile, Walkers, choose_walkers
 from fastforest.tree.batches import BLOCK_BYTES, block_rows, by_rows, dense_blocks, short_blocks
 from fastforest.tree.tree import Tree
@@ -22,6 +22,9 @@ from fastforest.tree.tree import Tree
 Masks = Callable[[slice], np.ndarray]  # For some rows, it gives a (trees, rows) table of which tree takes which row.
 THREAD_STEPS = 20_000  # Fewer rows times trees than this take less time than starting a thread.
 _KEYS_PER_STEP = 4  # An exact step takes about as much longer than a packed one as it takes to write so many keys.
+# The top of one tree saves a row the time that it takes to copy so many keys into their columns.
+_KEYS_PER_TOP, _KEYS_PER_WHOLE_TREE = 1.5, 4.5
+_COPIES_IN_MAJORITY = 1.5  # A majority vote copies the keys of its undecided rows again.
 _LEAF_ROWS = 1024  # Each tree writes to every row of a table of leaves, so a block of that must stay in the cache.
 _WIDE_ROWS = 2048
 _NO_MASKS, _NO_KEYS = frozen(np.empty((0, 0), np.uint8)), frozen([], np.uint32)
@@ -106,13 +109,18 @@ class ForestTable:
             is_rounded=is_rounded,
         )
         tile, copied_keys = RowTile(self.table, block, keys, is_doubled), 0
-        # To copy a key into its column takes about half the time that the top of one tree saves a row.
-        if len(block) >= LEAST_ROWS and not len(selected) and block.shape[1] << is_doubled + is_rounded < self.n_packed:
+        if len(block) >= LEAST_ROWS and not len(selected) and self._tops_pay(block, is_doubled + is_rounded, mode):
             tile.fill(top=TreeTop(keys, len(block), self.n_levels, is_doubled, is_rounded), has_top=True)
             copied_keys = block.shape[1] << is_doubled
         # A look for decided rows reads their votes and copies their keys. This period weighs that against idle steps.
         period = max(round((10 * (3 * self.width + copied_keys) / (self.mean_steps + 1)) ** 0.5), 2)
         self._walk(walkers, tile, selected, mode, period, out)
+
+    def _tops_pay(self, block: np.ndarray, n_doublings: int, mode: int) -> bool:
+        """Whether the trees' tops repay a copy of the keys. Doubled or rounded keys each halve what they gain."""
+        saved = _KEYS_PER_WHOLE_TREE if self.mean_nodes // 2 <= WHOLE_SPLITS else _KEYS_PER_TOP
+        n_copies = _COPIES_IN_MAJORITY if mode == walk.MAJORITY else 1
+        return (block.shape[1] << n_doublings) * n_copies < saved * self.n_packed
 
     def _add_block_without_keys(self, block: np.ndarray, selected: np.ndarray, mode: int, out: np.ndarray) -> None:
         """A very wide sparse row has many more columns than the trees read, so it takes only exact steps.

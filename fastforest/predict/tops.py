@@ -44,11 +44,13 @@ class TreeTop(Record):
     n_moves: int
     moves: Int32s  # four numbers each: where the keys start in a strip, the limit, the old label and the new one
     n_labels: int
-    # These go by label: the packed node, its depth, how many rows of the sample come to it, and a leaf's number.
+    # These go by label: the packed node, its depth, how many rows of the sample come to it, and a leaf's number
+    # or vote.
     words: Int64s
     depths: Int32s
     counts: Int32s
     values: Floats
+    votes: Int32s
 
     is_closed: bool  # whether every row has reached a leaf in the top
     is_mostly_open: bool  # whether most rows have reached no leaf in the top
@@ -57,7 +59,7 @@ class TreeTop(Record):
     def __init__(self, keys: np.ndarray, n_rows: int, n_levels: np.ndarray, is_doubled: bool, is_rounded: bool) -> None:
         n_places, length = -(-n_rows // STRIP) * STRIP, len(n_levels) + 1 << is_doubled
         columns = np.empty((n_places + STRIP) * length + 16, np.int32)
-        depths, counts = np.empty((2, MAX_LABELS), np.int32)
+        depths, counts, votes = np.empty((3, MAX_LABELS), np.int32)
         super().__init__(
             is_rounded=is_rounded,
             is_doubled=is_doubled,
@@ -71,6 +73,7 @@ class TreeTop(Record):
             depths=depths,
             counts=counts,
             values=np.empty(MAX_LABELS),
+            votes=votes,
         )
 
     def write_columns(self, rows: Pointer, n: int) -> None:

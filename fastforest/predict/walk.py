@@ -48,7 +48,7 @@ def _walk_tree(walkers: Walkers, tile: RowTile, number: int, n: int, mode: int, 
     """Walk the first `n` active rows through one tree, a tile at a time, and add its predictions to `sums`."""
     tree = ahead(tile.forest, number * ROW_LENGTH)
     tile_size = tile.start_tree(tree, n)
-    if tile.is_labelled and tile.top.is_closed and (mode == LEAVES) | (mode == MEANS):
+    if tile.is_labelled and tile.top.is_closed and (mode == LEAVES) | (mode == MEANS) | _is_packed_vote(tree, mode):
         _add_labels(tree, number, tile, n, mode, sums, width)
         return
     for first in range(0, n, tile_size):
@@ -70,12 +70,21 @@ def _walk_tree(walkers: Walkers, tile: RowTile, number: int, n: int, mode: int, 
 
 @helper
 def _add_labels(tree: Pointer, number: int, tile: RowTile, n: int, mode: int, sums: Pointer, width: int) -> None:
-    """Add the predictions for a whole block whose labels all stand for leaves, so that no row needs a step."""
+    """Add the predictions for rows whose labels all stand for leaves, so that none needs a step.
+
+    Only a vote may have dropped some of the block's rows.
+    """
     top, values = tile.top, leaves_at(tree).value
     labels, words, by_label, leaves = top.labels, top.words, top.values, tile.leaves
     if mode == LEAVES:
         for i in range(n):
             leaves[i * width + number] = words[labels[i]] >> 32
+    elif mode != MEANS:
+        votes, rows = top.votes, tile.active_rows
+        for label in range(top.n_labels):
+            votes[label] = vote_in(packed_leaf_code(words[label]), tree[VOTE_BITS])
+        for i in range(n):
+            sums[rows[i] * width + votes[labels[i]]] += 1.0
     elif width == 1:
         for label in range(top.n_labels):
             by_label[label] = values[packed_leaf_code(words[label])]

@@ -344,6 +344,16 @@ def test_columns_of_few_and_many_values_rank_alike(n_distinct, dtype):
         np.testing.assert_array_equal(DecisionTreeRegressor().fit(X, y).predict(X), y)
 
 
+@pytest.mark.parametrize("n_values", [[2, 5], [3, 60, 2], [5, 400, 300], [2, 400, 400, 400]], ids=str)
+def test_ranks_that_cross_the_bytes_of_a_short_row(n_values):
+    rng = np.random.default_rng(0)
+    X = rng.integers(n_values, size=(5000, len(n_values))).astype(float)
+    for column, values in enumerate(X.T):
+        forest = RandomForestRegressor(1, bootstrap=False, feature_weights=np.eye(len(n_values))[column])
+        tree = forest.fit(X, values)[0].tree_
+        assert sorted(tree.threshold[tree.left >= 0]) == list(np.unique(values)[:-1] + 0.5)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_every_walk_ends_where_the_arrays_say(n_classes, dtype):

@@ -9,7 +9,7 @@ from fastforest.predict.walkers import CACHED_NODES
 @pytest.mark.parametrize("levels", [None, [0]])
 def test_a_tree_beyond_the_cache_gives_each_row_its_own_target(dtype, levels):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(20_000, 4)).astype(dtype), rng.normal(size=20_000)
+    X, y = rng.normal(size=(CACHED_NODES * 5 // 8, 4)).astype(dtype), rng.normal(size=CACHED_NODES * 5 // 8)
     X[:, 0], X[::7, 1] = rng.integers(9, size=len(X)), np.nan
     model = DecisionTreeRegressor(categorical_features=levels, random_state=0).fit(X, y)
     assert model.tree_.node_count > CACHED_NODES
