@@ -54,7 +54,9 @@ class NelsonAalen(LocalModel):
         n_entries, child = np.count_nonzero(weights), frozen(compact.child)
         starts, codes = np.zeros(len(child) + 1, np.int32), np.empty((1, n_entries), np.int32)
         fractions, steps = np.empty(n_entries), np.empty(n_entries)
-        _list_entries(self.order, self.codes, ends, weights, starts, codes[0], fractions)
+        _list_entries(
+            self.order, self.codes, ends, weights, np.empty(n_entries + 1, np.int32), starts, codes[0], fractions
+        )
         risks, totals, zeros = np.zeros((3, len(compact.leaves.weight)))
         _fill_risks(child, starts, codes[0], self.n_event_times_left, fractions, steps, risks, totals)
         leaves = compact.leaves._replace(weight=totals, value=risks, impurity=zeros)
@@ -67,20 +69,27 @@ def _list_entries(
     code_by_row: np.ndarray,
     ends: np.ndarray,
     weight_by_row: np.ndarray,
+    scratch: np.ndarray,
     starts: np.ndarray,
     codes: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    """A counting sort by leaf of the rows that have weight. Within a leaf they stand as in `order`."""
-    for row in range(len(ends)):
-        starts[ends[row]] += weight_by_row[row] > 0
+    """A counting sort by leaf of the rows that have weight. Within a leaf they stand as in `order`.
+
+    `scratch` has an entry for each such row, and one more.
+    """
+    rows, end_of, weight_of, places, n = bare(scratch), bare(ends), bare(weight_by_row), bare(starts), 0
+    for place in range(len(order)):  # Whether a row was drawn is a coin toss, so they are listed without a branch.
+        rows[n] = row = order[place]
+        n += weight_of[row] > 0
+    for i in range(n):
+        places[end_of[rows[i]]] += 1
     for node in range(1, len(starts)):
-        starts[node] += starts[node - 1]
-    for place in range(len(order) - 1, -1, -1):
-        row = order[place]
-        if weight_by_row[row] > 0:
-            starts[ends[row]] = entry = starts[ends[row]] - 1
-            codes[entry], weights[entry] = code_by_row[row], weight_by_row[row]
+        places[node] += places[node - 1]
+    for i in range(n - 1, -1, -1):
+        row = rows[i]
+        places[end_of[row]] = entry = places[end_of[row]] - 1
+        bare(codes)[entry], bare(weights)[entry] = bare(code_by_row)[row], weight_of[row]
 
 
 @kernel

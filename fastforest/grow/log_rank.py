@@ -14,6 +14,8 @@ import numpy as np
 from fastforest.grow.node import Node
 from fastforest.grow.relabelling import Relabeller
 from fastforest.jit.decorators import helper
+from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lanes import LANES, floats, ints, lane_bits, lane_numbers, where
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.records import Floats, Int32s, aligned_zeros
 
@@ -51,16 +53,20 @@ class LogRankRelabeller(Relabeller):
 
     def fill_labels(self, node: Node) -> None:
         codes, weights, targets, label_weights = node.targets, node.weights, self.targets, self.weights
-        n_descents = 0
-        for i in range(1, node.n):
-            n_descents += codes[i] < codes[i - 1]
-        if n_descents:
+        descents = 0
+        for at in range(0, node.n - 1, LANES):
+            descents |= lane_bits((load(codes, at + 1) < load(codes, at)) & (lane_numbers() < node.n - 1 - at))
+        if descents:
             self._sort(node)
         fill_hazard_steps(codes, weights, node.n, targets)
         hazard = _LEAST_HAZARD
         for i in range(node.n):
-            hazard += targets[i]
-            targets[i], label_weights[i] = (1 - (int(codes[i]) & 1)) / hazard, weights[i] * hazard
+            targets[i] = hazard = hazard + targets[i]
+        for at in range(0, node.n, LANES):
+            is_row = lane_numbers() < node.n - at
+            hazards, is_censored = where(is_row, load(targets, at), 1.0), ints(where(is_row, load(codes, at), 0.0)) & 1
+            store(targets, at, floats(1 - is_censored) / hazards)
+            store(label_weights, at, load(weights, at) * hazards)
 
     def _sort(self, node: Node) -> None:
         """Put the node's rows in the order of their codes, by one pass over the sorted table."""

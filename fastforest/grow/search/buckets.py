@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from fastforest.grow.node import Node
 from fastforest.grow.search.block import FeatureBlock
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import add_at, chosen_first, gather_near, load, reorder, store
+from fastforest.jit.lane_memory import add_at, chosen_first, counted, gather_near, load, reorder, store
 from fastforest.jit.lanes import (
     LANES,
     Lanes,
@@ -115,13 +115,16 @@ def _add_rows(
 
 @helper
 def _count_rows(node: Node, block: FeatureBlock, grid: BucketGrid) -> None:
-    """Put the number of rows in each bucket into `block.left_rows`, from its second row of lanes on."""
+    """Put the number of rows in each bucket into `block.left_rows`, from its second row of lanes on.
+
+    They are counted as integers, since many rows of one bucket in a run would each wait for a sum of floats.
+    """
     for bucket in range(grid.n_buckets + 1):
         store(block.left_rows, bucket * LANES, floats(0.0))
     lanes = chosen_first(grid.lanes)
     places = _Places(lanes, reorder(block.low, lanes), reorder(grid.shift, lanes), LANES, lanes + LANES)
     for i in range(node.n):
-        add_at(count_lanes(grid.lanes), ((block.left_rows, _places_of(block, i, places), (1.0,)),))
+        add_at(count_lanes(grid.lanes), ((block.left_rows, _places_of(block, i, places), (1,)),))
 
 
 @helper
@@ -143,7 +146,7 @@ def accumulate_buckets(
         left_weights = narrowed(left_weights + weights, width)
         store(block.left_weights, at, left_weights)
         if least > 1:
-            n_rows = marks * (1 / ROW_MARK) if has_marks else load(block.left_rows, at)
+            n_rows = marks * (1 / ROW_MARK) if has_marks else counted(load(block.left_rows, at))
             left_rows = narrowed(left_rows + n_rows, width)
             store(block.left_rows, at, left_rows)
             n_too_low = narrowed(n_too_low + where(left_rows < least, floats(1.0), 0.0), width)
