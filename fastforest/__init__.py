@@ -13,11 +13,8 @@ from fastforest.exceptions import (
     TableWarning,
     UnseenLevelsWarning,
 )
-from fastforest.models.boosted import BoostedForestClassifier, BoostedForestRegressor
 from fastforest.models.c45 import C45Classifier
 from fastforest.models.cart import DecisionTreeClassifier, DecisionTreeRegressor
-from fastforest.models.causal import CausalForest
-from fastforest.models.embedding import RandomTreesEmbedding
 from fastforest.models.forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -25,13 +22,10 @@ from fastforest.models.forests import (
     RandomForestRegressor,
 )
 from fastforest.models.id3 import ID3Classifier
-from fastforest.models.imputer import ForestImputer
-from fastforest.models.isolation import IsolationForest
-from fastforest.models.survival import RandomSurvivalForest
 from fastforest.old_paths import keep_old_paths
 from fastforest.tree.tree import Tree
 
-# What a fit does not need is imported on first use, from the module that `_LAZY` gives.
+# What the fit of a tree or a random forest does not need is imported on first use, from the module in `_LAZY`.
 if TYPE_CHECKING:
     from fastforest import dask as dask  # It is not in __all__, where it would hide the user's own Dask.
     from fastforest.evaluation.concordance import concordance_index
@@ -47,8 +41,14 @@ if TYPE_CHECKING:
     from fastforest.io.onnx import to_onnx
     from fastforest.io.scikit_learn import to_sklearn
     from fastforest.io.sql import export_sql
+    from fastforest.models.boosted import BoostedForestClassifier, BoostedForestRegressor
+    from fastforest.models.causal import CausalForest
+    from fastforest.models.embedding import RandomTreesEmbedding
+    from fastforest.models.imputer import ForestImputer
+    from fastforest.models.isolation import IsolationForest
     from fastforest.models.merging import merge
     from fastforest.models.slicing import subforest
+    from fastforest.models.survival import RandomSurvivalForest
     from fastforest.plot.dot import export_graphviz
     from fastforest.plot.regions import plot_decision_regions
     from fastforest.plot.rules import export_text
@@ -58,6 +58,13 @@ if TYPE_CHECKING:
     from fastforest.selection.oob_search import OOBSearch
 
 _LAZY = {
+    "BoostedForestClassifier": "models.boosted",
+    "BoostedForestRegressor": "models.boosted",
+    "CausalForest": "models.causal",
+    "RandomTreesEmbedding": "models.embedding",
+    "ForestImputer": "models.imputer",
+    "IsolationForest": "models.isolation",
+    "RandomSurvivalForest": "models.survival",
     "BorutaSelector": "selection.boruta",
     "concordance_index": "evaluation.concordance",
     "plot_survival_curves": "plot.survival",

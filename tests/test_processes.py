@@ -210,6 +210,7 @@ def test_a_fit_imports_neither_numba_nor_the_tools(second_process):
     later = (
         "numba",
         *(f"fastforest.{name}" for name in ("plot", "io", "dask", "explain", "selection", "jit.compiler")),
+        *(f"fastforest.models.{name}" for name in ("boosted", "causal", "imputer", "isolation", "survival")),
     )
     assert [name for name in second_process["modules for a fit"] if name.startswith(later)] == []
 
