@@ -22,7 +22,7 @@ from fastforest.predict.tops import LEAST_ROWS, TreeTop
 
 UInt32s = Annotated[Any, np.uint32]
 TILE = 1024
-SMALL_TILE = 128  # Where nodes come from memory, the keys of so many rows stay in the first-level cache.
+SMALL_TILE = 256  # Where nodes come from memory, so many rows overlap their waits, and their keys stay in the cache.
 GROUP = 8  # So many rows step together in registers.
 CACHED_NODES = 1 << 16  # A larger tree does not stay in the cache beside a block of rows.
 CACHED_KEYS = 256  # Nor do the keys of a tile, if a row has more.
@@ -84,8 +84,8 @@ class RowTile(Record):
         """Prepare the walk of `n` rows through the tree in a row of the forest's table. Returns the size of a tile."""
         self.is_cached = (row[N_NODES] <= CACHED_NODES) & (self.n_features + 1 << self.is_doubled <= CACHED_KEYS)
         self.is_labelled = False
-        if not row[WORDS]:  # Exact steps fetch nothing ahead, so they need more rows to overlap their waits.
-            return TILE if self.is_cached else 2 * SMALL_TILE
+        if not row[WORDS]:
+            return TILE if self.is_cached else SMALL_TILE
         tree = packed_at(row, self.column_bits, self.is_doubled)
         # So many rows will read most of the tree, which comes faster in order.
         if 16 * n >= row[N_NODES]:
