@@ -207,10 +207,11 @@ def test_no_extra_is_imported_until_it_is_used(second_process):
 
 
 def test_a_fit_imports_neither_numba_nor_the_tools(second_process):
+    specialised = ("boosted", "causal", "embedding", "imputer", "isolation", "survival")
     later = (
         "numba",
         *(f"fastforest.{name}" for name in ("plot", "io", "dask", "explain", "selection", "jit.compiler")),
-        *(f"fastforest.models.{name}" for name in ("boosted", "causal", "imputer", "isolation", "survival")),
+        *(f"fastforest.models.{name}" for name in specialised),
     )
     assert [name for name in second_process["modules for a fit"] if name.startswith(later)] == []
 

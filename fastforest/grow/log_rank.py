@@ -11,11 +11,12 @@ events of a time come before its censorings.
 
 import numpy as np
 
+from fastforest.grow.criteria.residual_sums import load_rows
 from fastforest.grow.node import Node
 from fastforest.grow.relabelling import Relabeller
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import load, store
-from fastforest.jit.lanes import LANES, floats, ints, lane_bits, lane_numbers, where
+from fastforest.jit.lanes import LANES, floats, ints, lane_bits, lane_numbers
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.records import Floats, Int32s, aligned_zeros
 
@@ -63,10 +64,10 @@ class LogRankRelabeller(Relabeller):
         for i in range(node.n):
             targets[i] = hazard = hazard + targets[i]
         for at in range(0, node.n, LANES):
-            is_row = lane_numbers() < node.n - at
-            hazards, is_censored = where(is_row, load(targets, at), 1.0), ints(where(is_row, load(codes, at), 0.0)) & 1
-            store(targets, at, floats(1 - is_censored) / hazards)
-            store(label_weights, at, load(weights, at) * hazards)
+            row_weights, hazards = load_rows(node, targets, at, 1.0)
+            _, row_codes = load_rows(node, codes, at, 0.0)
+            store(targets, at, floats(1 - (ints(row_codes) & 1)) / hazards)
+            store(label_weights, at, row_weights * hazards)
 
     def _sort(self, node: Node) -> None:
         """Put the node's rows in the order of their codes, by one pass over the sorted table."""

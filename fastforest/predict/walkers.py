@@ -84,14 +84,13 @@ class RowTile(Record):
         """Prepare the walk of `n` rows through the tree in a row of the forest's table. Returns the size of a tile."""
         self.is_cached = (row[N_NODES] <= CACHED_NODES) & (self.n_features + 1 << self.is_doubled <= CACHED_KEYS)
         self.is_labelled = False
-        if not row[WORDS]:
-            return TILE if self.is_cached else SMALL_TILE
-        tree = packed_at(row, self.column_bits, self.is_doubled)
-        # So many rows will read most of the tree, which comes faster in order.
-        if 16 * n >= row[N_NODES]:
-            for node in range(0, row[N_NODES], 8):
-                prefetch(tree.words, node)
-        self.is_labelled = self.has_top and n >= LEAST_ROWS and self.top.label_rows(row, tree, n)
+        if row[WORDS]:
+            tree = packed_at(row, self.column_bits, self.is_doubled)
+            # So many rows will read most of the tree, which comes faster in order.
+            if 16 * n >= row[N_NODES]:
+                for node in range(0, row[N_NODES], 8):
+                    prefetch(tree.words, node)
+            self.is_labelled = self.has_top and n >= LEAST_ROWS and self.top.label_rows(row, tree, n)
         return TILE if self.is_cached else SMALL_TILE
 
 

@@ -191,7 +191,7 @@ def write_ranks(words: np.ndarray, row_bits: int, lookups: np.ndarray, fields: n
     """Write each rank to its row of `table`. A column's field is its lowest rank, its first bit and its width.
 
     Unless `lookups` is empty, the words are numbers in the order of the rows, and it holds the rank of each.
-    A rank is written as four bytes, so the memory of `table` must go on for as many after its end.
+    A rank may be written as four bytes, so the memory of `table` must go on for as many after its end.
     """
     n_rows, row_bytes = table.shape
     for column in range(len(words)):
