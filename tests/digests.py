@@ -28,6 +28,8 @@ def digests(all_models=False):
     for name, (model, y) in models.items():
         model.fit(X[:1500], y[:1500])
         yield name, digest_of(model, getattr(model, "predict_proba", model.predict)(X))
+    screened = ff.RandomForestRegressor(**shared).fit(np.tile(X, (2, 1)), np.append(amount, amount + X[:, 6] / 4))
+    yield "screened features", digest_of(screened, screened.predict(X))
     if not all_models:
         return
     # These models' last step may take NumPy's exponential, so only their trees must have the same bits.

@@ -6,7 +6,7 @@ from fastforest.jit.records import Floats, Int64s, Record
 
 # A pending node is a row of these integers. START is its first position in the workspace's rows, SEED starts its
 # random stream, and LAST_RETIRED says which features it skips: see `search.draws`.
-NUMBER, START, N_ROWS, DEPTH, SEED, LAST_RETIRED, N_FIELDS = range(7)
+NUMBER, START, N_ROWS, DEPTH, SEED, LAST_RETIRED, IS_SCREENED, N_FIELDS = range(8)
 MAX_DEPTH = 2**31 - 2  # the depth limit of a tree that has none
 
 
@@ -42,11 +42,13 @@ class Frontier(Record):
         """The stack, with one row for each node. The last row grows first."""
         return self.stack[: self.top].reshape(-1, N_FIELDS)
 
-    def push(self, number: int, start: int, n_rows: int, depth: int, seed: int, last_retired: int) -> None:
+    def push(
+        self, number: int, start: int, n_rows: int, depth: int, seed: int, last_retired: int, is_screened: bool
+    ) -> None:
         stack, top = self.stack, self.top
         stack[top + NUMBER], stack[top + START], stack[top + N_ROWS] = number, start, n_rows
         stack[top + DEPTH], stack[top + SEED], stack[top + LAST_RETIRED] = depth, seed, last_retired
-        self.top = top + N_FIELDS
+        stack[top + IS_SCREENED], self.top = is_screened, top + N_FIELDS
 
     def defer(self, split: int, gain: float) -> None:
         """Move a new split's children from the stack to the heap."""

@@ -13,13 +13,14 @@ from fastforest.data.training import TrainingSet
 from fastforest.grow.collector import MAX_BUNDLE_TREES, TreeCollector
 from fastforest.grow.criteria import CRITERIA
 from fastforest.grow.criteria.base import CriterionSetup
-from fastforest.grow.frontier import DEPTH, LAST_RETIRED, N_FIELDS, N_ROWS, NUMBER, SEED, START, Frontier
+from fastforest.grow.frontier import DEPTH, IS_SCREENED, LAST_RETIRED, N_FIELDS, N_ROWS, NUMBER, SEED, START, Frontier
 from fastforest.grow.growing_tree import GrowingTree
 from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import GrowthLimits, Node
 from fastforest.grow.parameters import GrowthParameters
 from fastforest.grow.partition import partition, partition_rows
 from fastforest.grow.recording import record_leaf, record_single_row, record_split, set_midpoints
+from fastforest.grow.search.screening import ScreeningSplitter
 from fastforest.grow.splitter_factory import new_splitter
 from fastforest.grow.workspace import DRAWN, GROWING, IDLE, SeedQueue, Workspace
 from fastforest.jit.decorators import frozen, helper, kernel
@@ -183,6 +184,13 @@ def _new_workspace(
         splitter.link("split_pair")
     lower, upper = np.empty((2, setup.n_nodes if is_constrained else 1))
     lower[0], upper[0], length = -np.inf, np.inf, n_rows + 2 * LANES
+    sample = {
+        "rows": aligned_zeros(length, np.int32),
+        "weights": aligned_zeros(length),
+        "targets": aligned_zeros(length),
+    }
+    if isinstance(splitter, ScreeningSplitter):
+        splitter.gains.fill(**sample)
     return Workspace(
         limits=limits,
         criterion=criterion,
@@ -197,12 +205,10 @@ def _new_workspace(
         min_impurity_decrease=parameters.min_impurity_decrease,
         splits_pairs=splits_pairs,
         moves_only_rows=bool(rules and not rules.has_weights),
-        rows=aligned_zeros(length, np.int32),
-        weights=aligned_zeros(length),
-        targets=aligned_zeros(length),
         spare=splitter.block.keys.view(np.float64),
         lower=lower,
         upper=upper,
+        **sample,
     )
 
 
@@ -257,7 +263,7 @@ def _grow_pending(work: Workspace) -> int:
         if (pending[N_ROWS] == 1) & (not work.criterion.stores_nodes):
             record_single_row(work, pending[NUMBER], start)
             continue
-        node.depth, node.random[0] = pending[DEPTH], node_seed
+        node.depth, node.random[0], node.is_screened = pending[DEPTH], node_seed, pending[IS_SCREENED] != 0
         if (pending[N_ROWS] == 2) & work.splits_pairs and _split_pair(work, pending):
             continue
         _summarise(work, pending[NUMBER], start, pending[N_ROWS])
@@ -290,7 +296,7 @@ def _begin_tree(work: Workspace, seed: int) -> None:
     tree.n_splits = tree.n_leaves = tree.n_positions = tree.n_terms = frontier.top = frontier.n_waiting = 0
     work.stage, frontier.splits_left = GROWING, frontier.max_splits
     n_rows, node.random[0] = _take_sample(work), branch_seed(seed, 3)
-    frontier.push(0, 0, n_rows, 0, seed, -1)
+    frontier.push(0, 0, n_rows, 0, seed, -1, True)
     splitter.draws.restart(node.random)
     for number in range(splitter.n_kinds):
         _summarise(work, 0, 0, n_rows)
@@ -349,7 +355,7 @@ def _split_pair(work: Workspace, pending: Pointer) -> bool:
 def _summarise(work: Workspace, number: int, start: int, n: int) -> None:
     """Make the `n` rows from position `start` on the current node, and have the criterion sum up their targets."""
     node = work.node
-    node.number, node.n = number, n
+    node.number, node.start, node.n = number, start, n
     node.rows, node.weights = ahead(work.rows, start), ahead(work.weights, start)
     node.targets = ahead(work.targets, start)
     if work.limits.is_constrained:
@@ -373,8 +379,8 @@ def _split(work: Workspace, start: int, seed: int) -> None:
         splitter.kinds[number].record(split, tree)
     left = record_split(work)
     n_right, depth, retired = node.n - n_left, node.depth + 1, splitter.draws.last_retired
-    work.frontier.push(left + 1, start + to_right, n_right, depth, branch_seed(seed, 2), retired)
-    work.frontier.push(left, start + to_left, n_left, depth, branch_seed(seed, 1), retired)
+    work.frontier.push(left + 1, start + to_right, n_right, depth, branch_seed(seed, 2), retired, node.is_screened)
+    work.frontier.push(left, start + to_left, n_left, depth, branch_seed(seed, 1), retired, node.is_screened)
     if work.limits.is_constrained:
         _bound_children(work, left, start + to_left, n_left, start + to_right, n_right)
 

@@ -38,12 +38,14 @@ class Node(Record):
     number: int
     depth: int
     random: UInt64s  # the state of the node's own random stream
+    start: int  # the index of its first row in the arrays of the workspace
     n: int  # the number of rows
     rows: Int32s  # their indices in the training table
     weights: Floats
     targets: Floats  # of the first output: a number or a class code for each row
     lower: float  # Monotonic constraints keep the prediction between these two.
     upper: float
+    is_screened: bool  # whether `search.screening` may bound its gains. The search may clear this for its children.
 
     # The criterion fills in the rest when it summarises the node.
     weight: float

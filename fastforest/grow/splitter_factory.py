@@ -11,9 +11,16 @@ from fastforest.grow.node import GrowthLimits, Split
 from fastforest.grow.parameters import GrowthParameters
 from fastforest.grow.search.block import FeatureBlock
 from fastforest.grow.search.draws import FeatureDraws
+from fastforest.grow.search.gain_bounds import GainBounds
 from fastforest.grow.search.key_readers import KeyReader, NodeRankReader, RankTableReader
 from fastforest.grow.search.random_scores import SCORERS
 from fastforest.grow.search.random_splitter import RandomSplitter
+from fastforest.grow.search.screening import (
+    MAX_SCREENED_FEATURES,
+    MIN_SCREENED_FEATURES,
+    MIN_SCREENED_ROWS,
+    ScreeningSplitter,
+)
 from fastforest.grow.search.sparse import new_sparse_splitter
 from fastforest.grow.search.sparse_columns import SparseColumns
 from fastforest.grow.search.splitter import Splitter
@@ -57,8 +64,19 @@ def new_splitter(
     reader = NodeRankReader(matrix=matrix) if training.ranks is None else RankTableReader(training.ranks)
     parts["block"].may_halve = training.ranks is not None
     kinds = _new_kinds(training, parameters, setup, reader, matrix)
-    learned_lanes = sum(kind.learned_lanes for kind in kinds)
-    return Splitter(reader=reader, kinds=kinds, n_kinds=len(kinds), learned_lanes=learned_lanes, **parts)
+    parts |= {"reader": reader, "kinds": kinds, "n_kinds": len(kinds)}
+    if isinstance(reader, RankTableReader) and training.ranks and _is_worth_screening(training, parameters, n_rows):
+        gains = GainBounds(reader, training.ranks, training.n_levels, parameters.max_depth)
+        return ScreeningSplitter(gains=gains, listed=aligned_zeros(training.n_features + LANES, np.int32), **parts)
+    return Splitter(learned_lanes=sum(kind.learned_lanes for kind in kinds), **parts)
+
+
+def _is_worth_screening(training: TrainingSet, parameters: GrowthParameters, n_rows: int) -> bool:
+    """Whether each node tries every feature for the same squared error, and a child grows soon after its parent."""
+    is_plain = not (parameters.oblique or parameters.relabelling or parameters.max_leaves)
+    has_one_mean = parameters.criterion == "squared_error" and training.targets.shape[1] == 1
+    tries_all = MIN_SCREENED_FEATURES <= training.n_features <= min(parameters.max_features, MAX_SCREENED_FEATURES)
+    return is_plain and has_one_mean and tries_all and n_rows >= 4 * MIN_SCREENED_ROWS
 
 
 def _count_keys(training: TrainingSet, parameters: GrowthParameters, n_rows: int) -> int:

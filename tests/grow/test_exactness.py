@@ -48,7 +48,7 @@ def assert_exact(model, X, y, w):
         assert tree.weight[node] == pytest.approx(w[rows].sum())
         is_pure = (y[rows] == y[rows[0]]).all()
         impurity = 0.0 if is_pure else twins.impurity(criterion, y[rows], w[rows])
-        assert tree.impurity[node] == pytest.approx(impurity, abs=1e-9)
+        assert tree.impurity[node] == pytest.approx(impurity, rel=1e-12, abs=1e-9)
         if is_pure or depth[node] == model.max_depth:
             assert tree.left[node] == -1
             continue

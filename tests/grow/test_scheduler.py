@@ -75,6 +75,14 @@ def test_threads_that_share_a_tree_give_the_same_bits(name, parts_joined):
     assert max(parts_joined) > 1
 
 
+def test_threads_that_share_a_tree_skip_the_same_features(parts_joined):
+    """Small nodes have many ties, which fall otherwise if an ancestor has searched other features."""
+    X, _ = make_table("numbers", 40_000)
+    y = np.nansum(X[:, 3:6], axis=1)
+    trees = [DecisionTreeRegressor(n_jobs=n_jobs, random_state=0, **LEVELS).fit(X, y) for n_jobs in (1, 3, 6)]
+    assert trees_as_bytes(trees[0]) == trees_as_bytes(trees[1]) == trees_as_bytes(trees[2]) and max(parts_joined) > 1
+
+
 def test_a_tree_that_grows_best_first_stays_with_one_thread(parts_joined):
     X, y = make_table("classes")
     trees = [DecisionTreeClassifier(max_leaf_nodes=50, n_jobs=n, random_state=0).fit(X, y) for n in (1, 4)]

@@ -5,8 +5,6 @@ import pytest
 
 from fastforest.jit.decorators import kernel
 from fastforest.jit.lane_memory import (
-    can_gather_bytes,
-    gather_bytes,
     gather_near,
     load,
     load_lane,
@@ -17,6 +15,7 @@ from fastforest.jit.lane_memory import (
 )
 from fastforest.jit.lanes import ALL_LANES, HALF_LANES, LANES, narrowed
 from fastforest.jit.pointers import ahead, bare
+from fastforest.jit.row_vectors import can_gather_bytes, gather_bytes, vector_lanes
 
 SIZE = 256 * LANES
 
@@ -80,28 +79,34 @@ def test_lanes_are_stored_apart_in_their_order(dtype):
 
 @kernel
 def copy_lanes(values, lane, found):
-    store(found, 0, narrowed(load_lane(values, lane), ALL_LANES))
-    store(found, LANES, narrowed(load_lane(values, lane), HALF_LANES))
+    store(found, 0, narrowed(load_lane(values, lane, ALL_LANES), ALL_LANES))
+    store(found, LANES, narrowed(load_lane(values, lane, ALL_LANES), HALF_LANES))
+    store(found, 2 * LANES, load_lane(values, lane, HALF_LANES))
 
 
 @pytest.mark.parametrize("lane", range(LANES))
-def test_one_lane_is_loaded_from_successive_vectors_and_narrowed(dtype, lane):
-    values, found = np.arange(1, 65, dtype=dtype), np.empty(2 * LANES, dtype)
-    copy_lanes(values, lane, found)
-    assert found.tolist() == [*values[lane::LANES], *values[lane::LANES][:4], 0, 0, 0, 0]
+def test_one_lane_is_loaded_from_successive_rows_and_narrowed(lane):
+    values, found = np.arange(1, 73, dtype=np.int32), np.empty((3, LANES), np.int32)
+    copy_lanes(values, lane, found.ravel())
+    whole = values[lane::LANES][:LANES].tolist()
+    assert found.tolist() == [whole, [*whole[:4], 0, 0, 0, 0], values[lane::4][:LANES].tolist()]
 
 
 @kernel
-def gather_words(source, start, subscripts, found):
-    store(found, 0, gather_bytes(source, start, load(subscripts, 0)))
-    return can_gather_bytes()
+def gather_words(source, rows, start, subscripts, whole, halved):
+    store(whole, 0, gather_bytes(source, rows, start, load(subscripts, 0), ALL_LANES))
+    store(halved, 0, gather_bytes(source, rows, start, load(subscripts, 0), HALF_LANES))
+    return vector_lanes() * can_gather_bytes()
 
 
 @pytest.mark.parametrize("start", [0, 5, 16, 80])
-def test_words_are_gathered_from_sixteen_bytes_with_zeros_around_them(start):
-    source, window = np.random.default_rng(0).integers(1, 256, 128, np.uint8), np.zeros(128, np.uint8)
-    window[start : start + 16] = source[start : start + 16]
+def test_words_are_gathered_from_sixteen_bytes_of_each_row_with_zeros_around_them(start):
+    source, windows = np.random.default_rng(0).integers(1, 256, 512, np.uint8), np.zeros((4, 128), np.uint8)
+    rows, found = (7, 300, 0, 101), np.empty((2, 2 * LANES), np.int32)
+    windows[:, start : start + 16] = [source[row + start : row + start + 16] for row in rows]
     for subscripts in np.arange(96, dtype=np.int32).reshape(-1, LANES):
-        if not gather_words(source, start, subscripts, found := np.empty(LANES, np.int32)):
+        if not (n_lanes := gather_words(source, rows, start, subscripts, *found)):
             pytest.skip("this processor cannot shuffle bytes")
-        assert found.tobytes() == window[subscripts[:, None] + np.arange(4)].tobytes()
+        for vector, stride in zip(found, (LANES, LANES // 2), strict=True):
+            expected = windows[: n_lanes // stride, subscripts[:stride, None] + np.arange(4)]
+            assert vector[:n_lanes].tobytes() == expected.tobytes()

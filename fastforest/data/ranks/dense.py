@@ -80,6 +80,7 @@ def rank_columns(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> Rank
         shifts=fields[1],
         masks=fields[2],
         rank_offsets=fields[3],
+        highest=fields[4],
         cached_rows=cached_rows,
         checksum=total,
     )
@@ -91,10 +92,16 @@ def _by_row(matrix: np.ndarray, schema: Schema, n_jobs: int | None) -> tuple[np.
     n_rows, n_columns = matrix.shape
     ranked = _rank_blocks(matrix, schema, n_jobs)
     parts = [part for block_parts, _ in ranked for part in block_parts]
-    fields, row_bytes = np.empty((4, n_columns), np.int32), 0
+    fields, row_bytes = np.empty((5, n_columns), np.int32), 0
     for part in parts:
-        lowest, starts, widths = part.fields.T
-        fields[:, part.columns] = (row_bytes + starts // 8) * (widths > 0), starts % 8, (1 << widths) - 1, lowest
+        lowest, starts, widths, highest = part.fields.T
+        fields[:, part.columns] = (
+            (row_bytes + starts // 8) * (widths > 0),
+            starts % 8,
+            (1 << widths) - 1,
+            lowest,
+            highest,
+        )
         row_bytes += part.table.shape[1]
     ranks = np.zeros(n_rows * row_bytes + SPARE_BYTES, np.uint8)
     table = ranks[:-SPARE_BYTES].reshape(n_rows, row_bytes)
@@ -187,7 +194,7 @@ def _write(
     widths = np.frexp(highest - lowest)[1].astype(np.int64)
     reserved = np.full_like(widths, 32) if widths.max() > 25 else widths  # A field must lie within four bytes.
     ends = reserved.cumsum()
-    fields = np.array([lowest, ends - reserved, widths], np.int64).T.copy()
+    fields = np.array([lowest, ends - reserved, widths, highest], np.int64).T.copy()
     n_rows, row_bytes = words.shape[1], max((int(ends[-1]) + 7) // 8, 1)
     table = np.zeros(n_rows * row_bytes + SPARE_BYTES, np.uint8)[:-SPARE_BYTES].reshape(n_rows, row_bytes)
     write_ranks(words, row_bits, lookups, fields, table)

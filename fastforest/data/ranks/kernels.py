@@ -196,7 +196,7 @@ def write_ranks(words: np.ndarray, row_bits: int, lookups: np.ndarray, fields: n
     n_rows, row_bytes = table.shape
     for column in range(len(words)):
         source, ranks = ahead(bare(words), column * n_rows), ahead(bare(lookups), column * lookups.shape[1])
-        field = ahead(bare(fields), 3 * column)
+        field = ahead(bare(fields), 4 * column)
         _write_column(source, n_rows, 0 if lookups.size else row_bits, ranks, field, table.ctypes.data, row_bytes)
 
 

@@ -23,6 +23,7 @@ class Ranks(NamedTuple):
     shifts: np.ndarray  # the position of its first bit in that byte; its last bit lies within four bytes
     masks: np.ndarray  # the mask of its bits, after the shift
     rank_offsets: np.ndarray  # subtracted from a column's ranks before they are stored
+    highest: np.ndarray  # each column's highest rank
     cached_rows: int  # A node with at most this many rows finds them in the processor's cache.
     checksum: int  # a checksum of the values, whatever their layout and float type
 

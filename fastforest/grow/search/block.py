@@ -5,9 +5,9 @@ import numpy as np
 from fastforest.grow.node import HIGHEST_KEY, GrowthLimits
 from fastforest.grow.search.sorting import SortBuffer
 from fastforest.grow.search.sorting_network import NETWORK_ROWS, SortingNetworks
-from fastforest.jit.lane_memory import by_position, fenced, gather, load, load_lane, reorder, store
-from fastforest.jit.lanes import LANES, Lanes, ints, lane_numbers, maximum, minimum, where
-from fastforest.jit.pointers import Pointer, ahead
+from fastforest.jit.lane_memory import by_position, fenced, load, load_lane, reorder, store
+from fastforest.jit.lanes import ALL_LANES, HALF_LANES, LANES, Lanes, ints, lane_numbers, maximum, minimum, where
+from fastforest.jit.pointers import Pointer
 from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_zeros
 
 MAX_BUCKETS = 1024
@@ -134,8 +134,8 @@ class FeatureBlock(Record):
     def lane_keys(self, lane: int, start: int) -> Lanes:
         """One lane's keys, for `LANES` positions from `start` on."""
         if self.stride == LANES:
-            return load_lane(self.keys, start * LANES + lane)
-        return gather(ahead(self.keys, start * HALF + lane), lane_numbers() * HALF)
+            return load_lane(self.keys, start * LANES + lane, ALL_LANES)
+        return load_lane(self.keys, start * HALF + lane, HALF_LANES)
 
     def find_range(self, n: int) -> None:
         """Set `low` and `high` from the keys."""

@@ -74,10 +74,7 @@ class RandomSplitter(Splitter):
             is_last = (wanted <= 0) | (self.draws.n_undrawn() == 0)
             block.needs_score_bound = (block.score_bound == math.inf) & (not is_last)
             if is_keyed:
-                block.active &= lane_bits(block.low < block.high)
-                if block.active:
-                    self._search_both_sides(node)
-                    self._keep_best(node)
+                self._search_keys(node)
             elif block.active:
                 self._search_values(node)
             # Two rows can be cut in one way only.

@@ -4,6 +4,7 @@
 """
 
 import math
+from typing import Self
 
 import numpy as np
 
@@ -55,6 +56,12 @@ class Splitter(Record):
     average_gain: float
     total_gain: float
     n_gains: int
+
+    def take_over(self, other: Self) -> None:
+        """Copy what another thread has prepared for its tree, so as to grow a part of that tree."""
+        self.draws.take_over(other.draws)
+        for kind, others in zip(self.kinds, other.kinds, strict=True):
+            kind.take_over(others)
 
     @virtual
     def find_split(self, node: Node) -> None:
@@ -122,12 +129,9 @@ class Splitter(Record):
                 return
             for number in range(self.n_kinds):
                 wanted += self.kinds[number].assign_keys(node, block)
-            block.active &= lane_bits(block.low < block.high)
-            if block.active:
-                is_last = (wanted <= 0) | (self.draws.n_undrawn() == 0)
-                block.needs_score_bound = (block.score_bound == math.inf) & (not is_last)
-                self._search_both_sides(node)
-                self._keep_best(node)
+            is_last = (wanted <= 0) | (self.draws.n_undrawn() == 0)
+            block.needs_score_bound = (block.score_bound == math.inf) & (not is_last)
+            self._search_keys(node)
             # Two rows can be cut in one way only.
             is_pair = (node.n == 2) & (self.split.adjusted_gain >= self.split.score)
             if is_pair | (self.split.adjusted_gain >= block.score_bound):
@@ -161,6 +165,13 @@ class Splitter(Record):
         if count_lanes(active) > wanted:
             active &= (1 << pick(chosen_first(active), wanted)) - 1
         block.active = active
+
+    def _search_keys(self, node: Node) -> None:
+        """Search the active lanes whose keys vary, and keep the best cut if it beats the split so far."""
+        self.block.active &= lane_bits(self.block.low < self.block.high)
+        if self.block.active:
+            self._search_both_sides(node)
+            self._keep_best(node)
 
     def _search_both_sides(self, node: Node) -> None:
         """Search the active lanes with missing values as the highest key, and then again with them as the lowest."""

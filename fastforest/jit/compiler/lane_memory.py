@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -10,6 +10,7 @@ from fastforest.jit import lane_memory as declared
 from fastforest.jit import settings
 from fastforest.jit.compiler.linking import implements
 from fastforest.jit.compiler.pointers import element_address
+from fastforest.jit.compiler.shuffles import byte_shuffle, pick_bytes, spread_to_bytes
 from fastforest.jit.compiler.vectors import (
     FLOATS,
     I32,
@@ -18,6 +19,7 @@ from fastforest.jit.compiler.vectors import (
     call_llvm,
     constant_ints,
     extreme,
+    picked,
     primitive,
     vector_of,
 )
@@ -26,7 +28,7 @@ from fastforest.jit.lanes import LANES
 _BYTE = ir.IntType(8)
 
 
-def _span(context: Any, builder: Any, kind: Any, source: Any, index: Any, vector: Any) -> Any:
+def span(context: Any, builder: Any, kind: Any, source: Any, index: Any, vector: Any) -> Any:
     return builder.bitcast(element_address(context, builder, kind, source, index, vector.count), vector.as_pointer())
 
 
@@ -34,7 +36,7 @@ def _span(context: Any, builder: Any, kind: Any, source: Any, index: Any, vector
 def _load(_: Any, source: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        return builder.load(_span(context, builder, source, args[0], args[1], vector), align=1, typ=vector)
+        return builder.load(span(context, builder, source, args[0], args[1], vector), align=1, typ=vector)
 
     return LanesType(source.dtype)(source, types.intp), generate
 
@@ -42,9 +44,9 @@ def _load(_: Any, source: Any, index: Any) -> Any:
 @implements(declared.store)
 def _store(_: Any, target: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], _span(context, builder, target, args[0], args[1], args[2].type), align=1)
+        builder.store(args[2], span(context, builder, target, args[0], args[1], args[2].type), align=1)
 
-    return types.void(target, types.intp, LanesType(target.dtype)), generate
+    return types.void(target, types.intp, LanesType(target.dtype, lanes.count)), generate
 
 
 @implements(declared.fenced)
@@ -114,22 +116,31 @@ def _reorder_as_words(builder: Any, lanes: Any, subscripts: Any) -> Any:
     return builder.bitcast(builder.shuffle_vector(*found, constant_ints(range(2 * LANES))), lanes.type)
 
 
-def _permute(context: Any, builder: Any, kind: Any, lanes: Any, address: Any, subscripts: Any) -> Any:
-    """Without an instruction for it, the lanes are read one by one from `address`, where they also lie."""
+def permute(context: Any, builder: Any, kind: Any, lanes: Any, address: Any, subscripts: Any) -> Any:
+    """Without an instruction for it, the lanes are read one by one from `address`, where they also lie, if given."""
     if name := _shuffle_instruction(kind):
         subscripts = builder.zext(subscripts, vector_of(ir.IntType(kind.dtype.bitwidth)))
         return call_llvm(builder, name, lanes.type, lanes, subscripts)
     if settings.first().processor.has("+avx2"):
         return _reorder_as_words(builder, lanes, subscripts)
     near = builder.and_(subscripts, constant_ints([LANES - 1] * LANES))
+    if byte_shuffle() and kind.dtype.bitwidth == 32:
+        each = builder.bitcast(lanes, ir.VectorType(_BYTE, 4 * LANES))
+        places = spread_to_bytes(builder, builder.shl(near, constant_ints([2] * LANES)))
+        low, high = (
+            pick_bytes(builder, [picked(builder, each, range(at, at + 16))] * 2, builder.sub(places, each.type(at)))
+            for at in (0, 16)
+        )
+        return builder.bitcast(builder.or_(low, high), lanes.type)
+    address = address or cgutils.alloca_once_value(builder, lanes)
     first = builder.bitcast(address, lanes.type.element.as_pointer())
     return _load_each(context, builder, types.CPointer(kind.dtype), first, near, kind.dtype)
 
 
 @implements(declared.reorder)
 def _reorder(_: Any, lanes: Any, subscripts: Any) -> Any:
-    return lanes(lanes, INTS), lambda context, builder, _, args: _permute(
-        context, builder, lanes, args[0], cgutils.alloca_once_value(builder, args[0]), args[1]
+    return lanes(lanes, INTS), lambda context, builder, _, args: permute(
+        context, builder, lanes, args[0], None, args[1]
     )
 
 
@@ -137,65 +148,38 @@ def _reorder(_: Any, lanes: Any, subscripts: Any) -> Any:
 def _gather_near(_: Any, source: Any, start: Any, subscripts: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        address = _span(context, builder, source, args[0], args[1], vector)
-        return _permute(context, builder, source, builder.load(address, align=1, typ=vector), address, args[2])
+        address = span(context, builder, source, args[0], args[1], vector)
+        return permute(context, builder, source, builder.load(address, align=1, typ=vector), address, args[2])
 
     return LanesType(source.dtype)(source, types.intp, INTS), generate
 
 
-def _byte_shuffle() -> tuple[str, int] | None:
-    """The instruction that picks bytes from a vector of 16, and how many it picks."""
-    if binding.get_process_triple().startswith(("aarch64", "arm64")):
-        return "llvm.aarch64.neon.tbl1.v16i8", 16
-    if settings.first().processor.has("+avx2"):
-        return "llvm.x86.avx2.pshuf.b", 32
-    return ("llvm.x86.ssse3.pshuf.b.128", 16) if settings.first().processor.has("+ssse3") else None
-
-
-@implements(declared.can_gather_bytes)
-def _can_gather_bytes(_: Any) -> Any:
-    return types.boolean(), lambda *_: ir.IntType(1)(bool(_byte_shuffle()))
-
-
-@implements(declared.gather_bytes)
-def _gather_bytes(_: Any, source: Any, start: Any, subscripts: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        if not (instruction := _byte_shuffle()):
-            return args[2]  # This is never reached, since callers ask `can_gather_bytes`.
-        (name, width), sixteen, each = instruction, ir.VectorType(_BYTE, 16), ir.VectorType(_BYTE, 4 * LANES)
-        window = builder.load(_span(context, builder, source, args[0], args[1], sixteen), align=1, typ=sixteen)
-        window = _pick(builder, window, [place % 16 for place in range(width)])
-        firsts = _pick(builder, builder.bitcast(args[2], each), [place & -4 for place in range(4 * LANES)])
-        starts = _pick(builder, builder.insert_element(each(None), builder.trunc(args[1], _BYTE), I32(0)), [0] * 32)
-        places = builder.sub(builder.add(firsts, each([0, 1, 2, 3] * LANES)), starts)
-        if "x86" in name:  # x86 gives 0 only for a place with its highest bit set, which this sets from 16 on.
-            places = call_llvm(builder, "llvm.uadd.sat.v32i8", each, places, each([0x70] * 32))
-        parts = [_pick(builder, places, range(at, at + width)) for at in range(0, 32, width)]
-        found = [call_llvm(builder, name, part.type, window, part) for part in parts]
-        return builder.bitcast(builder.shuffle_vector(found[0], found[-1], constant_ints(range(32))), vector_of(I32))
-
-    return INTS(source, types.intp, INTS), generate
-
-
-def _pick(builder: Any, vector: Any, places: Any) -> Any:
-    return builder.shuffle_vector(vector, vector, constant_ints(places))
-
-
 @implements(declared.load_lane)
-def _load_lane(_: Any, source: Any, start: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        """Each vector is loaded from where its wanted element falls into the right lane, so that a blend takes it."""
-        vector = context.get_value_type(signature.return_type)
-        lanes = vector(None)
-        for lane in range(LANES):
-            at = builder.add(args[1], args[1].type(lane * (LANES - 1)))
-            shifted = builder.load(_span(context, builder, source, args[0], at, vector), align=1, typ=vector)
-            lanes = builder.shuffle_vector(
-                lanes, shifted, constant_ints([i + LANES * (i == lane) for i in range(LANES)])
-            )
-        return lanes
+def _load_lane(_: Any, source: Any, start: Any, width: Any) -> Any:
+    stride = LANES if width == types.none else LANES // 2
 
-    return LanesType(source.dtype)(source, types.intp), generate
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+
+        def load(offset: int, kind: Any) -> Any:
+            at = builder.add(args[1], args[1].type(offset))
+            return builder.load(span(context, builder, source, args[0], at, kind), align=1, typ=kind)
+
+        if settings.first().processor.has("+avx512f"):  # One instruction picks from 32 elements.
+            register, places = ir.VectorType(I32, 2 * LANES), constant_ints([i * stride % 32 for i in range(16)])
+            name, parts = "llvm.x86.avx512.vpermi2var.d.512", []
+            for at in range(0, LANES * stride, 32):
+                parts.append(call_llvm(builder, name, register, load(at, register), places, load(at + 16, register)))
+            places = constant_ints([i + 2 * LANES * (i >= LANES // 2) for i in range(LANES)])
+            return builder.shuffle_vector(parts[0], parts[-1], places)
+        # Each vector is loaded from where its wanted elements fall into lanes of their own, so that a blend takes them.
+        lanes, n_rows = vector(None), LANES // stride
+        for number in range(stride):
+            places = constant_ints([i + LANES * (i % stride == number) for i in range(LANES)])
+            lanes = builder.shuffle_vector(lanes, load(number * (LANES - 1), vector), places)
+        return picked(builder, lanes, [row // n_rows + row % n_rows * stride for row in range(LANES)])
+
+    return INTS(source, types.intp, width), generate
 
 
 def _chosen_first(context: Any, builder: Any, bits: Any, n_lanes: int, words_per_lane: int) -> Any:
@@ -229,13 +213,13 @@ def _store_apart(_: Any, lanes: Any, bits: Any, chosen: Any, others: Any) -> Any
             for at in range(0, LANES, n_lanes):
                 own = builder.and_(builder.lshr(wanted, mask.type(at)), mask.type((1 << n_lanes) - 1))
                 part, order = (
-                    _pick(builder, vector, range(at, at + n_lanes)),
+                    picked(builder, vector, range(at, at + n_lanes)),
                     _chosen_first(context, builder, own, n_lanes, LANES // n_lanes),
                 )
                 if n_lanes == LANES:
-                    part = _permute(context, builder, lanes, part, None, order)
+                    part = permute(context, builder, lanes, part, None, order)
                 else:
-                    part = _permute(context, builder, INTS, builder.bitcast(part, order.type), None, order)
+                    part = permute(context, builder, INTS, builder.bitcast(part, order.type), None, order)
                 builder.store(part, builder.bitcast(target, part.type.as_pointer()), align=1)
                 target = builder.gep(target, [builder.ctpop(own)])
 
@@ -249,7 +233,7 @@ def implement_sorter(sort: Any, comparisons: list[list[int]]) -> None:
         firsts = cgutils.unpack_tuple(builder, args[1])
         run = (max(map(max, comparisons)) + 1) // len(firsts)
         starts = [builder.add(first, first.type(row * LANES)) for first in firsts for row in range(run)]
-        places = [_span(context, builder, signature.args[0], args[0], start, vector_of(I32)) for start in starts]
+        places = [span(context, builder, signature.args[0], args[0], start, vector_of(I32)) for start in starts]
         rows = [builder.load(place, align=1, typ=vector_of(I32)) for place in places]
         for first, second in comparisons:
             rows[first], rows[second] = (extreme(sign)(builder, rows[first], rows[second], False) for sign in "<>")
@@ -262,11 +246,11 @@ def implement_sorter(sort: Any, comparisons: list[list[int]]) -> None:
 def _add_to_cell(context: Any, builder: Any, kind: Any, target: Any, at: Any, amounts: list[Any]) -> None:
     addend = amounts[0]
     if len(amounts) > 1:
-        addend = ir.Constant(ir.VectorType(ir.DoubleType(), len(amounts)), None)
+        addend = ir.Constant(ir.VectorType(addend.type, len(amounts)), None)
         for i, amount in enumerate(amounts):
             addend = builder.insert_element(addend, amount, I32(i))
     cell = builder.bitcast(element_address(context, builder, kind, target, at, len(amounts)), addend.type.as_pointer())
-    add = builder.add if isinstance(addend.type, ir.IntType) else builder.fadd
+    add = builder.add if isinstance(amounts[0].type, ir.IntType) else builder.fadd
     builder.store(add(builder.load(cell, align=1, typ=addend.type), addend), cell, align=1)
 
 

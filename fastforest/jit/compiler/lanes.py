@@ -22,18 +22,16 @@ from fastforest.jit.compiler.vectors import (
     constant_ints,
     extreme,
     primitive,
+    repeat,
     vector_of,
 )
 from fastforest.jit.lanes import LANES
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    one = builder.insert_element(ir.Constant(ir.VectorType(value.type, LANES), None), value, I32(0))
-    return builder.shuffle_vector(one, one, constant_ints([0] * LANES))
-
-
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, wanted: LanesType) -> Any:
-    return value if isinstance(kind, LanesType) else _repeat(builder, context.cast(builder, value, kind, wanted.dtype))
+    if isinstance(kind, LanesType):
+        return value
+    return repeat(builder, context.cast(builder, value, kind, wanted.dtype), wanted.count)
 
 
 def _shared_type(*kinds: Any) -> Any:
@@ -41,9 +39,14 @@ def _shared_type(*kinds: Any) -> Any:
     return vectors.pop() if len(vectors) == 1 else None
 
 
-def _define(function: Any, emit: Callable[..., Any], result: Any = None) -> None:
+def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> None:
     """Give a function of two operands its meaning on lanes: `emit(builder, a, b, is_float)`."""
-    type_callable(function)(lambda _: lambda a, b: _shared_type(a, b) and (result or _shared_type(a, b)))
+
+    def result_type(a: Any, b: Any) -> Any:
+        kind = _shared_type(a, b)
+        return LanesType(types.boolean, kind.count) if kind and compares else kind
+
+    type_callable(function)(lambda _: result_type)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = _shared_type(*signature.args)
@@ -72,7 +75,7 @@ for _name, _for_ints, _for_floats in [
     _define(getattr(operator, f"__{_name}__"), _instruction(_for_ints, _for_floats))
     _define(getattr(operator, f"__i{_name}__"), _instruction(_for_ints, _for_floats))
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
-    _define(getattr(operator, _name), comparison(_sign), MASK)
+    _define(getattr(operator, _name), comparison(_sign), compares=True)
 _define(declared.minimum, extreme("<"))
 _define(declared.maximum, extreme(">"))
 
@@ -83,7 +86,7 @@ def _ints(_: Any, value: Any) -> Any:
         return primitive(INTS(value), lambda builder, lanes: builder.zext(lanes, vector_of(I32)))
     if value == FLOATS:
         return primitive(INTS(value), lambda builder, lanes: builder.fptosi(lanes, vector_of(I32)))
-    return primitive(INTS(types.int32), _repeat)
+    return primitive(INTS(types.int32), repeat)
 
 
 @implements(declared.floats)
@@ -92,9 +95,9 @@ def _floats(_: Any, value: Any) -> Any:
         return primitive(FLOATS(value), lambda builder, lanes: lanes)
     if value == LanesType(types.float32):
         return primitive(FLOATS(value), lambda builder, lanes: builder.fpext(lanes, vector_of(ir.DoubleType())))
-    if value == INTS:
+    if value in (INTS, LanesType(types.int64)):
         return primitive(FLOATS(value), lambda builder, lanes: builder.sitofp(lanes, vector_of(ir.DoubleType())))
-    return primitive(FLOATS(types.float64), _repeat)
+    return primitive(FLOATS(types.float64), repeat)
 
 
 @implements(declared.lane_numbers)
@@ -148,6 +151,11 @@ def _bit_lengths(_: Any, lanes: Any) -> Any:
         return builder.sub(constant_ints([32] * LANES), zeros)
 
     return primitive(INTS(lanes), emit)
+
+
+@implements(declared.square_root)
+def _square_root(_: Any, lanes: Any) -> Any:
+    return primitive(FLOATS(FLOATS), lambda builder, own: call_llvm(builder, f"llvm.sqrt.v{LANES}f64", own.type, own))
 
 
 @implements(declared.scale_near)

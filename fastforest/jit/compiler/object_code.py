@@ -13,7 +13,8 @@ from numba.core.registry import cpu_target
 
 from fastforest.jit import settings
 from fastforest.jit.abi import PYTHON_API
-from fastforest.jit.compiler import lanes as lanes  # Importing these two teaches Numba their operations.
+from fastforest.jit.compiler import lanes as lanes  # Importing these three teaches Numba their operations.
+from fastforest.jit.compiler import row_vectors as row_vectors
 from fastforest.jit.compiler import strips as strips
 from fastforest.jit.compiler.entry_point import EntryPoint, numba_type
 from fastforest.jit.compiler.lane_memory import implement_sorter

@@ -10,7 +10,7 @@ from fastforest.jit import settings
 from fastforest.jit import strips as declared
 from fastforest.jit.compiler.linking import implements
 from fastforest.jit.compiler.pointers import element_address
-from fastforest.jit.compiler.vectors import I32, call_llvm, constant_ints, primitive
+from fastforest.jit.compiler.vectors import I32, call_llvm, constant_ints, primitive, repeat
 from fastforest.jit.strips import STRIP
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
@@ -38,11 +38,6 @@ def _vectors(builder: Any, labels: Any) -> list[Any]:
     return [builder.extract_value(labels, number) for number in range(labels.type.count)]
 
 
-def _repeat(builder: Any, value: Any, count: int) -> Any:
-    one = builder.insert_element(ir.Constant(ir.VectorType(value.type, count), None), value, I32(0))
-    return builder.shuffle_vector(one, one, constant_ints([0] * count))
-
-
 def _above(builder: Any, keys: Any, limit: Any) -> Any:
     """Which of the keys of one vector of labels are above the limit.
 
@@ -54,7 +49,7 @@ def _above(builder: Any, keys: Any, limit: Any) -> Any:
     def compare(start: int) -> Any:
         address = builder.bitcast(builder.gep(keys, [I32(start)]), vector.as_pointer())
         return builder.icmp_signed(
-            ">", builder.load(address, align=1, typ=vector), _repeat(builder, limit, vector.count)
+            ">", builder.load(address, align=1, typ=vector), repeat(builder, limit, vector.count)
         )
 
     if not is_avx2:
@@ -76,7 +71,7 @@ def _relabel(_: Any, labels: Any, keys: Any, start: Any, limit: Any, old: Any, n
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         result, size = args[0], _vector_bytes()
         first = element_address(context, builder, keys, args[1], args[2], STRIP)
-        olds, news = (_repeat(builder, label, size) for label in args[4:])
+        olds, news = (repeat(builder, label, size) for label in args[4:])
         for number, vector in enumerate(_vectors(builder, args[0])):
             is_above = _above(builder, builder.gep(first, [I32(number * size)]), args[3])
             moves = builder.and_(builder.icmp_unsigned("==", vector, olds), is_above)
@@ -89,7 +84,7 @@ def _relabel(_: Any, labels: Any, keys: Any, start: Any, limit: Any, old: Any, n
 @implements(declared.count_label)
 def _count_label(_: Any, labels: Any, label: Any) -> Any:
     def emit(builder: Any, labels: Any, label: Any) -> Any:
-        wanted = _repeat(builder, label, _vector_bytes())
+        wanted = repeat(builder, label, _vector_bytes())
         counts = ir.Constant(wanted.type, None)
         for vector in _vectors(builder, labels):
             counts = builder.add(counts, builder.zext(builder.icmp_unsigned("==", vector, wanted), wanted.type))

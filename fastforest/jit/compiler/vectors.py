@@ -14,15 +14,15 @@ I32 = ir.IntType(32)
 
 
 class LanesType(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: LanesType) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), LANES))
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.count))
 
 
 INTS, FLOATS, MASK = LanesType(types.int32), LanesType(types.float64), LanesType(types.boolean)
@@ -30,6 +30,23 @@ INTS, FLOATS, MASK = LanesType(types.int32), LanesType(types.float64), LanesType
 
 def constant_ints(values: Any) -> Any:
     return ir.Constant(ir.VectorType(I32, len(values)), list(values))
+
+
+def picked(builder: Any, vector: Any, places: Any) -> Any:
+    """`vector[places]`, for constant places."""
+    return builder.shuffle_vector(vector, vector, constant_ints(places))
+
+
+def repeat(builder: Any, value: Any, count: int = LANES) -> Any:
+    return picked(builder, builder.insert_element(ir.VectorType(value.type, count)(None), value, I32(0)), [0] * count)
+
+
+def joined(builder: Any, vectors: list[Any]) -> Any:
+    """Vectors of one size end to end. Their number is a power of two."""
+    while len(vectors) > 1:
+        places = constant_ints(range(2 * vectors[0].type.count))
+        vectors = [builder.shuffle_vector(*vectors[at : at + 2], places) for at in range(0, len(vectors), 2)]
+    return vectors[0]
 
 
 def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
