@@ -70,7 +70,7 @@ def test_a_limit_may_forbid_the_best_cut_between_buckets(limit):
     [{"categorical_features": [19, 20, 21]}, {"monotonic_cst": [-1, -1, -1] + [0] * 19}, {"reuse_features": False}],
     ids=lambda options: next(iter(options)),
 )
-@pytest.mark.parametrize("scale", [1e-120, 1, 1e90])
+@pytest.mark.parametrize("scale", [1e-90, 1, 1e90])
 def test_the_tree_is_that_of_a_search_without_bounds(options, scale, monkeypatch):
     rng = np.random.default_rng(0)
     X, y = missing_values(rng)

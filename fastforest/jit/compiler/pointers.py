@@ -113,6 +113,11 @@ def _bits_of(_: Any, number: Any) -> Any:
     return types.int64(types.float64), lambda context, builder, _, args: builder.bitcast(args[0], ir.IntType(64))
 
 
+@implements(declared.float_of)
+def _float_of(_: Any, bits: Any) -> Any:
+    return types.float64(types.int64), lambda context, builder, _, args: builder.bitcast(args[0], ir.DoubleType())
+
+
 @implements(declared.single_bits)
 def _single_bits(_: Any, number: Any) -> Any:
     return types.int32(types.float32), lambda context, builder, _, args: builder.bitcast(args[0], ir.IntType(32))
