@@ -41,7 +41,7 @@ from fastforest.predict.pack import pack_trees
 from fastforest.tree.tree import Tree
 
 # Work is counted in rows times features drawn.
-_TINY_JOB = 300_000  # Below this, another thread would cost more to set up than it saves.
+_TINY_JOB = 1_000_000  # Below this work times the depth of an even tree, another thread would cost more than it saves.
 _SHORT_JOB = 50_000_000  # Below this, joblib's 10 ms between polls would show.
 # A tree may be as deep as it has rows. Below this work times rows, even such trees end too soon to need Ctrl-C.
 _BRIEF_AT_WORST = 500_000_000
@@ -277,6 +277,6 @@ def _grow_on_threads(
 
     n_drawn = max(min(job.growth_parameters.max_features, training.n_features), LANES)
     work = training.n_rows * n_drawn * training.targets.shape[1] * len(seeds)
-    n_threads = 1 if work < _TINY_JOB and not has_scheduler else n_threads
+    n_threads = 1 if work * training.n_rows.bit_length() < _TINY_JOB and not has_scheduler else n_threads
     waits, on_joblib = work * training.n_rows > _BRIEF_AT_WORST, work >= _SHORT_JOB and not has_scheduler
     map_threads(run_thread, range(n_threads), n_threads, cancelled=cancelled, caller_waits=waits, on_joblib=on_joblib)

@@ -11,7 +11,7 @@ from fastforest.tree.leaves.rows import LeafTargets
 from fastforest.tree.tree import Tree
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True, slots=True)  # None is ever changed, but a frozen one is slow to make.
 class Origin:
     """The sample that a tree drew and the targets that it kept. It names its tree, so it cannot pass for another's."""
 

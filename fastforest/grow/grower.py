@@ -124,7 +124,7 @@ class Grower:
                 np.ldexp(weights, self.exponent, out=weights)
         if self.parameters.max_leaves and tree.node_count > 1:
             tree = tree.collapse(self.work.frontier.gains[np.maximum(tree.to_compact().child, 0) >> 1] >= 0)
-        return cost_complexity_prune(tree, self.parameters.ccp_alpha)
+        return cost_complexity_prune(tree, self.parameters.ccp_alpha) if self.parameters.ccp_alpha else tree
 
     def _enlarge(self) -> None:
         """Enlarge what ran out: the log of the feature draws, or the arrays of level orders and oblique terms."""

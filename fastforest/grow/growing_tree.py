@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from fastforest.jit.records import Int32s, Record, aligned_zeros
+from fastforest.jit.records import Int32s, Record, aligned_empty, aligned_zeros
 from fastforest.tree.fields import COMPACT_FIELDS, Per
 
 _DTYPES = {name: np.uint8 if field.dtype is np.bool_ else field.dtype for name, field in COMPACT_FIELDS.items()}
@@ -28,7 +28,7 @@ class GrowingTree(_CompactArrays):
     neighbours: Int32s  # by split: the rows on either side of its cut, between which its threshold will be set
 
     def __init__(self, n_rows: int, n_leaves: int) -> None:
-        super().__init__(neighbours=aligned_zeros(2 * n_leaves, np.int32))
+        super().__init__(neighbours=aligned_empty(2 * n_leaves, np.int32))
         self.capacity = dict.fromkeys((Per.SPLIT, Per.LEAF, Per.LEAF_MEAN), n_leaves)
         self.capacity |= {Per.NODE: 2 * n_leaves, Per.CLASS_ENTRY: n_rows, Per.LEAF_VALUE: n_rows}
         self.arrays: dict[str, np.ndarray] = {}
@@ -45,7 +45,8 @@ class GrowingTree(_CompactArrays):
     def _allocate_new_arrays(self) -> None:
         for name, field in COMPACT_FIELDS.items():
             if name not in self.arrays and (field.only_with or field.per) in self.capacity:
-                self.arrays[name] = aligned_zeros(self.capacity[field.per] + field.is_offsets, _DTYPES[name])
+                allocate = aligned_zeros if field.is_offsets else aligned_empty  # Offsets start from 0.
+                self.arrays[name] = allocate(self.capacity[field.per] + field.is_offsets, _DTYPES[name])
                 setattr(self, name, self.arrays[name])
 
     def has_capacity(self) -> bool:

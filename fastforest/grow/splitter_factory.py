@@ -30,7 +30,7 @@ from fastforest.grow.splits.oblique import DrawnDirections, LearnedDirections
 from fastforest.grow.splits.random_cuts import RandomCuts
 from fastforest.grow.splits.responses import Responses
 from fastforest.jit.lanes import LANES
-from fastforest.jit.records import aligned_zeros
+from fastforest.jit.records import aligned_empty, aligned_zeros
 
 _MIN_KEYS = 1 << 21  # Saving less memory than this is not worth a second pass over a node.
 
@@ -53,7 +53,7 @@ def new_splitter(
             training.n_features, parameters.feature_weights, is_best_first=bool(parameters.max_leaves)
         ),
         "block": FeatureBlock(limits, shape, criterion.max_cells, n_slots=n_drawn * is_sparse, n_keys=n_keys),
-        "split": Split(keys=aligned_zeros(n_rows + LANES, np.int32)),
+        "split": Split(keys=aligned_empty(n_rows + LANES, np.int32)),
     }
     if is_sparse:
         entries = SparseColumns(training.matrix, training.by_row, training.used_columns, n_rows, n_drawn)

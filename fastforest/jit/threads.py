@@ -1,9 +1,12 @@
 """`map_threads`, the one way in which the package runs work on threads. `n_jobs` is read by joblib's rules."""
 
 import functools
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 import joblib
@@ -13,6 +16,11 @@ from joblib.parallel import get_active_backend
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _cpu_count = functools.cache(joblib.cpu_count)
+# Starting a thread takes as long as a small batch does. So each waits a moment for the next step of a fit, or the next
+# call in a loop. That is too short to hold up the end of a program.
+_IDLE_SECONDS = 0.01
+_idle_inboxes: list[SimpleQueue] = []
+_idle_lock = threading.Lock()
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -74,14 +82,54 @@ def map_threads(
 
 
 def _run_on_own_threads(work: Callable[[], None], n_threads: int, caller_waits: bool) -> None:
-    others = [threading.Thread(target=work) for _ in range(n_threads - (not caller_waits))]
-    for thread in others:
-        thread.start()
+    n_others, finished = n_threads - (not caller_waits), SimpleQueue[None]()
+    for _ in range(n_others):
+        _start(work, finished)
     if not caller_waits:
         work()
-    for thread in others:
-        while thread.is_alive():
-            thread.join(0.25)  # A wait without end cannot be interrupted on Windows.
+    while n_others:
+        with suppress(Empty):
+            finished.get(timeout=0.25)  # A wait without end cannot be interrupted on Windows.
+            n_others -= 1
+
+
+def _start(work: Callable[[], None], finished: SimpleQueue) -> None:
+    with _idle_lock:
+        if _idle_inboxes:
+            _idle_inboxes.pop().put((work, finished))
+            return
+    inbox: SimpleQueue = SimpleQueue()
+    inbox.put((work, finished))
+    threading.Thread(target=_serve, args=(inbox,)).start()
+
+
+def _serve(inbox: SimpleQueue) -> None:
+    """Do the work that comes to one thread, and end once none has come for `_IDLE_SECONDS`."""
+    while True:
+        try:
+            work, finished = inbox.get(timeout=_IDLE_SECONDS)
+        except Empty:
+            with _idle_lock:
+                if inbox.empty():
+                    with suppress(ValueError):  # Ctrl-C may have come between a caller's `pop` and its `put`.
+                        _idle_inboxes.remove(inbox)
+                    return
+            continue
+        work()
+        del work  # An idle thread must keep no caller's arrays alive.
+        _idle_inboxes.append(inbox)
+        finished.put(None)
+
+
+def _forget_threads() -> None:
+    """A forked process has none of its parent's threads."""
+    global _idle_lock
+    _idle_lock = threading.Lock()
+    _idle_inboxes.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
 
 
 def row_blocks(n_rows: int, n_jobs: int | None, *, least: int = 64, most: int = 1 << 15) -> list[slice]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastforest.jit.decorators import frozen
+from fastforest.jit.lanes import LANES
 from fastforest.jit.threads import map_threads
 from fastforest.predict import walk
 from fastforest.predict.keys import DOUBLED, INFINITE, ROUNDED, write_keys
@@ -20,10 +21,10 @@ from fastforest.tree.batches import BLOCK_BYTES, block_rows, by_rows, dense_bloc
 from fastforest.tree.tree import Tree
 
 Masks = Callable[[slice], np.ndarray]  # For some rows, it gives a (trees, rows) table of which tree takes which row.
-THREAD_STEPS = 20_000  # Fewer rows times trees than this take less time than starting a thread.
+_THREAD_STEPS = 400_000  # Fewer steps take less time than waking a thread.
 _KEYS_PER_STEP = 4  # An exact step takes about as much longer than a packed one as it takes to write so many keys.
 # The top of one tree saves a row the time that it takes to copy so many keys into their columns.
-_KEYS_PER_TOP, _KEYS_PER_WHOLE_TREE = 1.5, 4.5
+_KEYS_PER_TOP, _KEYS_PER_WHOLE_TREE = 3, 9
 _COPIES_IN_MAJORITY = 1.5  # A majority vote copies the keys of its undecided rows again.
 _LEAF_ROWS = 1024  # Each tree writes to every row of a table of leaves, so a block of that must stay in the cache.
 _WIDE_ROWS = 2048
@@ -84,7 +85,7 @@ class ForestTable:
                 add_block(block, selected, mode, out[rows])
 
         # Threads divide the rows and not trees, so every sum keeps its order however many threads there are.
-        least = THREAD_STEPS // len(self.trees) + 1
+        least = int(_THREAD_STEPS / (len(self.trees) * (self.mean_steps + 2))) + 1
         # Small blocks let a thread that is ahead take more of them.
         most = min(max(block_rows(X, self.block_bytes), least), self.block_bytes >> 6)
         if is_wide:  # Each part clears a dense block of its own.
@@ -95,7 +96,7 @@ class ForestTable:
 
     def _add_block(self, block: np.ndarray, selected: np.ndarray, mode: int, out: np.ndarray) -> None:
         if self.n_packed:
-            keys = np.empty(len(block) * self.row_keys, np.uint32)
+            keys = np.empty(len(block) * self.row_keys + LANES, np.uint32)
             report = write_keys(block, self.level_columns, keys)
         else:
             keys, report = _NO_KEYS, INFINITE * bool(np.isinf(block).any())

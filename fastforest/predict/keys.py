@@ -8,6 +8,8 @@ number, every key is written twice, and the second key of a missing number is `T
 import numpy as np
 
 from fastforest.jit.decorators import helper, kernel, wide_helper
+from fastforest.jit.lane_memory import load, store
+from fastforest.jit.lanes import LANES
 from fastforest.jit.pointers import Pointer, ahead, bare, choose, single_bits
 
 LOWEST_KEY, ZERO_KEY, TOP_KEY = 2**23, 2**31, 2**32 - 1  # The lowest is that of minus infinity.
@@ -42,17 +44,24 @@ def _write_numbers(values: Pointer, n: int, keys: Pointer) -> tuple[np.int32, np
 @helper
 def write_rows(X: np.ndarray, level_columns: np.ndarray | None, keys: Pointer) -> int:
     """Fill `keys`, which is long enough for doubled rows. Returns the bits `DOUBLED`, `ROUNDED` and `INFINITE`."""
-    n_rows, n_features, report = X.shape[0], X.shape[1], 0
+    n_rows, n_features, n_missing, report = X.shape[0], X.shape[1], 0, 0
+    if n_rows >= LANES:  # One long loop writes the keys where doubled rows would end, and whole vectors move them.
+        n_missing, report = _write_numbers(bare(X), X.size, ahead(keys, n_rows * (n_features + 1)))
     for row in range(n_rows):
         values, own = ahead(bare(X), row * n_features), ahead(keys, row * (n_features + 1) + 1)
         keys[row * (n_features + 1)] = LOWEST_KEY + 1  # This one is never doubled into `TOP_KEY`.
-        n_missing, found = _write_numbers(values, n_features, own)
+        if n_rows >= LANES:
+            for column in range(0, n_features, LANES):
+                store(own, column, load(keys, n_rows * (n_features + 1) + row * n_features + column))
+        else:
+            n_found, found = _write_numbers(values, n_features, own)
+            n_missing, report = n_missing + n_found, report | found
         if level_columns is not None:
             for i in range(len(level_columns)):
                 code = values[level_columns[i]]
                 own[level_columns[i]] = choose(code == code, np.int64(code) + 1, 0)
                 n_missing -= code != code
-        report |= found | DOUBLED * (n_missing > 0)
+    report |= DOUBLED * (n_missing > 0)
     place = n_rows * (n_features + 1) if report & DOUBLED else 0
     while place:
         place -= 1

@@ -19,7 +19,8 @@ what must be added to the key. The key of a number points past all tables, where
 
 from collections import namedtuple
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -52,10 +53,11 @@ MAX_LEAF_CODE = 1 << 30  # A leaf with a much higher code would carry.
 TABLE_STEP = 8  # Tables start at multiples of this, which leaves an offset more bits for positions.
 
 
-class PackedTree(NamedTuple):
+@dataclass(slots=True)
+class PackedTree:
     """One tree's row of the forest's table, and the arrays that it points into."""
 
-    row: list[int]
+    row: np.ndarray
     words: np.ndarray  # the packed nodes; empty if the tree has oblique splits, or does not fit their bits
     tables: np.ndarray  # of the orders of levels, end to end
     source: CompactTree | Bundle  # the other arrays
@@ -95,16 +97,17 @@ def pack_trees(trees: Sequence[Tree]) -> None:
     scratch = np.empty(max(lengths.child.max() // 2 + 1, 2 * lengths.level_position.max()), np.int32)
     vote_bits = int(trees[0].n_outputs * trees[0].max_n_classes - 1).bit_length()
     _pack_rows(rows, frozen(n_levels), column_bits, vote_bits, scratch)
-    each = zip(trees, rows.tolist(), starts.tolist(), all_tables, sources, strict=True)
-    for tree, row, start, tables, source in each:
-        if len(tables) > 1:  # Their capacity was only an upper bound.
+    stops = starts + rows[:, N_NODES] * (rows[:, WORDS] != 0)
+    each = zip(trees, rows, starts.tolist(), stops.tolist(), rows[:, DEPTH].tolist(), all_tables, sources, strict=True)
+    for tree, row, start, stop, depth, tables, source in each:
+        if tables is not _NO_TABLES:  # Their capacity was only an upper bound.
             tables = tables[: row[LAST_ENTRY] + 1].copy() if row[LAST_ENTRY] else _NO_TABLES
             row[TABLES] = address_of(tables)
-        if row[WORDS]:
-            tree.packed = PackedTree(row, words[start : start + row[N_NODES]], tables, source, row[DEPTH])
+        if start < stop:
+            tree.packed = PackedTree(row, words[start:stop], tables, source, depth)
         else:
             n_terms = int(np.diff(tree.to_compact().split_arrays.oblique_start).max(initial=0))
-            tree.packed = PackedTree(row, _NO_WORDS, tables, source, row[DEPTH] * (3 + n_terms))
+            tree.packed = PackedTree(row, _NO_WORDS, tables, source, depth * (3 + n_terms))
 
 
 def _allocate_tables(tree: Tree, row: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ above a limit. So a cut is one move, and its left child keeps its label. Which s
 import numpy as np
 
 from fastforest.jit.decorators import address_of
-from fastforest.jit.lane_memory import gather, store
+from fastforest.jit.lane_memory import gather, load_columns, store
 from fastforest.jit.lanes import LANES, lane_numbers, minimum
 from fastforest.jit.pointers import Pointer, ahead, choose
 from fastforest.jit.records import Bytes, Floats, Int32s, Int64s, Record
@@ -35,7 +35,7 @@ class TreeTop(Record):
     is_doubled: int
     length: int  # the keys of a row
     n_levels: Int32s  # by column
-    keys: Int32s  # the block's, row by row
+    keys: Int32s  # the block's, row by row, with `LANES` to spare
     # For each strip of active rows, and in it for each key of a row, `STRIP` keys less `ZERO_KEY`. They come after one
     # more strip, which is a sample of those rows.
     columns: Int32s
@@ -84,8 +84,11 @@ class TreeTop(Record):
             else:
                 chosen = minimum(lane_numbers() + (place - STRIP), n - 1)
             starts, first = gather(rows, chosen) * self.length, place // STRIP * STRIP * self.length + place % STRIP
-            for key in range(self.length):
-                store(self.columns, first + key * STRIP, gather(ahead(self.keys, key), starts) ^ -ZERO_KEY)
+            for key in range(0, self.length, LANES):
+                columns = load_columns(ahead(self.keys, key), starts)
+                for lane in range(LANES):
+                    if key + lane < self.length:
+                        store(self.columns, first + (key + lane) * STRIP, columns[lane] ^ -ZERO_KEY)
 
     def label_rows(self, row: Pointer, tree: PackedNodes, n: int) -> bool:
         """Take the `n` rows in `columns` through the top of a tree. Returns False if they are too few for that."""

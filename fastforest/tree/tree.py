@@ -154,7 +154,8 @@ class Tree(TreeForms):
     @property
     def nbytes(self) -> int:
         """The memory that the tree's arrays take now."""
-        held = {id(array): array.nbytes for array in _arrays_in(self._compact, self.packed, *self._arrays.values())}
+        packed = self.packed and (self.packed.words, self.packed.tables, self.packed.source)
+        held = {id(array): array.nbytes for array in _arrays_in(self._compact, packed, *self._arrays.values())}
         return sum(held.values())
 
     def arrays(self) -> Arrays:

@@ -49,7 +49,7 @@ def assert_same(new, old):
     elif hasattr(old, "get_params"):
         assert_same(vars(new) | {"_cache": None}, vars(old) | {"_cache": None})
     elif isinstance(old, Origin):
-        assert_same(vars(new), vars(old))
+        assert_same(*({name: getattr(each, name) for name in Origin.__slots__} for each in (new, old)))
     elif isinstance(old, ff.Schema):
         assert new.fields() == old.fields()
     elif hasattr(old, "fingerprint"):

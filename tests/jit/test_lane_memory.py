@@ -7,6 +7,7 @@ from fastforest.jit.decorators import kernel
 from fastforest.jit.lane_memory import (
     gather_near,
     load,
+    load_columns,
     load_lane,
     reorder,
     store,
@@ -90,6 +91,18 @@ def test_one_lane_is_loaded_from_successive_rows_and_narrowed(lane):
     copy_lanes(values, lane, found.ravel())
     whole = values[lane::LANES][:LANES].tolist()
     assert found.tolist() == [whole, [*whole[:4], 0, 0, 0, 0], values[lane::4][:LANES].tolist()]
+
+
+@kernel
+def copy_columns(values, starts, found):
+    for number, column in enumerate(load_columns(values, load(starts, 0))):
+        store(found, number * LANES, column)
+
+
+def test_columns_are_loaded_from_rows_anywhere():
+    values, starts = random_bits(np.int32, 0), np.random.default_rng(0).integers(SIZE - LANES, size=LANES, dtype="i4")
+    copy_columns(values, starts, found := np.empty(LANES * LANES, np.int32))
+    assert found.tolist() == values[starts + np.arange(LANES)[:, None]].ravel().tolist()
 
 
 @kernel

@@ -2,8 +2,12 @@
 
 import _thread
 import itertools
+import os
+import subprocess
+import sys
 import threading
 import time
+import weakref
 
 import joblib
 import numpy as np
@@ -12,6 +16,7 @@ import pytest
 from fastforest import RandomForestClassifier
 from fastforest.forest import fit as forest_fit
 from fastforest.grow.grower import Grower
+from fastforest.jit import threads
 from fastforest.jit.records import aligned_zeros
 from fastforest.jit.threads import count_threads, map_threads, row_blocks
 from tests.dask.test_dask import assert_same_trees
@@ -37,11 +42,40 @@ def test_items_run_side_by_side_and_keep_their_order(caller_waits):
         meeting.wait()
         return item, threading.current_thread()
 
-    items, threads = zip(*map_threads(meet, range(9), 3, caller_waits=caller_waits), strict=True)
+    items, used = zip(*map_threads(meet, range(9), 3, caller_waits=caller_waits), strict=True)
     assert items == tuple(range(9))
-    assert len(set(threads)) == 3
-    assert (threading.current_thread() in threads) != caller_waits
+    assert len(set(used)) == 3
+    assert (threading.current_thread() in used) != caller_waits
     assert map_threads(meet, [], 3, caller_waits=caller_waits) == []
+
+
+def test_a_waiting_thread_serves_the_next_call_and_holds_nothing_of_the_last(monkeypatch):
+    def thread_of_call():
+        return map_threads(lambda _: threading.current_thread(), [held], 1, caller_waits=True)[0]
+
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 2)
+    reference = weakref.ref(held := np.zeros(1))
+    first = thread_of_call()
+    assert thread_of_call() is first
+    held = None
+    assert reference() is None
+    first.join(30)
+    assert not first.is_alive()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_process_that_is_forked_while_a_thread_waits_starts_its_own():
+    code = """
+import os, signal
+from fastforest.jit import threads
+threads._IDLE_SECONDS = 1
+threads.map_threads(abs, [1, 2], 2)
+if not (child := os.fork()):
+    signal.alarm(30)
+    os._exit(threads.map_threads(abs, [-1, -2], 2) != [1, 2])
+assert os.waitpid(child, 0)[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize("caller_waits", [False, True])

@@ -88,8 +88,24 @@ def _by_row(
     matrix: np.ndarray, schema: Schema, lowest: np.ndarray, highest: np.ndarray, n_jobs: int | None
 ) -> tuple[_Packed, int]:
     """The table and the checksum. This sets each column's lowest and highest rank."""
-    n_rows, n_levels, blocks = len(matrix), frozen(schema.n_levels), _column_blocks(matrix.shape, n_jobs)
-    takes_bytes = max(n_rows, int(n_levels.max())).bit_length() > _MAX_SHIFTED_BITS
+    parts, sums = zip(*_rank_blocks(matrix, frozen(schema.n_levels), lowest, highest, n_jobs), strict=True)
+    total = _total(list(sums), matrix, schema)
+    if len(parts) == 1:
+        return parts[0], total
+    sources = [
+        (address_of(part.table) + bit // 8, part.row_bytes, min(MAX_FIELD_BITS, sum(part.widths) - bit))
+        for part in parts
+        for bit in range(0, sum(part.widths), MAX_FIELD_BITS)
+    ]
+    return _Packed(*_pack(sources, len(matrix), n_jobs), [width for part in parts for width in part.widths]), total
+
+
+def _rank_blocks(
+    matrix: np.ndarray, n_levels: np.ndarray, lowest: np.ndarray, highest: np.ndarray, n_jobs: int | None
+) -> list[tuple[_Packed, tuple[int, bool]]]:
+    """Each block's ranks, and what `rank_block` returns. The buffers are freed before the blocks are joined."""
+    n_rows, blocks = len(matrix), _column_blocks(matrix.shape, n_jobs)
+    buffers, takes_bytes = _ThreadBuffers(n_rows, blocks), max(n_rows, n_levels.max()) >> _MAX_SHIFTED_BITS
 
     def rank(columns: range) -> tuple[_Packed, tuple[int, bool]]:
         sums = rank_block(Strided.of(matrix), columns.start, columns.stop, n_levels, buffers.own, lowest, highest)
@@ -99,18 +115,7 @@ def _by_row(
         sources = [(address + place * step, 4, width) for place, width in enumerate(widths)]
         return _Packed(*_pack(sources, n_rows, 1), widths), sums
 
-    buffers = _ThreadBuffers(n_rows, blocks)
-    parts, sums = zip(*map_threads(rank, blocks, n_jobs), strict=True)
-    buffers.__dict__.clear()
-    total = _total(list(sums), matrix, schema)
-    if len(parts) == 1:
-        return parts[0], total
-    sources = [
-        (address_of(part.table) + bit // 8, part.row_bytes, min(MAX_FIELD_BITS, sum(part.widths) - bit))
-        for part in parts
-        for bit in range(0, sum(part.widths), MAX_FIELD_BITS)
-    ]
-    return _Packed(*_pack(sources, n_rows, n_jobs), [width for part in parts for width in part.widths]), total
+    return map_threads(rank, blocks, n_jobs)
 
 
 def _column_blocks(shape: tuple[int, int], n_jobs: int | None) -> list[range]:

@@ -8,7 +8,7 @@ from fastforest.grow.search.sorting_network import NETWORK_ROWS, SortingNetworks
 from fastforest.jit.lane_memory import by_position, fenced, load, load_lane, reorder, store
 from fastforest.jit.lanes import ALL_LANES, HALF_LANES, LANES, Lanes, ints, lane_numbers, maximum, minimum, where
 from fastforest.jit.pointers import Pointer
-from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_zeros
+from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_empty, aligned_zeros
 
 MAX_BUCKETS = 1024
 HALF = LANES // 2
@@ -78,21 +78,21 @@ class FeatureBlock(Record):
         super().__init__(
             limits=limits,
             n_features=n_features,
-            keys=aligned_zeros(max(n_keys, HALF * n_rows) + LANES * LANES & -2, np.int32),  # `partition` reuses these.
+            keys=aligned_empty(max(n_keys, HALF * n_rows) + LANES * LANES & -2, np.int32),  # `partition` reuses these.
             stride=LANES,
             n_keys=n_keys,
             best_scores=best_scores,
             best_keys=best_keys,
             best_weights=best_weights,
             adjusted_gains=adjusted_gains,
-            words=aligned_zeros(n_cuts * LANES, np.int32),
+            words=aligned_empty(n_cuts * LANES, np.int32),
             listed=aligned_zeros(n_cuts, np.int32),
             promising=aligned_zeros(MAX_BUCKETS // 32 + 2 * LANES, np.int32),
             sums=aligned_zeros(max_cells * LANES),
-            cells=aligned_zeros(n_cells * LANES),
+            cells=aligned_empty(n_cells * LANES),
             n_cells=n_cells,
-            left_weights=aligned_zeros(n_cuts * LANES),
-            left_rows=aligned_zeros(n_cuts * LANES),
+            left_weights=aligned_empty(n_cuts * LANES),
+            left_rows=aligned_empty(n_cuts * LANES),
             column=SortBuffer(n_rows),
             networks=SortingNetworks(),
             staged_slots=aligned_zeros(LANES, np.int32),

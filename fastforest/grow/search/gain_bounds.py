@@ -33,7 +33,7 @@ from fastforest.jit.lanes import (
     where,
 )
 from fastforest.jit.pointers import Pointer, ahead, bit_length
-from fastforest.jit.records import Floats, Int32s, Int64s, Record, aligned_zeros
+from fastforest.jit.records import Floats, Int32s, Int64s, Record, aligned_empty, aligned_zeros
 
 BUCKET_BITS = 6
 N_BUCKETS = 1 + (1 << BUCKET_BITS)  # The first is for missing values.
@@ -85,7 +85,7 @@ class GainBounds(Record):
             lowest_keys=feature_table(ranks.rank_offsets),
             batch=Node(),
             amounts=aligned_zeros(2 * _BATCH_ROWS + 2, np.int64),
-            histograms=aligned_zeros(min(max_depth, MAX_DEPTH) * n_groups * GROUP_SIZE, np.int64),
+            histograms=aligned_empty(min(max_depth, MAX_DEPTH) * n_groups * GROUP_SIZE, np.int64),
             starts=aligned_zeros(MAX_DEPTH + 1, np.int64),
             sizes=aligned_zeros(MAX_DEPTH + 1, np.int64),
             bounds=aligned_zeros(n_groups * LANES),

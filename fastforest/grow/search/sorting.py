@@ -7,7 +7,7 @@ from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import load
 from fastforest.jit.lanes import LANES, ints, lane_numbers, pick, where
 from fastforest.jit.pointers import Pointer, ahead, bit_length, choose
-from fastforest.jit.records import Floats, Int32s, Int64s, Record, aligned_zeros
+from fastforest.jit.records import Floats, Int32s, Int64s, Record, aligned_empty
 
 COUNTED_RUN = 64  # So many values of a column are sorted by counting the smaller ones.
 DIGIT_BITS = 11
@@ -24,9 +24,9 @@ class SortBuffer(Record):
 
     def __init__(self, n: int) -> None:
         super().__init__(
-            values=aligned_zeros(2 * n + 2 * LANES),
-            positions=aligned_zeros(2 * n + 2 * LANES, np.int32),
-            words=aligned_zeros(2 * n, np.int64),
+            values=aligned_empty(2 * n + 2 * LANES),
+            positions=aligned_empty(2 * n + 2 * LANES, np.int32),
+            words=aligned_empty(2 * n, np.int64),
             buckets=np.empty(1 << DIGIT_BITS, np.int32),
         )
 

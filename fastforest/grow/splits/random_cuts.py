@@ -29,7 +29,7 @@ from fastforest.jit.lanes import (
 )
 from fastforest.jit.pointers import Pointer, ahead, pointer_at, prefetch
 from fastforest.jit.random import uniform_lanes
-from fastforest.jit.records import Floats, Int32s, aligned_zeros
+from fastforest.jit.records import Floats, Int32s, aligned_empty
 
 Singles = Annotated[Any, np.float32]
 
@@ -61,7 +61,7 @@ class RandomCuts(KeyReader):
 
     def __init__(self, matrix: np.ndarray, n_levels: np.ndarray, is_incomplete: np.ndarray, n_rows: int) -> None:
         self.matrix = matrix = np.ascontiguousarray(matrix)
-        values = aligned_zeros(n_rows * LANES, matrix.dtype)
+        values = aligned_empty(n_rows * LANES, matrix.dtype)
         super().__init__(
             address=matrix.ctypes.data,
             n_columns=matrix.shape[1],

@@ -19,6 +19,7 @@ from fastforest.jit.compiler.vectors import (
     call_llvm,
     constant_ints,
     extreme,
+    joined,
     picked,
     primitive,
     vector_of,
@@ -26,6 +27,7 @@ from fastforest.jit.compiler.vectors import (
 from fastforest.jit.lanes import LANES
 
 _BYTE = ir.IntType(8)
+_INTERLEAVED = (0, 8, 1, 9, 4, 12, 5, 13)  # the first two lanes of each half, from two vectors in turns
 
 
 def span(context: Any, builder: Any, kind: Any, source: Any, index: Any, vector: Any) -> Any:
@@ -180,6 +182,28 @@ def _load_lane(_: Any, source: Any, start: Any, width: Any) -> Any:
         return picked(builder, lanes, [row // n_rows + row % n_rows * stride for row in range(LANES)])
 
     return INTS(source, types.intp, width), generate
+
+
+@implements(declared.load_columns)
+def _load_columns(_: Any, source: Any, starts: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        """Each 16 bytes of a vector are loaded from a row of their own, so that no shuffle need cross between them."""
+        half, columns = ir.VectorType(I32, 4), []
+        firsts = [builder.zext(builder.extract_element(args[1], I32(row)), cgutils.intp_t) for row in range(LANES)]
+        for offset in (0, 4):
+            places = [span(context, builder, source, args[0], builder.add(at, at.type(offset)), half) for at in firsts]
+            rows = [builder.load(place, align=1, typ=half) for place in places]
+            vectors = [joined(builder, rows[row::4]) for row in range(4)]
+            for _round in range(2):
+                vectors = [
+                    builder.shuffle_vector(*vectors[row::2], constant_ints([at + lane for lane in _INTERLEAVED]))
+                    for row in (0, 1)
+                    for at in (0, 2)
+                ]
+            columns += vectors
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(INTS, LANES)(source, INTS), generate
 
 
 def _chosen_first(context: Any, builder: Any, bits: Any, n_lanes: int, words_per_lane: int) -> Any:
