@@ -306,7 +306,7 @@ def _begin_tree(work: Workspace, seed: int) -> None:
 @helper
 def _take_sample(work: Workspace) -> int:
     """List the rows that have weight, set the limits that depend on their total, and return their number."""
-    n, totals, counts, n_rows = 0, floats(0.0), work.sampler.counts, work.sampler.n_rows
+    n, n_ones, totals, counts, n_rows = 0, 0, floats(0.0), work.sampler.counts, work.sampler.n_rows
     for group in range(n_rows // LANES):
         at = group * LANES
         weights = floats(load(counts, at)) * (load(work.factors, at) if work.has_factors else floats(1.0))
@@ -315,12 +315,13 @@ def _take_sample(work: Workspace) -> int:
         store(work.weights, n, reorder(weights, order))
         store(work.targets, n, gather_near(work.table_targets, at, order))
         n, totals = n + count_lanes(lane_bits(weights > 0.0)), totals + weights
+        n_ones += count_lanes(lane_bits(weights == 1.0))
     total = lane_sum(totals)
     for row in range(n_rows & -LANES, n_rows):
         weight = counts[row] * work.factors[row] if work.has_factors else counts[row]
         work.rows[n], work.weights[n], work.targets[n] = row, weight, work.table_targets[row]
-        n += weight > 0
-        total += weight
+        n, n_ones, total = n + (weight > 0), n_ones + (weight == 1), total + weight
+    work.limits.has_unit_weights = (n_ones == n) & (not work.relabels)
     work.limits.min_leaf_weight = work.min_leaf_weight_fraction * total
     work.limits.min_gain = work.min_impurity_decrease * total * (1 - 1e-12)  # An equal gain may round below the limit.
     return n
@@ -374,7 +375,7 @@ def _split(work: Workspace, start: int, seed: int) -> None:
     if work.moves_only_rows:
         n_left, to_left, to_right = partition_rows(node, split)
     else:
-        n_left, to_left, to_right = partition(node, split, work.spare)
+        n_left, to_left, to_right = partition(node, split, work.spare, not work.limits.has_unit_weights)
     for number in range(splitter.n_kinds):
         splitter.kinds[number].record(split, tree)
     left = record_split(work)

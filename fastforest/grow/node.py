@@ -22,6 +22,7 @@ class GrowthLimits(Record):
     min_leaf_weight: float  # `min_weight_fraction_leaf` times the weight of the current tree's sample
     min_gain: float  # `min_impurity_decrease` times that weight
     has_whole_weights: bool  # whether every row's weight is a whole number; only `min_leaf_rows` needs to know
+    has_unit_weights: bool  # whether every row of the current tree weighs 1, in every node
     max_features: int
     uses_each_feature_once: bool
     is_constrained: bool

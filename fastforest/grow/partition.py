@@ -6,6 +6,8 @@ Both keep their order, so every node reads the table from its start to its end, 
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fastforest.grow.node import HIGHEST_KEY, Node, Split
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import chosen_first, gather_near, load, store, store_apart, store_where
@@ -38,13 +40,15 @@ class _RowArrays(NamedTuple):
 
 
 @helper
-def partition(node: Node, split: Split, spare: Pointer) -> tuple[int, int, int]:
+def partition(node: Node, split: Split, spare: Pointer, has_weights: bool) -> tuple[int, int, int]:
     """Reorder a node's rows by its split, and note in `split` the rows on either side of the cut.
 
     Returns the left child's number of rows, and the positions where the left and the right child start.
 
-    `spare` holds at least `2 * (node.n + LANES)` floats. `split.keys` are written over.
+    `spare` holds at least `2 * (node.n + LANES)` floats. `split.keys` are written over. Without `has_weights`, all
+    weights are equal, so they need not move.
     """
+    needs_neighbours = np.isnan(split.threshold) | (split.missing_key >= 0)
     cut, n, n_first = split.key, node.n, (node.n - 1) % LANES + 1  # The first group takes the rows that are left over.
     flip = choose(2 * split.left_weight >= node.weight, 0, _ALL_LANES)
     own, waiting = (
@@ -58,8 +62,8 @@ def partition(node: Node, split: Split, spare: Pointer) -> tuple[int, int, int]:
     front = count_lanes(staying)
     kept_rows = _read(own, 0, chosen_first(staying))  # The others follow them, so a small node needs nothing more.
     if n > LANES:
-        _write_some(_read(own, 0, chosen_first(staying ^ _ALL_LANES)), waiting, 0, is_row)
-    _write_some(kept_rows, own, 0, is_row)
+        _write_some(_read(own, 0, chosen_first(staying ^ _ALL_LANES)), waiting, 0, is_row, has_weights)
+    _write_some(kept_rows, own, 0, is_row, has_weights)
     if n > LANES:
         n_waiting, next_keys = n_first - front, load(split.keys, n_first)
         next_staying = lane_bits(next_keys <= cut) ^ flip
@@ -71,16 +75,19 @@ def partition(node: Node, split: Split, spare: Pointer) -> tuple[int, int, int]:
             next_staying = lane_bits(next_keys <= cut) ^ flip
             weights, targets = load(node.weights, i), load(node.targets, i)
             store_apart(rows, staying, ahead(own.rows, front), ahead(waiting.rows, n_waiting))
-            store_apart(weights, staying, ahead(own.weights, front), ahead(waiting.weights, n_waiting))
+            if has_weights:
+                store_apart(weights, staying, ahead(own.weights, front), ahead(waiting.weights, n_waiting))
             store_apart(targets, staying, ahead(own.targets, front), ahead(waiting.targets, n_waiting))
             front, n_waiting = front + count_lanes(staying), n_waiting + LANES - count_lanes(staying)
+            if not needs_neighbours:
+                continue
             left_keys, right_keys = where(keys <= cut, keys, -1), where(keys <= cut, HIGHEST_KEY, keys)
             below_rows, below_keys = where(left_keys > below_keys, rows, below_rows), maximum(left_keys, below_keys)
             above_rows, above_keys = where(right_keys < above_keys, rows, above_rows), minimum(right_keys, above_keys)
         n_whole = n_waiting & -LANES
         for group in range(n_waiting // LANES):
-            _write(_load(waiting, group * LANES), own, front + group * LANES)
-        _write_some(_load(waiting, n_whole), own, front + n_whole, lane_numbers() < n_waiting - n_whole)
+            _write(_load(waiting, group * LANES), own, front + group * LANES, has_weights)
+        _write_some(_load(waiting, n_whole), own, front + n_whole, lane_numbers() < n_waiting - n_whole, has_weights)
     split.below_key, split.above_key = largest(below_keys), smallest(above_keys)
     split.below_row = pick(below_rows, first_lane(lane_bits(below_keys == split.below_key)))
     split.above_row = pick(above_rows, first_lane(lane_bits(above_keys == split.above_key)))
@@ -124,15 +131,17 @@ def _load(arrays: _RowArrays, at: int) -> Group:
 
 
 @helper
-def _write(group: Group, arrays: _RowArrays, at: int) -> None:
+def _write(group: Group, arrays: _RowArrays, at: int, has_weights: bool) -> None:
     store(arrays.rows, at, group[0])
-    store(arrays.weights, at, group[1])
+    if has_weights:
+        store(arrays.weights, at, group[1])
     store(arrays.targets, at, group[2])
 
 
 @helper
-def _write_some(group: Group, arrays: _RowArrays, at: int, is_row: Lanes) -> None:
+def _write_some(group: Group, arrays: _RowArrays, at: int, is_row: Lanes, has_weights: bool) -> None:
     """Write only the lanes that hold rows, since what lies past the last row belongs to another node."""
     store_where(arrays.rows, at, is_row, group[0])
-    store_where(arrays.weights, at, is_row, group[1])
+    if has_weights:
+        store_where(arrays.weights, at, is_row, group[1])
     store_where(arrays.targets, at, is_row, group[2])

@@ -6,7 +6,7 @@ from fastforest.grow.node import LEFT, RIGHT, TIE, Node
 from fastforest.grow.search.random_scores import RandomCutScorer
 from fastforest.grow.search.splitter import Splitter
 from fastforest.grow.splits.random_cuts import RandomCuts
-from fastforest.jit.lane_memory import chosen_first, gather, load, store
+from fastforest.jit.lane_memory import chosen_first, gather, load
 from fastforest.jit.lanes import (
     LANES,
     count_lanes,
@@ -58,8 +58,6 @@ class RandomSplitter(Splitter):
         """Search block after block, until `max_features` features that vary have been tried."""
         block, limits, wanted = self.block, self.block.limits, self.block.limits.max_features
         block.score_bound, width = math.inf, self.cuts.count_lanes_for(wanted)
-        if self.has_scorer:
-            self.scorer.begin_node(node)
         while (wanted > 0) & (self.draws.n_undrawn() > 0) & (not is_raised(limits.cancelled)):
             n_lanes = self._draw_features(node, width)
             varying = self.cuts.read_values(node, block, n_lanes)
@@ -118,7 +116,6 @@ class RandomSplitter(Splitter):
         split.feature, split.threshold = pick(block.features, lane), pick(block.thresholds, lane)
         split.adjusted_gain, split.score, split.left_weight = top, block.best_scores[lane], block.best_weights[lane]
         split.key, split.missing_key = LEFT, -1
-        for group in range((node.n + LANES - 1) // LANES):
-            store(split.keys, group * LANES, RIGHT - (ints(load(self.scorer.sides, group * LANES)) >> lane & 1))
+        self.cuts.write_sides(node.n, lane, split.threshold, split.keys)
         for number in range(self.n_kinds):
             self.kinds[number].keep(lane, split)

@@ -10,16 +10,19 @@ from typing import Annotated, Any
 import numpy as np
 
 from fastforest.grow.node import HIGHEST_KEY, LEFT, RIGHT, Node
-from fastforest.grow.search.block import FeatureBlock, feature_table
+from fastforest.grow.search.block import HALF, FeatureBlock, feature_table
 from fastforest.grow.search.key_readers import KeyReader
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import gather_few, load, store
+from fastforest.jit.lane_memory import gather, gather_halves, load, load_lane, reorder, store
 from fastforest.jit.lanes import (
+    ALL_LANES,
+    HALF_LANES,
     LANES,
     Lanes,
     floats,
     ints,
     lane_bits,
+    lane_numbers,
     largest,
     maximum,
     minimum,
@@ -33,9 +36,9 @@ from fastforest.jit.records import Floats, Int32s, aligned_empty
 
 Singles = Annotated[Any, np.float32]
 
-_CACHE_BYTES = 1 << 18  # A node whose rows take less finds them in the cache, since its parent has just read them.
+_CACHE_BYTES = 1 << 16  # A node whose rows take less finds them in the cache, since its parent has just read them.
 _SHORT_ROW_BYTES = 256  # In a longer row, each drawn feature is likely to lie in a cache line of its own.
-_AHEAD = 24  # the rows between a prefetch and its use
+_AHEAD = 40  # the rows between a prefetch and its use
 
 
 class RandomCuts(KeyReader):
@@ -58,10 +61,11 @@ class RandomCuts(KeyReader):
     # These are rows of lanes: the values that were read last. Both name the same memory, and `is_double` picks one.
     singles: Singles
     doubles: Floats
+    stride: int  # `LANES`, or `HALF` where a vector holds two rows. The other lanes of a row are then undefined.
 
     def __init__(self, matrix: np.ndarray, n_levels: np.ndarray, is_incomplete: np.ndarray, n_rows: int) -> None:
         self.matrix = matrix = np.ascontiguousarray(matrix)
-        values = aligned_empty(n_rows * LANES, matrix.dtype)
+        values = aligned_empty((n_rows + LANES) * LANES, matrix.dtype)
         super().__init__(
             address=matrix.ctypes.data,
             n_columns=matrix.shape[1],
@@ -83,7 +87,7 @@ class RandomCuts(KeyReader):
     def count_lanes_for(self, wanted: int) -> int:
         """How many features to read, if so many are wanted.
 
-        Those of a short row come four or eight at the same cost, and the spare ones stand in for any that is constant.
+        Those of a short row come four or eight at a time, and the spare ones stand in for any that is constant.
         """
         if self.has_long_rows:
             return min(wanted, LANES)
@@ -105,30 +109,49 @@ class RandomCuts(KeyReader):
         self, table: Pointer, values: Pointer, node: Node, block: FeatureBlock, n_lanes: int
     ) -> tuple[Lanes, Lanes]:
         """Fill `values`, and return each lane's minimum and maximum."""
-        features, rows, n_columns = block.features, node.rows, self.n_columns
-        lowest, highest = rounded_down(floats(math.inf), table), rounded_down(floats(-math.inf), table)
-        n_uncached = node.n - _AHEAD if node.n > self.cached_rows else 0
-        if n_uncached:
-            first, last = smallest(features), largest(features)
-            for i in range(n_uncached):
-                later = ahead(table, rows[i + _AHEAD] * n_columns)
-                prefetch(later, first)
-                prefetch(later, (first + last) // 2)
-                prefetch(later, last)
-                found = gather_few(ahead(table, rows[i] * n_columns), features, n_lanes)
-                store(values, i * LANES, found)
-                lowest, highest = minimum(found, lowest), maximum(found, highest)  # These pass over NaN.
-        for i in range(n_uncached, node.n):
-            found = gather_few(ahead(table, rows[i] * n_columns), features, n_lanes)
-            store(values, i * LANES, found)
+        self.stride = LANES if n_lanes > HALF else HALF
+        if self.stride == LANES:  # Each call becomes a loop of its own.
+            return self._copy_rows(table, values, node, block.features, 1)
+        lowest, highest = self._copy_rows(table, values, node, block.features, 2)
+        other_row = lane_numbers() ^ HALF
+        return minimum(reorder(lowest, other_row), lowest), maximum(reorder(highest, other_row), highest)
+
+    def _copy_rows(
+        self, table: Pointer, values: Pointer, node: Node, features: Lanes, step: int
+    ) -> tuple[Lanes, Lanes]:
+        """Copy `step` rows to each vector. If the last row is alone in its vector, NaN fills the rest."""
+        rows, n_columns, at = node.rows, self.n_columns, node.n - 1 & -step
+        found = _values_of(table, rows[at] * n_columns, rows[node.n - 1] * n_columns, features, step)
+        found = where(lane_numbers() < (node.n - at) * (LANES // step), found, math.nan)
+        store(values, at * (LANES // step), found)
+        lowest = minimum(found, rounded_down(floats(math.inf), table))  # These pass over NaN.
+        highest = maximum(found, rounded_down(floats(-math.inf), table))
+        n_uncached = node.n - _AHEAD - 1 if node.n > self.cached_rows else 0
+        first, last = (smallest(features), largest(features)) if n_uncached else (0, 0)
+        for i in range(0, at, step):
+            if i < n_uncached:
+                for later in range(step):
+                    row = ahead(table, rows[i + later + _AHEAD] * n_columns)
+                    prefetch(row, first)
+                    prefetch(row, (first + last) // 2)
+                    prefetch(row, last)
+            found = _values_of(table, rows[i] * n_columns, rows[i + step - 1] * n_columns, features, step)
+            store(values, i * (LANES // step), found)
             lowest, highest = minimum(found, lowest), maximum(found, highest)
         return floats(lowest), floats(highest)
 
     def row_values(self, position: int) -> Lanes:
         """The values that were read for one row."""
         if self.is_double:
-            return load(self.doubles, position * LANES)
-        return floats(load(self.singles, position * LANES))
+            return load(self.doubles, position * self.stride)
+        return floats(load(self.singles, position * self.stride))
+
+    def write_sides(self, n: int, lane: int, threshold: float, keys: Pointer) -> None:
+        """Key each row by its side of one lane's threshold."""
+        if self.is_double:
+            _write_sides(ahead(self.doubles, lane), self.stride, n, threshold, keys)
+        else:
+            _write_sides(ahead(self.singles, lane), self.stride, n, threshold, keys)
 
     def needs_keys(self, node: Node, block: FeatureBlock, n_lanes: int) -> bool:
         """Whether one of the lanes that were read has levels or a missing value, so that no threshold settles it."""
@@ -144,16 +167,32 @@ class RandomCuts(KeyReader):
     def set_keys(self, node: Node, block: FeatureBlock) -> None:
         """Key the values that were read: by their side, by their level, or as missing."""
         if self.is_double:
-            _write_keys(self.doubles, node.n, block, block.by_feature(self.n_levels) > 0)
+            _write_keys(self.doubles, self.stride, node.n, block, block.by_feature(self.n_levels) > 0)
         else:
-            _write_keys(self.singles, node.n, block, block.by_feature(self.n_levels) > 0)
+            _write_keys(self.singles, self.stride, node.n, block, block.by_feature(self.n_levels) > 0)
 
 
 @helper
-def _write_keys(values: Pointer, n: int, block: FeatureBlock, is_level: Lanes) -> None:
+def _values_of(table: Pointer, first: int, second: int, features: Lanes, n_rows: int) -> Lanes:
+    """The values of one row or of two, which start at these places."""
+    if n_rows == 1:
+        return gather(ahead(table, first), features)
+    return gather_halves(ahead(table, first), ahead(table, second), features)
+
+
+@helper
+def _write_sides(values: Pointer, stride: int, n: int, threshold: float, keys: Pointer) -> None:
+    thresholds = rounded_down(floats(threshold), values)
+    for at in range(0, n, LANES):
+        own = load_lane(values, at * LANES, ALL_LANES) if stride == LANES else load_lane(values, at * HALF, HALF_LANES)
+        store(keys, at, where(own <= thresholds, ints(LEFT), RIGHT))
+
+
+@helper
+def _write_keys(values: Pointer, stride: int, n: int, block: FeatureBlock, is_level: Lanes) -> None:
     thresholds, low, high = rounded_down(block.thresholds, values), ints(HIGHEST_KEY), ints(0)
     for i in range(n):
-        found = load(values, i * LANES)
+        found = load(values, i * stride)
         codes = ints(floats(where(is_level & (found == found), found, 0.0)))
         keys = where(found == found, where(is_level, codes + 1, where(found > thresholds, ints(RIGHT), LEFT)), 0)
         store(block.keys, i * LANES, keys)

@@ -69,7 +69,7 @@ def _load_each(
 ) -> Any:
     """Load by load, which is faster than the gather instructions of most processors."""
     element = context.get_value_type(dtype)
-    lanes = ir.Constant(vector_of(element), None)
+    lanes = ir.VectorType(element, count)(None)
     for lane in map(I32, range(count)):
         at = builder.zext(builder.extract_element(subscripts, lane), cgutils.intp_t)
         address = element_address(context, builder, kind, source, at, dtype.bitwidth // kind.dtype.bitwidth)
@@ -86,11 +86,14 @@ def _gather(_: Any, source: Any, subscripts: Any) -> Any:
     )
 
 
-@implements(declared.gather_half)
-def _gather_half(_: Any, source: Any, subscripts: Any) -> Any:
-    return LanesType(source.dtype)(source, INTS), lambda context, builder, _, args: _load_each(
-        context, builder, source, args[0], args[1], source.dtype, LANES // 2
-    )
+@implements(declared.gather_halves)
+def _gather_halves(_: Any, first: Any, second: Any, subscripts: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return joined(
+            builder, [_load_each(context, builder, first, each, args[2], first.dtype, LANES // 2) for each in args[:2]]
+        )
+
+    return LanesType(first.dtype)(first, first, INTS), generate
 
 
 def _shuffle_instruction(source: Any) -> str | None:
@@ -122,7 +125,10 @@ def permute(context: Any, builder: Any, kind: Any, lanes: Any, address: Any, sub
     """Without an instruction for it, the lanes are read one by one from `address`, where they also lie, if given."""
     if name := _shuffle_instruction(kind):
         subscripts = builder.zext(subscripts, vector_of(ir.IntType(kind.dtype.bitwidth)))
-        return call_llvm(builder, name, lanes.type, lanes, subscripts)
+        if kind.dtype == types.float64:
+            return call_llvm(builder, name, lanes.type, lanes, subscripts)
+        words = builder.bitcast(lanes, subscripts.type)
+        return builder.bitcast(call_llvm(builder, name, words.type, words, subscripts), lanes.type)
     if settings.first().processor.has("+avx2"):
         return _reorder_as_words(builder, lanes, subscripts)
     near = builder.and_(subscripts, constant_ints([LANES - 1] * LANES))
@@ -167,13 +173,13 @@ def _load_lane(_: Any, source: Any, start: Any, width: Any) -> Any:
             at = builder.add(args[1], args[1].type(offset))
             return builder.load(span(context, builder, source, args[0], at, kind), align=1, typ=kind)
 
-        if settings.first().processor.has("+avx512f"):  # One instruction picks from 32 elements.
+        if source.dtype.bitwidth == 32 and settings.first().processor.has("+avx512f"):  # This picks from 32 at once.
             register, places = ir.VectorType(I32, 2 * LANES), constant_ints([i * stride % 32 for i in range(16)])
             name, parts = "llvm.x86.avx512.vpermi2var.d.512", []
             for at in range(0, LANES * stride, 32):
                 parts.append(call_llvm(builder, name, register, load(at, register), places, load(at + 16, register)))
             places = constant_ints([i + 2 * LANES * (i >= LANES // 2) for i in range(LANES)])
-            return builder.shuffle_vector(parts[0], parts[-1], places)
+            return builder.bitcast(builder.shuffle_vector(parts[0], parts[-1], places), vector)
         # Each vector is loaded from where its wanted elements fall into lanes of their own, so that a blend takes them.
         lanes, n_rows = vector(None), LANES // stride
         for number in range(stride):
@@ -181,7 +187,7 @@ def _load_lane(_: Any, source: Any, start: Any, width: Any) -> Any:
             lanes = builder.shuffle_vector(lanes, load(number * (LANES - 1), vector), places)
         return picked(builder, lanes, [row // n_rows + row % n_rows * stride for row in range(LANES)])
 
-    return INTS(source, types.intp, width), generate
+    return LanesType(source.dtype)(source, types.intp, width), generate
 
 
 @implements(declared.load_columns)
