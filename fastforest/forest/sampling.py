@@ -24,9 +24,9 @@ from fastforest.forest.strata import (
     set_quotas,
     stratum_sizes,
 )
-from fastforest.grow.samplers import BootstrapSampler, Sampler, StratifiedSampler, UnitSampler, draw_sample
+from fastforest.grow.samplers import BATCH_DRAWS, BootstrapSampler, Sampler, StratifiedSampler, UnitSampler, draw_sample
 from fastforest.jit.decorators import frozen
-from fastforest.jit.records import aligned_zeros
+from fastforest.jit.records import aligned_empty, aligned_zeros
 
 NO_WEIGHTS, _NO_GUIDE = frozen([], np.float64), frozen([], np.intp)
 _FIELDS = ("n_rows", "n_draws", "weights", "groups", "fingerprint", "strata", "quotas", "replace", "sample_weight")
@@ -139,6 +139,7 @@ class Sampling:
         if self.strata is None:
             n_units, edges, guide = self._chances
             sampler = BootstrapSampler(n_draws=self.n_draws, edges=edges, n_steps=len(guide), guide=guide)
+            sampler.points = aligned_empty(BATCH_DRAWS)
         else:
             n_units, (units, sizes, quotas) = len(self.strata), self._by_stratum
             sampler = StratifiedSampler(

@@ -6,8 +6,10 @@ Saved models draw their samples again from the seeds, so a seed must always give
 import numpy as np
 
 from fastforest.jit.decorators import kernel
-from fastforest.jit.random import below, branch_seed, next_uniform
+from fastforest.jit.random import below, branch_seed, fill_uniform, next_uniform
 from fastforest.jit.records import Floats, Int32s, Int64s, Record, UInt64s, virtual
+
+BATCH_DRAWS = 256
 
 
 class Sampler(Record):
@@ -50,19 +52,20 @@ class BootstrapSampler(UnitSampler):
     edges: Floats
     n_steps: int  # the length of `guide`; 0 if the draws are uniform
     guide: Int64s  # For each k, this is the first unit whose edge exceeds k / n_steps, where a search can start.
+    points: Floats  # scratch for `BATCH_DRAWS` random numbers
 
     def add_draws(self) -> None:
-        random, counts, n_units, n_steps = self.random, self.unit_counts, self.n_units, self.n_steps
-        state = random[0]
-        for _ in range(self.n_draws):
-            state, point = next_uniform(state)
-            if n_steps:
-                unit = self.guide[int(point * n_steps)]
-                while self.edges[unit] <= point:
+        state, counts, n_steps, points = self.random[0], self.unit_counts, self.n_steps, self.points
+        for first in range(0, self.n_draws, BATCH_DRAWS):
+            n = min(BATCH_DRAWS, self.n_draws - first)
+            state = fill_uniform(state, points, n)
+            for i in range(0 if n_steps else n):
+                counts[int(points[i] * self.n_units)] += 1
+            for i in range(n if n_steps else 0):
+                unit = self.guide[int(points[i] * n_steps)]
+                while self.edges[unit] <= points[i]:
                     unit += 1
-            else:
-                unit = int(point * n_units)
-            counts[unit] += 1
+                counts[unit] += 1
 
 
 class StratifiedSampler(UnitSampler):

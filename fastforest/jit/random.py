@@ -5,7 +5,7 @@ Saved models redraw their bootstrap samples from seeds: this stream must never c
 
 import numpy as np
 
-from fastforest.jit.decorators import helper
+from fastforest.jit.decorators import helper, wide_helper
 from fastforest.jit.lanes import Lanes, floats, lane_numbers
 from fastforest.jit.pointers import Pointer
 
@@ -30,6 +30,14 @@ def next_uniform(state: np.uint64) -> tuple[np.uint64, float]:
     """The next state and a number in [0, 1), for a loop that keeps the state in a register."""
     state += _STEP
     return state, np.int64(scramble(state) >> _11) * 2.0**-53
+
+
+@wide_helper
+def fill_uniform(state: np.uint64, numbers: Pointer, n: int) -> np.uint64:
+    """`next_uniform` for `n` numbers, many at a time. Returns the next state."""
+    for i in range(n):
+        state, numbers[i] = next_uniform(state)
+    return state
 
 
 @helper

@@ -9,7 +9,7 @@ from fastforest.grow.criteria.multilabel import MultilabelTally
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.growing_tree import GrowingTree
 from fastforest.grow.node import Node
-from fastforest.grow.search.buckets import Bucket, without_marks
+from fastforest.grow.search.buckets import Bucket, Carried, without_marks
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import by_position, counted, load, store, store_where
 from fastforest.jit.lanes import (
@@ -275,16 +275,26 @@ class ClassSums(SumsCriterion):
         label = self.labels[output * self.stride + position]
         return ahead(cells, label * LANES), places, (int(weight * self.units_per_weight),)
 
-    def accumulate(self, before: Pointer, cells: Pointer, has_marks: bool, width: Any) -> tuple[Lanes, Lanes]:
-        """Turn a bucket's cells into the sums up to its end. Returns its weight, and the sum of its rows' marks."""
-        weights, marked, n_first = floats(0.0), floats(0.0), self._labels_up_to(0)
-        for label in range(self.cells_per_bucket):
-            found = counted(load(cells, label * LANES)) * self.weight_unit
-            inside = without_marks(found, has_marks)
+    def accumulate(self, before: Pointer, cells: Pointer, carried: Carried, has_marks: bool, width: Any) -> Any:
+        """Turn a bucket's cells into the sums up to its end. Returns its weight, its rows' marks and what to carry."""
+        zeros, n_first = floats(0.0), self._labels_up_to(0)
+        first, weights, marked = self._add_cell(cells, 0, carried[0], zeros, zeros, has_marks, width)
+        second, weights, marked = self._add_cell(cells, 1, carried[1], weights, marked, has_marks, width)
+        for label in range(2, self.cells_per_bucket):
+            added = self._add_cell(cells, label, load(before, label * LANES), weights, marked, has_marks, width)
             if label < n_first:
-                weights, marked = narrowed(weights + inside, width), narrowed(marked + found, width)
-            store(cells, label * LANES, narrowed(load(before, label * LANES) + inside, width))
-        return weights, marked - weights
+                _, weights, marked = added
+        return weights, marked - weights, (first, second, zeros)
+
+    def _add_cell(
+        self, cells: Pointer, label: int, total: Lanes, weights: Lanes, marked: Lanes, has_marks: bool, width: Any
+    ) -> tuple[Lanes, Lanes, Lanes]:
+        """Add a cell to its label's total, which replaces it, and to the bucket's weight without and with marks."""
+        found = counted(load(cells, label * LANES)) * self.weight_unit
+        inside = without_marks(found, has_marks)
+        total = narrowed(total + inside, width)
+        store(cells, label * LANES, total)
+        return total, narrowed(weights + inside, width), narrowed(marked + found, width)
 
     def excess_range(self, bucket: Bucket, row: int) -> tuple[Lanes, Lanes]:
         """The excess is lowest if the rows of this class come last in the bucket, and highest if they come first."""

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from fastforest.grow.criteria.base import Criterion, CriterionSetup, padded
 from fastforest.grow.criteria.sums import SumsCriterion
 from fastforest.grow.node import Node
-from fastforest.grow.search.buckets import Bucket, without_marks
+from fastforest.grow.search.buckets import Bucket, Carried, without_marks
 from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import by_position, load, store
 from fastforest.jit.lanes import (
@@ -157,20 +157,15 @@ class ResidualSums(SumsCriterion):
         residual = self.residuals[output * self.stride + position]
         return ahead(cells, (ROWS * output + 2 * (residual < 0)) * LANES), places, (weight, residual)
 
-    def accumulate(self, before: Pointer, cells: Pointer, has_marks: bool, width: Any) -> tuple[Lanes, Lanes]:
-        """Turn a bucket's cells into the sums up to its end. Returns its weight, and the sum of its rows' marks."""
-        weights = floats(0.0)
-        for output in range(self.n_channels):
-            at = ROWS * output * LANES
-            weight_above, rise = unzip(load(cells, at), load(cells, at + LANES))
-            weight_below, fall = unzip(load(cells, at + 2 * LANES), load(cells, at + 3 * LANES))
-            rise, fall = narrowed(rise, width), narrowed(fall, width)
-            store(cells, at + SUM * LANES, narrowed(load(before, at + SUM * LANES) + (rise + fall), width))
-            store(cells, at + RISE * LANES, narrowed(load(before, at + RISE * LANES) + rise, width))
-            store(cells, at + FALL * LANES, narrowed(load(before, at + FALL * LANES) + fall, width))
-            weights = weight_above + weight_below
+    def accumulate(self, before: Pointer, cells: Pointer, carried: Carried, has_marks: bool, width: Any) -> Any:
+        """Turn a bucket's cells into the sums up to its end. Returns its weight, its rows' marks and what to carry."""
+        weights, carried = _accumulate_output(cells, carried, width)
+        for output in range(1, self.n_channels):
+            own = ahead(before, ROWS * output * LANES)
+            totals = load(own, SUM * LANES), load(own, RISE * LANES), load(own, FALL * LANES)
+            weights, _ = _accumulate_output(ahead(cells, ROWS * output * LANES), totals, width)
         unmarked = without_marks(weights, has_marks)
-        return unmarked, weights - unmarked
+        return unmarked, weights - unmarked, carried
 
     def excess_range(self, bucket: Bucket, row: int) -> tuple[Lanes, Lanes]:
         """The excess is lowest if the bucket's rows below the mean come first, and highest if those above do."""
@@ -178,6 +173,22 @@ class ResidualSums(SumsCriterion):
         rise = load(bucket.sums_after, (row + RISE) * LANES) - load(bucket.sums_before, (row + RISE) * LANES)
         fall = load(bucket.sums_after, (row + FALL) * LANES) - load(bucket.sums_before, (row + FALL) * LANES)
         return before + fall - drift, before + rise + drift
+
+
+@helper
+def _accumulate_output(cells: Pointer, before: Carried, width: Any) -> tuple[Lanes, Carried]:
+    """Replace one output's cells by its three running sums. Returns the bucket's weight, and those sums."""
+    weight_above, rise = unzip(load(cells, 0), load(cells, LANES))
+    weight_below, fall = unzip(load(cells, 2 * LANES), load(cells, 3 * LANES))
+    rise, fall = narrowed(rise, width), narrowed(fall, width)
+    sums = (
+        narrowed(before[SUM] + (rise + fall), width),
+        narrowed(before[RISE] + rise, width),
+        narrowed(before[FALL] + fall, width),
+    )
+    for row in range(len(sums)):
+        store(cells, row * LANES, sums[row])
+    return weight_above + weight_below, sums
 
 
 @helper

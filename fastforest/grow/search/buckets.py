@@ -21,6 +21,9 @@ from fastforest.jit.pointers import Pointer, ahead
 ROWS_PER_COPIED_CELL = 4  # With more rows than this, a second copy of the histogram pays for itself.
 ROW_MARK = 2.0**-26  # With so many bits for the rows and as many for the weight, a float64 holds both exactly.
 
+# The first few running sums pass from bucket to bucket in registers, since each would wait long for its own store.
+Carried = tuple[Lanes, Lanes, Lanes]
+
 
 class BucketGrid(NamedTuple):
     """A key's bucket is `(key - block.low) >> shift`."""
@@ -140,9 +143,11 @@ def accumulate_buckets(
     least, most = float(block.limits.min_leaf_rows), float(node.n - block.limits.min_leaf_rows)
     store(block.left_weights, 0, left_weights)
     store(block.left_rows, 0, left_rows)
+    carried = left_weights, left_weights, left_weights
     for bucket in range(grid.n_buckets):
         sums, at = sums_before(criterion, block, bucket + 1), (bucket + 1) * LANES
-        weights, marks = criterion.accumulate(sums_before(criterion, block, bucket), sums, has_marks, width)
+        before = sums_before(criterion, block, bucket)
+        weights, marks, carried = criterion.accumulate(before, sums, carried, has_marks, width)
         left_weights = narrowed(left_weights + weights, width)
         store(block.left_weights, at, left_weights)
         if least > 1:
