@@ -25,8 +25,8 @@ from fastforest.grow.splitter_factory import new_splitter
 from fastforest.grow.workspace import DRAWN, GROWING, IDLE, SeedQueue, Workspace
 from fastforest.jit.decorators import frozen, helper, kernel
 from fastforest.jit.lane_memory import chosen_first, gather_near, load, reorder, store
-from fastforest.jit.lanes import LANES, count_lanes, floats, lane_bits, lane_sum
-from fastforest.jit.pointers import Pointer, ahead, is_raised, take_number
+from fastforest.jit.lanes import LANES, Lanes, count_lanes, floats, lane_bits, lane_sum, largest, maximum, where
+from fastforest.jit.pointers import Pointer, ahead, bit_length, is_raised, take_number
 from fastforest.jit.random import branch_seed
 from fastforest.jit.records import aligned_zeros
 from fastforest.tree.bundle import BundledTree
@@ -84,8 +84,6 @@ class Grower:
             work.waits_for_factors, self.class_codes = True, training.targets.T.astype(np.intp)
         elif parameters.relabelling is not None:
             work.fill(relabels=True, relabeller=parameters.relabelling.relabeller(n_rows))
-        elif parameters.min_leaf_rows > 1:
-            work.limits.has_whole_weights = self.factors is None or np.array_equal(self.factors, np.rint(self.factors))
 
     def grow(self, queue: SeedQueue) -> Iterator[dict[int, Tree]]:
         """Grow trees until the queue is empty, and give them by seed, up to `max_trees` at a time."""
@@ -306,7 +304,7 @@ def _begin_tree(work: Workspace, seed: int) -> None:
 @helper
 def _take_sample(work: Workspace) -> int:
     """List the rows that have weight, set the limits that depend on their total, and return their number."""
-    n, n_ones, totals, counts, n_rows = 0, 0, floats(0.0), work.sampler.counts, work.sampler.n_rows
+    n, totals, heaviest, counts, n_rows = 0, floats(0.0), floats(0.0), work.sampler.counts, work.sampler.n_rows
     for group in range(n_rows // LANES):
         at = group * LANES
         weights = floats(load(counts, at)) * (load(work.factors, at) if work.has_factors else floats(1.0))
@@ -315,16 +313,23 @@ def _take_sample(work: Workspace) -> int:
         store(work.weights, n, reorder(weights, order))
         store(work.targets, n, gather_near(work.table_targets, at, order))
         n, totals = n + count_lanes(lane_bits(weights > 0.0)), totals + weights
-        n_ones += count_lanes(lane_bits(weights == 1.0))
+        heaviest = maximum(heaviest, _whole_or_infinite(weights))
     total = lane_sum(totals)
     for row in range(n_rows & -LANES, n_rows):
         weight = counts[row] * work.factors[row] if work.has_factors else counts[row]
         work.rows[n], work.weights[n], work.targets[n] = row, weight, work.table_targets[row]
-        n, n_ones, total = n + (weight > 0), n_ones + (weight == 1), total + weight
-    work.limits.has_unit_weights = (n_ones == n) & (not work.relabels)
+        n, total, heaviest = n + (weight > 0), total + weight, maximum(heaviest, _whole_or_infinite(floats(weight)))
+    most = largest(heaviest)
+    work.limits.weight_bits = bit_length(int(most)) if (most < 2**31) & (not work.relabels) else 0
     work.limits.min_leaf_weight = work.min_leaf_weight_fraction * total
     work.limits.min_gain = work.min_impurity_decrease * total * (1 - 1e-12)  # An equal gain may round below the limit.
     return n
+
+
+@helper
+def _whole_or_infinite(weights: Lanes) -> Lanes:
+    """Infinity in place of each weight that has a fraction. Adding 2 ** 52 rounds to a whole number."""
+    return where(weights + 2.0**52 - 2.0**52 == weights, weights, math.inf)
 
 
 @helper
@@ -375,7 +380,7 @@ def _split(work: Workspace, start: int, seed: int) -> None:
     if work.moves_only_rows:
         n_left, to_left, to_right = partition_rows(node, split)
     else:
-        n_left, to_left, to_right = partition(node, split, work.spare, not work.limits.has_unit_weights)
+        n_left, to_left, to_right = partition(node, split, work.spare, not work.limits.has_unit_weights())
     for number in range(splitter.n_kinds):
         splitter.kinds[number].record(split, tree)
     left = record_split(work)

@@ -21,13 +21,16 @@ class GrowthLimits(Record):
     min_leaf_rows: int
     min_leaf_weight: float  # `min_weight_fraction_leaf` times the weight of the current tree's sample
     min_gain: float  # `min_impurity_decrease` times that weight
-    has_whole_weights: bool  # whether every row's weight is a whole number; only `min_leaf_rows` needs to know
-    has_unit_weights: bool  # whether every row of the current tree weighs 1, in every node
+    # If all weights of the current tree are whole numbers, in every node, this is the bits of the largest, and else 0.
+    weight_bits: int
     max_features: int
     uses_each_feature_once: bool
     is_constrained: bool
     signs: Floats  # the monotonic constraint of each feature; empty unless `is_constrained`
     cancelled: Bytes  # Another thread sets this flag to stop the fit.
+
+    def has_unit_weights(self) -> bool:
+        return self.weight_bits == 1
 
 
 class Node(Record):

@@ -120,7 +120,7 @@ def _hand_over(donor: Workspace, receiver: Workspace, count: int) -> list[int]:
         work.frontier.stack[: own.size], work.frontier.top = own.ravel(), own.size
 
     receiver.limits.fill(min_leaf_weight=donor.limits.min_leaf_weight, min_gain=donor.limits.min_gain)
-    receiver.limits.has_unit_weights = donor.limits.has_unit_weights
+    receiver.limits.weight_bits = donor.limits.weight_bits
     receiver.splitter.take_over(donor.splitter)
     # The part starts with placeholder splits, so that the numbers of their children are free for these nodes.
     receiver.tree.fill(n_splits=count, n_leaves=0, n_positions=0, n_terms=0)

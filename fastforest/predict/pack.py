@@ -24,7 +24,7 @@ from typing import Any
 
 import numpy as np
 
-from fastforest.jit.decorators import address_of, frozen, helper, kernel
+from fastforest.jit.decorators import address_of, frozen, helper, kernel, wide_helper
 from fastforest.jit.pointers import Pointer, ahead, bare, choose, pointer_at
 from fastforest.predict.keys import LOWEST_KEY, TOP_KEY, ZERO_KEY, key_above
 from fastforest.tree.bundle import Bundle
@@ -94,7 +94,7 @@ def pack_trees(trees: Sequence[Tree]) -> None:
     for number in np.logical_and(n_words * lengths.level_start, lengths.level_position).nonzero()[0]:
         all_tables[number] = _allocate_tables(trees[number], rows[number])
 
-    scratch = np.empty(max(lengths.child.max() // 2 + 1, 2 * lengths.level_position.max()), np.int32)
+    scratch = np.empty(max(lengths.child.max(), 2 * lengths.level_position.max()), np.int64)
     vote_bits = int(trees[0].n_outputs * trees[0].max_n_classes - 1).bit_length()
     _pack_rows(rows, frozen(n_levels), column_bits, vote_bits, scratch)
     stops = starts + rows[:, N_NODES] * (rows[:, WORDS] != 0)
@@ -226,28 +226,44 @@ def _measure_depths(row: Pointer, depth_of: Pointer) -> None:
 
 
 @helper
-def _pack_nodes(tree: Pointer, n_levels: Pointer, column_bits: int, table_owners: Pointer) -> bool:
-    """Fill the packed nodes and the tables. Returns whether the tree can be packed."""
-    has_tables, cuts_codes, has_fine_cuts = tree[LAST_ENTRY] > 0, False, False
-    words, child, split_arrays = (
-        pointer_at(tree[WORDS], np.int64),
-        pointer_at(tree[CHILD], np.int32),
+def _pack_nodes(tree: Pointer, n_levels: Pointer, column_bits: int, scratch: Pointer) -> bool:
+    """Fill the packed nodes and the tables. Returns whether the tree can be packed.
+
+    Whether a node is a leaf is a coin toss, so all splits and then all leaves are packed first, into `scratch`.
+    """
+    words, child = pointer_at(tree[WORDS], np.int64), pointer_at(tree[CHILD], np.int32)
+    split_arrays, n_splits, has_tables, cuts_codes = (
         split_arrays_at(tree),
+        tree[N_NODES] // 2,
+        tree[LAST_ENTRY] > 0,
+        False,
     )
-    words[0] = packed_leaf(tree, 0, 0)
-    for node in range(tree[N_NODES] if tree[N_NODES] > 1 else 0):
-        # Whether a node is a leaf is a coin toss, so both forms are made for every node.
-        split, leaf = max(child[node], 0) >> 1, max(~child[node], 0)
-        key_place = 2 * (split_arrays.feature[split] + 1) + (not split_arrays.missing_left[split])
-        cut = key_place << 63 - column_bits | child[node] << 32 | 2**32 - key_above(split_arrays.threshold[split])
-        words[node] = choose(child[node] < 0, packed_leaf(tree, node, leaf), cut)
+    tree[HAS_FINE_CUTS] = _pack_cuts(split_arrays, n_splits, column_bits, scratch)
+    for leaf in range(n_splits + 1):
+        scratch[n_splits + leaf] = packed_leaf(tree, 0, leaf)
+    for node in range(tree[N_NODES]):
+        is_leaf = child[node] < 0
+        words[node] = scratch[choose(is_leaf, n_splits + ~child[node], child[node] >> 1)] | choose(
+            is_leaf, node << 32, 0
+        )
+    for split in range(n_splits):
         cuts_codes |= (n_levels[split_arrays.feature[split]] > 0) & (
             not has_tables or split_arrays.level_start[split] < 0
         )
-        has_fine_cuts |= np.float32(split_arrays.threshold[split]) != split_arrays.threshold[split]
-    tree[HAS_FINE_CUTS] = has_fine_cuts
     # A tree from elsewhere may cut a column's codes as if they were numbers, but their keys are not those of numbers.
-    return not cuts_codes and (not has_tables or _pack_categories(tree, n_levels, table_owners))
+    return not cuts_codes and (not has_tables or _pack_categories(tree, n_levels, scratch))
+
+
+@wide_helper
+def _pack_cuts(split_arrays: SplitArrays, n_splits: int, column_bits: int, words: Pointer) -> bool:
+    """Pack each split as a cut of numbers. Returns whether a threshold is no float32."""
+    n_fine = 0
+    for split in range(n_splits):
+        threshold = split_arrays.threshold[split]
+        key_place = 2 * (split_arrays.feature[split] + 1) + (not split_arrays.missing_left[split])
+        words[split] = key_place << 63 - column_bits | 2 * split + 1 << 32 | 2**32 - key_above(threshold)
+        n_fine += np.float32(threshold) != threshold
+    return n_fine > 0
 
 
 @helper

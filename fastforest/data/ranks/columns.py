@@ -11,11 +11,11 @@ import numpy as np
 from fastforest.data.ranks.keys import MISSING_KEY, TILE_COLUMNS, TILE_ROWS, read_tile
 from fastforest.data.ranks.sorting import DIGIT_BITS, rank_keys
 from fastforest.jit.decorators import helper, kernel, wide_helper
-from fastforest.jit.pointers import Pointer, Strided, ahead, bare, bit_length, float_of
+from fastforest.jit.pointers import Pointer, Strided, ahead, bare, bit_length, float_of, rarely
 
 _HASHED_ROWS = 2048  # A shorter column is sorted in less time than it takes to clear a hash table.
 _MAX_DISTINCT = 4095  # A hash table for more would leave the cache.
-_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_HASH_MULTIPLIER = np.uint32(0x9E3779B1)
 _TOO_MANY = -1  # the count of distinct keys of a column that is no longer hashed
 
 
@@ -115,18 +115,28 @@ def _number_keys(keys: Pointer, n: int, buffers: RankBuffers, place: int, number
     """Find each key's number in the column's `distinct`, where new ones are added. Returns their count."""
     slots, distinct, count = _row_of(buffers.slots, place), _row_of(buffers.distinct, place), buffers.n_distinct[place]
     mask = buffers.slots.shape[1] - 1
+    _find_slots(keys, n, bit_length(mask), numbers)
     for i in range(n):
-        key = keys[i]
-        slot = np.int64(np.uint64(key ^ key >> 32) * _HASH_MULTIPLIER >> np.uint64(64 - bit_length(mask)))
-        while slots[slot] >= 0 and distinct[slots[slot]] != key:
-            slot = slot + 1 & mask
-        if slots[slot] < 0:
-            if count == buffers.distinct.shape[1]:
-                return _TOO_MANY
-            slots[slot], distinct[count] = count, key
-            count += 1
-        numbers[i] = slots[slot]
+        key, slot = keys[i], numbers[i] + 0
+        number = slots[slot] + 0
+        if rarely((distinct[max(number, 0)] != key) | (number < 0)):
+            while slots[slot] >= 0 and distinct[slots[slot]] != key:
+                slot = slot + 1 & mask
+            if slots[slot] < 0:
+                if count == buffers.distinct.shape[1]:
+                    return _TOO_MANY
+                slots[slot], distinct[count] = count, key
+                count += 1
+            number = slots[slot] + 0
+        numbers[i] = number
     return count
+
+
+@wide_helper
+def _find_slots(keys: Pointer, n: int, n_bits: int, slots: Pointer) -> None:
+    for i in range(n):
+        folded = np.uint32(keys[i] ^ keys[i] >> 32)
+        slots[i] = np.uint32((folded ^ folded >> np.uint32(16)) * _HASH_MULTIPLIER) >> np.uint32(32 - n_bits)
 
 
 @helper

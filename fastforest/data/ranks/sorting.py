@@ -11,6 +11,7 @@ from fastforest.jit.pointers import Pointer, ahead, bit_length, prefetch
 DIGIT_BITS = 12
 _FIRST_ROUNDS = 3  # These settle all of a float32. Other keys that still tie are few, and are sorted further.
 _INSERTED = 16  # So few words are sorted by insertion.
+_CACHED_WORDS = 1 << 19
 _AHEAD = 32  # the words between a prefetch and its use
 
 
@@ -107,7 +108,8 @@ def _sort_words(
             word = source[i]
             place = places[word >> shift & mask]
             target[place], places[word >> shift & mask] = word, place + 1
-            prefetch(target, place + 8)  # The processor cannot follow so many streams by itself.
+            if n > _CACHED_WORDS:  # The processor cannot follow so many streams by itself.
+                prefetch(target, place + 8)
             if rounds_left:
                 counts[word >> shift + width & mask] += 1
         shift, source, target = shift + width, target, source

@@ -64,7 +64,7 @@ def fill_buckets(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGr
     the same sums: each row adds `ROW_MARK` to its weight, and the fraction of a sum then tells its rows.
     """
     needs_rows = block.limits.min_leaf_rows > 1
-    has_marks = needs_rows & block.limits.has_whole_weights & (node.weight < 0.5 / ROW_MARK)
+    has_marks = needs_rows & (block.limits.weight_bits > 0) & (node.weight < 0.5 / ROW_MARK)
     # Every other row is added to a second copy, since a sum of floats must wait for the last one in the same cell.
     n_rows = (grid.n_buckets + 1) * criterion.cells_per_bucket
     n_copied = n_rows * ((node.n > ROWS_PER_COPIED_CELL * n_rows) & (2 * n_rows <= block.n_cells))

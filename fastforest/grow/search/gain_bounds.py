@@ -97,17 +97,15 @@ class GainBounds(Record):
         self.sizes[:] = 0
 
     def begin_tree(self, root: Node) -> bool:
-        """Choose the grades. Returns whether the tree's weights and targets allow any."""
-        lowest, highest, has_fractions = floats(math.inf), floats(-math.inf), 0
+        """Choose the grades. Returns whether the tree's weight and targets allow any."""
+        lowest, highest = floats(math.inf), floats(-math.inf)
         for group in range((root.n + LANES - 1) // LANES):
             is_row = lane_numbers() < root.n - group * LANES
             targets = where(is_row, load(root.targets, group * LANES), root.targets[0])
-            weights = where(is_row, load(root.weights, group * LANES), 0.0)
             lowest, highest = minimum(lowest, targets), maximum(highest, targets)
-            has_fractions |= lane_bits(weights + 2.0**52 - 2.0**52 != weights)
         span, weight_bits = largest(highest) - smallest(lowest), bit_length(int(min(root.weight, 2.0**40)))
         grade_bits = min(63 - 2 * weight_bits, (63 - weight_bits) // 2, _MAX_GRADE_BITS)
-        if (has_fractions != 0) | (grade_bits < _MIN_GRADE_BITS) | (not 1e-100 < span < 1e100):
+        if (grade_bits < _MIN_GRADE_BITS) | (not 1e-100 < span < 1e100):
             return False
         self.lowest_target, self.steps_per_unit = smallest(lowest), ((1 << grade_bits) - 1) / span
         self.sum_bits = grade_bits + weight_bits

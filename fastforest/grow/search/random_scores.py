@@ -56,7 +56,7 @@ class RandomCutScorer(Record):
     def _add_up(self, criterion: Any, node: Node, block: FeatureBlock, values: Pointer) -> tuple[Lanes, Lanes]:
         """Fill `block.sums`, and return the weight and the number of the rows on the left."""
         thresholds = rounded_down(block.thresholds, values)
-        if block.limits.has_unit_weights & (criterion.n_outputs == 1):
+        if block.limits.has_unit_weights() & (criterion.n_outputs == 1):
             n_left = self._count(criterion, node, block.sums, values, thresholds)
             return floats(n_left), n_left
         weights, first_sum, n_left = floats(0.0), floats(0.0), ints(0)

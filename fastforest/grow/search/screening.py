@@ -35,7 +35,7 @@ class ScreeningSplitter(Splitter):
         gains, draws = self.gains, self.draws
         node.is_screened &= (node.n >= MIN_SCREENED_ROWS) & (node.depth < MAX_DEPTH)
         if node.is_screened & (node.depth == 0):
-            node.is_screened = gains.begin_tree(node)
+            node.is_screened = self.block.limits.weight_bits > 0 and gains.begin_tree(node)
         if not node.is_screened:
             self._search_every_feature(node)
             return
