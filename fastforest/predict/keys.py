@@ -44,33 +44,51 @@ def _write_numbers(values: Pointer, n: int, keys: Pointer) -> tuple[np.int32, np
 @helper
 def write_rows(X: np.ndarray, level_columns: np.ndarray | None, keys: Pointer) -> int:
     """Fill `keys`, which is long enough for doubled rows. Returns the bits `DOUBLED`, `ROUNDED` and `INFINITE`."""
-    n_rows, n_features, n_missing, report = X.shape[0], X.shape[1], 0, 0
-    if n_rows >= LANES:  # One long loop writes the keys where doubled rows would end, and whole vectors move them.
-        n_missing, report = _write_numbers(bare(X), X.size, ahead(keys, n_rows * (n_features + 1)))
+    n_rows, n_features, report = X.shape[0], X.shape[1], 0
     for row in range(n_rows):
         values, own = ahead(bare(X), row * n_features), ahead(keys, row * (n_features + 1) + 1)
-        keys[row * (n_features + 1)] = LOWEST_KEY + 1  # This one is never doubled into `TOP_KEY`.
-        if n_rows >= LANES:
-            for column in range(0, n_features, LANES):
-                store(own, column, load(keys, n_rows * (n_features + 1) + row * n_features + column))
-        else:
-            n_found, found = _write_numbers(values, n_features, own)
-            n_missing, report = n_missing + n_found, report | found
-        if level_columns is not None:
-            for i in range(len(level_columns)):
-                code = values[level_columns[i]]
-                own[level_columns[i]] = choose(code == code, np.int64(code) + 1, 0)
-                n_missing -= code != code
-    report |= DOUBLED * (n_missing > 0)
-    place = n_rows * (n_features + 1) if report & DOUBLED else 0
+        n_missing, found = _write_numbers(values, n_features, own)
+        n_missing -= _finish_row(values, level_columns, ahead(keys, row * (n_features + 1)))
+        report |= found | DOUBLED * (n_missing > 0)
+    _double(keys, n_rows * (n_features + 1) if report & DOUBLED else 0)
+    return report
+
+
+@helper
+def _finish_row(values: Pointer, level_columns: np.ndarray | None, keys: Pointer) -> int:
+    """Write a row's first key and those of its levels. Returns how many of its levels are missing."""
+    keys[0], n_missing = LOWEST_KEY + 1, 0  # This one is never doubled into `TOP_KEY`.
+    if level_columns is not None:
+        for i in range(len(level_columns)):
+            code = values[level_columns[i]]
+            keys[level_columns[i] + 1] = choose(code == code, np.int64(code) + 1, 0)
+            n_missing += code != code
+    return n_missing
+
+
+@helper
+def _double(keys: Pointer, place: int) -> None:
+    """Write each key before `place` twice."""
     while place:
         place -= 1
         key = keys[place]
         keys[2 * place], keys[2 * place + 1] = key, choose(key == LOWEST_KEY, TOP_KEY, key)
-    return report
 
 
 @kernel
 def write_keys(X: np.ndarray, level_columns: np.ndarray, keys: np.ndarray) -> int:
-    """`write_rows`, for calls from Python."""
-    return write_rows(X, level_columns, bare(keys))
+    """`write_rows`, for a block of many rows.
+
+    One long loop writes all the keys to where doubled rows would end, and whole vectors then move them to their rows.
+    """
+    (n_rows, n_features), own = X.shape, bare(keys)
+    if n_rows < LANES:  # With so few, a vector could write over keys that it has yet to move.
+        return write_rows(X, level_columns, own)
+    flat = ahead(own, n_rows * (n_features + 1))
+    n_missing, report = _write_numbers(bare(X), X.size, flat)
+    for row in range(n_rows):
+        for column in range(0, n_features, LANES):
+            store(own, row * (n_features + 1) + 1 + column, load(flat, row * n_features + column))
+        n_missing -= _finish_row(ahead(bare(X), row * n_features), level_columns, ahead(own, row * (n_features + 1)))
+    _double(own, n_rows * (n_features + 1) if n_missing else 0)
+    return report | DOUBLED * (n_missing > 0)

@@ -123,6 +123,7 @@ def _column_blocks(shape: tuple[int, int], n_jobs: int | None) -> list[range]:
     n_threads = min(count_threads(n_jobs), n_rows * n_columns // _THREAD_CELLS + 1)
     # Each block is one pass over the rows. So it takes two columns, if all threads' buffers stay smaller than X.
     n_cells = max(_BLOCK_CELLS, n_rows * min(n_columns // (4 * n_threads), _COLUMNS_TOGETHER))
+    n_cells = n_cells - n_cells % (TILE_COLUMNS * n_rows) or n_cells  # Each tile of columns is a pass too.
     n_blocks = min(n_threads * -(-n_rows * n_columns // (n_cells * n_threads)), n_columns)
     edges = [n_columns * block // n_blocks for block in range(n_blocks + 1)]
     return list(map(range, edges, edges[1:]))

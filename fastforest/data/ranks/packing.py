@@ -9,7 +9,7 @@ from fastforest.jit.pointers import Pointer, ahead, bare, pointer_at
 # first row, the bytes from one row to the next, its number of bits, and the bit of a packed row at which it starts.
 ADDRESS, STEP, N_BITS, START, N_ENTRIES = range(5)
 MAX_FIELD_BITS = 56
-_COPIED_ROWS = 256
+_COPIED_ROWS = 32  # So many long rows stay in the first-level cache.
 
 
 @kernel

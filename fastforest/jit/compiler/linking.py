@@ -44,12 +44,14 @@ def _mark_other_stores(module: Any) -> None:
                     instruction.set_metadata("tbaa", tag)
 
 
-def _keep_loops_as_written(module: Any) -> None:
-    """Most loops run a few times. Unrolled or vectorised, each would end in several unpredictable branches."""
-    hints = (
-        module.add_metadata(["llvm.loop.unroll.runtime.disable"]),
-        module.add_metadata(["llvm.loop.isvectorized", ir.IntType(32)(1)]),
-    )
+def _hint_at_loops(module: Any, are_short: bool) -> None:
+    """Most loops run a few times. Unrolled or vectorised, each would end in several unpredictable branches.
+
+    A long loop gets a hint that says nothing, since once inlined it could otherwise take over those of a short one.
+    """
+    hints = [module.add_metadata(["llvm.loop.unroll.runtime.disable" if are_short else "llvm.loop.mustprogress"])]
+    if are_short:
+        hints.append(module.add_metadata(["llvm.loop.isvectorized", ir.IntType(32)(1)]))
     for function in module.functions:
         passed = set()
         for block in function.blocks:
@@ -67,8 +69,7 @@ class _Library(codegen.JITCodeLibrary):
 
     def add_ir_module(self, module: Any) -> None:
         _mark_other_stores(module)
-        if self.has_short_loops:
-            _keep_loops_as_written(module)
+        _hint_at_loops(module, self.has_short_loops)
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
