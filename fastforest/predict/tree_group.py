@@ -35,6 +35,7 @@ class TreeGroup:
     is_cart: bool = True  # If False, there is one tree, where a row with a missing value may stop or be divided.
     packed: ForestTable | None = field(init=False)  # None for a tree that stops or divides rows
     width: int = field(init=False)  # the numbers in a leaf: the outputs side by side, each as wide as the widest
+    n_trees: np.ndarray = field(init=False)  # as a float64 of no dimensions
     mode: int = field(init=False)  # what a walk adds up for `means`
 
     def __post_init__(self) -> None:
@@ -58,6 +59,7 @@ class TreeGroup:
                 )
         object.__setattr__(self, "packed", ForestTable(self.trees) if self.trees[0].missing == "learned" else None)
         object.__setattr__(self, "width", self.n_outputs * max(n_classes, default=1))
+        object.__setattr__(self, "n_trees", np.array(float(len(self.trees))))
         object.__setattr__(self, "mode", PROBABILITIES if has_classes else MEANS)
 
     @property
@@ -79,8 +81,8 @@ class TreeGroup:
         """The mean over the trees of the class probabilities or the numbers, as (rows, `width`)."""
         if self.packed is not None:
             sums = self.sums(matrix, self.mode, n_jobs)
-            sums /= float(len(self.trees))
-            return sums
+            # For one number, NumPy divides twice as fast into a new array, and by an array.
+            return sums / self.n_trees if len(sums) == 1 else np.divide(sums, self.n_trees, out=sums)
         (tree,) = self.trees
         if tree.missing == "stop":
             return tree.value[self.ends(matrix, n_jobs)[:, 0], 0]
