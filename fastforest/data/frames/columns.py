@@ -200,9 +200,10 @@ def in_common_zone(times: list, zones: list[str], subject: str) -> tuple[list, s
 def drop_unused_levels(column: Column) -> Column:
     """The column without the declared levels that no row has. The others keep their order."""
     levels = column.levels or ()
-    is_used = count_codes(column.values, len(levels)) > 0
-    if is_used.all():
-        return column
+    # The first rows mostly have every level, which spares the count of all.
+    for codes in column.values[: 64 * len(levels) + 1024], column.values:
+        if (is_used := count_codes(codes, len(levels)) > 0).all():
+            return column
     new_codes = np.append(np.cumsum(is_used, dtype=np.int32) - 1, np.int32(-1))
     return column._replace(values=new_codes.take(column.values), levels=tuple(compress(levels, is_used)))
 

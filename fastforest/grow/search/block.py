@@ -9,6 +9,7 @@ from fastforest.jit.lane_memory import by_position, fenced, load, load_lane, reo
 from fastforest.jit.lanes import ALL_LANES, HALF_LANES, LANES, Lanes, ints, lane_numbers, maximum, minimum, where
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_empty, aligned_zeros
+from fastforest.jit.row_vectors import RowVector, for_each_row, halves, load_vector, vector_lanes
 
 MAX_BUCKETS = 1024
 HALF = LANES // 2
@@ -118,18 +119,15 @@ class FeatureBlock(Record):
         self.stride = HALF if is_halved else LANES
         return self.stride
 
-    def count_vectors(self, n: int) -> int:
-        """The vectors that the keys of `n` rows fill. If the last row is alone in its vector, it stands there twice."""
-        return (n * self.stride + LANES - 1) // LANES
-
-    def for_each_row(self, lanes: Lanes) -> Lanes:
-        """A value for each lane, repeated for each row that a vector of keys holds."""
-        return reorder(lanes, lane_numbers() & self.stride - 1)
-
-    def set_range(self, low: Lanes, high: Lanes) -> None:
+    def set_range(self, low: RowVector, high: RowVector) -> None:
         """Set `low` and `high` from the minimum and maximum of all vectors of keys."""
-        other_row = lane_numbers() ^ self.stride
+        low, high, other_row = minimum(*halves(low)), maximum(*halves(high)), lane_numbers() ^ self.stride
         self.low, self.high = minimum(low, reorder(low, other_row)), maximum(high, reorder(high, other_row))
+
+    def repeat_last_row(self, n: int) -> None:
+        """Fill up the last row vector of `n` rows with copies of the last row, so that a pass can take it whole."""
+        stride = self.stride
+        store(self.keys, n * stride, for_each_row(load(self.keys, (n - 1) * stride), stride))
 
     def lane_keys(self, lane: int, start: int) -> Lanes:
         """One lane's keys, for `LANES` positions from `start` on."""
@@ -139,18 +137,22 @@ class FeatureBlock(Record):
 
     def find_range(self, n: int) -> None:
         """Set `low` and `high` from the keys."""
-        low, high = ints(HIGHEST_KEY), ints(0)
-        for vector in range(self.count_vectors(n)):
-            keys = load(self.keys, vector * LANES)
+        self.repeat_last_row(n)
+        low = high = load_vector(self.keys, 0)
+        for at in range(0, n * self.stride, vector_lanes()):
+            keys = load_vector(self.keys, at)
             low, high = minimum(low, keys), maximum(high, keys)
         self.set_range(low, high)
 
     def replace_key(self, n: int, old: Lanes, new: Lanes) -> None:
         """Replace one key in each lane, and set `low` again."""
-        low, old, new = ints(HIGHEST_KEY), self.for_each_row(old), self.for_each_row(new)
-        for vector in range(self.count_vectors(n)):
-            keys = load(self.keys, vector * LANES)
-            keys = where(keys == old, new, keys)
-            store(self.keys, vector * LANES, fenced(keys))
+        self.repeat_last_row(n)
+        olds, news = for_each_row(old, self.stride), for_each_row(new, self.stride)
+        low, high = for_each_row(ints(HIGHEST_KEY), LANES), self.high
+        for at in range(0, n * self.stride, vector_lanes()):
+            keys = load_vector(self.keys, at)
+            keys = where(keys == olds, news, keys)
+            store(self.keys, at, fenced(keys))
             low = minimum(low, keys)
-        self.low = minimum(low, reorder(low, lane_numbers() ^ self.stride))
+        self.set_range(low, low)
+        self.high = high

@@ -8,11 +8,11 @@ from fastforest.grow.node import HIGHEST_KEY, Node
 from fastforest.grow.search.block import HALF, FeatureBlock, feature_table
 from fastforest.grow.search.sorting import rank_lane, sort_column
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import gather, load, store
+from fastforest.jit.lane_memory import gather, store
 from fastforest.jit.lanes import ALL_LANES, HALF_LANES, LANES, Lanes, ints, maximum, minimum, pick
 from fastforest.jit.pointers import ahead, prefetch, value_at
 from fastforest.jit.records import Bytes, Int32s, Record, virtual
-from fastforest.jit.row_vectors import RowVector, can_gather_bytes, for_each_row, gather_bytes, halves, rows_per_vector
+from fastforest.jit.row_vectors import RowVector, can_gather_bytes, for_each_row, gather_bytes, rows_per_vector
 
 AHEAD = 32  # the rows between a prefetch and its use
 
@@ -105,7 +105,7 @@ class RankTableReader(KeyReader):
             keys = self._keys_of((rows[i], rows[i + 1], rows[i + 2], rows[i + 3]), fields, stride, width, n_windows)
             store(block.keys, i * stride, keys)
             low, high = minimum(low, keys), maximum(high, keys)
-        block.set_range(minimum(*halves(low)), maximum(*halves(high)))
+        block.set_range(low, high)
 
     def _keys_of(self, rows: tuple[int, ...], fields: _Fields, stride: int, width: Any, n_windows: int) -> RowVector:
         size = self.row_bytes
@@ -135,8 +135,6 @@ class RankTableReader(KeyReader):
                         prefetch(ranks, rows[i + AHEAD] * row_bytes + pick(offsets, lane))
                 bits = gather(ahead(ranks, rows[i] * row_bytes), offsets) >> shifts
                 low, high = _keep_keys((bits & masks) + rank_offsets, block, i, low, high)
-        if block.stride < LANES:  # The last row may have to fill up its vector.
-            store(block.keys, n * block.stride, load(block.keys, (n - 1) * block.stride))
         block.low, block.high = low, high
 
 

@@ -35,6 +35,7 @@ from fastforest.jit.lanes import (
 from fastforest.jit.pointers import Pointer, ahead
 from fastforest.jit.random import uniform
 from fastforest.jit.records import Floats, Int32s, Int64s
+from fastforest.jit.row_vectors import for_each_row, load_vector, vector_lanes
 from fastforest.tree.fields import Per
 
 FEW_LEVELS = 16  # An order of so few levels overfits no more than a numeric cut does, so it needs no evidence.
@@ -314,19 +315,22 @@ class CategorySplits(SplitKind):
 def _map_lane(block: FeatureBlock, n: int, lane: int, new_keys: Pointer) -> None:
     """Replace one lane's keys through a table."""
     keys, stride = ahead(block.keys, lane), block.stride
-    for i in range(n + (n & 1) * (stride < LANES)):  # The last row may stand twice.
+    for i in range(n):
         keys[i * stride] = new_keys[keys[i * stride]]
 
 
 @helper
 def _map_packed(block: FeatureBlock, n: int, lanes: int, first_words: Lanes, second_words: Lanes) -> None:
     """Replace the keys of these lanes through their packed tables, and set the range of every lane."""
-    keys, is_packed, low, high = block.keys, lane_mask(lanes | lanes << block.stride), ints(HIGHEST_KEY), ints(0)
-    first_words, second_words = block.for_each_row(first_words), block.for_each_row(second_words)
-    for i in range(block.count_vectors(n)):
-        old = load(keys, i * LANES)
-        words = where(old < PACKED_KEYS // 2, first_words, second_words)
+    keys, stride = block.keys, block.stride
+    is_packed = for_each_row(where(lane_mask(lanes), ints(1), 0), stride) > 0
+    firsts, seconds = for_each_row(first_words, stride), for_each_row(second_words, stride)
+    low, high = for_each_row(ints(HIGHEST_KEY), LANES), for_each_row(ints(0), LANES)
+    block.repeat_last_row(n)
+    for at in range(0, n * stride, vector_lanes()):
+        old = load_vector(keys, at)
+        words = where(old < PACKED_KEYS // 2, firsts, seconds)
         new = where(is_packed, words >> (old * KEY_BITS & 31) & PACKED_KEYS - 1, old)
-        store(keys, i * LANES, fenced(new))
+        store(keys, at, fenced(new))
         low, high = minimum(low, new), maximum(high, new)
     block.set_range(low, high)
