@@ -69,18 +69,13 @@ def rank_block(
         part, is_infinite = _read_columns(matrix, columns, first - start, bare(n_levels), buffers)
         checksum, has_infinity = checksum + part, has_infinity | is_infinite
         for column in columns:
-            ranks = _row_of(buffers.ranks, column - start)
+            ranks = bare(buffers.ranks[column - start])
             if n_levels[column]:
                 has_missing, top = _rank_levels(ranks, buffers.keys.shape[1])
             else:
                 has_missing, top = _rank_numbers(buffers, column - first, ranks)
             lowest[column], highest[column] = not has_missing, top + (not has_missing)
     return checksum, has_infinity
-
-
-@helper
-def _row_of(array: np.ndarray, row: int) -> Pointer:
-    return ahead(bare(array), row * array.shape[1])
 
 
 @helper
@@ -91,13 +86,13 @@ def _read_columns(
     n_rows, counts, checksum, has_infinity = buffers.keys.shape[1], buffers.n_distinct, np.uint64(0), False
     for place in range(len(columns)):
         counts[place] = 0 if buffers.distinct.shape[1] else _TOO_MANY
-        _clear(_row_of(buffers.slots, place), buffers.slots.shape[1])
+        _clear(bare(buffers.slots[place]), buffers.slots.shape[1])
     for row in range(0, n_rows, TILE_ROWS):
         rows = range(row, min(row + TILE_ROWS, n_rows))
         part, is_infinite = read_tile(matrix, rows, columns, bare(buffers.tile))
         checksum, has_infinity = checksum + part, has_infinity | is_infinite
         for place in range(len(columns)):
-            keys, ranks = ahead(bare(buffers.tile), place * TILE_ROWS), _row_of(buffers.ranks, first_place + place)
+            keys, ranks = ahead(bare(buffers.tile), place * TILE_ROWS), bare(buffers.ranks[first_place + place])
             if n_levels[columns.start + place]:
                 _write_codes(keys, len(rows), ahead(ranks, row))
                 continue
@@ -106,14 +101,14 @@ def _read_columns(
                 for earlier in range(row if counts[place] == _TOO_MANY else 0):
                     buffers.keys[place, earlier] = buffers.distinct[place, ranks[earlier]]
             if counts[place] == _TOO_MANY:
-                _copy(keys, len(rows), ahead(_row_of(buffers.keys, place), row))
+                _copy(keys, len(rows), ahead(bare(buffers.keys[place]), row))
     return checksum, has_infinity
 
 
 @helper
 def _number_keys(keys: Pointer, n: int, buffers: RankBuffers, place: int, numbers: Pointer) -> int:
     """Find each key's number in the column's `distinct`, where new ones are added. Returns their count."""
-    slots, distinct, count = _row_of(buffers.slots, place), _row_of(buffers.distinct, place), buffers.n_distinct[place]
+    slots, distinct, count = bare(buffers.slots[place]), bare(buffers.distinct[place]), buffers.n_distinct[place]
     mask = buffers.slots.shape[1] - 1
     _find_slots(keys, n, bit_length(mask), numbers)
     for i in range(n):
@@ -143,11 +138,11 @@ def _find_slots(keys: Pointer, n: int, n_bits: int, slots: Pointer) -> None:
 def _rank_numbers(buffers: RankBuffers, place: int, ranks: Pointer) -> tuple[bool, int]:
     """Returns whether the column has a missing value, and its highest stored rank."""
     n_rows, count, by_number = buffers.keys.shape[1], buffers.n_distinct[place], bare(buffers.distinct_ranks)
-    keys, n, found = _row_of(buffers.keys, place), n_rows, ranks
+    keys, n, found = bare(buffers.keys[place]), n_rows, ranks
     if count != _TOO_MANY:
-        keys, n, found = _row_of(buffers.distinct, place), count, by_number
+        keys, n, found = bare(buffers.distinct[place]), count, by_number
     has_missing = _least(keys, n) == MISSING_KEY
-    top = rank_keys(keys, n, found, _row_of(buffers.words, 0), _row_of(buffers.words, 1), bare(buffers.digit_counts))
+    top = rank_keys(keys, n, found, bare(buffers.words[0]), bare(buffers.words[1]), bare(buffers.digit_counts))
     for row in range(0 if count == _TOO_MANY else n_rows):
         ranks[row] = by_number[ranks[row]]
     return has_missing, top
