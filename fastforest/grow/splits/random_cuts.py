@@ -13,7 +13,7 @@ from fastforest.grow.node import HIGHEST_KEY, LEFT, RIGHT, Node
 from fastforest.grow.search.block import HALF, FeatureBlock, feature_table
 from fastforest.grow.search.key_readers import KeyReader
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import gather, gather_halves, load, load_lane, reorder, store
+from fastforest.jit.lane_memory import can_shuffle, gather, gather_halves, gather_near, load, load_lane, reorder, store
 from fastforest.jit.lanes import (
     ALL_LANES,
     HALF_LANES,
@@ -38,6 +38,7 @@ Singles = Annotated[Any, np.float32]
 
 _CACHE_BYTES = 1 << 16  # A node whose rows take less finds them in the cache, since its parent has just read them.
 _SHORT_ROW_BYTES = 256  # In a longer row, each drawn feature is likely to lie in a cache line of its own.
+_SHUFFLED_COLUMNS = 4 * LANES
 _AHEAD = 40  # the rows between a prefetch and its use
 
 
@@ -110,18 +111,27 @@ class RandomCuts(KeyReader):
     ) -> tuple[Lanes, Lanes]:
         """Fill `values`, and return each lane's minimum and maximum."""
         self.stride = LANES if n_lanes > HALF else HALF
-        if self.stride == LANES:  # Each call becomes a loop of its own.
-            return self._copy_rows(table, values, node, block.features, 1)
-        lowest, highest = self._copy_rows(table, values, node, block.features, 2)
+        # Each call becomes a loop of its own.
+        shuffles, features = can_shuffle(table) & (LANES <= self.n_columns <= _SHUFFLED_COLUMNS), block.features
+        if self.stride == LANES:
+            if shuffles:
+                return self._copy_rows(table, values, node, features, 1, True)
+            return self._copy_rows(table, values, node, features, 1, False)
+        if shuffles:
+            lowest, highest = self._copy_rows(
+                table, values, node, reorder(features, lane_numbers() & HALF - 1), 2, True
+            )
+        else:
+            lowest, highest = self._copy_rows(table, values, node, features, 2, False)
         other_row = lane_numbers() ^ HALF
         return minimum(reorder(lowest, other_row), lowest), maximum(reorder(highest, other_row), highest)
 
     def _copy_rows(
-        self, table: Pointer, values: Pointer, node: Node, features: Lanes, step: int
+        self, table: Pointer, values: Pointer, node: Node, features: Lanes, step: int, shuffles: bool
     ) -> tuple[Lanes, Lanes]:
         """Copy `step` rows to each vector. If the last row is alone in its vector, NaN fills the rest."""
         rows, n_columns, at = node.rows, self.n_columns, node.n - 1 & -step
-        found = _values_of(table, rows[at] * n_columns, rows[node.n - 1] * n_columns, features, step)
+        found = _values_of(table, n_columns, rows[at], rows[node.n - 1], features, step, shuffles)
         found = where(lane_numbers() < (node.n - at) * (LANES // step), found, math.nan)
         store(values, at * (LANES // step), found)
         lowest = minimum(found, rounded_down(floats(math.inf), table))  # These pass over NaN.
@@ -135,7 +145,7 @@ class RandomCuts(KeyReader):
                     prefetch(row, first)
                     prefetch(row, (first + last) // 2)
                     prefetch(row, last)
-            found = _values_of(table, rows[i] * n_columns, rows[i + step - 1] * n_columns, features, step)
+            found = _values_of(table, n_columns, rows[i], rows[i + step - 1], features, step, shuffles)
             store(values, i * (LANES // step), found)
             lowest, highest = minimum(found, lowest), maximum(found, highest)
         return floats(lowest), floats(highest)
@@ -173,11 +183,26 @@ class RandomCuts(KeyReader):
 
 
 @helper
-def _values_of(table: Pointer, first: int, second: int, features: Lanes, n_rows: int) -> Lanes:
-    """The values of one row or of two, which start at these places."""
-    if n_rows == 1:
-        return gather(ahead(table, first), features)
-    return gather_halves(ahead(table, first), ahead(table, second), features)
+def _values_of(
+    table: Pointer, n_columns: int, first: int, last: int, features: Lanes, n_rows: int, shuffles: bool
+) -> Lanes:
+    """The values of one row or of two."""
+    first_row, last_row = ahead(table, first * n_columns), ahead(table, last * n_columns)
+    if not shuffles:
+        return gather(first_row, features) if n_rows == 1 else gather_halves(first_row, last_row, features)
+    found = _shuffled(first_row, n_columns, features)
+    return found if n_rows == 1 else where(lane_numbers() < HALF, found, _shuffled(last_row, n_columns, features))
+
+
+@helper
+def _shuffled(row: Pointer, n_columns: int, features: Lanes) -> Lanes:
+    """`gather` from a short row, by whole vectors. The last one ends with the row, since the matrix may end there."""
+    found = gather_near(row, n_columns - LANES, features - (n_columns - LANES))
+    if n_columns > 2 * LANES:
+        if n_columns > 3 * LANES:
+            found = where(features < 3 * LANES, gather_near(row, 2 * LANES, features), found)
+        found = where(features < 2 * LANES, gather_near(row, LANES, features), found)
+    return where(features < LANES, gather_near(row, 0, features), found)
 
 
 @helper
