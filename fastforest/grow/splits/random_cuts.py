@@ -36,7 +36,7 @@ from fastforest.jit.records import Floats, Int32s, aligned_empty
 
 Singles = Annotated[Any, np.float32]
 
-_CACHE_BYTES = 1 << 16  # A node whose rows take less finds them in the cache, since its parent has just read them.
+_CACHE_BYTES = 1 << 19  # A node whose rows take less finds them in the cache, since its parent has just read them.
 _SHORT_ROW_BYTES = 256  # In a longer row, each drawn feature is likely to lie in a cache line of its own.
 _SHUFFLED_COLUMNS = 4 * LANES
 _AHEAD = 40  # the rows between a prefetch and its use
