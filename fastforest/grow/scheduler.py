@@ -14,7 +14,8 @@ import numpy as np
 
 from fastforest.data.training import TrainingSet
 from fastforest.grow.frontier import N_ROWS, NUMBER, START
-from fastforest.grow.grower import MIN_HANDOVER_ROWS, Cancelled, Grower
+from fastforest.grow.grower import Cancelled, Grower
+from fastforest.grow.loop import MIN_HANDOVER_ROWS
 from fastforest.grow.parameters import GrowthParameters
 from fastforest.grow.splits.categories import CategorySplits
 from fastforest.grow.tree_parts import TreePart, join_parts
@@ -119,8 +120,8 @@ def _hand_over(donor: Workspace, receiver: Workspace, count: int) -> list[int]:
     for work, own in (receiver, pending[:count]), (donor, pending[count:]):
         work.frontier.stack[: own.size], work.frontier.top = own.ravel(), own.size
 
-    receiver.limits.fill(min_leaf_weight=donor.limits.min_leaf_weight, min_gain=donor.limits.min_gain)
-    receiver.limits.weight_bits = donor.limits.weight_bits
+    for name in ("min_leaf_weight", "min_gain", "weight_bits"):
+        setattr(receiver.limits, name, getattr(donor.limits, name))
     receiver.splitter.take_over(donor.splitter)
     # The part starts with placeholder splits, so that the numbers of their children are free for these nodes.
     receiver.tree.fill(n_splits=count, n_leaves=0, n_positions=0, n_terms=0)

@@ -35,9 +35,10 @@ def missing_values(rng):
 
 
 def one_outlier(rng):
-    """Beside it, all other targets round to the same grade."""
-    X, y = rivals(rng)
-    y[0] = 1e9
+    """Beside it, the other targets round to two grades, which follow the second best column."""
+    X = (rng.random((N_ROWS, 8)) < [0, 0.5, 0.1, 0.5, 0.5, 0.5, 0.5, 0.5]).astype(float)
+    y = 0.49 * X[:, 1] + 0.51 * X[:, 2]
+    X[:9, 0], y[:9] = 1, 2**20 - 1
     return X, y
 
 

@@ -108,6 +108,7 @@ class RankTableReader(KeyReader):
         block.set_range(low, high)
 
     def _keys_of(self, rows: tuple[int, ...], fields: _Fields, stride: int, width: Any, n_windows: int) -> RowVector:
+        """The keys of as many of these four rows as fill a vector."""
         size = self.row_bytes
         starts = rows[0] * size, rows[1] * size, rows[2] * size, rows[3] * size
         # The last window ends with the row, so that it does not reach into one more cache line.

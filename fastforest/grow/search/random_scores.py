@@ -120,7 +120,7 @@ def _add_up_left(
         thresholds = reorder(thresholds, lane_numbers() & HALF - 1)
     for i in range(0, n, step):
         goes_left = load(values, i * (LANES // step)) <= thresholds
-        own = where(is_first, amounts[i], where(is_first, zeros, amounts[i + step - 1]))
+        own = where(is_first, amounts[i], where(is_first, zeros, amounts[i + step - 1]))  # `zeros` gives the type.
         total, n_left = total + where(goes_left, own, zeros), n_left + where(goes_left, ints(1), 0)
     if step > 1:
         return total + reorder(total, lane_numbers() ^ HALF), n_left + reorder(n_left, lane_numbers() ^ HALF)

@@ -38,7 +38,7 @@ Singles = Annotated[Any, np.float32]
 
 _CACHE_BYTES = 1 << 19  # A node whose rows take less finds them in the cache, since its parent has just read them.
 _SHORT_ROW_BYTES = 256  # In a longer row, each drawn feature is likely to lie in a cache line of its own.
-_SHUFFLED_COLUMNS = 4 * LANES
+_SHUFFLED_COLUMNS = 4 * LANES  # So few are loaded whole in less time than eight of them one by one.
 _AHEAD = 40  # the rows between a prefetch and its use
 
 
@@ -110,17 +110,16 @@ class RandomCuts(KeyReader):
         self, table: Pointer, values: Pointer, node: Node, block: FeatureBlock, n_lanes: int
     ) -> tuple[Lanes, Lanes]:
         """Fill `values`, and return each lane's minimum and maximum."""
-        self.stride = LANES if n_lanes > HALF else HALF
-        # Each call becomes a loop of its own.
-        shuffles, features = can_shuffle(table) & (LANES <= self.n_columns <= _SHUFFLED_COLUMNS), block.features
+        self.stride, features = LANES if n_lanes > HALF else HALF, block.features
+        shuffles = can_shuffle(table) & (LANES <= self.n_columns <= _SHUFFLED_COLUMNS)
+        # Each of the four calls becomes a loop of its own.
         if self.stride == LANES:
             if shuffles:
                 return self._copy_rows(table, values, node, features, 1, True)
             return self._copy_rows(table, values, node, features, 1, False)
         if shuffles:
-            lowest, highest = self._copy_rows(
-                table, values, node, reorder(features, lane_numbers() & HALF - 1), 2, True
-            )
+            features = reorder(features, lane_numbers() & HALF - 1)
+            lowest, highest = self._copy_rows(table, values, node, features, 2, True)
         else:
             lowest, highest = self._copy_rows(table, values, node, features, 2, False)
         other_row = lane_numbers() ^ HALF
