@@ -83,6 +83,14 @@ def test_the_tree_is_that_of_a_search_without_bounds(options, scale, monkeypatch
     np.testing.assert_allclose(with_bounds, model.fit(X, y).predict(X), rtol=1e-12)
 
 
+@pytest.mark.parametrize("noise", [0, 30])
+def test_a_root_that_is_large_enough_to_be_sampled_first(noise):
+    rng = np.random.default_rng(noise)
+    X, y = map(np.concatenate, zip(*(rivals(rng) for _ in range(3)), strict=True))
+    y += noise * rng.normal(size=len(y))
+    assert_exact(DecisionTreeRegressor(max_depth=2, random_state=0).fit(X, y), X, y, np.ones(len(y)))
+
+
 def test_equal_columns_are_chosen_equally_often():
     X = np.random.default_rng(0).normal(size=(N_ROWS, 8))
     X[:, 1] = -X[:, 0]

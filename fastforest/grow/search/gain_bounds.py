@@ -27,6 +27,7 @@ from fastforest.jit.lanes import (
     largest,
     maximum,
     minimum,
+    pick,
     smallest,
     square_root,
     unzip,
@@ -42,6 +43,7 @@ BUCKET_SIZE = 2 * LANES
 GROUP_SIZE = N_BUCKETS * BUCKET_SIZE  # the histogram of `LANES` features
 MAX_DEPTH = 40  # A histogram is kept for each depth of the path to the current node.
 _MIN_GRADE_BITS, _MAX_GRADE_BITS = 8, 20  # Fewer would give useless bounds, and more would round the squares too much.
+_SAMPLED_ONE_IN = 16
 _BATCH_ROWS = 256  # So many rows stay in the first-level cache while all their features are read.
 
 
@@ -50,6 +52,7 @@ class GainBounds(Record):
 
     reader: RankTableReader
     n_features: int
+    n_groups: int
     shifts: Int32s  # by feature: the base-2 logarithm of the keys in a bucket
     n_levels: Int32s
     lowest_keys: Int32s
@@ -80,6 +83,7 @@ class GainBounds(Record):
         super().__init__(
             reader=reader,
             n_features=len(n_levels),
+            n_groups=n_groups,
             shifts=feature_table(shifts.astype(np.int32)),
             n_levels=feature_table(n_levels),
             lowest_keys=feature_table(ranks.rank_offsets),
@@ -117,8 +121,7 @@ class GainBounds(Record):
 
     def bound_features(self, node: Node, block: FeatureBlock) -> None:
         """Set `bounds` and `reached`. All of the node's ancestors that grew on this thread must have had this done."""
-        n_groups, depth = (self.n_features + LANES - 1) // LANES, node.depth
-        size = n_groups * GROUP_SIZE
+        depth, size = node.depth, self.n_groups * GROUP_SIZE
         cells, n_parent = ahead(self.histograms, depth * size), self.sizes[depth - 1] if depth else 0
         knows_sibling = (n_parent > 0) & (self.sizes[depth] > 0)
         subtracts = knows_sibling | (0 < n_parent < 2 * node.n)
@@ -126,58 +129,66 @@ class GainBounds(Record):
             start, n = node.start, node.n
             if subtracts:
                 start, n = self.starts[depth - 1] + n * (start == self.starts[depth - 1]), n_parent - n
-            self._add_rows(block, cells, n_groups, start, n)
+            self._add_rows(block, cells, start, n, _BATCH_ROWS)
         for at in range(0, size * subtracts, LANES):
             store(cells, at, load(self.histograms, (depth - 1) * size + at) - load(cells, at))
         self.starts[depth], self.sizes[depth], self.sizes[depth + 1] = node.start, node.n, 0
+        self._set_bounds(cells)
 
-        # No grade is further than half a step from its target, and the other half is for the rounding of floats.
-        error, self.reached = math.sqrt(node.weight), 0.0
-        for group in range(n_groups):
-            bounds, reached = self._bound_group(ahead(cells, group * GROUP_SIZE), group * LANES, node.weight)
-            store(self.bounds, group * LANES, bounds + error)
-            self.reached = max(self.reached, largest(reached) - error)
+    def estimate_bounds(self, root: Node, block: FeatureBlock) -> None:
+        """`bound_features` for a sample of the root's rows, which shows at little cost whether bounds would pay."""
+        self._add_rows(block, self.histograms, 0, root.n, _SAMPLED_ONE_IN * _BATCH_ROWS)
+        self._set_bounds(self.histograms)
 
-    def _add_rows(self, block: FeatureBlock, cells: Pointer, n_groups: int, start: int, n: int) -> None:
-        """Make `cells` the histogram of the `n` rows from position `start` on."""
-        for at in range(n_groups * GROUP_SIZE):
+    def _set_bounds(self, cells: Pointer) -> None:
+        self.reached = 0.0
+        for group in range(self.n_groups):
+            bounds, reached = self._bound_group(ahead(cells, group * GROUP_SIZE), group * LANES)
+            store(self.bounds, group * LANES, bounds)
+            self.reached = max(self.reached, largest(reached))
+
+    def _add_rows(self, block: FeatureBlock, cells: Pointer, start: int, n: int, step: int) -> None:
+        """Make `cells` the histogram of the `n` rows from position `start` on. A batch starts at every `step` rows."""
+        for at in range(self.n_groups * GROUP_SIZE):
             cells[at] = 0
         batch, stop, block.stride = self.batch, start + n, LANES
-        for first in range(start, stop, _BATCH_ROWS):
+        for first in range(start, stop, step):
             batch.rows, batch.n = ahead(self.rows, first), min(_BATCH_ROWS, stop - first)
             _find_amounts(self, ahead(self.weights, first), ahead(self.targets, first), batch.n)
-            for group in range(n_groups):
-                n_lanes = min(LANES, self.n_features - group * LANES)
+            n_later = (stop - first - step) * (n > self.reader.cached_rows)
+            for group in range(self.n_groups):
+                n_lanes, shifts = min(LANES, self.n_features - group * LANES), load(self.shifts, group * LANES)
                 block.features = minimum(lane_numbers(), n_lanes - 1) + group * LANES
                 self.reader.read_keys(batch, block, n_lanes)
-                n_later = (stop - first - _BATCH_ROWS) * (group == 0) * (n > self.reader.cached_rows)
-                self._add_batch(
-                    ahead(cells, group * GROUP_SIZE), block.keys, load(self.shifts, group * LANES), n_lanes, n_later
-                )
+                self._add_batch(ahead(cells, group * GROUP_SIZE), block.keys, shifts, n_lanes, step, n_later)
+                n_later = 0
 
-    def _add_batch(self, cells: Pointer, keys: Pointer, shifts: Lanes, n_lanes: int, n_later: int) -> None:
+    def _add_batch(self, cells: Pointer, keys: Pointer, shifts: Lanes, n_lanes: int, step: int, n_later: int) -> None:
         """Add up the batch, and meanwhile fetch the ranks of up to `n_later` rows of the next."""
         coming, after, amounts = _cells_of(keys, 0, shifts), _cells_of(keys, 1, shifts), self.amounts
         for i in range(self.batch.n):  # `add_at` says why the keys are read two rows ahead.
             if i < n_later:
-                self.reader.prefetch_row(self.batch.rows[i + _BATCH_ROWS])
+                self.reader.prefetch_row(self.batch.rows[i + step])
             places, coming, after = coming, after, _cells_of(keys, i + 2, shifts)
             add_at(n_lanes, ((cells, places, (amounts[2 * i], amounts[2 * i + 1])),))
 
-    def _bound_group(self, cells: Pointer, first: int, weight: float) -> tuple[Lanes, Lanes]:
+    def _bound_group(self, cells: Pointer, first: int) -> tuple[Lanes, Lanes]:
         """The bounds of `LANES` features, and the gains of their best cuts between two buckets."""
         is_coarse, has_levels = load(self.shifts, first) > 0, load(self.n_levels, first) > 0
         is_incomplete = (load(self.lowest_keys, first) == 0) & (lane_numbers() < self.n_features - first)
         total = load(cells, 0) & 0
         for at in range(0, GROUP_SIZE, BUCKET_SIZE):
             total += unzip(load(cells, at), load(cells, at + LANES))[0]
+        weight = float(pick(total, 0) >> self.sum_bits)
         mean, bounds, reached = floats(total & (1 << self.sum_bits) - 1) / weight, floats(0.0), floats(0.0)
         for first_bucket in range(1 + (lane_bits(is_incomplete) != 0)):  # Missing values go left, and then right.
             inside, between = self._bound_cuts(cells, first_bucket, weight, mean)
             bounds, reached = maximum(bounds, where(is_coarse, inside, between)), maximum(reached, between)
         if lane_bits(has_levels):
             bounds = where(has_levels, where(is_coarse, math.inf, self._bound_subsets(cells, mean)), bounds)
-        return bounds, where(has_levels, 0.0, reached)
+        # No grade is further than half a step from its target, and the other half is for the rounding of floats.
+        error = math.sqrt(weight)
+        return bounds + error, where(has_levels, 0.0, reached) - error
 
     def _bound_cuts(self, cells: Pointer, first_bucket: int, weight: float, mean: Lanes) -> tuple[Lanes, Lanes]:
         """The bound of all cuts, and the gain of the best between two buckets. Earlier buckets go right.

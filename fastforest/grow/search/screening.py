@@ -13,6 +13,7 @@ from fastforest.jit.records import Int32s
 
 MIN_SCREENED_ROWS = 512  # A smaller node is searched in about the time that its bounds take.
 MIN_SCREENED_FEATURES, MAX_SCREENED_FEATURES = 6, 4096  # The upper limit is for the memory of the histograms.
+_MIN_SAMPLED_ROWS = 8192  # A sample of a smaller root would say too little.
 _MAX_SEARCHED_FRACTION = 0.6  # Below a node that has to search more of its features, bounds would not pay.
 
 
@@ -35,7 +36,7 @@ class ScreeningSplitter(Splitter):
         gains, draws = self.gains, self.draws
         node.is_screened &= (node.n >= MIN_SCREENED_ROWS) & (node.depth < MAX_DEPTH)
         if node.is_screened & (node.depth == 0):
-            node.is_screened = self.block.limits.weight_bits > 0 and gains.begin_tree(node)
+            node.is_screened = self._pays_for_tree(node)
         if not node.is_screened:
             self._search_every_feature(node)
             return
@@ -51,6 +52,16 @@ class ScreeningSplitter(Splitter):
                 break
             least, most = found, least  # The known cut was forbidden, so features with lower bounds have a chance.
         node.is_screened = n_searched <= _MAX_SEARCHED_FRACTION * draws.n_features
+
+    def _pays_for_tree(self, root: Node) -> bool:
+        gains, n_promising = self.gains, 0
+        if not (self.block.limits.weight_bits and gains.begin_tree(root)):
+            return False
+        if root.n >= _MIN_SAMPLED_ROWS:
+            gains.estimate_bounds(root, self.block)
+            for feature in range(gains.n_features):
+                n_promising += gains.bounds[feature] >= gains.reached
+        return n_promising <= _MAX_SEARCHED_FRACTION * gains.n_features
 
     def _list_features(self, least: float, most: float) -> int:
         """List the drawn features whose bound is at least `least` and below `most`, which may be NaN for no limit."""
