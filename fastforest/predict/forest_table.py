@@ -24,7 +24,7 @@ Masks = Callable[[slice], np.ndarray]  # For some rows, it gives a (trees, rows)
 _THREAD_STEPS = 400_000  # Fewer steps take less time than waking a thread.
 _KEYS_PER_STEP = 4  # An exact step takes about as much longer than a packed one as it takes to write so many keys.
 # The top of one tree saves a row the time that it takes to copy so many keys into their columns.
-_KEYS_PER_TOP, _KEYS_PER_WHOLE_TREE = 3, 9
+_KEYS_PER_TOP, _KEYS_PER_WHOLE_TREE = 2, 9
 _COPIES_IN_MAJORITY = 1.5  # A majority vote copies the keys of its undecided rows again.
 _LEAF_ROWS = 1024  # Each tree writes to every row of a table of leaves, so a block of that must stay in the cache.
 _WIDE_ROWS = 2048
