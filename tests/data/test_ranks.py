@@ -18,6 +18,7 @@ def make_columns(rng, n_rows):
         whole // 9,  # These are about as many as the hash table takes.
         np.sort(whole // 4),  # These prove too many only halfway.
         -np.exp(20 * normal.clip(-4, 4)),
+        normal * 1e-42,  # In float32, these are subnormal.
         # The next two differ in their last bits only, in one long run of ties and in many short ones.
         np.where(whole % 50, 1 + whole * 2.0**-52, -1e30),
         rng.normal(size=n_rows)[whole // 5] * (1 + whole % 3 * 2.0**-52),
@@ -47,7 +48,7 @@ def assert_ranked(X, n_jobs, levels=()):
 @pytest.mark.parametrize("n_rows", [1, 2, 17, 121, 2047, 2048, 40_000])
 def test_each_value_gets_its_rank(n_rows, dtype, order, n_jobs):
     X = np.array(make_columns(np.random.default_rng(n_rows), n_rows), dtype, order=order)
-    assert_ranked(X, n_jobs, levels=(0, 10))
+    assert_ranked(X, n_jobs, levels=(0, 11))
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastforest.data.ranks.keys import MISSING_KEY, TILE_COLUMNS, TILE_ROWS, read_tile
+from fastforest.data.ranks.keys import MISSING_KEY, TILE_COLUMNS, TILE_ROWS, join_keys, read_tile, split_keys
 from fastforest.data.ranks.sorting import DIGIT_BITS, rank_keys
 from fastforest.jit.decorators import helper, kernel, wide_helper
 from fastforest.jit.pointers import Pointer, Strided, ahead, bare, bit_length, float_of, rarely
@@ -23,8 +23,9 @@ class RankBuffers(NamedTuple):
     """One thread's memory. The system backs only the pages that are written."""
 
     ranks: np.ndarray  # the result, of shape (columns, over the number of rows)
-    keys: np.ndarray  # for each column of a tile: all its keys, if it has too many to hash
-    words: np.ndarray  # two rows of scratch for the sort
+    # A column with too many keys to hash keeps their upper halves in `ranks`, and their lower halves here.
+    lower_halves: np.ndarray
+    words: np.ndarray  # three rows: the keys of the column that is being sorted, and scratch
     digit_counts: np.ndarray
     tile: np.ndarray
     distinct: np.ndarray  # for each column of a tile: its distinct keys, by their numbers
@@ -37,8 +38,8 @@ class RankBuffers(NamedTuple):
         capacity, width = min(n_rows // 8, _MAX_DISTINCT) * (n_rows >= _HASHED_ROWS), min(n_columns, TILE_COLUMNS)
         return cls(
             ranks=np.empty((n_columns, n_rows | 16), np.int32),  # Columns a power of two apart would share cache lines.
-            keys=np.empty((width, n_rows), np.int64),
-            words=np.empty((2, n_rows), np.int64),
+            lower_halves=np.empty((width, n_rows), np.int32),
+            words=np.empty((3, n_rows), np.int64),
             digit_counts=np.empty(2 << DIGIT_BITS, np.int32),
             tile=np.empty(TILE_ROWS * width, np.int64),
             distinct=np.empty((width, capacity), np.int64),
@@ -71,9 +72,9 @@ def rank_block(
         for column in columns:
             ranks = bare(buffers.ranks[column - start])
             if n_levels[column]:
-                has_missing, top = _rank_levels(ranks, buffers.keys.shape[1])
+                has_missing, top = _rank_levels(ranks, buffers.words.shape[1])
             else:
-                has_missing, top = _rank_numbers(buffers, column - first, ranks)
+                has_missing, top = _rank_numbers(buffers, column - first, ranks, matrix.is_double)
             lowest[column], highest[column] = not has_missing, top + (not has_missing)
     return checksum, has_infinity
 
@@ -82,8 +83,8 @@ def rank_block(
 def _read_columns(
     matrix: Strided, columns: range, first_place: int, n_levels: Pointer, buffers: RankBuffers
 ) -> tuple[np.uint64, bool]:
-    """One pass over the rows leaves for each column its level codes or its keys' numbers in `ranks`, or its `keys`."""
-    n_rows, counts, checksum, has_infinity = buffers.keys.shape[1], buffers.n_distinct, np.uint64(0), False
+    """One pass over the rows leaves for each column its level codes, its keys' numbers or its keys in `ranks`."""
+    n_rows, counts, checksum, has_infinity = buffers.words.shape[1], buffers.n_distinct, np.uint64(0), False
     for place in range(len(columns)):
         counts[place] = 0 if buffers.distinct.shape[1] else _TOO_MANY
         _clear(bare(buffers.slots[place]), buffers.slots.shape[1])
@@ -96,12 +97,14 @@ def _read_columns(
             if n_levels[columns.start + place]:
                 _write_codes(keys, len(rows), ahead(ranks, row))
                 continue
+            lower = bare(buffers.lower_halves[place])
             if counts[place] != _TOO_MANY:
                 counts[place] = _number_keys(keys, len(rows), buffers, place, ahead(ranks, row))
                 for earlier in range(row if counts[place] == _TOO_MANY else 0):
-                    buffers.keys[place, earlier] = buffers.distinct[place, ranks[earlier]]
+                    key = ahead(bare(buffers.distinct[place]), ranks[earlier])
+                    split_keys(key, 1, matrix.is_double, ahead(ranks, earlier), ahead(lower, earlier))
             if counts[place] == _TOO_MANY:
-                _copy(keys, len(rows), ahead(bare(buffers.keys[place]), row))
+                split_keys(keys, len(rows), matrix.is_double, ahead(ranks, row), ahead(lower, row))
     return checksum, has_infinity
 
 
@@ -135,11 +138,13 @@ def _find_slots(keys: Pointer, n: int, n_bits: int, slots: Pointer) -> None:
 
 
 @helper
-def _rank_numbers(buffers: RankBuffers, place: int, ranks: Pointer) -> tuple[bool, int]:
+def _rank_numbers(buffers: RankBuffers, place: int, ranks: Pointer, is_double: bool) -> tuple[bool, int]:
     """Returns whether the column has a missing value, and its highest stored rank."""
-    n_rows, count, by_number = buffers.keys.shape[1], buffers.n_distinct[place], bare(buffers.distinct_ranks)
-    keys, n, found = bare(buffers.keys[place]), n_rows, ranks
-    if count != _TOO_MANY:
+    n_rows, count, by_number = buffers.words.shape[1], buffers.n_distinct[place], bare(buffers.distinct_ranks)
+    keys, n, found = bare(buffers.words[2]), n_rows, ranks
+    if count == _TOO_MANY:
+        join_keys(ranks, bare(buffers.lower_halves[place]), n_rows, is_double, keys)
+    else:
         keys, n, found = bare(buffers.distinct[place]), count, by_number
     has_missing = _least(keys, n) == MISSING_KEY
     top = rank_keys(keys, n, found, bare(buffers.words[0]), bare(buffers.words[1]), bare(buffers.digit_counts))
@@ -177,9 +182,3 @@ def _least(numbers: Pointer, n: int) -> int:
 def _clear(slots: Pointer, n: int) -> None:
     for i in range(n):
         slots[i] = -1
-
-
-@wide_helper
-def _copy(source: Pointer, n: int, target: Pointer) -> None:
-    for i in range(n):
-        target[i] = source[i]

@@ -3,7 +3,18 @@
 import numpy as np
 
 from fastforest.jit.decorators import helper, kernel, wide_helper
-from fastforest.jit.pointers import Pointer, Strided, ahead, bare, bits_of, pointer_at, prefetch, value_at
+from fastforest.jit.pointers import (
+    Pointer,
+    Strided,
+    ahead,
+    bare,
+    bits_of,
+    float_of,
+    pointer_at,
+    prefetch,
+    single_bits,
+    value_at,
+)
 from fastforest.jit.random import scramble
 
 _MAGNITUDE = 0x7FFFFFFFFFFFFFFF
@@ -52,6 +63,28 @@ def _encode_bits(keys: Pointer, n: int, first_cell: int) -> tuple[np.uint64, boo
         checksum += scramble(np.uint64(key + first_cell + (i << 30)))
         n_infinite += size == _INFINITE
     return checksum, n_infinite > 0
+
+
+@wide_helper
+def split_keys(keys: Pointer, n: int, is_double: bool, upper: Pointer, lower: Pointer) -> None:
+    """Keep keys as int32 halves, which sort as they do. A float32 fits in the upper half, and needs no `lower`."""
+    if is_double:
+        for i in range(n):
+            upper[i], lower[i] = keys[i] >> 32, keys[i]
+    else:
+        for i in range(n):
+            size = single_bits(np.float32(float_of(abs(keys[i]))))
+            upper[i] = MISSING_KEY >> 32 if keys[i] == MISSING_KEY else -size if keys[i] < 0 else size
+
+
+@wide_helper
+def join_keys(upper: Pointer, lower: Pointer, n: int, is_double: bool, keys: Pointer) -> None:
+    if is_double:
+        for i in range(n):
+            keys[i] = upper[i] << 32 | lower[i] & 0xFFFFFFFF
+    else:
+        for i in range(n):
+            keys[i] = upper[i] << 32
 
 
 @kernel
