@@ -1,18 +1,32 @@
 """The scratch space of the search: a node's keys for `LANES` features at a time, and the best cut of each."""
 
+import math
+
 import numpy as np
 
 from fastforest.grow.node import HIGHEST_KEY, GrowthLimits
 from fastforest.grow.search.sorting import SortBuffer
 from fastforest.grow.search.sorting_network import NETWORK_ROWS, SortingNetworks
+from fastforest.jit.decorators import helper
 from fastforest.jit.lane_memory import by_position, fenced, load, load_lane, reorder, store
 from fastforest.jit.lanes import ALL_LANES, HALF_LANES, LANES, Lanes, ints, lane_numbers, maximum, minimum, where
 from fastforest.jit.pointers import Pointer
 from fastforest.jit.records import FloatLanes, Floats, Int32s, IntLanes, Record, aligned_empty, aligned_zeros
 from fastforest.jit.row_vectors import RowVector, for_each_row, halves, load_vector, vector_lanes
 
-MAX_BUCKETS = 1024
+CACHED_BUCKETS = 1024  # A histogram of so many buckets stays in a core's own cache.
+CELLS_PER_BUCKET = 8  # A criterion that needs more gets fewer buckets.
 HALF = LANES // 2
+
+
+@helper
+def max_buckets(n: int) -> int:
+    """The most buckets for a node of `n` rows.
+
+    In a column of noise, the sums on the left of a cut stray by about the square root of `n`. If a bucket held more rows
+    than that, its bound would rule nothing out, and nearly all rows would have to be sorted.
+    """
+    return max(int(8 * math.sqrt(n)), CACHED_BUCKETS)
 
 
 def feature_table(entries: np.ndarray) -> np.ndarray:
@@ -57,7 +71,7 @@ class FeatureBlock(Record):
     promising: Int32s  # for one lane: a bit for each bucket that could hold a better cut
     sums: Floats  # rows of lanes: the criterion's sums on the left of a cut
     cells: Floats  # rows of lanes: the histogram
-    n_cells: int  # the capacity of `cells`, in rows of lanes
+    n_cells: int  # the rows of lanes in `cells` that any node may use; one with more than `CACHED_BUCKETS` has more
     left_weights: Floats  # rows of lanes: the weight before each bucket
     left_rows: Floats  # rows of lanes: the number of rows before each bucket
     column: SortBuffer
@@ -72,8 +86,9 @@ class FeatureBlock(Record):
 
     def __init__(self, limits: GrowthLimits, shape: tuple[int, int], max_cells: int, n_slots: int, n_keys: int) -> None:
         """`max_cells` is the criterion's need for one bucket, and `n_slots` the columns of a sparse search."""
-        n_cuts, n_cells = max(MAX_BUCKETS, NETWORK_ROWS) + LANES, max(8 * MAX_BUCKETS, 5 * max_cells)
         n_rows, n_features = shape
+        n_cuts = max(max_buckets(n_rows), NETWORK_ROWS) + LANES
+        n_cells = max(CELLS_PER_BUCKET * CACHED_BUCKETS, 5 * max_cells)
         best_scores, best_keys, best_weights, adjusted_gains = aligned_zeros(4 * (n_slots + 2 * LANES)).reshape(4, -1)
         staged_keys, staged_weights, staged_signs = aligned_zeros(3 * LANES).reshape(3, -1)
         super().__init__(
@@ -88,9 +103,9 @@ class FeatureBlock(Record):
             adjusted_gains=adjusted_gains,
             words=aligned_empty(n_cuts * LANES, np.int32),
             listed=aligned_zeros(n_cuts, np.int32),
-            promising=aligned_zeros(MAX_BUCKETS // 32 + 2 * LANES, np.int32),
+            promising=aligned_zeros(n_cuts // 32 + 2 * LANES, np.int32),
             sums=aligned_zeros(max_cells * LANES),
-            cells=aligned_empty(n_cells * LANES),
+            cells=aligned_empty(max(n_cells, CELLS_PER_BUCKET * max_buckets(n_rows)) * LANES),
             n_cells=n_cells,
             left_weights=aligned_empty(n_cuts * LANES),
             left_rows=aligned_empty(n_cuts * LANES),

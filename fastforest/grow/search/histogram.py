@@ -9,7 +9,7 @@ from typing import Any
 
 from fastforest.grow.node import NO_SCORE, TIE, Node
 from fastforest.grow.search.best_cuts import Cuts, keep_better, narrowed_cuts, no_cuts, try_cuts
-from fastforest.grow.search.block import MAX_BUCKETS, FeatureBlock
+from fastforest.grow.search.block import CELLS_PER_BUCKET, FeatureBlock, max_buckets
 from fastforest.grow.search.buckets import Bucket, BucketGrid, accumulate_buckets, fill_buckets, sums_before
 from fastforest.grow.search.restrictions import may_be_allowed
 from fastforest.grow.search.runs import Run, scan_run, score_staged
@@ -71,7 +71,8 @@ def _count_bucket_bits(criterion: Any, n: int, block: FeatureBlock) -> int:
     """
     balance = math.sqrt(n * max(128 / (criterion.ROWS_PER_BUCKET * criterion.n_channels), 16))
     wanted = max(min(n // criterion.ROWS_PER_BUCKET, int(balance)), 4)
-    return bit_length(min(wanted, MAX_BUCKETS, block.n_cells // criterion.cells_per_bucket - 1)) - 1
+    n_cells = max(block.n_cells, CELLS_PER_BUCKET * max_buckets(n))
+    return bit_length(min(wanted, max_buckets(n), n_cells // criterion.cells_per_bucket - 1)) - 1
 
 
 @helper

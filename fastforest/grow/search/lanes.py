@@ -7,7 +7,7 @@ from typing import Any
 
 from fastforest.grow.node import NO_SCORE, TIE, Node
 from fastforest.grow.search.best_cuts import Cuts, keep_better, narrowed_cuts, no_cuts, try_cuts
-from fastforest.grow.search.block import MAX_BUCKETS, FeatureBlock
+from fastforest.grow.search.block import CACHED_BUCKETS, FeatureBlock
 from fastforest.grow.search.histogram import search_histogram
 from fastforest.grow.search.restrictions import has_enough_rows
 from fastforest.grow.search.sorting_network import NETWORK_ROWS, sort_lanes
@@ -35,7 +35,8 @@ def search_lanes(criterion: Any, node: Node, block: FeatureBlock) -> None:
     """Improve the block's best cut in each active lane, wherever that could give the best split."""
     ranges = where(lane_mask(block.active), block.high - block.low, 0)
     widest, n_cells = largest(ranges), criterion.cells_per_bucket
-    has_few_keys = (widest < MAX_BUCKETS) & (widest * n_cells < min(EXACT_CELLS_PER_ROW * node.n, block.n_cells // 2))
+    max_cells = min(EXACT_CELLS_PER_ROW * node.n, block.n_cells // 2)
+    has_few_keys = (widest < CACHED_BUCKETS) & (widest * n_cells < max_cells)
     if (widest == 1) | (node.n == 2):
         _search_one_cut(criterion, node, block)
     elif (not has_few_keys) & (node.n <= NETWORK_ROWS) & (bit_length(widest) + bit_length(node.n - 1) < 32):
