@@ -12,7 +12,7 @@ import numpy as np
 from fastforest.data.ranks.columns import RankBuffers, rank_block
 from fastforest.data.ranks.keys import TILE_COLUMNS, TILE_ROWS, sum_keys
 from fastforest.data.ranks.packing import MAX_FIELD_BITS, copy_by_column, pack_rows
-from fastforest.data.ranks.table import SHORT_ROW, SPARE_BYTES, Ranks
+from fastforest.data.ranks.table import LINE_BYTES, SHORT_ROW, SPARE_BYTES, Ranks
 from fastforest.data.schema import Schema
 from fastforest.jit.decorators import address_of, frozen
 from fastforest.jit.pointers import Strided
@@ -22,7 +22,6 @@ _BLOCK_CELLS = 1 << 20  # Columns are ranked in blocks of about this size.
 _COLUMNS_TOGETHER = 2  # One pass over a long table reads this many columns.
 _THREAD_CELLS = 1 << 15  # A thread is worth starting for this many cells.
 _PACKED_ROWS = 256
-_LINE_BYTES = 64
 _MAX_SHIFTED_BITS = 25  # A wider rank must start at a byte, since the search reads it from four.
 _CACHE_BYTES = 1 << 19  # A table of this size stays in a core's own cache.
 _CACHED_ROWS = 512  # A node of this size finds its rows in the cache, since its parent has just read them.
@@ -133,13 +132,13 @@ def _pack(sources: list[tuple[int, int, int]], n_rows: int, n_jobs: int | None) 
     """A table of these fields end to end, and the bytes of its rows. Each is its address, its step and its bits."""
     starts = list(accumulate((n_bits for _, _, n_bits in sources), initial=0))
     row_bytes = max((starts.pop() + 7) // 8, 1)
-    if 0.9 * (whole := 1 << (row_bytes - 1).bit_length()) < row_bytes <= _LINE_BYTES:
+    if 0.9 * (whole := 1 << (row_bytes - 1).bit_length()) < row_bytes <= LINE_BYTES:
         row_bytes = whole  # No row then lies in two cache lines.
     fields = np.array([(*source, start) for source, start in zip(sources, starts, strict=True)], np.int64).reshape(
         -1, 4
     )
-    memory = np.zeros(n_rows * row_bytes + SPARE_BYTES + _LINE_BYTES, np.uint8)
-    table = memory[-address_of(memory) % _LINE_BYTES :][: len(memory) - _LINE_BYTES]
+    memory = np.zeros(n_rows * row_bytes + SPARE_BYTES + LINE_BYTES, np.uint8)
+    table = memory[-address_of(memory) % LINE_BYTES :][: len(memory) - LINE_BYTES]
 
     def pack(rows: slice) -> None:
         pack_rows(fields, rows.start, rows.stop, table, row_bytes, np.empty(_PACKED_ROWS, np.int64))

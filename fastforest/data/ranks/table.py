@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+LINE_BYTES = 64  # the size of a cache line
 WINDOW = 16  # One vector shuffle can pick from this many bytes.
 N_WINDOWS = 6
 SHORT_ROW = N_WINDOWS * WINDOW

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from fastforest.data.ranks.table import N_WINDOWS, SHORT_ROW, WINDOW, Ranks
+from fastforest.data.ranks.table import LINE_BYTES, N_WINDOWS, SHORT_ROW, WINDOW, Ranks
 from fastforest.grow.matrix import MatrixView
 from fastforest.grow.node import HIGHEST_KEY, Node
 from fastforest.grow.search.block import HALF, FeatureBlock, feature_table
@@ -71,8 +71,10 @@ class RankTableReader(KeyReader):
             self._read_short_rows(node, block, fields, HALF, HALF_LANES)
 
     def prefetch_row(self, row: int) -> None:
-        """Start to fetch a short row."""
+        """Start to fetch a short row, which can lie in three cache lines."""
         prefetch(self.by_row, row * self.row_bytes)
+        if self.row_bytes > LINE_BYTES:
+            prefetch(self.by_row, row * self.row_bytes + LINE_BYTES)
         prefetch(self.by_row, row * self.row_bytes + self.row_bytes - 1)
 
     def _read_short_rows(self, node: Node, block: FeatureBlock, fields: _Fields, stride: int, width: Any) -> None:
