@@ -75,10 +75,13 @@ def test_two_rows_part_by_their_levels_as_the_search_would_part_them(kind, max_f
     assert trees_as_bytes(forest.fit(X, y)) == unscored
 
 
+@pytest.mark.parametrize("sorts_in_sweeps", [False, True])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_node_that_sorts_its_buckets_in_sweeps_finds_the_best_cut(seed):
+def test_a_node_with_thousands_of_buckets_finds_the_best_cut(seed, sorts_in_sweeps):
     rng, n = np.random.default_rng(seed), MAX_ROWS_SORTED_AT_ONCE + 1000
-    X, y = rng.normal(size=(n, 3)), rng.normal(size=n)  # In pure noise, buckets all along a column are promising.
+    X, y = rng.normal(size=(n, 3)), rng.normal(size=n)
+    if sorts_in_sweeps:  # Targets that alternate leave every cut next to no gain, so no bound rules a bucket out.
+        X, y = np.arange(n)[:, None], ((-1) ** np.arange(n) + y / 20) * np.sin(np.linspace(0, np.pi, n))
     order, n_left = X.argsort(axis=0), np.arange(1, n)[:, None]
     scores = (y - y.mean())[order].cumsum(axis=0)[:-1] ** 2 / (n_left * (n - n_left))
     place, feature = np.unravel_index(scores.argmax(), scores.shape)

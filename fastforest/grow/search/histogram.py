@@ -36,7 +36,7 @@ from fastforest.jit.lanes import (
 )
 from fastforest.jit.pointers import ahead, bit_length, rarely
 
-# A larger node sorts an eighth of its buckets at a time, which bounds the memory for sorting.
+# If much of a larger node has to be sorted, it takes an eighth of its buckets at a time, which bounds the memory.
 MAX_ROWS_SORTED_AT_ONCE = 1 << 17
 SPAN = LANES  # The numbers of a span's buckets are then one vector.
 FEW_BUCKETS = 3 * SPAN  # So few are all scored, without a look at their spans.
@@ -199,14 +199,22 @@ def _sort_promising(node: Node, block: FeatureBlock, lane: int, shift: int, n_wo
 
 
 @helper
+def _promising_weight(block: FeatureBlock, grid: BucketGrid, lane: int) -> float:
+    weight, before = 0.0, ahead(block.left_weights, lane)
+    for bucket in range(grid.n_buckets):
+        weight += (block.words[bucket] >> lane & 1) * (before[(bucket + 1) * LANES] - before[bucket * LANES])
+    return weight
+
+
+@helper
 def _search_inside_buckets(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid, lanes_left: int) -> None:
     """Sort and scan the rows of the buckets whose bound beats the best cut so far."""
     n_words = (grid.n_buckets + 31) // 32
-    step = n_words if node.n < MAX_ROWS_SORTED_AT_ONCE else (n_words + 7) // 8
     while lanes_left:
         lane = first_lane(lanes_left)
         lanes_left &= lanes_left - 1
-        first = 0
+        has_many = node.n >= MAX_ROWS_SORTED_AT_ONCE and 8 * _promising_weight(block, grid, lane) > node.weight
+        first, step = 0, (n_words + 7) // 8 if has_many else n_words
         while first < n_words:
             if _choose_buckets(block, lane, n_words, first, first + step):
                 count = _sort_promising(node, block, lane, pick(grid.shift, lane), n_words)
