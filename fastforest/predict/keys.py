@@ -14,6 +14,7 @@ from fastforest.jit.pointers import Pointer, ahead, bare, choose, single_bits
 
 LOWEST_KEY, ZERO_KEY, TOP_KEY = 2**23, 2**31, 2**32 - 1  # The lowest is that of minus infinity.
 DOUBLED, ROUNDED, INFINITE = 1, 2, 4  # what `write_keys` reports, as bits
+_LONG_ROW = 128  # A row of so many columns is a long loop by itself.
 
 
 @helper
@@ -82,7 +83,8 @@ def write_keys(X: np.ndarray, level_columns: np.ndarray, keys: np.ndarray) -> in
     One long loop writes all the keys to where doubled rows would end, and whole vectors then move them to their rows.
     """
     (n_rows, n_features), own = X.shape, bare(keys)
-    if n_rows < LANES:  # With so few, a vector could write over keys that it has yet to move.
+    # With fewer rows than lanes, a vector could write over keys that it has yet to move.
+    if (n_rows < LANES) | (n_features >= _LONG_ROW):
         return write_rows(X, level_columns, own)
     flat = ahead(own, n_rows * (n_features + 1))
     n_missing, report = _write_numbers(bare(X), X.size, flat)

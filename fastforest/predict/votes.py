@@ -44,8 +44,9 @@ def break_ties(votes: np.ndarray, probabilities: np.ndarray, n_outputs: int) -> 
 
     A tie goes to the higher probability, and then to the first class.
     """
-    votes = votes.reshape(len(votes), n_outputs, -1)
-    return np.where(votes == votes.max(axis=2, keepdims=True), probabilities.reshape(votes.shape), -1).argmax(axis=2)
+    pairs = np.empty(votes.shape, complex)  # NumPy orders these by their real part first.
+    pairs.real, pairs.imag = votes, probabilities
+    return pairs.reshape(len(votes), n_outputs, -1).argmax(axis=2)
 
 
 @helper
@@ -74,7 +75,7 @@ def _majority(ensemble: Ensemble, matrix: Matrix, n_jobs: int | None) -> np.ndar
     votes = group.sums(matrix, MAJORITY, n_jobs)
     winners = np.empty(len(votes), np.intp)
     if _find_winners(votes, winners):
-        tied = np.flatnonzero(winners < 0)
+        tied = np.flatnonzero(winners < 0) if len(votes) > 1 else np.s_[:]  # One row would notice each copy.
         if group.packed and group.packed.has_pure_leaves:  # The probabilities are then tied too.
             winners[tied] = votes[tied].argmax(axis=1)
         else:
