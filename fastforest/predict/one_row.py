@@ -50,6 +50,7 @@ _LEAST_JOINED = 8  # Fewer trees do not repay the copy.
 _RUN = 256  # A run is up to so many trees of one forest, which are walked in one way before their leaves are added up.
 _JOINED, _PACKED, _EXACT = range(3)  # those ways
 _MASK_BITS = 32
+_INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)  # One row would notice NumPy looking these up.
 
 
 class InfiniteInput(ValueError):
@@ -104,8 +105,8 @@ class RowWalk(Record):
     def sums(self, X: np.ndarray, mode: int) -> np.ndarray:
         """`ForestTable.sums` of each forest, side by side. A forest of numbers takes any mode of classes as `MEANS`."""
         out = np.zeros((1, self._n_trees if mode == LEAVES else self._width))
-        buffer = np.empty(self._buffer_size, np.int64)
-        if not walk_one_row(self, X.astype(np.float64), self._level_columns, mode, out, buffer):
+        buffer = np.empty(self._buffer_size, _INT64)
+        if not walk_one_row(self, X.astype(_FLOAT64), self._level_columns, mode, out, buffer):
             raise InfiniteInput
         return out
 
