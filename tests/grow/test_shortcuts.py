@@ -6,7 +6,7 @@ import pytest
 from fastforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from fastforest.forest import fit
 from fastforest.grow import collector, grower
-from fastforest.grow.search.histogram import MAX_ROWS_SORTED_AT_ONCE
+from fastforest.grow.search.inside_buckets import MAX_ROWS_SORTED_AT_ONCE
 from tests.grow.test_scheduler import LEVELS, make_table, trees_as_bytes
 
 FORESTS = {

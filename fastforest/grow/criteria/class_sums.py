@@ -27,7 +27,7 @@ from fastforest.jit.lanes import (
     scale_near,
     where,
 )
-from fastforest.jit.pointers import Pointer, ahead
+from fastforest.jit.pointers import Pointer, ahead, prefetch
 from fastforest.jit.records import Floats, Int32s, aligned_zeros
 
 _FEW_CLASSES = 3  # Up to so many in a node, a pass for each is quicker than one pass for all.
@@ -242,6 +242,11 @@ class ClassSums(SumsCriterion):
     def first_amount(self, node: Node, position: int) -> float:
         """What one row adds to the first channel, if that is the only one."""
         return node.weights[position] * (1 - self.labels[position])
+
+    def prefetch_row(self, node: Node, position: int) -> None:
+        """Start to fetch what `add_row` reads for the first output."""
+        prefetch(node.weights, position)
+        prefetch(self.labels, position)
 
     def add_row(self, node: Node, sums: Pointer, position: int, mask: Lanes) -> None:
         """Add one row to the lanes of a mask."""

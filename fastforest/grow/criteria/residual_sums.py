@@ -22,7 +22,7 @@ from fastforest.jit.lanes import (
     unzip,
     where,
 )
-from fastforest.jit.pointers import Pointer, ahead
+from fastforest.jit.pointers import Pointer, ahead, prefetch
 from fastforest.jit.records import Floats, aligned_zeros
 
 # An output has four rows of lanes in a bucket. They collect pairs of a weight and a residual: two rows for the targets
@@ -137,6 +137,11 @@ class ResidualSums(SumsCriterion):
 
     def first_amount(self, node: Node, position: int) -> float:
         return self.residuals[position]
+
+    def prefetch_row(self, node: Node, position: int) -> None:
+        """Start to fetch a row's weight, and what `add_row` reads for the first output."""
+        prefetch(node.weights, position)
+        prefetch(self.residuals, position)
 
     def add_row(self, node: Node, sums: Pointer, position: int, mask: Lanes) -> None:
         """Add one row to the lanes of a mask."""

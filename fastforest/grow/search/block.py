@@ -23,8 +23,8 @@ HALF = LANES // 2
 def max_buckets(n: int) -> int:
     """The most buckets for a node of `n` rows.
 
-    In a column of noise, the sums on the left of a cut stray by about the square root of `n`. If a bucket held more rows
-    than that, its bound would rule nothing out, and nearly all rows would have to be sorted.
+    In a column of noise, the sums on the left of a cut stray by about the square root of `n`. If a bucket held more
+    rows than that, its bound would rule nothing out, and nearly all rows would have to be sorted.
     """
     return max(int(8 * math.sqrt(n)), CACHED_BUCKETS)
 

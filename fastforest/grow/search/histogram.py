@@ -1,7 +1,8 @@
 """The exact search of a large node, in three rounds that each look more closely at less.
 
 It scores the cuts between spans of `SPAN` buckets of a histogram. Then it scores the cuts between the buckets of only
-those spans whose upper bound says that they could hold a better cut. Last it sorts the rows of the buckets that could.
+those spans whose upper bound says that they could hold a better cut. Last, `search.inside_buckets` sorts the
+rows of the buckets that could.
 """
 
 import math
@@ -11,19 +12,16 @@ from fastforest.grow.node import NO_SCORE, TIE, Node
 from fastforest.grow.search.best_cuts import Cuts, keep_better, narrowed_cuts, no_cuts, try_cuts
 from fastforest.grow.search.block import CELLS_PER_BUCKET, FeatureBlock, max_buckets
 from fastforest.grow.search.buckets import Bucket, BucketGrid, accumulate_buckets, fill_buckets, sums_before
+from fastforest.grow.search.inside_buckets import search_inside_buckets
 from fastforest.grow.search.restrictions import may_be_allowed
-from fastforest.grow.search.runs import Run, scan_run, score_staged
-from fastforest.grow.search.sorting import sort_keys
 from fastforest.jit.decorators import helper
-from fastforest.jit.lane_memory import by_position, chosen_first, load, store
+from fastforest.jit.lane_memory import load, store
 from fastforest.jit.lanes import (
     ALL_LANES,
     HALF_LANES,
     LANES,
     Lanes,
     bit_lengths,
-    count_lanes,
-    first_lane,
     ints,
     lane_bits,
     lane_mask,
@@ -31,13 +29,10 @@ from fastforest.jit.lanes import (
     largest,
     maximum,
     narrowed,
-    pick,
     where,
 )
-from fastforest.jit.pointers import ahead, bit_length, rarely
+from fastforest.jit.pointers import bit_length, rarely
 
-# If much of a larger node has to be sorted, it takes an eighth of its buckets at a time, which bounds the memory.
-MAX_ROWS_SORTED_AT_ONCE = 1 << 17
 SPAN = LANES  # The numbers of a span's buckets are then one vector.
 FEW_BUCKETS = 3 * SPAN  # So few are all scored, without a look at their spans.
 
@@ -59,7 +54,7 @@ def search_histogram(criterion: Any, node: Node, block: FeatureBlock, ranges: La
     else:
         promising_lanes = _search_edges(criterion, node, block, grid, has_marks, ALL_LANES)
     if promising_lanes:
-        _search_inside_buckets(criterion, node, block, grid, promising_lanes)
+        search_inside_buckets(criterion, node, block, grid, promising_lanes)
 
 
 @helper
@@ -105,7 +100,7 @@ def _search_edges(
 
     wide_lanes, every_lane = lane_bits(grid.shift > 0), 0
     if wide_lanes:
-        for span in range(n_spans + 32 // SPAN):  # `_choose_buckets` reads whole words of 32.
+        for span in range(n_spans + 32 // SPAN):  # The last round reads whole words of 32.
             store(block.words, span * SPAN, ints(0))
         to_beat = _scores_to_beat(criterion, block, load(block.best_scores, 0))
         for number in range(n_listed):
@@ -153,91 +148,3 @@ def _promising_lanes(
     if rarely(block.is_restricted):
         lanes &= lane_bits(may_be_allowed(criterion, node, block.limits, block.signs, bucket))
     return lanes & lane_bits((edges[0] < stop) & (edges[1] >= first))
-
-
-@helper
-def _choose_buckets(block: FeatureBlock, lane: int, n_words: int, first: int, stop: int) -> bool:
-    """Set a lane's bits in `block.promising`, from word `first` to word `stop`. Returns whether there is one.
-
-    As bits, the marks are few enough to be looked up in registers.
-    """
-    every_bit = 0
-    for word in range(n_words):
-        bits = 0
-        for bit in range(0, 32, LANES):
-            bits |= lane_bits(load(block.words, 32 * word + bit) >> lane & 1 != 0) << bit
-        block.promising[word] = bits = bits * (first <= word < stop)
-        every_bit |= bits
-    return every_bit != 0
-
-
-@helper
-def _sort_promising(node: Node, block: FeatureBlock, lane: int, shift: int, n_words: int) -> int:
-    """Put the rows of a lane's promising buckets in `block.column`, in order, and return their number.
-
-    Missing values and zeros pile up at the lowest and highest key. The first needs no sorting, and no cut comes after
-    the second.
-    """
-    values, positions = block.column.values, block.column.positions
-    keys, promising = ahead(block.keys, lane), block.promising
-    low, high, count, n_lowest = pick(block.low, lane), pick(block.high, lane), 0, 0
-    for group in range((node.n + LANES - 1) // LANES):
-        at = group * LANES
-        own = where(lane_numbers() < node.n - at, block.lane_keys(lane, at), high)
-        buckets = own - low >> shift
-        chosen = lane_bits((by_position(promising, buckets >> 5, n_words) >> (buckets & 31) & 1 != 0) & (own != high))
-        store(positions, count, chosen_first(chosen) + at)
-        count += count_lanes(chosen)
-    for i in range(count if promising[0] & 1 else 0):
-        position = positions[i]
-        positions[i], positions[n_lowest] = positions[n_lowest], position
-        n_lowest += keys[position * block.stride] == low
-    for i in range(count):
-        values[i] = keys[positions[i] * block.stride]
-    sort_keys(block.column, n_lowest, count - n_lowest)
-    return count
-
-
-@helper
-def _promising_weight(block: FeatureBlock, grid: BucketGrid, lane: int) -> float:
-    weight, before = 0.0, ahead(block.left_weights, lane)
-    for bucket in range(grid.n_buckets):
-        weight += (block.words[bucket] >> lane & 1) * (before[(bucket + 1) * LANES] - before[bucket * LANES])
-    return weight
-
-
-@helper
-def _search_inside_buckets(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid, lanes_left: int) -> None:
-    """Sort and scan the rows of the buckets whose bound beats the best cut so far."""
-    n_words = (grid.n_buckets + 31) // 32
-    while lanes_left:
-        lane = first_lane(lanes_left)
-        lanes_left &= lanes_left - 1
-        has_many = node.n >= MAX_ROWS_SORTED_AT_ONCE and 8 * _promising_weight(block, grid, lane) > node.weight
-        first, step = 0, (n_words + 7) // 8 if has_many else n_words
-        while first < n_words:
-            if _choose_buckets(block, lane, n_words, first, first + step):
-                count = _sort_promising(node, block, lane, pick(grid.shift, lane), n_words)
-                _scan_promising(criterion, node, block, grid, lane, count)
-            first += step
-    score_staged(criterion, node, block)
-
-
-@helper
-def _scan_promising(criterion: Any, node: Node, block: FeatureBlock, grid: BucketGrid, lane: int, count: int) -> None:
-    """Stage the cuts among the `count` sorted rows in `block.column`."""
-    values, low, shift, first = block.column.values, pick(block.low, lane), pick(grid.shift, lane), 0
-    while first < count:
-        # A run goes through neighbouring buckets, starting from the sums before the first of them.
-        bucket = end = int(values[first]) - low >> shift
-        while end < grid.n_buckets and block.words[end] >> lane & 1:
-            end += 1
-        stop = first + 1
-        while stop < count and values[stop] < low + (end << shift):
-            stop += 1
-        at = bucket * LANES + lane
-        n_before = int(block.left_rows[at]) if block.limits.min_leaf_rows > 1 else 0
-        run = Run(first, stop, lane, pick(block.signs, lane), float(pick(block.lowest_cut, lane)))
-        sums = ahead(sums_before(criterion, block, bucket), lane)
-        scan_run(criterion, node, block, block.column, run, sums, block.left_weights[at], n_before)
-        first = stop

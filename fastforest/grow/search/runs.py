@@ -16,6 +16,9 @@ from fastforest.jit.lanes import LANES, first_lane, floats, lane_bits, lane_numb
 from fastforest.jit.pointers import Pointer, is_raised
 from fastforest.jit.records import Floats, Int32s, Int64s, Record
 
+_CACHED_ROWS = 1 << 16  # The weights and targets of a larger node do not stay in a core's own cache.
+_AHEAD = 2 * LANES  # the rows between a prefetch and its use. A `SortBuffer` has so many to spare.
+
 
 class Run(NamedTuple):
     """A range of a sorted buffer's entries, all of one feature."""
@@ -43,6 +46,8 @@ def scan_run(
     _start_from(criterion, block, sums, block.n_staged)
     for i in range(run.first, run.stop):
         position, lane = column.positions[i], block.n_staged
+        if node.n > _CACHED_ROWS:
+            criterion.prefetch_row(node, column.positions[i + _AHEAD])
         criterion.add_row(node, block.sums, position, lane_numbers() >= lane)
         weight, n_rows = weight + node.weights[position], n_rows + 1
         if (i + 1 < run.stop) & (values[i] == values[i + 1]):
