@@ -186,16 +186,22 @@ class PackedWalker(Walker):
             total = add_key(tree, ahead(tile.keys, start), tile.words[places[i]], self.HAS_LEVELS)
             nodes[i] = node = choose(self.IS_ROUNDED & is_undecided(total), 0, first_child(tree, total))
             prefetch(tree.words, node)
+        nodes[n], own_starts[n] = nodes[0], own_starts[0]  # The first row also fills up the last pair.
         for _ in range(n_steps - 1):
-            for i in range(n):
-                total = add_key(tree, ahead(tile.keys, own_starts[i]), tree.words[nodes[i]], self.HAS_LEVELS)
-                is_stuck = self.IS_ROUNDED & (is_undecided(total) | (nodes[i] == 0))
-                nodes[i] = node = choose(is_stuck, nodes[i], first_child(tree, total))
-                prefetch(tree.words, node)
+            for i in range(0, n, 2):  # The fewer instructions a step takes, the more rows wait for memory together.
+                first = self._next_node(tree, ahead(tile.keys, own_starts[i]), nodes[i])
+                second = self._next_node(tree, ahead(tile.keys, own_starts[i + 1]), nodes[i + 1])
+                nodes[i], nodes[i + 1] = first, second
+                prefetch(tree.words, first)
+                prefetch(tree.words, second)
         for i in range(n):  # No step leads to the root, so the node 0 stands for a row that could not take the first.
             word = choose(self.IS_ROUNDED & (nodes[i] == 0), tile.words[places[i]], tree.words[nodes[i]])
             under_way = self._end_round(tree, tile, places[i], word, under_way)
         return under_way
+
+    def _next_node(self, tree: PackedNodes, keys: Pointer, node: int) -> int:
+        total = add_key(tree, keys, tree.words[node], self.HAS_LEVELS)
+        return choose(self.IS_ROUNDED & (is_undecided(total) | (node == 0)), node, first_child(tree, total))
 
     def _end_round(self, tree: PackedNodes, tile: RowTile, place: int, word: int, under_way: int) -> int:
         """Note where a row is, list it in `places` unless it has stopped, and return the length of that list."""
